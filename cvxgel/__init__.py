@@ -1,0 +1,65 @@
+"""Generalized empirical likelihood by disciplined convex programming, with certificates."""
+
+from cvxgel import datasets
+from cvxgel.constraints import (
+    Constraint,
+    Dominates,
+    DualMeasure,
+    ForAll,
+    KernelBall,
+    Moments,
+    NormBall,
+    Ridge,
+    expect,
+    weights,
+)
+from cvxgel.divergences import (
+    EL,
+    ET,
+    Bounded,
+    ChiSquare,
+    CressieRead,
+    Divergence,
+    DivergenceReport,
+    Hellinger,
+    QuasiEL,
+    check_divergence,
+)
+from cvxgel.duality.certificate import Certificate, Iteration, Round
+from cvxgel.problem import Problem
+from cvxgel.reports.reading import Reading
+from cvxgel.reports.solution import Solution
+from cvxgel.reports.verification import Verification
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "EL",
+    "ET",
+    "Bounded",
+    "Certificate",
+    "ChiSquare",
+    "Constraint",
+    "CressieRead",
+    "Divergence",
+    "DivergenceReport",
+    "Dominates",
+    "DualMeasure",
+    "ForAll",
+    "Hellinger",
+    "Iteration",
+    "KernelBall",
+    "Moments",
+    "NormBall",
+    "Problem",
+    "QuasiEL",
+    "Reading",
+    "Ridge",
+    "Round",
+    "Solution",
+    "Verification",
+    "check_divergence",
+    "datasets",
+    "expect",
+    "weights",
+]

@@ -1,0 +1,25 @@
+"""The array type, and what counts as rounding error."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+EPS = float(np.finfo(float).eps)
+
+# A sum that is this small beside the size of its terms is taken to be zero. It decides what is
+# collinear, what lies on a face of the hull, and which weights are exactly feasible.
+ROUNDING = 256 * EPS
+
+
+def quotient(numerator: Array, denominator: Array) -> Array:
+    """Divide elementwise, with 0 / 0 = 0."""
+    return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=numerator != 0)
+
+
+def frozen(values: Array) -> Array:
+    """Make an array of ours read-only before it is handed to the user."""
+    values.flags.writeable = False
+    return values

@@ -1,0 +1,162 @@
+"""What every divergence provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.transforms.partial_optimize import partial_optimize
+
+from cvxgel.arrays import Array
+from cvxgel.backends import SETTINGS
+from cvxgel.cones import ConeProgram, Dcp
+from cvxgel.sample import Sample
+
+Self = TypeVar("Self")
+
+
+def elementwise(method: Callable[[Self, Array], Array]) -> Callable[..., Array]:
+    """Let a formula take numbers and lists, and reach infinity without a warning."""
+
+    @wraps(method)
+    def wrapped(self: Self, values: Any) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(method(self, np.asarray(values, dtype=float)))[()]
+
+    return wrapped
+
+
+class Divergence(ABC):
+    r"""A φ*-discrepancy between a reweighting :math:`Q` and the sample :math:`P`.
+
+    .. math:: I(Q) = \sum_i p_i \, \varphi^*(r_i - 1), \qquad r_i = w_i / p_i
+
+    :math:`\varphi` is convex with :math:`\varphi(0) = \varphi'(0) = 0` and
+    :math:`\varphi''(0) = 1`, and :math:`\varphi^*` is its Fenchel conjugate. A subclass writes
+    `phi`, `dphi`, `d2phi`, `conjugate` and `conjugate_dcp`, sets the two attributes if their
+    defaults are wrong, and then passes `check_divergence`.
+
+    Attributes
+    ----------
+    domain : tuple of float
+        The open interval of x on which :math:`\varphi` is finite.
+    ratio_range : tuple of float
+        The closure of the set of ratios r at which :math:`\varphi^*(r - 1)` is finite.
+    """
+
+    domain: tuple[float, float] = (-np.inf, np.inf)
+    ratio_range: tuple[float, float] = (-np.inf, np.inf)
+
+    @abstractmethod
+    def phi(self, x: Array) -> Array:
+        r""":math:`\varphi(x)`, elementwise."""
+
+    @abstractmethod
+    def dphi(self, x: Array) -> Array:
+        r""":math:`\varphi'(x)`, elementwise. The ratio at the score x is 1 plus this."""
+
+    @abstractmethod
+    def d2phi(self, x: Array) -> Array:
+        r""":math:`\varphi''(x)`, elementwise."""
+
+    @abstractmethod
+    def conjugate(self, y: Array) -> Array:
+        r""":math:`\varphi^*(y) = \sup_x xy - \varphi(x)`, elementwise."""
+
+    @abstractmethod
+    def conjugate_dcp(self, y: cp.Expression) -> cp.Expression | Dcp:
+        r""":math:`\varphi^*(y)` for an affine CVXPY vector, elementwise.
+
+        Returns
+        -------
+        Expression, or (Expression, list of Constraint)
+            A convex expression. It may bring variables and constraints of its own, and then
+            stands for its minimum over them. `ratio_range` is imposed for you.
+        """
+
+    def psi(self, x: Array) -> tuple[Array, Array, Array]:
+        r""":math:`\psi(x) = x + \varphi(x)`, the ratio :math:`\psi'(x)`, and :math:`\psi''(x)`.
+
+        This is all that the dual needs. Outside `domain` the first is infinite.
+        """
+        inside = (self.domain[0] < x) & (x < self.domain[1])
+        x = np.where(inside, x, 0.0)
+        value = np.where(inside, x + self.phi(x), np.inf)
+        return value, 1 + self.dphi(x), self.d2phi(x) + np.zeros_like(x)
+
+    def cost(self, ratios: Array) -> Array:
+        r""":math:`\varphi^*(r - 1)` for ratios inside `ratio_range`.
+
+        This is all that the primal needs. Built-in divergences work from r itself, because
+        forming r - 1 loses a tiny ratio.
+        """
+        return self.conjugate(ratios - 1)
+
+    def cost_dcp(self, ratios: cp.Expression) -> Dcp:
+        """The DCP form of `cost`, with every constraint that it needs."""
+        built = self.conjugate_dcp(ratios - 1)
+        cost, constraints = built if isinstance(built, tuple) else (built, [])
+        return cost, [*constraints, *self._range_dcp(ratios)]
+
+    def psi_dcp(self, x: cp.Expression, masses: Array) -> Dcp:
+        r"""The DCP form of :math:`\sum_i \text{masses}_i \, \psi(x_i)`.
+
+        By default it is derived from `conjugate_dcp` by conic duality, as
+        :math:`\psi(x) = \sup_r xr - \varphi^*(r - 1)`.
+        """
+        ratios, costs = cp.Variable(len(masses)), cp.Variable(len(masses))
+        cost, constraints = self.cost_dcp(ratios)
+        epigraph = ConeProgram.compile([ratios, costs], [cost <= costs, *constraints])
+        return epigraph.support(cp.hstack([cp.multiply(masses, x), -masses]))
+
+    def expression(self, weights: cp.Expression, base_weights: Any = None) -> cp.Expression:
+        r""":math:`I(Q)` as a convex CVXPY expression, for use in your own model.
+
+        Parameters
+        ----------
+        weights : Expression
+            An affine vector of n weights. Their sum is yours to constrain.
+        base_weights : array_like, optional
+            The masses :math:`p_i`, rescaled to sum to 1. Equal by default.
+        """
+        if not isinstance(weights, cp.Expression):
+            weights = cp.Constant(np.asarray(weights, dtype=float))
+        if weights.ndim != 1 or not weights.is_affine():
+            raise ValueError("weights must be an affine CVXPY vector with one entry per row")
+        sample = Sample.read(weights.size, base_weights)
+        cost, constraints = self.cost_dcp(cp.multiply(1 / sample.masses, sample.select(weights)))
+        if sample.kept is not None:
+            constraints.append(weights[~sample.kept] == 0)
+        total = sample.masses @ cost
+        if not constraints:
+            return total
+        # The factor n keeps the inner problem on the scale that cone solvers handle well.
+        inner = cp.Problem(cp.Minimize(sample.size * total), constraints)
+        return minimum_of(inner, weights) / sample.size
+
+    def _range_dcp(self, ratios: cp.Expression) -> list[cp.Constraint]:
+        low, high = self.ratio_range
+        lower = [ratios >= low] if low > -np.inf else []
+        return lower + ([ratios <= high] if high < np.inf else [])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+def minimum_of(inner: cp.Problem, argument: cp.Expression) -> cp.Expression:
+    """The optimal value of `inner`, as a convex expression of the variables in `argument`."""
+    return partial_optimize(
+        inner, dont_opt_vars=argument.variables(), solver="CLARABEL", **SETTINGS["CLARABEL"]
+    )
+
+
+def require_divergence(divergence: Any) -> None:
+    """Refuse anything but an instance of `Divergence`."""
+    if isinstance(divergence, type) and issubclass(divergence, Divergence):
+        name = divergence.__name__
+        raise TypeError(f"divergence must be an instance: write {name}(), not {name}")
+    if not isinstance(divergence, Divergence):
+        kind = type(divergence).__name__
+        raise TypeError(f"divergence must be a Divergence such as cvxgel.EL(), not a {kind}")

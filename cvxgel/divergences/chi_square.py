@@ -1,0 +1,40 @@
+"""The chi-square discrepancy, whose weights may be negative."""
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.arrays import Array
+from cvxgel.cones import Dcp
+from cvxgel.divergences.base import Divergence, elementwise
+
+
+class ChiSquare(Divergence):
+    r"""Euclidean likelihood, also known as continuously updated GMM. Ratios are signed.
+
+    .. math:: \varphi(x) = x^2/2, \qquad \varphi^*(y) = y^2/2
+    """
+
+    @elementwise
+    def phi(self, x: Array) -> Array:
+        return x * x / 2
+
+    @elementwise
+    def dphi(self, x: Array) -> Array:
+        return x.copy()
+
+    @elementwise
+    def d2phi(self, x: Array) -> Array:
+        return np.ones_like(x)
+
+    @elementwise
+    def conjugate(self, y: Array) -> Array:
+        return y * y / 2
+
+    def psi(self, x: Array) -> tuple[Array, Array, Array]:
+        return x + x * x / 2, 1 + x, np.ones_like(x)
+
+    def conjugate_dcp(self, y: cp.Expression) -> cp.Expression:
+        return cp.square(y) / 2
+
+    def psi_dcp(self, x: cp.Expression, masses: Array) -> Dcp:
+        return masses @ (x + cp.square(x) / 2), []

@@ -1,0 +1,87 @@
+"""Reports that read well both in a terminal and in a notebook."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+
+class Table(NamedTuple):
+    """Rows of cells under a header. Text is set to the left and numbers to the right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def _cells(self) -> tuple[list[list[str]], list[bool]]:
+        numeric = [
+            any(not isinstance(row[j], str | None) for row in self.rows)
+            for j in range(len(self.header))
+        ]
+        lines = [self.header] * any(self.header) + list(self.rows)
+        return [[show(cell) for cell in line] for line in lines], numeric
+
+    def text(self) -> str:
+        """The table in aligned columns."""
+        cells, numeric = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        if any(self.header):
+            cells.insert(1, ["-" * width for width in widths])
+        return "\n".join(
+            "  ".join(
+                cell.rjust(width) if right else cell.ljust(width)
+                for cell, width, right in zip(line, widths, numeric, strict=True)
+            ).rstrip()
+            for line in cells
+        )
+
+    def html(self) -> str:
+        """The table in HTML."""
+        cells, numeric = self._cells()
+        lines = []
+        for k, line in enumerate(cells):
+            tag = "th" if k == 0 and any(self.header) else "td"
+            lines.append("".join(
+                f'<{tag} style="text-align:{"right" if right else "left"}">{as_html(cell)}</{tag}>'
+                for cell, right in zip(line, numeric, strict=True)
+            ))  # fmt: skip
+        return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+class Rounded(NamedTuple):
+    """A number to be shown with few digits."""
+
+    value: float
+    digits: int = 2
+
+
+class Report(str):
+    """Plain text, which a notebook shows as HTML."""
+
+    _parts: tuple[str | Table, ...]
+
+    @classmethod
+    def of(cls, *parts: str | Table) -> "Report":
+        """A report made of paragraphs and tables. Empty paragraphs are left out."""
+        parts = tuple(part for part in parts if part)
+        report = cls("\n\n".join(part if isinstance(part, str) else part.text() for part in parts))
+        report._parts = parts
+        return report
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        pieces = (f"<p>{as_html(p)}</p>" if isinstance(p, str) else p.html() for p in self._parts)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
+
+
+def show(cell: Any) -> str:
+    """One cell as text."""
+    if cell is None or isinstance(cell, str):
+        return " ".join((cell or "").splitlines())
+    value, digits = cell if isinstance(cell, Rounded) else (cell, 7)
+    return f"{value + 0.0:.{digits}g}"
+
+
+def as_html(text: str) -> str:
+    """Users' text stays text. A dollar in its own element cannot open a formula in a notebook."""
+    return escape(text).replace("$", "<span>$</span>").replace("\n", "<br>")

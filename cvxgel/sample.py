@@ -1,0 +1,60 @@
+"""The sample P: its base masses, and the rows that take part."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgel.arrays import Array
+from cvxgel.inputs import read_column
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Positive masses that sum to 1, on the rows whose base weight is not 0."""
+
+    masses: Array
+    kept: Array | None = None  # A mask over the user's rows, if any are dropped.
+    normalize: bool = True
+    index: Any = None
+
+    @classmethod
+    def read(cls, rows: int, base_weights: Any, normalize: bool = True) -> "Sample":
+        """Check the user's base weights against the number of rows, and rescale them."""
+        if base_weights is None:
+            return cls(np.broadcast_to(1 / rows, rows), None, normalize)
+        sheet = read_column(base_weights, "base_weights")
+        masses = sheet.values[:, 0]
+        if len(masses) != rows:
+            raise ValueError(f"base_weights has {len(masses)} rows, but the data have {rows}")
+        if masses.min() < 0:
+            row = int(masses.argmin())
+            raise ValueError(f"base_weights must not be negative, but row {row} is {masses[row]:g}")
+        if masses.max() == 0:
+            raise ValueError("base_weights are all 0")
+        masses = masses / masses.max()
+        kept = None if masses.all() else masses > 0
+        masses = masses if kept is None else masses[kept]
+        return cls(masses / masses.sum(), kept, normalize, sheet.index)
+
+    @property
+    def size(self) -> int:
+        """The n of the statistic 2nI."""
+        return len(self.masses)
+
+    @property
+    def rows(self) -> int:
+        """The number of the user's rows, dropped ones included."""
+        return self.size if self.kept is None else len(self.kept)
+
+    def select(self, values: Any) -> Any:
+        """The rows of `values` that take part."""
+        return values if self.kept is None else values[np.flatnonzero(self.kept)]
+
+    def restore(self, values: Array) -> Array:
+        """Put zeros back for the rows that were dropped."""
+        if self.kept is None:
+            return values
+        full = np.zeros(self.rows)
+        full[self.kept] = values
+        return full

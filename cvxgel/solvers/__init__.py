@@ -1,0 +1,1 @@
+"""The routes to an answer. Each only proposes candidates; `duality` checks them."""
