@@ -30,6 +30,7 @@ from cvxgel.problem import Problem
 from cvxgel.reports.reading import Reading
 from cvxgel.reports.solution import Solution
 from cvxgel.reports.verification import Verification
+from cvxgel.robust import WorstCase, worst_case
 
 __version__ = "0.1.0"
 
@@ -58,8 +59,10 @@ __all__ = [
     "Round",
     "Solution",
     "Verification",
+    "WorstCase",
     "check_divergence",
     "datasets",
     "expect",
     "weights",
+    "worst_case",
 ]

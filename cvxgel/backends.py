@@ -18,6 +18,16 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10, "max_iters": 300},
 }
 
+# What Clarabel must still reach when it stalls short of SETTINGS and reports "almost solved".
+_ALMOST = {"reduced_tol_gap_abs": 1e-8, "reduced_tol_gap_rel": 1e-8, "reduced_tol_feas": 1e-8}
+_SMALL_ATTEMPTS: list[tuple[str, dict[str, Any]]] = [
+    ("CLARABEL", _ALMOST),
+    ("CLARABEL", {**_ALMOST, "equilibrate_enable": True, "max_step_fraction": 0.95}),
+    ("ECOS", {}),
+    ("CLARABEL", {**_ALMOST, "max_step_fraction": 0.5}),
+    ("SCS", {}),
+]
+
 
 class BackendError(Exception):
     """A backend crashed, gave up, or lacks a cone that the problem needs."""
@@ -33,7 +43,8 @@ def run(problem: cp.Problem, solver: str, **options: Any) -> str:
         with warnings.catch_warnings():
             # CVXPY's doubts about accuracy are settled by the certificate.
             warnings.simplefilter("ignore")
-            problem.solve(solver=solver, **(SETTINGS.get(solver, {}) | options))
+            # A warm start would also carry over the settings of an earlier attempt.
+            problem.solve(solver=solver, warm_start=False, **(SETTINGS.get(solver, {}) | options))
     except cp.SolverError as error:
         lacks_cone = "cannot solve this problem" in str(error)
         reason = "lacks a cone that this problem needs" if lacks_cone else "failed"
@@ -51,12 +62,7 @@ def run_small(problem: cp.Problem) -> str:
 
     Returns "optimal", "infeasible" or "unbounded".
     """
-    attempts: list[tuple[str, dict[str, Any]]] = [
-        ("CLARABEL", _FALLBACK_TOLERANCES),
-        ("CLARABEL", {"equilibrate_enable": True, **_FALLBACK_TOLERANCES}),
-        ("SCS", {}),
-    ]
-    for solver, options in attempts:
+    for solver, options in _SMALL_ATTEMPTS:
         try:
             status = run(problem, solver, **options)
         except BackendError:
@@ -66,11 +72,3 @@ def run_small(problem: cp.Problem) -> str:
         if status == "optimal_inaccurate" and solver == "CLARABEL":
             return "optimal"
     raise BackendError("no backend could solve a subproblem on the custom constraint set")
-
-
-# What Clarabel must still reach when it stalls short of SETTINGS and reports "almost solved".
-_FALLBACK_TOLERANCES = {
-    "reduced_tol_gap_abs": 1e-8,
-    "reduced_tol_gap_rel": 1e-8,
-    "reduced_tol_feas": 1e-8,
-}

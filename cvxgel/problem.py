@@ -202,7 +202,7 @@ class Problem:
     def primal(self) -> cp.Problem:
         """The primal as a plain CVXPY problem, whose optimal value is W.
 
-        Its ``var_dict`` has "weights" and "ratios", and your own constraints appear in it as
+        Its ``var_dict`` has "weights", and your own constraints appear in it as
         you wrote them. A `ForAll`, `Dominates` or `KernelBall` appears as the finitely many
         constraints that a solve finds to matter. Read a solved problem with `read`.
         """

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.arrays import Array
-from cvxgel.cones import ConeProgram
+from cvxgel.cones import ConeProgram, with_interior
 from cvxgel.constraints.base import Block, Columns, Row, Source, read_multiplier, shaped_like
 from cvxgel.constraints.variables import Expectation, Weights
 from cvxgel.inputs import read_column
@@ -102,13 +102,13 @@ class CustomBlock(Block):
         self.centre = np.concatenate(
             [c.centre for c in self.columns] + [np.zeros(sample.size)] * self.direct
         )
-        standardized = self.program.standardized(mean, unit)
-        self.region = ConeSet(standardized, mean - self.centre, unit, self._literal)
-        if self.region.is_empty():
+        standardized = with_interior(self.program.standardized(mean, unit))
+        if standardized is None:
             raise EmptySetError(
                 "the custom constraints describe an empty set: no values of their variables "
                 "meet them all, whatever the data. Problem.conflict() names the ones at fault"
             )
+        self.region = ConeSet(standardized, mean - self.centre, unit, self._literal)
 
     def _literal(self, scaled: cp.Expression, unit: Array) -> list[cp.Constraint]:
         stacked = cp.hstack([cp.vec(variable, order="F") for variable in self.linked])

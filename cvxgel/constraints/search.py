@@ -19,11 +19,14 @@ _FRESH_POINTS = 4096
 _STARTS = 12
 MAX_KNOT_POINTS = 2_000_000
 _CACHED_ENTRIES = 2**23
-# The curvature proof stops at this relative violation, or gives up after so many evaluations.
+# The curvature proof aims at the first relative violation. It gives up on meeting the second, or
+# after so many evaluations.
 _PROOF_TARGET = 1e-9
+_PROOF_HOPELESS = 1e-5
 _PROOF_BUDGET = 300_000
 
-Found = list[tuple[float, tuple[float, ...], int]]  # Violation, point, side.
+Peak = tuple[float, tuple[float, ...], int]  # Violation, point, side.
+Found = list[Peak]
 
 
 class SearchedFamily(Family):
@@ -186,19 +189,20 @@ class SearchedFamily(Family):
     def _height(self, point: Array, weights: Array, side: int) -> float:
         return float(self._scan(point[None], weights)[0, self.sides.index(side)])
 
-    def _climb(self, weights: Array, start: Any) -> Any:
-        """The local maximum of the violation near `start`."""
+    def _climb(self, weights: Array, start: Peak, reach: Array | None = None) -> Peak:
+        """The local maximum of the violation near `start`, on the scale of a cell or `reach`."""
         if self._exact_at_knots:
             return start
         _, origin, side = start
+        reach = self._cell if reach is None else reach
 
         def place(steps: Any) -> Array:
-            return (origin + steps * self._cell).clip(*self.box.T)
+            return (origin + steps * reach).clip(*self.box.T)
 
         def depth(steps: Any) -> float:
             return -self._height(place(steps), weights, side)
 
-        cell = np.where(self._cell > 0, self._cell, 1)
+        cell = np.where(reach > 0, reach, 1)
         room = (self.box - np.array(origin)[:, None]) / cell[:, None]
         if self.dimension == 1:
             best = minimize_scalar(depth, bounds=room[0].clip(-1, 1), options={"xatol": 1e-7})
@@ -238,8 +242,11 @@ class SearchedFamily(Family):
             if heights.max() > allowed:
                 j, k = np.unravel_index(heights.argmax(), heights.shape)
                 height = self._height(np.array(points[j]), weights, self.sides[k])
-                found.append(self._climb(weights, (height, points[j], self.sides[k])))
-                return None
+                reach = (high - low)[j % len(low)]
+                found.append(self._climb(weights, (height, points[j], self.sides[k]), reach))
+                if heights.max() > _PROOF_HOPELESS * size:
+                    return None
+                allowed = 2 * heights.max()
             top = heights.reshape(len(corners), len(low), -1).max(axis=(0, 2))
             open_ = top + bend * ((high - low) ** 2).sum(axis=1) > allowed
             if not open_.any():

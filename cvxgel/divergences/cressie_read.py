@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import xlogy
 
-from cvxgel.arrays import Array
+from cvxgel.arrays import EPS, Array
 from cvxgel.cones import Dcp
 from cvxgel.divergences.base import Divergence, elementwise
 from cvxgel.divergences.series import exp_remainder
@@ -86,7 +86,9 @@ class CressieRead(Divergence):
         if gamma == -1:
             return masses @ -cp.log(1 - x), []
         if gamma == 0:
-            return masses @ (cp.exp(x) - 1), []
+            # A bound of its own keeps the -1 out of the objective, whose accuracy is relative.
+            psi = cp.Variable(x.shape)
+            return masses @ psi, [cp.exp(x) - 1 <= psi]
         base = cp.pos(1 + gamma * x) if gamma > 0 else 1 + gamma * x
         return masses @ (_power(base, (gamma + 1) / gamma) - 1) / (gamma + 1), []
 
@@ -155,6 +157,6 @@ def _power(base: cp.Expression, exponent: float) -> cp.Expression:
     """An exact power. CVXPY's default would round the exponent to a fraction."""
     simple = Fraction(exponent).limit_denominator(4)
     # A simple fraction is exact in second-order cones, which ECOS also has.
-    if float(simple) == exponent and abs(simple.numerator) <= 8:
+    if abs(float(simple) - exponent) <= 4 * EPS * abs(exponent) and abs(simple.numerator) <= 8:
         return cp.power(base, simple)
     return cp.power(base, exponent, approx=False)

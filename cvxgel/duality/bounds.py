@@ -48,9 +48,15 @@ def bound(form: Form, multipliers: Array, ratios: Array | None, tol: float) -> B
             guess = abs(multipliers @ tally.moments - tally.mean_psi) * 1e2
         level = 2 * min(guess, 1e100) + 1 / form.size
     dual_term = region.dual_term(multipliers, form.limits(level))
+    # Huge multipliers can make any value out of rounding error, so take that error off.
+    error = 4 * EPS * abs(dual_term) + rounding * (1e-6 if precise else 0)
+    error = error if error < np.inf else 0.0
     lower = float(
         np.nan_to_num(
-            min(level, dual_term - tally.mean_psi), nan=-np.inf, posinf=np.inf, neginf=-np.inf
+            min(level, dual_term - tally.mean_psi - error),
+            nan=-np.inf,
+            posinf=np.inf,
+            neginf=-np.inf,
         )
     )
     if ratios is None:

@@ -107,14 +107,19 @@ class Design:
         sizes = self.moment_sizes(self.sample.masses)
         return np.where(sizes > 0, sizes, 1.0)
 
+    @cached_property
+    def base_factor(self) -> Array:
+        """R with R'R = Pξξ'."""
+        return self.factor(self.sample.masses)
+
     def noise(self, sizes: Array, mass: float = 1.0) -> Array:
         """The rounding error in sums of these `sizes`.
 
-        Data far from 0 were rounded before we centred them, which is the second term. It is
+        A target far from 0 was rounded before we centred on it, which is the second term. It is
         capped, so that it can hide a repeated column but never the data themselves.
         """
         shifted = np.zeros(len(sizes))
-        shifted[: self.width] = 4 * EPS * mass * np.abs(self.centre)
+        shifted[: self.width] = 64 * EPS * mass * np.abs(self.centre)
         return ROUNDING * sizes + np.minimum(shifted, 1e-7 * sizes)
 
     def factor(self, curvature: Array) -> Array:

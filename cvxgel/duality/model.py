@@ -34,7 +34,7 @@ def careful_model(design: Design, weights: Array, curvature: Array, sizes: Array
     return Quadratic(
         factor,
         design.moments(weights, precise=True),
-        design.noise(lengths, np.sqrt(curvature.sum())),
+        design.noise(lengths, np.sqrt(curvature.sum()) / 16),
         design.noise(design.moment_sizes(sizes)),
     )
 
@@ -49,25 +49,16 @@ def maximize_model(region: Product, model: Quadratic, multipliers: Array) -> Ste
     rise, violation, stalls = 0.0, np.inf, 0
     for _ in range(100 + region.size):
         move, is_ray = _move_in_charts(region, model._replace(gradient=moments), multipliers)
-        if is_ray and region.dual_term(
-            ray := region.recessive(move)
-        ) > moments @ ray + EPS * np.abs(moments) @ np.abs(ray):
-            return Step(ray, multipliers, dual_term, True)
-        # A chart is right only near λ, so shorten the move until h itself agrees.
-        slope, bend = moments @ move, np.sum((model.factor @ move) ** 2) / 2
-        for share in 0.5 ** np.arange(200 if is_ray else 40):
-            end = region.admissible(multipliers + share * move)
-            new_term = region.dual_term(end)
-            gain = new_term - dual_term - share * slope - share**2 * bend
-            if gain >= 1e-4 * share**2 * bend - 8 * EPS * (
-                abs(new_term) + np.abs(moments) @ np.abs(end)
-            ):
-                break
-        else:
+        if is_ray:
+            ray = region.recessive(move)
+            if region.dual_term(ray) > moments @ ray + model.gradient_noise @ np.abs(ray):
+                return Step(ray, multipliers, dual_term, True)
+        share, gain = _shorten(region, model._replace(gradient=moments), multipliers, move, is_ray)
+        if share == 0:
             break
-        multipliers, dual_term, total, rise = (
-            end,
-            new_term,
+        multipliers = region.admissible(multipliers + share * move)
+        dual_term, total, rise = (
+            region.dual_term(multipliers),
             total + share * move,
             rise + max(gain, 0),
         )
@@ -78,6 +69,27 @@ def maximize_model(region: Product, model: Quadratic, multipliers: Array) -> Ste
             if violation <= 0.25 or stalls > 2:
                 break
     return Step(total, multipliers, dual_term)
+
+
+def _shorten(
+    region: Product, model: Quadratic, multipliers: Array, move: Array, is_ray: bool
+) -> tuple[float, float]:
+    """A chart is right only near λ, so halve the move until h agrees. Returns share and gain."""
+    dual_term = region.dual_term(multipliers)
+    slope, bend = model.gradient @ move, np.sum((model.factor @ move) ** 2) / 2
+    noise = 8 * EPS * (abs(dual_term) + np.abs(model.gradient) @ np.abs(multipliers))
+    doubt, best = is_ray * model.gradient_noise @ np.abs(move), (0.0, 0.0)
+    for share in 0.5 ** np.arange(200 if is_ray else 40):
+        rise = region.dual_term(region.admissible(multipliers + share * move)) - dual_term
+        gain = rise - share * slope - share**2 * bend
+        if best[0] and gain < 0.9 * best[1]:
+            break
+        if gain >= 1e-4 * share**2 * bend + share * doubt - noise:
+            best = share, max(gain, best[1])
+            # Along a ray the gain may level off, and then λ should go no further than it must.
+            if not is_ray:
+                break
+    return best
 
 
 def _move_in_charts(region: Product, model: Quadratic, multipliers: Array) -> tuple[Array, bool]:

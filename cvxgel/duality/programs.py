@@ -28,7 +28,7 @@ class Equalities(NamedTuple):
         """`taken` is what rows outside `columns` add to the moments."""
         design, fixed = form.design, np.flatnonzero(form.region.fixed)
         wanted, root = form.region.fixed_values - taken[fixed], np.sqrt(masses)[:, None]
-        unit = design.noise(design.spread)[fixed]
+        unit = design.noise(design.spread, 1 / 16)[fixed]
         left, values, axes = np.linalg.svd(root * columns[:, fixed] / unit, full_matrices=False)
         keep = values > 1
         axes, loading = axes[keep], np.zeros((form.region.size, keep.sum()))
@@ -51,6 +51,7 @@ class Primal:
     def __init__(self, form: Form, literal: bool = False) -> None:
         """A `literal` primal keeps every row, and the user's own CVXPY objects."""
         self.form, design, n = form, form.design, form.size
+        self._literal = literal
         columns, masses = design.dense(), np.array(form.masses)
         self._free = np.ones(n, dtype=bool) if form.pinned is None else np.isnan(form.pinned)
         self._held = np.zeros(n) if form.pinned is None else np.nan_to_num(form.pinned)
@@ -63,7 +64,10 @@ class Primal:
             masses = np.bincount(self._group, masses)
         self.masses, self.columns, self.taken = masses, columns, taken
         self.equalities = Equalities.whiten(form, columns, masses, taken)
-        self.ratios = cp.Variable(len(masses), name="ratios")
+        # In r - 1 the objective has no large constant to blunt a backend's default tolerances.
+        # In r itself, a tiny ratio keeps its digits.
+        centred = literal or form.divergence.ratio_range[0] < 0
+        self.ratios = cp.Variable(len(masses)) + centred
         self._scaled = cp.Variable(form.region.size)
         region_dcp = form.region.literal_dcp if literal else form.region.dcp
         self.penalty, self._inside = region_dcp(self._scaled, design.spread)
@@ -114,6 +118,9 @@ class Primal:
         """Minimize W: a sum over the rows, which backends solve far better than a mean."""
         cost, constraints = self.form.divergence.cost_dcp(self.ratios)
         n = self.form.size
+        if self._literal and self.form.divergence.ratio_range[0] >= 0:
+            # CVXPY evaluates the objective again, and at a ratio of -1e-12 it would be inf.
+            constraints = [cost <= (cost := cp.Variable(len(self.masses))), *constraints]
         objective = cp.Minimize((2 * n * self.masses) @ cost + 2 * n * self.penalty)
         return cp.Problem(objective, constraints + self._link(self.ratios))
 

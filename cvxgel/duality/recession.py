@@ -61,6 +61,10 @@ def sharpen(form: Form, guess: Array) -> Recession | None:
         return found
     if design.direct:
         return None
+    # Along collinear equalities the guess may hold any amount of a null vector. Take it out.
+    null = _project(direction * region.fixed, design.base_factor, design.spread)
+    direction = direction - null
+    direction = direction / (np.abs(direction * design.spread).max() or 1)
     scores = design.scores(direction)
     ends, level = _favoured_ends(form, scores), np.zeros(form.size, dtype=bool)
     # A constraint that the direction barely uses would spoil it: h has a kink there.
@@ -143,7 +147,10 @@ def _check(form: Form, direction: Array, scores: Array) -> Recession | None:
     # Pin only rows that stand far clear of every error that was forgiven above.
     forgiven = max(-gain, np.abs(scores[level]).max(initial=0))
     forced = (np.abs(clean) > np.maximum(1e3 * slack, 1e5 * forgiven)) & _free_rows(form)
-    if gain < -doubt or not forced.any():
+    # Cancellation in d widens the slack, which must not turn a near miss into a face.
+    if gain < -doubt or forgiven > (8 * ROUNDING + region.resolution) * np.abs(scores).max():
+        return None
+    if not forced.any():
         return None
     if np.isinf(form.divergence.cost(np.unique(ends[forced]))).any():
         return Recession(direction, True)

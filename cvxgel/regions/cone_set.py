@@ -30,11 +30,6 @@ class ConeSet(Region):
         self._lowest: tuple[bytes, float, Array, Array] | None = None
         self._nearest: tuple[bytes, float, Array] | None = None
 
-    def is_empty(self) -> bool:
-        """Whether no point at all meets the constraints."""
-        _, constraints = self.program.contain(cp.Variable(self.size))
-        return run_small(cp.Problem(cp.Minimize(0), constraints)) == "infeasible"
-
     def dual_term(self, multipliers: Array, limits: Limits = None) -> float:
         return self._minimize(multipliers, limits)[0]
 

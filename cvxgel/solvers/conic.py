@@ -1,6 +1,8 @@
 """The conic route: hand the whole primal to a backend through CVXPY."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +10,14 @@ from cvxgel.backends import BackendError, run
 from cvxgel.duality.form import Candidate, Form
 from cvxgel.duality.programs import Primal
 
-# A stalled iterate is still worth checking. CVXPY looks only at whether this key is present.
-_OPTIONS = {"CLARABEL": {"accept_unknown": True}}
+# Settings to try in turn. With "accept_unknown", a stalled iterate is returned to be checked.
+_ATTEMPTS: dict[str, list[dict[str, Any]]] = {
+    "CLARABEL": [
+        {"accept_unknown": True},
+        {"accept_unknown": True, "equilibrate_enable": True, "max_step_fraction": 0.95},
+    ],
+    "ECOS": [{}, {"abstol": 1e-9, "reltol": 1e-9, "feastol": 1e-8}],
+}
 
 
 def conic(form: Form, solver: str) -> Iterator[Candidate]:
@@ -22,23 +30,23 @@ def conic(form: Form, solver: str) -> Iterator[Candidate]:
             ray=(form.region.anchor(np.zeros(len(moments))) - moments) / form.design.spread**2
         )
         return
-    primal, options, failure = Primal(form), _OPTIONS.get(solver, {}), None
+    primal, failure = Primal(form), None
     if primal.equalities.conflict is not None:
         yield Candidate(ray=primal.equalities.conflict)
-    try:
-        status = run(primal.problem(), solver, **options)
-    except BackendError as error:
-        if error.lacks_cone:
-            raise
-        failure = error
-    else:
-        multipliers, ratios = primal.read_multipliers(), primal.read_ratios()
-        if multipliers is not None and ratios is not None:
+    for options in _ATTEMPTS.get(solver, [{}]):
+        try:
+            status = run(primal.problem(), solver, **options)
+            multipliers, ratios = primal.read_multipliers(), primal.read_ratios()
+            if multipliers is None or ratios is None:
+                raise BackendError(f"{solver} said {status}, without proof")
             yield Candidate(multipliers, ratios.clip(*form.divergence.ratio_range))
-        else:
-            failure = BackendError(f"{solver} said {status}, without proof")
-    run(primal.hull_problem(), solver, **options)
-    if (ray := primal.read_multipliers()) is not None:
-        yield Candidate(ray=ray)
+        except BackendError as error:
+            if error.lacks_cone:
+                raise
+            failure = error
+        with suppress(BackendError):
+            run(primal.hull_problem(), solver, **options)
+            if (ray := primal.read_multipliers()) is not None:
+                yield Candidate(ray=ray)
     if failure:
         raise failure

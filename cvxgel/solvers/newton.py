@@ -19,7 +19,7 @@ from cvxgel.duality.recession import looks_recessive
 from cvxgel.solvers.proximal import proximal_step
 
 _MAX_ITERATIONS = 500
-_MAX_REJECTIONS = 12
+_MAX_REJECTIONS = 30
 
 
 class _Point(NamedTuple):
@@ -58,7 +58,8 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
             yield Candidate(ray=multipliers)
             if floor >= 1:
                 break
-            floor = min(1.0, max(1e4 * floor, 1e-16))
+            floor = _raised(floor)
+            point = _advance(form, point.scores, None, floor)
             continue
 
         ascent = step.dual_term - dual_term - model.gradient @ step.move
@@ -87,13 +88,13 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
             continue
         change = trial.scores - point.scores
         share = _backtrack(form, point, change, step.dual_term - dual_term, decrement)
-        if share == 0:
+        if share == 0 and floor >= 1:
             break
         multipliers = (1 - share) * multipliers + share * step.end
         # h is concave, so its chord is a lower bound where h itself would need a solve.
         chord = (1 - share) * dual_term + share * step.dual_term
         dual_term = region.dual_term(multipliers) if region.closed_form else chord
-        floor = min(1.0, floor / (16 * share))
+        floor = min(1.0, floor / (16 * share)) if share else _raised(floor)
         point = _advance(form, point.scores + share * change, None, floor)
     yield Candidate(multipliers, form.psi(point.scores)[1])
 
@@ -119,6 +120,11 @@ def _advance(
             weighted = chunk * np.sqrt(masses * _floored(form, curvature, floor, rows))
             gram += weighted @ weighted.T
     return _Point(moved, mean_psi if mean_psi < np.inf else np.inf, moments, gram)
+
+
+def _raised(floor: float) -> float:
+    """The floor after a step that led nowhere."""
+    return min(1.0, max(1e4 * floor, 1e-16))
 
 
 def _floored(form: Form, curvature: Array, floor: float, rows: slice = slice(None)) -> Array:

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -13,6 +14,24 @@ from cvxgel.arrays import Array
 
 # An expression, and the constraints under which it is to be optimized.
 Dcp = tuple[cp.Expression, list[cp.Constraint]]
+
+
+class Dims(NamedTuple):
+    """How many linear rows and exponential cones there are, and the parameter of each other cone."""
+
+    zero: int
+    nonneg: int
+    soc: list[int]
+    psd: list[int]
+    exp: int
+    p3d: list[float]
+
+
+class Cone(NamedTuple):
+    """One cone: the name of its field in `Dims`, and its rows."""
+
+    kind: str
+    rows: slice
 
 
 @dataclass(frozen=True)
@@ -25,7 +44,7 @@ class ConeProgram:
 
     matrix: sparse.csr_array
     offset: Array
-    dims: Any
+    dims: Dims
     size: int  # The length of x.
     # Writes a point [x, y] and the cones' multipliers into the original CVXPY objects.
     publish: Callable[[Array, Array], None]
@@ -40,16 +59,17 @@ class ConeProgram:
         problem = cp.Problem(cp.Minimize(np.arange(1, stacked.size + 1) @ stacked), constraints)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Advice on how to write powers.
-            data, chain, inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
+            data, steps, inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
         order = np.argsort(np.where(data["c"] > 0, data["c"], np.inf), kind="stable")
 
         def publish(point: Array, multipliers: Array) -> None:
             info = {"status_val": 1, "pobj": 0.0, "solve_time": 0, "setup_time": 0, "iter": 0}
             result = {"x": point[np.argsort(order)], "y": multipliers, "info": info}
-            problem.unpack_results(result, chain, inverse)
+            problem.unpack_results(result, steps, inverse)
 
         matrix = sparse.csr_array(sparse.csc_array(data["A"])[:, order])
-        return cls(matrix, data["b"], data["dims"], stacked.size, publish)
+        dims = Dims(*(getattr(data["dims"], kind) for kind in Dims._fields))
+        return cls(matrix, data["b"], dims, stacked.size, publish)
 
     @property
     def is_polyhedron(self) -> bool:
@@ -60,16 +80,16 @@ class ConeProgram:
         """The point [x, y], and constraints that put `x` in the set."""
         hidden = self.matrix.shape[1] - self.size
         point = cp.hstack([x, cp.Variable(hidden)]) if hidden else x
-        return point, self._in_cones(self.offset - self.matrix @ point, dual=False)
+        return point, self.in_cones(self.offset - self.matrix @ point, dual=False)
 
-    def support(self, slope: cp.Expression, multipliers: cp.Variable | None = None) -> Dcp:
+    def support(self, slope: cp.Expression, multipliers: cp.Expression | None = None) -> Dcp:
         """The maximum of ``slope @ x`` over the set, written by conic duality as a minimum."""
         if multipliers is None:
             multipliers = cp.Variable(len(self.offset))
         stationary = [self.matrix[:, : self.size].T @ multipliers == slope]
         if self.matrix.shape[1] > self.size:
             stationary.append(self.matrix[:, self.size :].T @ multipliers == 0)
-        return self.offset @ multipliers, stationary + self._in_cones(multipliers, dual=True)
+        return self.offset @ multipliers, stationary + self.in_cones(multipliers, dual=True)
 
     def standardized(self, centre: Array, unit: Array) -> "ConeProgram":
         """The same set in terms of (x - centre) / unit, with rows and hidden columns balanced.
@@ -97,7 +117,8 @@ class ConeProgram:
         whose scale is known, and those cones then set the scale of the columns they touch.
         """
         entries = abs(self.matrix).tocoo()
-        cone = np.repeat(np.arange(len(sizes := self._cone_sizes())), sizes)
+        sizes = [rows.stop - rows.start for _, rows in self.cones]
+        cone = np.repeat(np.arange(len(sizes)), sizes)
         cone_of_entry, column = cone[entries.row], entries.col
         cones, known = np.zeros(len(sizes)), np.arange(len(columns)) < self.size
         while True:
@@ -112,13 +133,24 @@ class ConeProgram:
             fresh = ~known & (largest > 0)
             columns[fresh], known[fresh] = 1 / largest[fresh], True
 
-    def _cone_sizes(self) -> list[int]:
+    @property
+    def cones(self) -> list[Cone]:
+        """Every cone, in order. Each linear row is one."""
         dims = self.dims
         triangles = [order * (order + 1) // 2 for order in dims.psd]
-        triples = [3] * (dims.exp + len(dims.p3d))
-        return [1] * (dims.zero + dims.nonneg) + [*dims.soc, *triangles, *triples]
+        sizes = (
+            [1] * dims.zero,
+            [1] * dims.nonneg,
+            dims.soc,
+            triangles,
+            [3] * dims.exp,
+            [3] * len(dims.p3d),
+        )
+        kinds = [kind for kind, own in zip(Dims._fields, sizes, strict=True) for _ in own]
+        ends = pairwise(accumulate(chain(*sizes), initial=0))
+        return [Cone(kind, slice(*pair)) for kind, pair in zip(kinds, ends, strict=True)]
 
-    def _in_cones(self, vector: cp.Expression, dual: bool) -> list[cp.Constraint]:
+    def in_cones(self, vector: cp.Expression, dual: bool) -> list[cp.Constraint]:
         """Put `vector` in the product of cones, or in its dual."""
         dims, constraints, start = self.dims, [], 0
 
@@ -137,9 +169,7 @@ class ConeProgram:
             constraints.append(cp.SOC(cones[0], cones[1:]))
         for order in dims.psd:
             triangle = take(order * (order + 1) // 2)[0]
-            constraints.append(
-                cp.reshape(_unfold(order) @ triangle, (order, order), order="F") >> 0
-            )
+            constraints.append(cp.reshape(unfold(order) @ triangle, (order, order), order="F") >> 0)
         if dims.exp:
             u, v, w = (cones := take(dims.exp, 3))[0], cones[1], cones[2]
             constraints.append(cp.ExpCone(u - v, -u, w) if dual else cp.ExpCone(u, v, w))
@@ -152,7 +182,7 @@ class ConeProgram:
         return constraints
 
 
-def _unfold(order: int) -> sparse.csr_array:
+def unfold(order: int) -> sparse.csr_array:
     """From SCS's lower triangle, with off-diagonal entries times √2, to the whole matrix."""
     position = np.zeros((order, order), dtype=int)
     position[np.triu_indices(order)] = np.arange(order * (order + 1) // 2)
