@@ -25,6 +25,8 @@ _SMALL_ATTEMPTS: list[tuple[str, dict[str, Any]]] = [
     ("CLARABEL", {**_ALMOST, "equilibrate_enable": True, "max_step_fraction": 0.95}),
     ("ECOS", {}),
     ("CLARABEL", {**_ALMOST, "max_step_fraction": 0.5}),
+    # A feasible point errs on the safe side, so the gap is what we give up last.
+    ("CLARABEL", {**_ALMOST, "tol_feas": 1e-8, "tol_gap_abs": 3e-7, "tol_gap_rel": 1e-8}),
     ("SCS", {}),
 ]
 

@@ -61,7 +61,7 @@ def read_column(data: Any, argument: str) -> Sheet:
 def read_array(data: Any, argument: str, columns: Sequence[Any] | None = None) -> Array:
     """Convert to floats. Missing values become NaN; text and dates are refused."""
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     try:
         values = np.asarray(data)
     except ValueError:

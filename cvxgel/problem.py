@@ -274,8 +274,8 @@ class Problem:
 
     def __repr__(self) -> str:
         mass = "mass 1" if self._sample.normalize else "free mass"
-        count = len(self.constraints)
-        return f"<Problem: {self.divergence!r}, {count} constraint(s), {self._sample.size} rows, {mass}>"
+        size = f"{len(self.constraints)} constraint(s), {self._sample.size} rows"
+        return f"<Problem: {self.divergence!r}, {size}, {mass}>"
 
 
 def _finish(solver: str, outcome: Outcome) -> Solution:
@@ -300,7 +300,7 @@ def _read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...
 
 
 def _group(constraints: Iterable[Constraint | cp.Constraint]) -> list[Constraint | CustomSet]:
-    """The named constraints, and last all the user's own as one set, as they may share variables."""
+    """The named constraints, then all the user's own as one set, as they may share variables."""
     named: list[Constraint | CustomSet] = [c for c in constraints if isinstance(c, Constraint)]
     custom = [c for c in constraints if not isinstance(c, Constraint)]
     return [*named, CustomSet(custom)] if custom else named

@@ -17,7 +17,7 @@ Dcp = tuple[cp.Expression, list[cp.Constraint]]
 
 
 class Dims(NamedTuple):
-    """How many linear rows and exponential cones there are, and the parameter of each other cone."""
+    """The counts of linear rows and exponential cones, and the parameter of each other cone."""
 
     zero: int
     nonneg: int
@@ -186,6 +186,6 @@ def unfold(order: int) -> sparse.csr_array:
     """From SCS's lower triangle, with off-diagonal entries times √2, to the whole matrix."""
     position = np.zeros((order, order), dtype=int)
     position[np.triu_indices(order)] = np.arange(order * (order + 1) // 2)
-    position = np.maximum(position, position.T).ravel()
+    mirrored = np.maximum(position, position.T).ravel()
     factors = np.where(np.eye(order), 1, np.sqrt(0.5)).ravel()
-    return sparse.csr_array((factors, (np.arange(order * order), position)))
+    return sparse.csr_array((factors, (np.arange(order * order), mirrored)))

@@ -109,7 +109,7 @@ class Thresholds(Family):
         peaks = sorted(
             (part[violations[part].argmax()] for part in stretches), key=lambda j: -violations[j]
         )
-        worst = [
+        worst: list[tuple[tuple[float, ...], int]] = [
             ((self.checked[j],), UPPER)
             for j in peaks[:_CUTS_PER_ROUND]
             if violations[j] > NEGLIGIBLE

@@ -16,7 +16,7 @@ _SMALLEST_PIVOT = 1e-14
 
 @dataclass(frozen=True)
 class KernelFactor:
-    """K = F F' + E with E positive semidefinite. Row i of F is k(x_i, ·) in an orthonormal basis."""
+    """K = F F' + E, E positive semidefinite. Row i of F is k(x_i, ·) in an orthonormal basis."""
 
     kernel: Callable[[Array, Array], Array]
     points: Array

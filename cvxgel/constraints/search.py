@@ -156,7 +156,8 @@ class SearchedFamily(Family):
 
     def _from_atoms(self, weights: Array, cuts: list[Cut], masses: Array, peaks: Found) -> Found:
         """Atoms that straddle one touching point locate it, to second order, at their mean."""
-        found, groups = [], {}
+        found: Found = []
+        groups: dict[Any, Any] = {}
         width = np.maximum(np.diff(self.box)[:, 0], np.finfo(float).tiny)
         for cut, mass in zip(cuts, np.abs(masses), strict=True):
             own = [point for _, point, side in peaks if side == cut.side]

@@ -1,5 +1,6 @@
 """Weak duality: any multipliers bound I from below, and any feasible weights from above."""
 
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ def bound(form: Form, multipliers: Array, ratios: Array | None, tol: float) -> B
     region, accuracy = form.region, tol / (2 * form.size)
     inside = np.ones(form.size) if ratios is None else ratios.clip(*form.divergence.ratio_range)
     tally = _tally(form, multipliers, inside, precise=False)
-    rounding = EPS * np.abs(multipliers) @ tally.sizes
+    rounding = EPS * float(np.abs(multipliers) @ tally.sizes)
     if precise := bool(rounding > 1e-4 * max(accuracy, tol * min(tally.cost, 1e300))):
         tally = _tally(form, multipliers, inside, precise)
 
@@ -50,22 +51,15 @@ def bound(form: Form, multipliers: Array, ratios: Array | None, tol: float) -> B
     dual_term = region.dual_term(multipliers, form.limits(level))
     # Huge multipliers can make any value out of rounding error, so take that error off.
     error = 4 * EPS * abs(dual_term) + rounding * (1e-6 if precise else 0)
-    error = error if error < np.inf else 0.0
-    lower = float(
-        np.nan_to_num(
-            min(level, dual_term - tally.mean_psi - error),
-            nan=-np.inf,
-            posinf=np.inf,
-            neginf=-np.inf,
-        )
-    )
+    dual = dual_term - tally.mean_psi - (error if error < np.inf else 0.0)
+    lower = -np.inf if isnan(dual) else min(level, dual)
     if ratios is None:
         return Bounds(lower)
 
     stray = float(np.abs(ratios - inside).max())
     residual = max(stray, region.residual(tally.moments, tally.sizes + tally.base_sizes))
     if not residual <= tol:
-        return Bounds(lower, np.inf, float(np.nan_to_num(residual, nan=np.inf, posinf=np.inf)))
+        return Bounds(lower, np.inf, np.inf if isnan(residual) else residual)
     value = tally.cost + region.penalty(tally.moments)
     if not _feasible(form, tally):
         tally = _tally(form, multipliers, _repair(form, inside), precise=True)
@@ -75,7 +69,7 @@ def bound(form: Form, multipliers: Array, ratios: Array | None, tol: float) -> B
     penalty = region.penalty(tally.moments)
     owed = max(0.0, dual_term - multipliers @ tally.moments - penalty, lower - value)
     upper = max(value, tally.cost + penalty) + 2 * owed
-    return Bounds(lower, float(np.nan_to_num(upper, nan=np.inf, posinf=np.inf)), residual)
+    return Bounds(lower, np.inf if isnan(upper) else float(upper), residual)
 
 
 def _tally(form: Form, multipliers: Array, ratios: Array, precise: bool) -> _Tally:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import fsum
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Design:
         self._kept: list[tuple[slice, Array]] | None = None
 
     def chunks(self) -> Iterator[tuple[slice, Array]]:
-        """Each block of rows, transposed. It is valid until the next one, and is not to be changed."""
+        """Each block of rows, transposed. It is read-only, and valid until the next one."""
         if self._kept is None and self.width * self.sample.size <= _KEPT_ENTRIES:
             self._kept = list(self._form_chunks(reuse=False))
         return self._form_chunks(reuse=True) if self._kept is None else iter(self._kept)
@@ -124,7 +125,7 @@ class Design:
 
     def factor(self, curvature: Array) -> Array:
         """R with R'R = Ξ' diag(curvature) Ξ, by QR, which does not square the conditioning."""
-        factor = np.zeros((0, self.width))
+        factor: Any = np.zeros((0, self.width))
         for rows, chunk in self.chunks():
             stacked = np.concatenate([factor.T, chunk * np.sqrt(curvature[rows])], axis=1).T
             factor = np.linalg.qr(stacked, mode="r") if len(stacked) > self.width else stacked

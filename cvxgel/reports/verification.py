@@ -62,14 +62,15 @@ class Verification:
         return self.ok
 
     def _report(self) -> Report:
-        reference = next((s for s in self.solutions.values() if s.weights is not None), None)
+        weighted = [s.weights for s in self.solutions.values() if s.weights is not None]
         rows, notes = [], []
         for name, solution in self.solutions.items():
-            proof, numbers = solution.certificate, [None] * 3
+            proof = solution.certificate
+            numbers: list[Rounded | None] = [None] * 3
             if solution.status != "infeasible":
                 numbers[:2] = Rounded(proof.gap), Rounded(proof.residual)
             if solution.weights is not None:
-                numbers[2] = Rounded(float(np.abs(solution.weights - reference.weights).max()))
+                numbers[2] = Rounded(float(np.abs(solution.weights - weighted[0]).max()))
             values = Rounded(proof.upper, 10), Rounded(proof.lower, 10)
             rows.append([name, solution.status, *values, *numbers, Rounded(self.seconds[name])])
             if solution.status == "inconclusive":

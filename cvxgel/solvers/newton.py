@@ -33,7 +33,7 @@ class _Point(NamedTuple):
 
 def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[Candidate]:
     """Yield a candidate whenever the iteration seems to have converged, or to run away."""
-    design, region, scale = form.design, form.region, 2 * form.size
+    region, scale = form.region, 2 * form.size
     # Rows held at a bound have no curvature. A floor under it keeps the model's maximum finite.
     floor, zero = 1e-8, np.zeros(region.size)
     multipliers, dual_term, point = zero, 0.0, None

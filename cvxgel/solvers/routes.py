@@ -57,9 +57,9 @@ def refusal(form: Form, solver: str) -> str | None:
         width > MAX_NEWTON_COLUMNS and not form.region.is_box
     ):
         return (
-            f"{width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}; a Ridge "
-            "or a NormBall with norm=2 on fewer rows than that has no limit on its columns, and "
-            f"solver='CLARABEL' takes up to {MAX_CONIC_ENTRIES:,} entries"
+            f"{width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}; a "
+            "Ridge or a NormBall with norm=2 on fewer rows than that has no limit on its columns, "
+            f"and solver='CLARABEL' takes up to {MAX_CONIC_ENTRIES:,} entries"
         )
     return None
 

@@ -18,7 +18,9 @@ def subgaussian(over, **promises):
 
 
 def bump(variance=1e-8, **promises):
-    return gel.ForAll(lambda t: np.exp(-((SPIKES - t) ** 2) / (2 * variance)), (0, 7), upper=0.2, **promises)
+    return gel.ForAll(
+        lambda t: np.exp(-((SPIKES - t) ** 2) / (2 * variance)), (0, 7), upper=0.2, **promises
+    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS[:3])
