@@ -19,6 +19,11 @@ def quotient(numerator: Array, denominator: Array) -> Array:
     return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=numerator != 0)
 
 
+def constant(value: float, size: int) -> Array:
+    """A read-only vector of equal entries, which takes no memory."""
+    return np.ndarray(size, buffer=np.float64(value).tobytes(), strides=(0,))
+
+
 def frozen(values: Array) -> Array:
     """Make an array of ours read-only before it is handed to the user."""
     values.flags.writeable = False

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
@@ -83,9 +84,11 @@ def read_array(data: Any, argument: str, columns: Sequence[Any] | None = None) -
 
 def require_finite(values: Array, argument: str, columns: Sequence[Any] | None = None) -> None:
     """Refuse NaN and infinity, naming the first place that has one."""
+    # One sum shows that all is well, and BLAS is the quickest way to one.
     with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()):
-            return
+        total = np.vdot(flat := values.ravel("K"), flat) if values.flags.forc else values.sum()
+    if isfinite(total):
+        return
     faults = np.argwhere(~np.isfinite(values))
     if len(faults):
         position = tuple(faults[0])
@@ -147,14 +150,14 @@ def read_number(
     value: Any, argument: str, low: float = -np.inf, high: float = np.inf, *, strict: bool = False
 ) -> float:
     """Read one finite number between `low` and `high`, ends excluded if `strict`."""
-    number = read_array(value, argument)
-    if number.ndim or not np.isfinite(number):
+    array = read_array(value, argument)
+    if array.ndim or not isfinite(number := float(array)):
         raise ValueError(f"{argument} must be one finite number, not {value!r}")
     if not (low < number < high if strict else low <= number <= high):
         above, below = ("above", "below") if strict else ("at least", "at most")
         limits = [f"{above} {low:g}"] * (low > -np.inf) + [f"{below} {high:g}"] * (high < np.inf)
         raise ValueError(f"{argument} must be {' and '.join(limits)}, not {value!r}")
-    return float(number)
+    return number
 
 
 def read_count(value: Any, argument: str) -> int:

@@ -1,11 +1,12 @@
 """The sample P: its base masses, and the rows that take part."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
+from cvxgel.arrays import Array, constant
 from cvxgel.inputs import read_column
 
 
@@ -22,7 +23,7 @@ class Sample:
     def read(cls, rows: int, base_weights: Any, normalize: bool = True) -> "Sample":
         """Check the user's base weights against the number of rows, and rescale them."""
         if base_weights is None:
-            return cls(np.broadcast_to(1 / rows, rows), None, normalize)
+            return cls(constant(1 / rows, rows), None, normalize)
         sheet = read_column(base_weights, "base_weights")
         masses = sheet.values[:, 0]
         if len(masses) != rows:
@@ -41,6 +42,15 @@ class Sample:
     def size(self) -> int:
         """The n of the statistic 2nI."""
         return len(self.masses)
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        """Whether every row that takes part has the same mass."""
+        return self.masses.strides == (0,) or bool((self.masses == self.masses[0]).all())
+
+    def masses_of(self, rows: slice) -> Array:
+        """The masses of a block of rows, laid out so that BLAS can use them."""
+        return np.ascontiguousarray(self.masses[rows])
 
     @property
     def rows(self) -> int:

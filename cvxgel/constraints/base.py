@@ -153,8 +153,8 @@ def snap_to_constants(data: Array, target: Array) -> Array:
 
     The computed mean of a column of 0.1 is not 0.1, and that is no reason to be infeasible.
     """
-    near = np.abs(data[0] - target) <= 64 * EPS * np.abs(target)
-    for j in np.flatnonzero(near & (data[0] != target)):
+    miss = np.abs(data[0] - target)
+    for j in ((miss > 0) & (miss <= 64 * EPS * np.abs(target))).nonzero()[0]:
         if (data[:, j] == data[0, j]).all():
             target = np.where(np.arange(len(target)) == j, data[0, j], target)
     return target

@@ -15,7 +15,7 @@ from cvxgel.regions import Box, ConeSet
 from cvxgel.sample import Sample
 
 # A polyhedron becomes one column per row of its matrix, if that makes no more entries than this.
-_POLYHEDRON_ENTRIES = 2**25
+_POLYHEDRON_ENTRIES = 2**21
 
 
 class EmptySetError(ValueError):

@@ -111,8 +111,8 @@ class EL(CressieRead):
         super().__init__(-1)
 
     def psi(self, x: Array) -> tuple[Array, Array, Array]:
-        minus_x = np.maximum(-x, -1)
-        ratios = 1 / (1 + minus_x)
+        minus_x = np.maximum(-x, -1.0)
+        ratios = 1.0 / (1.0 + minus_x)
         return -np.log1p(minus_x), ratios, ratios * ratios
 
     def cost(self, ratios: Array) -> Array:

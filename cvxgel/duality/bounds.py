@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.arrays import EPS, Array
+from cvxgel.arrays import EPS, Array, constant
 from cvxgel.duality.form import Form
 from cvxgel.duality.model import careful_model, maximize_model
 
@@ -35,11 +35,17 @@ def bound(form: Form, multipliers: Array, ratios: Array | None, tol: float) -> B
     nothing is feasible. So weights that are off by more than rounding are first repaired.
     """
     region, accuracy = form.region, tol / (2 * form.size)
-    inside = np.ones(form.size) if ratios is None else ratios.clip(*form.divergence.ratio_range)
-    tally = _tally(form, multipliers, inside, precise=False)
+    inside = constant(1.0, form.size) if ratios is None else ratios
+    (low, high), least, most = form.divergence.ratio_range, inside.min(), inside.max()
+    if stray := float(max(low - least, most - high, 0.0) if least <= most else np.nan):
+        inside = inside.clip(low, high)
+    # With room in every row and a well conditioned Pξξ', a miss of a few roundings of the root
+    # mean square of a column can always be made up. The pass then need not measure the terms.
+    roomy = low + 1 / 16 <= least and most <= high - 1 / 16 and max(-least, most) <= 16
+    tally = _tally(form, multipliers, inside, roomy=roomy and not form.design.direct)
     rounding = EPS * float(np.abs(multipliers) @ tally.sizes)
     if precise := bool(rounding > 1e-4 * max(accuracy, tol * min(tally.cost, 1e300))):
-        tally = _tally(form, multipliers, inside, precise)
+        tally = _tally(form, multipliers, inside, precise=True)
 
     # Either the optimum is above `level` or its moments lie within the limits for that level.
     level = np.inf
@@ -56,7 +62,6 @@ def bound(form: Form, multipliers: Array, ratios: Array | None, tol: float) -> B
     if ratios is None:
         return Bounds(lower)
 
-    stray = float(np.abs(ratios - inside).max())
     residual = max(stray, region.residual(tally.moments, tally.sizes + tally.base_sizes))
     if not residual <= tol:
         return Bounds(lower, np.inf, np.inf if isnan(residual) else residual)
@@ -72,17 +77,21 @@ def bound(form: Form, multipliers: Array, ratios: Array | None, tol: float) -> B
     return Bounds(lower, np.inf if isnan(upper) else float(upper), residual)
 
 
-def _tally(form: Form, multipliers: Array, ratios: Array, precise: bool) -> _Tally:
+def _tally(
+    form: Form, multipliers: Array, ratios: Array, *, precise: bool = False, roomy: bool = False
+) -> _Tally:
     design, mean_psi, cost = form.design, 0.0, 0.0
     moments, sizes = np.zeros(design.width), np.zeros((2, design.width))
-    for rows, chunk in design.chunks():
-        masses, own = np.ascontiguousarray(form.masses[rows]), ratios[rows]
-        mean_psi += (
-            masses @ form.psi(design.chunk_scores(rows, chunk, multipliers, precise), rows)[0]
-        )
+    if roomy := roomy and design.is_near_origin and design.base_cholesky is not None:
+        sizes += np.sqrt(design.column_moments[1])
+    for rows, chunk in design.uncentred_chunks() if roomy else design.chunks():
+        masses, own = form.sample.masses_of(rows), ratios[rows]
+        scores = design.chunk_scores(rows, chunk, multipliers, precise)
+        mean_psi += masses @ form.psi(scores, rows)[0]
         cost += masses @ form.divergence.cost(own)
         moments += chunk @ (masses * own)
-        sizes += np.array([masses * ratio_sizes(form, own), masses]) @ np.abs(chunk).T
+        if not roomy:
+            sizes += np.array([masses * ratio_sizes(form, own), masses]) @ np.abs(chunk).T
     if precise or design.direct:
         moments = design.moments(form.masses * ratios, precise)
     both = [design.with_direct(own, form.masses) for own in sizes]

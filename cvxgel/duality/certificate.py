@@ -1,6 +1,7 @@
 """The certificate, which alone decides the status of an answer."""
 
 from dataclasses import dataclass, field, replace
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ class Certificate:
         """What the bounds prove: "optimal", "infeasible" or "inconclusive"."""
         if self.direction is not None:
             return "infeasible"
-        closed = abs(self.gap) <= self.tol * max(1.0, self.lower) and np.isfinite(self.lower)
+        closed = abs(self.gap) <= self.tol * max(1.0, self.lower) and isfinite(self.lower)
         return "optimal" if closed and self.residual <= self.tol else "inconclusive"
 
 

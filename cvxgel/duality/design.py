@@ -10,6 +10,8 @@ import numpy as np
 from cvxgel.arrays import EPS, ROUNDING, Array
 from cvxgel.constraints import Columns
 from cvxgel.duality.precise import split_product
+from cvxgel.duality.quadratic import cholesky
+from cvxgel.duality.uncentred import Uncentred
 from cvxgel.sample import Sample
 
 _CHUNK_ENTRIES = 2**16
@@ -24,16 +26,18 @@ class Design:
 
     def __init__(self, columns: Sequence[Columns], sample: Sample, direct: bool = False) -> None:
         self.columns, self.sample, self.direct = columns, sample, direct
-        self.centre = np.concatenate(
-            [np.zeros(int(sample.normalize))] + [c.centre for c in columns]
-        )
+        start = int(sample.normalize)
+        self.centre = np.concatenate([np.zeros(start), *(c.centre for c in columns)])
+        self.placed = [(c, slice(start, start := start + len(c.centre))) for c in columns]
         self.width = len(self.centre)
+        # Too large to keep centred, so that every pass over the rows counts.
+        self.is_streamed = self.width * sample.size > _KEPT_ENTRIES
         self._step = max(_MIN_CHUNK_ROWS, _CHUNK_ENTRIES // max(self.width, 1), self.width)
         self._kept: list[tuple[slice, Array]] | None = None
 
     def chunks(self) -> Iterator[tuple[slice, Array]]:
         """Each block of rows, transposed. It is read-only, and valid until the next one."""
-        if self._kept is None and self.width * self.sample.size <= _KEPT_ENTRIES:
+        if self._kept is None and not self.is_streamed:
             self._kept = list(self._form_chunks(reuse=False))
         return self._form_chunks(reuse=True) if self._kept is None else iter(self._kept)
 
@@ -41,15 +45,49 @@ class Design:
         size, chunk = self.sample.size, np.empty((0, 0))
         for first in range(0, size, self._step):
             rows = slice(first, min(first + self._step, size))
-            start = int(self.sample.normalize)
             if not reuse or chunk.shape[1] != rows.stop - first:
                 chunk = np.empty((self.width, rows.stop - first))
-                chunk[:start] = 1
-            for data, centre in self.columns:
-                np.subtract(
-                    data[rows].T, centre[:, None], out=chunk[start : (start := start + len(centre))]
-                )
+                chunk[: int(self.sample.normalize)] = 1
+            for (data, centre), own in self.placed:
+                np.subtract(data[rows].T, centre[:, None], out=chunk[own])
             yield rows, chunk
+
+    def uncentred_chunks(self) -> Iterator[tuple[slice, Any]]:
+        """Like `chunks`, for products with vectors alone. No data are copied."""
+        offset = -self.centre
+        offset[: int(self.sample.normalize)] = 1
+        for first in range(0, self.sample.size, step := 2 * self._step):
+            rows = slice(first, first + step)
+            yield rows, Uncentred([(data[rows], own) for (data, _), own in self.placed], offset)
+
+    @cached_property
+    def is_near_origin(self) -> bool:
+        """Whether `uncentred_chunks` pays, and loses few digits while the ratios are moderate."""
+        stride = 1 + self.sample.size // 256
+        return self.is_streamed and bool(self.columns) and all(
+            (np.abs(centre) <= 16 * np.abs(data[::stride] - centre).mean(axis=0)).all()
+            for data, centre in self.columns
+        )  # fmt: skip
+
+    @cached_property
+    def base_moments(self) -> tuple[Array, Array]:
+        """Pξ and Pξξ'."""
+        sample, first, second = self.sample, np.zeros(self.width), np.zeros((self.width,) * 2)
+        if self.is_near_origin and sample.is_uniform:
+            for _, block in self.uncentred_chunks():
+                total, gram = block.sums()
+                first, second = first + total, second + gram
+            return first / sample.size, second / sample.size
+        for rows, chunk in self.chunks():
+            masses = sample.masses_of(rows)
+            weighted = chunk * np.sqrt(masses)
+            first, second = first + chunk @ masses, second + weighted @ weighted.T
+        return first, second
+
+    @cached_property
+    def base_cholesky(self) -> Array | None:
+        """R with R'R = Pξξ', if that is well conditioned."""
+        return cholesky(self.base_moments[1]) if self.width <= self.sample.size else None
 
     def dense(self) -> Array:
         """All the columns at once, without the identity."""
@@ -107,6 +145,23 @@ class Design:
         """P|ξ| for each column, or 1 for a column of zeros."""
         sizes = self.moment_sizes(self.sample.masses)
         return np.where(sizes > 0, sizes, 1.0)
+
+    @cached_property
+    def largest(self) -> Array:
+        """max |ξ| for each column."""
+        dense = np.max([np.abs(chunk).max(axis=1) for _, chunk in self.chunks()], axis=0)
+        return self.with_direct(dense, np.ones(self.sample.size))
+
+    @cached_property
+    def column_moments(self) -> tuple[Array, Array]:
+        """Pξ and Pξ² for each column."""
+        masses = self.sample.masses
+        if self.width <= len(masses):
+            first, second = self.base_moments[0], self.base_moments[1].diagonal()
+        else:
+            columns = self.dense()
+            first, second = masses @ columns, masses @ np.square(columns)
+        return self.with_direct(first, masses), self.with_direct(second, masses)
 
     @cached_property
     def base_factor(self) -> Array:

@@ -42,7 +42,7 @@ class Form:
 
     def split(self, multipliers: Array) -> Iterator[tuple[Block, Array]]:
         """Each block, with its own multipliers."""
-        slices = self.region.slices[int(self.sample.normalize) :]
+        slices = self.region.stretches[int(self.sample.normalize) :]
         return ((block, multipliers[own]) for block, own in zip(self.blocks, slices, strict=True))
 
     def export(self, multipliers: Array) -> tuple[dict[Any, Any], float]:
@@ -88,7 +88,7 @@ class Form:
         for first in range(0, self.size, 2**14):
             rows = slice(first, first + 2**14)
             moved = scores[rows] if step is None else scores[rows] + share * step[rows]
-            total += self.psi(moved, rows)[0] @ self.masses[rows]
+            total += self.psi(moved, rows)[0] @ self.sample.masses_of(rows)
         return np.inf if np.isnan(total) else float(total)
 
     def limits(self, level: float) -> Limits:
@@ -103,13 +103,10 @@ class Form:
         top = min(0.5, -low / 2, high / 2)
         ladder = top * np.outer([-1, 1], 0.5 ** np.arange(12)).ravel()
         bend = 2 * max(0.5, float(np.max(self.divergence.phi(ladder) / ladder**2)))
-        mean, second, largest = np.zeros((3, design.width))
-        for rows, chunk in design.chunks():
-            masses = np.ascontiguousarray(self.masses[rows])
-            mean, second = mean + chunk @ masses, second + np.square(chunk) @ masses
-            largest = np.maximum(largest, np.abs(chunk).max(axis=1))
-        mean, second = (design.with_direct(own, self.masses) for own in (mean, second))
-        largest = design.with_direct(largest, np.ones(self.size))
+        mean, second = design.column_moments
+        # Among many rows of equal mass, a bound on the largest entry saves a pass.
+        quick = design.is_streamed and self.sample.is_uniform and level * self.size < 1e4
+        largest = np.sqrt(self.size * second) if quick else design.largest
         s = np.minimum(top / largest, np.sqrt(level / (bend * second)))
         reach = np.where(largest > 0, level / s + bend * s * second, 1.0)
         return mean - reach, mean + reach
@@ -120,9 +117,8 @@ class Form:
         if np.isfinite([low, high]).all():
             reach = max(-low, high) * design.spread
         elif self.sample.normalize and np.isfinite([low, high]).any():
-            largest = np.max([np.abs(chunk).max(axis=1) for _, chunk in design.chunks()], axis=0)
             variation = 1 + 2 * (max(-low, 0) if np.isfinite(low) else high)
-            reach = variation * design.with_direct(largest, np.ones(self.size))
+            reach = variation * design.largest
         else:
             return None
         return -reach, reach

@@ -44,7 +44,8 @@ def maximize_model(region: Product, model: Quadratic, multipliers: Array) -> Ste
     if region.is_point:
         target = region.fixed_values
         move, is_ray = minimize_freely(model._replace(gradient=model.gradient - target))
-        return Step(move, multipliers + move, float((multipliers + move) @ target), is_ray)
+        end = multipliers + move
+        return Step(move, end, float(end @ target), is_ray)
     total, moments, dual_term = np.zeros(region.size), model.gradient, region.dual_term(multipliers)
     rise, violation, stalls = 0.0, np.inf, 0
     for _ in range(100 + region.size):

@@ -18,14 +18,14 @@ class Quadratic(NamedTuple):
     gradient: Array
     factor_noise: Array
     gradient_noise: Array
+    is_cholesky: bool = False  # Whether `factor` came from `cholesky`.
 
 
 def cholesky(gram: Array) -> Array | None:
     """R with R'R = gram, unless gram is too ill conditioned, or too large or small, to trust."""
-    diagonal = gram.diagonal()
-    if not (len(gram) and 1e-250 < diagonal.min() <= diagonal.max() < 1e250):
+    size = np.sqrt(gram.diagonal())
+    if not (len(gram) and all(1e-125 < entry < 1e125 for entry in size.tolist())):
         return None
-    size = np.sqrt(diagonal)
     factor, failed = lapack.dpotrf(gram / size / size[:, None])
     if failed or not lapack.dpocon(factor, 1.0)[0] > 1 / _MAX_CONDITION:
         return None
@@ -34,8 +34,11 @@ def cholesky(gram: Array) -> Array | None:
 
 def minimize_freely(quadratic: Quadratic) -> tuple[Array, bool]:
     """The minimizer, or a ray on which the quadratic falls for ever; and which of the two."""
-    factor, gradient, factor_noise, gradient_noise = quadratic
-    if len(factor) >= len(gradient) and (root := cholesky(factor.T @ factor)) is not None:
+    factor, gradient, factor_noise, gradient_noise, is_cholesky = quadratic
+    root = factor if is_cholesky else None
+    if root is None and len(factor) >= len(gradient):
+        root = cholesky(factor.T @ factor)
+    if root is not None:
         return -lapack.dpotrs(root, gradient)[0], False
     # In units of each column's noise, a singular value below 1 is a null direction.
     unit = np.maximum(factor_noise, ROUNDING * np.abs(factor).max(axis=0, initial=0))
@@ -54,7 +57,7 @@ def minimize_freely(quadratic: Quadratic) -> tuple[Array, bool]:
 
 def minimize_between(quadratic: Quadratic, low: Array, high: Array) -> tuple[Array, bool]:
     """Like `minimize_freely`, within ``low <= u <= high``, which must admit u = 0."""
-    factor, gradient, factor_noise, gradient_noise = quadratic
+    factor, gradient, factor_noise, gradient_noise, _ = quadratic
     point, slope, free = np.zeros(len(gradient)), gradient, (low < 0) & (high > 0)
     unit = np.where(factor_noise > 0, factor_noise, np.finfo(float).tiny)
     cautious, before = False, np.full(len(point), np.nan)

@@ -38,8 +38,6 @@ class Region(ABC):
     is_set = True
     # Without closed forms there is no `chart`, and the other methods cost a small conic solve.
     closed_form = True
-    # A box needs no matrix of its own, however many moments it has.
-    is_box = False
     # The relative accuracy of `residual` and `dual_term`, beyond rounding.
     resolution = 0.0
 

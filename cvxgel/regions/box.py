@@ -11,8 +11,6 @@ from cvxgel.regions.base import Chart, Limits, Region
 class Box(Region):
     """lower ≤ m ≤ upper, with h(λ) = Σ min(λ lower, λ upper)."""
 
-    is_box = True
-
     def __init__(self, lower: Array, upper: Array) -> None:
         self.lower, self.upper, self.size = lower, upper, len(lower)
 

@@ -11,6 +11,7 @@ import numpy as np
 from cvxgel.arrays import Array
 from cvxgel.cones import Dcp
 from cvxgel.regions.base import Limits, Region
+from cvxgel.regions.box import Box
 
 
 class Product(Region):
@@ -18,10 +19,15 @@ class Product(Region):
 
     def __init__(self, regions: Sequence[Region]) -> None:
         ends = [0, *accumulate(region.size for region in regions)]
-        self.regions, self.size = list(regions), ends[-1]
-        self.slices = [slice(*pair) for pair in pairwise(ends)]
+        self.size = ends[-1]
+        self.stretches = self.slices = [slice(*pair) for pair in pairwise(ends)]
+        boxes = [region for region in regions if isinstance(region, Box)]
+        self.is_box = len(boxes) == len(regions)
+        if self.is_box:  # They make one box, which is quicker to ask.
+            regions = [Box(_join([box.lower for box in boxes]), _join([box.upper for box in boxes]))]
+            self.slices = [slice(0, self.size)]
+        self.regions = list(regions)
         self.closed_form = all(region.closed_form for region in regions)
-        self.is_box = all(region.is_box for region in regions)
         self.resolution = max((region.resolution for region in regions), default=0.0)
         self._fixed = _join([region.fixed for region in regions]).astype(bool, copy=False)
         self.is_point = bool(self._fixed.all())
@@ -47,6 +53,8 @@ class Product(Region):
         return _join([r.anchor(own, box) for r, own, box in self._with_limits(multipliers, limits)])
 
     def dual_term(self, multipliers: Array, limits: Limits = None) -> float:
+        if self.is_point:
+            return float(multipliers @ self.fixed_values)
         return sum(r.dual_term(own, box) for r, own, box in self._with_limits(multipliers, limits))
 
     def penalty(self, moments: Array) -> float:
@@ -60,7 +68,7 @@ class Product(Region):
 
     def residual(self, moments: Array, scale: Array) -> float:
         each = [region.residual(*own) for region, *own in self.parts(moments, scale)]
-        return float(np.max(each, initial=0))
+        return float(np.maximum.reduce(each))
 
     def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
         return _add([region.dcp(*own) for region, *own in self.parts(scaled, unit)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -18,7 +19,8 @@ Route = Callable[[Form, Array | None, list[Iteration]], Iterator[Candidate]]
 def settle(form: Form, route: Route, tol: float, start: Array | None = None) -> Outcome:
     """Solve the blocks as they stand. On a face, pin its rows and solve what is left."""
     trace: list[Iteration] = []
-    best = undecided(form, tol)
+    failures: list[Outcome] = []
+    note = ""
     try:
         for multipliers, ratios, ray in route(form, start, trace):
             if ray is not None:
@@ -31,10 +33,10 @@ def settle(form: Form, route: Route, tol: float, start: Array | None = None) -> 
                 outcome = judge(form, multipliers, _collapse(form, ratios), tol)
                 if outcome.status == "optimal":
                     return replace(outcome, iterations=trace)
-                best = tighter(best, outcome)
+                failures = [reduce(tighter, failures, outcome)]
     except (BackendError, np.linalg.LinAlgError) as error:
-        best = replace(best, note=str(error))
-    return replace(best, iterations=trace)
+        note = str(error)
+    return replace(reduce(tighter, failures, undecided(form, tol)), note=note, iterations=trace)
 
 
 def tighter(first: Outcome, second: Outcome) -> Outcome:
