@@ -1,6 +1,6 @@
 """Generalized empirical likelihood by disciplined convex programming, with certificates."""
 
-from cvxgel import datasets
+from cvxgel import datasets, inference
 from cvxgel.constraints import (
     Constraint,
     Dominates,
@@ -13,6 +13,7 @@ from cvxgel.constraints import (
     expect,
     weights,
 )
+from cvxgel.crossing import InconclusiveError
 from cvxgel.divergences import (
     EL,
     ET,
@@ -48,6 +49,7 @@ __all__ = [
     "DualMeasure",
     "ForAll",
     "Hellinger",
+    "InconclusiveError",
     "Iteration",
     "KernelBall",
     "Moments",
@@ -63,6 +65,7 @@ __all__ = [
     "check_divergence",
     "datasets",
     "expect",
+    "inference",
     "weights",
     "worst_case",
 ]

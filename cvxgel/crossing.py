@@ -8,6 +8,10 @@ import numpy as np
 _FAR = 1e8
 
 
+class InconclusiveError(RuntimeError):
+    """A solve or a search ended without proof, so there is no p-value or interval to give."""
+
+
 def crossing(
     evaluate: Callable[[float], tuple[float, float]],
     critical: float,
@@ -44,4 +48,4 @@ def crossing(
             trusted = inside < guess < outside and abs(guess - last) < moves[-2] / 2
             distance = guess if trusted else (inside + outside) / 2
             moves.append(abs(distance - last))
-    raise RuntimeError("the search for the end of the region did not converge")
+    raise InconclusiveError("the search for the end of the region did not converge")

@@ -10,12 +10,11 @@ from cvxpy.atoms.affine.wraps import Wrap
 
 from cvxgel.arrays import Array
 from cvxgel.cones import ConeProgram
-from cvxgel.constraints import Moments
-from cvxgel.crossing import crossing
+from cvxgel.crossing import InconclusiveError
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.divergences.base import minimum_of
 from cvxgel.inputs import read_column, read_number
-from cvxgel.problem import Problem
+from cvxgel.likelihood import Likelihood
 from cvxgel.sample import Sample
 
 
@@ -123,40 +122,10 @@ def _cones(
 
 
 def _worst_weights(divergence: Divergence, radius: float, sample: Sample, losses: Array) -> Array:
-    """Raise the mean of the losses until the least divergence that gives it reaches `radius`."""
-    column = sample.select(losses)
-    if radius == 0 or np.ptp(column) == 0:
-        return sample.restore(np.array(sample.masses))
-    # Measuring from the largest loss makes the edge of the hull an exact 0.
-    column = (column - column.max()) / np.ptp(column)
-    mean, critical = sample.masses @ column, 2 * sample.size * radius
-    solutions = {}
-
-    def evaluate(distance: float) -> tuple[float, float]:
-        term = Moments(column, mean + distance)
-        solution = Problem(divergence, [term], base_weights=sample.masses).solve()
-        if solution.status == "inconclusive":
-            raise RuntimeError(f"the worst case could not be certified. {solution.message}")
-        solutions[distance] = solution
-        slope = (
-            2 * sample.size * solution.multiplier(term) if solution.status == "optimal" else np.nan
-        )
-        return solution.statistic, slope
-
-    step = np.sqrt(2 * radius * (sample.masses @ (column - mean) ** 2))
-    edge = _largest_mean(column, sample.masses, *divergence.ratio_range) - mean
-    if edge <= 0:
-        return sample.restore(np.array(sample.masses))
-    return sample.restore(np.array(solutions[crossing(evaluate, critical, step, edge)].weights))
-
-
-def _largest_mean(column: Array, masses: Array, low: float, high: float) -> float:
-    """The most that ratios between `low` and `high` can make of the mean: fill from the top."""
-    if low == -np.inf:
-        return np.inf if high == np.inf else high * (masses @ column) + (1 - high) * column.min()
-    order = np.argsort(-column)
-    added = np.diff(np.minimum(np.cumsum((high - low) * masses[order]), 1 - low), prepend=0)
-    return float(low * (masses @ column) + added @ column[order])
+    weights = Likelihood(divergence, sample).highest(sample.select(losses), 2 * sample.size * radius)
+    if weights is None:
+        raise InconclusiveError("the radius is too large for the worst case to be located")
+    return sample.restore(weights)
 
 
 def _read_loss(loss: Any) -> cp.Expression:

@@ -57,6 +57,11 @@ class Sample:
         """The number of the user's rows, dropped ones included."""
         return self.size if self.kept is None else len(self.kept)
 
+    @property
+    def base_weights(self) -> Array | None:
+        """What to give a `Problem` on the rows that take part."""
+        return None if self.is_uniform else self.masses
+
     def select(self, values: Any) -> Any:
         """The rows of `values` that take part."""
         return values if self.kept is None else values[np.flatnonzero(self.kept)]
@@ -65,6 +70,6 @@ class Sample:
         """Put zeros back for the rows that were dropped."""
         if self.kept is None:
             return values
-        full = np.zeros(self.rows)
+        full = np.zeros((self.rows, *values.shape[1:]))
         full[self.kept] = values
         return full

@@ -35,7 +35,7 @@ class Divergence(ABC):
 
     :math:`\varphi` is convex with :math:`\varphi(0) = \varphi'(0) = 0` and
     :math:`\varphi''(0) = 1`, and :math:`\varphi^*` is its Fenchel conjugate. A subclass writes
-    `phi`, `dphi`, `d2phi`, `conjugate` and `conjugate_dcp`, sets the two attributes if their
+    `phi`, `dphi`, `d2phi`, `conjugate` and `conjugate_dcp`, sets the attributes below if their
     defaults are wrong, and then passes `check_divergence`.
 
     Attributes
@@ -44,10 +44,13 @@ class Divergence(ABC):
         The open interval of x on which :math:`\varphi` is finite.
     ratio_range : tuple of float
         The closure of the set of ratios r at which :math:`\varphi^*(r - 1)` is finite.
+    least_curvature : float
+        A lower bound on :math:`\varphi''`. The finite-sample calibrations need it above 0.
     """
 
     domain: tuple[float, float] = (-np.inf, np.inf)
     ratio_range: tuple[float, float] = (-np.inf, np.inf)
+    least_curvature: float = 0.0
 
     @abstractmethod
     def phi(self, x: Array) -> Array:

@@ -86,6 +86,8 @@ def _checks(d: Divergence) -> Iterator[tuple[str, str | None]]:
         _mismatch(x, curvature, _slope(d, d.dphi, x, curvature)),
     )
     yield "phi is convex", _mismatch(x, curvature, np.abs(curvature))
+    floored = np.maximum(curvature, d.least_curvature)
+    yield "d2phi is at least least_curvature", _mismatch(x, curvature, floored)
     yield "conjugate is the conjugate of phi", _mismatch(y, d.conjugate(y), x * y - d.phi(x))
     yield "ratio_range is the range of 1 + dphi", _range_fault(d, x, y)
     value, ratios, second = d.psi(x)

@@ -14,6 +14,8 @@ class ChiSquare(Divergence):
     .. math:: \varphi(x) = x^2/2, \qquad \varphi^*(y) = y^2/2
     """
 
+    least_curvature = 1.0
+
     @elementwise
     def phi(self, x: Array) -> Array:
         return x * x / 2

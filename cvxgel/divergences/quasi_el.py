@@ -32,7 +32,7 @@ class QuasiEL(Divergence):
             raise ValueError("eps must be above 0; the limit eps = 0 is EL()")
         # Mixing chi-square with itself at eps = 1 avoids the product 0 * inf beyond the barrier.
         self._parts = ChiSquare(), (EL() if self.eps < 1 else ChiSquare())
-        self.domain = self._parts[1].domain
+        self.domain, self.least_curvature = self._parts[1].domain, self.eps
 
     def _mix(self, quadratic: Array, logarithmic: Array) -> Array:
         return self.eps * quadratic + (1 - self.eps) * logarithmic

@@ -12,13 +12,13 @@ from cvxgel.duality.certificate import Certificate, Iteration, Outcome, Round
 from cvxgel.duality.recession import unfold_multipliers
 from cvxgel.inputs import read_sheet, require_same_row_order
 from cvxgel.reports.diagnosis import why_infeasible
-from cvxgel.reports.text import Report, Rounded, Table
+from cvxgel.reports.text import Printable, Report, Rounded, Table
 
 _ROWS_SHOWN = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Printable):
     r"""What `Problem.solve` returns. Its arrays are read-only, and no later solve changes it.
 
     .. math:: r_i = 1 + \varphi'(\mu + \lambda' \xi_i), \qquad w_i = p_i r_i
@@ -123,6 +123,10 @@ class Solution:
         """The dual value and the predicted rise at each Newton iterate of the last round."""
         return tuple(self._outcome.iterations)
 
+    @property
+    def _collapsed(self) -> bool:
+        return self.ratios is not None and bool(np.abs(self.ratios).max() <= self.certificate.tol)
+
     @cached_property
     def message(self) -> str:
         """The result in words, with the cause if the problem is infeasible."""
@@ -136,9 +140,8 @@ class Solution:
                 f"{certificate.lower:.7g} and {certificate.upper:.7g}. Try another solver or a "
                 "larger tol; a target very near the edge of the hull is easier under QuasiEL."
             )
-        assert self.ratios is not None
         sentences = [f"Optimal. The statistic is {self.statistic:.10g}."]
-        if not form.sample.normalize and np.abs(self.ratios).max() <= certificate.tol:
+        if self._collapsed:
             sentences.append(
                 "The solution collapsed to the zero measure: every weight is 0, so the statistic "
                 "is at its ceiling and says nothing more about the data. Use normalize=True, or "
@@ -210,9 +213,6 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"<Solution by {self.solver}: {self.message}>"
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def _look_up(by_term: dict[Any, Any], term: Any) -> Any:

@@ -1,5 +1,6 @@
 """Reports that read well both in a terminal and in a notebook."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple
@@ -72,6 +73,20 @@ class Report(str):
     def _repr_html_(self) -> str:
         pieces = (f"<p>{as_html(p)}</p>" if isinstance(p, str) else p.html() for p in self._parts)
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
+
+
+class Printable(ABC):
+    """An object that shows its summary when it is printed, or left in a notebook's cell."""
+
+    @abstractmethod
+    def summary(self) -> Report:
+        """The report to show."""
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 def show(cell: Any) -> str:

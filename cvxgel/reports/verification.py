@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxgel.reports.solution import Solution
-from cvxgel.reports.text import Report, Rounded, Table
+from cvxgel.reports.text import Printable, Report, Rounded, Table
 from cvxgel.solvers.routes import NEWTON
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verification:
+class Verification(Printable):
     """What `Problem.verify` returns. Print it for a table with one row per solver.
 
     Attributes
@@ -61,7 +61,8 @@ class Verification:
     def __bool__(self) -> bool:
         return self.ok
 
-    def _report(self) -> Report:
+    def summary(self) -> Report:
+        """One row per solver, and the verdict."""
         weighted = [s.weights for s in self.solutions.values() if s.weights is not None]
         rows, notes = [], []
         for name, solution in self.solutions.items():
@@ -89,9 +90,3 @@ class Verification:
         notes += [solution.message for solution in list(self._certified.values())[:1]]
         header = ("solver", "status", "primal", "dual", "gap", "residual", "max |dw|", "seconds")
         return Report.of(Table(header, rows), "\n".join(notes))
-
-    def __repr__(self) -> str:
-        return str(self._report())
-
-    def _repr_html_(self) -> str:
-        return self._report()._repr_html_()

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from cvxgel.arrays import ROUNDING, Array, constant
 from cvxgel.duality.bounds import ratio_sizes
@@ -17,6 +18,8 @@ class Hessian(NamedTuple):
     curvature: Array  # ψ'' by row.
     factor: Array | None = None
     lengths: Array = np.zeros(0)  # Of the columns of R.
+    # If R was carried over from an earlier point: the factor that belongs to `curvature`.
+    measured: Array | None = None
 
 
 class Point(NamedTuple):
@@ -27,9 +30,12 @@ class Point(NamedTuple):
     mean_psi: float
     moments: Array
     hessian: Hessian
-    # Whether the Hessian is that of an earlier point, and how flat ψ then is in any row here.
-    is_borrowed: bool = False
-    least_curvature: float = np.inf
+    least_curvature: float = np.inf  # Of the rows here, if the Hessian is borrowed.
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether the Hessian was carried over from an earlier point."""
+        return self.hessian.measured is not None
 
 
 def origin(form: Form) -> Point:
@@ -47,13 +53,13 @@ def advance(
     move: Array | None,
     floor: float,
     precise: bool = False,
-    borrowed: Hessian | None = None,
+    lender: Point | None = None,
 ) -> Point:
     """Add Ξ·move to the scores and expand Pψ there, with ψ'' no less than `floor`.
 
-    With a `borrowed` Hessian the pass takes time in proportion to q, not q².
+    If the Hessian is borrowed from the `lender`, the pass takes time in proportion to q, not q².
     """
-    design, size = form.design, form.size
+    design, size, borrowed = form.design, form.size, lender and lender.hessian
     moved, ratios = (scores if move is None else np.empty(size)), np.empty(size)
     curvature = borrowed.curvature if borrowed else np.empty(size)
     mean_psi, least, moments = 0.0, np.inf, np.zeros(design.width)
@@ -75,17 +81,19 @@ def advance(
         if gram is not None:
             weighted = chunk * np.sqrt(masses * _floored(form, own, floor, rows))
             gram += weighted @ weighted.T
-    hessian = borrowed or Hessian(curvature)
+    hessian = Hessian(curvature)
     if not mean_psi < np.inf:
         mean_psi = np.inf
+    elif lender and move is not None:
+        hessian = _secant_update(lender.hessian, move, moments - lender.moments)
     elif gram is not None:
         hessian = Hessian(curvature, cholesky(gram), _lengths(gram))
-    return Point(moved, ratios, float(mean_psi), moments, hessian, bool(borrowed), least)
+    return Point(moved, ratios, float(mean_psi), moments, hessian, least)
 
 
 def quadratic_model(form: Form, point: Point, floor: float) -> Quadratic:
     """The second-order model of Pψ at a point."""
-    curvature, factor, lengths = point.hessian
+    curvature, factor, lengths, _ = point.hessian
     if factor is not None:
         return Quadratic(factor, point.moments, ROUNDING * lengths, ROUNDING / 16 * lengths, True)
     curvature = form.masses * _floored(form, curvature, floor)
@@ -96,12 +104,25 @@ def quadratic_model(form: Form, point: Point, floor: float) -> Quadratic:
 def predicted_ratios(form: Form, point: Point, move: Array) -> Array:
     """The ratios that the model predicts after a move. Their moments are exactly the model's."""
     design, hessian, ratios = form.design, point.hessian, np.empty(form.size)
+    if hessian.measured is not None and hessian.factor is not None:
+        move = cho_solve((hessian.measured, False), (hessian.factor @ move) @ hessian.factor)
     in_place = point.is_borrowed and design.is_near_origin
     for rows, chunk in design.uncentred_chunks() if in_place else design.chunks():
         change = design.chunk_scores(rows, chunk, move, precise=hessian.factor is None)
         own = point.ratios[rows] + hessian.curvature[rows] * change
         own.clip(*form.divergence.ratio_range, out=ratios[rows])
     return ratios
+
+
+def _secant_update(hessian: Hessian, move: Array, change: Array) -> Hessian:
+    """The BFGS update, which makes the Hessian agree with the `change` of the gradient."""
+    factor = hessian.factor
+    assert factor is not None
+    expected = (factor @ move) @ factor
+    gram = factor.T @ factor - np.outer(expected, expected / (expected @ move))
+    updated = cholesky(gram + np.outer(change, change / (change @ move)))
+    measured = factor if hessian.measured is None else hessian.measured
+    return hessian._replace(factor=factor if updated is None else updated, measured=measured)
 
 
 def _lengths(gram: Array) -> Array:

@@ -56,8 +56,7 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
         ascent = step.dual_term - dual_term - model.gradient @ step.move
         trace.append(Iteration(scale * value, scale * max(float(ascent) - decrement / 2, 0.0)))
         slow = decrement > previous / 8
-        converged = decrement <= 1e-9 * min(value, 100 / scale) + 1e-28
-        converged = converged or _next_is_negligible(point, decrement, previous, value)
+        converged = _is_last(point, decrement, previous, min(value, 100 / scale))
         previous = decrement
         if converged or (slow and decrement <= 1e-8 * max(value, 1 / scale)):
             yield Candidate(step.end, predicted_ratios(form, point, step.move))
@@ -65,8 +64,8 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
                 return
             borrowing_rate, brisk = 0.0, False
 
-        borrowed = point.hessian if brisk and not precise else None
-        trial = advance(form, point.scores, step.move, floor / 100, precise, borrowed)
+        lender = point if brisk and not precise else None
+        trial = advance(form, point.scores, step.move, floor / 100, precise, lender)
         if slow and iteration > 1:
             # Away from a maximum the iterates run off along the direction that proves it.
             if looks_recessive(form, point.scores, dual_term):
@@ -108,17 +107,17 @@ def _borrowing_rate(form: Form) -> float:
 
     The wider the data, the more passes a new Hessian costs, and the longer an old one pays.
     """
-    return min(0.1, (form.design.width / 100) ** 2) if form.design.is_streamed else 0.0
+    return min(0.1, form.design.width / 300) if form.design.is_streamed else 0.0
 
 
-def _next_is_negligible(point: Point, decrement: float, previous: float, value: float) -> bool:
-    """Whether the trend of the decrements says that this step is the last one needed."""
-    if not decrement < previous < np.inf:
-        return False
-    rate = decrement / previous
-    if point.is_borrowed:  # The rate is steady, where with a new Hessian it would square.
-        return decrement * rate <= 1e-10 * value
-    return decrement <= 1e-6 * value and decrement * rate**2 <= 1e-15 * value
+def _is_last(point: Point, decrement: float, previous: float, size: float) -> bool:
+    """Whether what this step leaves is negligible beside `size`, by the trend of the decrements."""
+    if decrement <= 1e-9 * size + 1e-28:
+        return True
+    rate = decrement / previous if decrement < previous < np.inf else 1.0
+    if point.is_borrowed:  # The rate is about steady, where with a new Hessian it would square.
+        return decrement * rate <= 1e-10 * size
+    return decrement <= 1e-6 * size and decrement * rate**2 <= 1e-15 * size
 
 
 def _raised(floor: float) -> float:

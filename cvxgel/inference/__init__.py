@@ -1,0 +1,16 @@
+"""Tests, confidence regions and estimates, built on certified solves."""
+
+from cvxgel.inference.berk_jones import CdfBand, cdf_band
+from cvxgel.inference.bounds import (
+    exponential_bound,
+    exponential_critical_value,
+    pinelis_bound,
+    pinelis_critical_value,
+)
+from cvxgel.inference.calibration import bartlett_factor
+from cvxgel.inference.means import mean_test, moment_test
+from cvxgel.inference.quantiles import quantile_interval, quantile_test
+from cvxgel.inference.regions import MeanRegion, mean_interval, mean_region
+from cvxgel.inference.results import Interval, Result
+from cvxgel.inference.ridge import RidgeResult, ridge_test
+from cvxgel.inference.supremum import Band, SupResult, sup_test

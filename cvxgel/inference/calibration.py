@@ -1,0 +1,144 @@
+"""Calibrations for a few moment conditions: q small beside n."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxgel.arrays import Array
+from cvxgel.constraints.base import snap_to_constants
+from cvxgel.constraints.metric import inverse_root
+from cvxgel.divergences import CressieRead, QuasiEL
+from cvxgel.duality.quadratic import cholesky
+from cvxgel.inference.bounds import Exponential, Pinelis, finite_sample_law
+from cvxgel.inference.laws import ChiSquared, Hotelling, Law, Resampled
+from cvxgel.inference.resampling import bootstrap, draw_all
+from cvxgel.inputs import read_sheet, require_choice
+from cvxgel.likelihood import Likelihood
+from cvxgel.sample import Sample
+
+CALIBRATIONS = ("chi2", "f", "bartlett", "adjusted", "bootstrap", "pinelis", "exponential")
+# Quasi-EL's Bartlett factor differs from EL's in proportion to eps.
+_BARTLETT_EPS = 0.05
+
+
+def whitening(data: Array, centre: Array, masses: Array) -> Array:
+    """T such that (data - centre) T is orthonormal under P. It has as many columns as the rank."""
+    xi = data - snap_to_constants(data, centre)
+    with np.errstate(all="ignore"):
+        weighted = xi * np.sqrt(masses)[:, None]
+        factor = cholesky(weighted.T @ weighted) if xi.shape[1] <= len(xi) else None
+    if factor is not None:
+        return np.linalg.inv(factor)
+    return inverse_root("sample", xi, masses, centre) if xi.any() else np.zeros((len(centre), 0))
+
+
+def weighted_mean(data: Array, masses: Array) -> Array:
+    """P(data), taken about the first row so that a shift costs no digits."""
+    return data[0] + np.ascontiguousarray(masses) @ (data - data[0])
+
+
+def standardized(data: Array, masses: Array) -> Array:
+    """The rows centred and whitened, without any column that repeats the others."""
+    mean = weighted_mean(data, masses)
+    return (data - mean) @ whitening(data, mean, masses)
+
+
+def bartlett_factor(data: Any, *, base_weights: Any = None) -> float:
+    r"""The b for which EL's statistic divided by :math:`1 + b/n` is nearest to :math:`\chi^2_q`.
+
+    .. math:: b = \frac1q \Big( \frac12 \operatorname{mean} G_{ii}^2
+              - \frac13 \operatorname{mean} G_{ij}^3 \Big), \qquad G = YY'
+
+    where Y holds the centred and whitened rows.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,) or (n, q)
+    base_weights : array_like, optional
+
+    Returns
+    -------
+    float
+    """
+    values = read_sheet(data, "data").values
+    sample = Sample.read(len(values), base_weights)
+    return _bartlett(standardized(sample.select(values), sample.masses), np.array(sample.masses))
+
+
+def _bartlett(rows: Array, masses: Array) -> float:
+    n, q = rows.shape
+    if q * q <= n:  # The same sum through the third moments, with no n × n matrix.
+        cubes = sum(np.sum(((rows.T * (masses * column)) @ rows) ** 2) for column in rows.T)
+    else:
+        blocks = np.array_split(np.arange(n), 1 + n // 256)
+        cubes = sum(masses[own] @ (rows[own] @ rows.T) ** 3 @ masses for own in blocks)
+    return float(masses @ np.vecdot(rows, rows) ** 2 / 2 - cubes / 3) / max(q, 1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The user's choice of calibration, with its options."""
+
+    name: str
+    kurtosis: float | None
+    resamples: int
+    rng: Any
+    n_jobs: int | None
+
+    def __post_init__(self) -> None:
+        require_choice(self.name, "calibration", CALIBRATIONS)
+        if self.name == "exponential" and self.kurtosis is None:
+            raise ValueError(
+                "calibration='exponential' needs kurtosis, a known upper bound on E|whitened "
+                "row|^4, which is q(q + 2) for a Gaussian; an estimate would void the guarantee"
+            )
+        if self.name != "exponential" and self.kurtosis is not None:
+            raise ValueError("kurtosis is used only by calibration='exponential'")
+
+    def adjust(self, likelihood: Likelihood) -> Likelihood:
+        """The likelihood whose statistic this calibration is for."""
+        size = max(1.0, float(np.log(likelihood.sample.size)) / 2)
+        return replace(likelihood, adjustment=size) if self.name == "adjusted" else likelihood
+
+    def law(self, likelihood: Likelihood, data: Array, q: int) -> Law:
+        """The law of W under the hypothesis, for data of rank q."""
+        n, masses = likelihood.sample.size, np.array(likelihood.sample.masses)
+        self._require_few_columns(likelihood, q)
+        if self.name == "pinelis":
+            return finite_sample_law(likelihood, Pinelis(max(q, 1)), self.name)
+        if self.kurtosis is not None:
+            bound = Exponential.read(n, max(q, 1), self.kurtosis)
+            return finite_sample_law(likelihood, bound, self.name)
+        if self.name == "bartlett":
+            _require_correctable(likelihood)
+            return ChiSquared(q, 1 + _bartlett(standardized(data, masses), masses) / n)
+        if self.name == "f" and q:
+            return Hotelling(q, n)
+        if self.name == "bootstrap" and (rows := standardized(data, masses)).size:
+            draw = partial(bootstrap, likelihood, rows)
+            return Resampled(draw_all(draw, n, self.resamples, self.rng, self.n_jobs))
+        return ChiSquared(q)
+
+    def _require_few_columns(self, likelihood: Likelihood, q: int) -> None:
+        """Past n/2 the hull of symmetric data misses their true mean more often than not."""
+        n, signed = likelihood.sample.size, likelihood.divergence.ratio_range[0] < 0
+        exact = self.name in ("pinelis", "exponential") or (self.name == "f" and signed)
+        if q > (most := n - 1 if exact else n // 2):
+            raise ValueError(
+                f"{q} independent constraints on {n} rows are too many for calibration="
+                f"{self.name!r}, which allows {most}; use ridge_test, which is made for large q"
+            )
+
+
+def _require_correctable(likelihood: Likelihood) -> None:
+    divergence = likelihood.divergence
+    if not (
+        (isinstance(divergence, CressieRead) and divergence.gamma == -1)
+        or (isinstance(divergence, QuasiEL) and divergence.eps <= _BARTLETT_EPS)
+    ):
+        raise ValueError(
+            f"{divergence!r} has no Bartlett correction: only EL has, and QuasiEL with eps up to "
+            f"{_BARTLETT_EPS}; use calibration='bootstrap' or 'f'"
+        )

@@ -1,0 +1,123 @@
+"""Tests and intervals for a quantile, with ties."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from cvxgel.constraints import Moments
+from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.calibration import Calibration
+from cvxgel.inference.laws import read_level
+from cvxgel.inference.resampling import RESAMPLES
+from cvxgel.inference.results import Interval, Result
+from cvxgel.inputs import read_column, read_number, require_choice
+from cvxgel.likelihood import Likelihood
+
+
+class _Quantile:
+    """The hypotheses that one value or another is the quantile of a column."""
+
+    def __init__(
+        self,
+        data: Any,
+        probability: float,
+        divergence: Divergence,
+        calibration: str,
+        base_weights: Any,
+        normalize: bool,
+    ) -> None:
+        sheet = read_column(data, "data")
+        self.probability = read_number(probability, "probability", 0, 1, strict=True)
+        # The others estimate the law of the indicator, which the hypothesis itself fixes.
+        require_choice(calibration, "calibration", ("chi2", "f", "adjusted"))
+        options = Calibration(calibration, None, RESAMPLES, None, None)
+        plain = Likelihood.read(sheet, divergence, base_weights, normalize)
+        self.column = plain.sample.select(sheet.values)[:, 0]
+        self.law, self.likelihood = options.law(plain, self.column, 1), options.adjust(plain)
+
+    def solve(self, value: float) -> tuple[Any, Moments]:
+        """Rows tied at `value` count as below it by the share that suits the hypothesis best."""
+        below, tied = self.column < value, self.column == value
+        masses, share = self.likelihood.sample.masses, 0.0
+        if tied.any():
+            share = np.clip((self.probability - masses @ below) / (masses @ tied), 0, 1)
+        return self.likelihood.solve_at(below + share * tied, self.probability)
+
+
+def quantile_test(
+    data: Any,
+    value: float,
+    probability: float = 0.5,
+    divergence: Divergence = EL(),
+    *,
+    calibration: str = "chi2",
+    base_weights: Any = None,
+    normalize: bool = True,
+) -> Result:
+    r"""Test that `value` is a quantile of the law of `data`.
+
+    .. math:: Q(X < \text{value}) \le \text{probability} \le Q(X \le \text{value})
+
+    Both inequalities are needed when rows are tied at `value`.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,)
+    value : float
+    probability : float, default 0.5
+    divergence : Divergence, default EL()
+    calibration : {"chi2", "f", "adjusted"}, default "chi2"
+    base_weights : array_like, optional
+    normalize : bool, default True
+        As in `Problem`.
+
+    Returns
+    -------
+    Result
+    """
+    quantile = _Quantile(data, probability, divergence, calibration, base_weights, normalize)
+    solution = quantile.solve(value := read_number(value, "value"))[0]
+    hypothesis = f"the {quantile.probability:g} quantile is {value:.7g}"
+    return Result(hypothesis, solution.statistic, 1, calibration, solution, quantile.law)
+
+
+def quantile_interval(
+    data: Any,
+    probability: float = 0.5,
+    divergence: Divergence = EL(),
+    *,
+    level: float = 0.95,
+    calibration: str = "chi2",
+    base_weights: Any = None,
+    normalize: bool = True,
+) -> Interval:
+    """The values that `quantile_test`, with the same options, does not reject.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,)
+    probability : float, default 0.5
+    divergence : Divergence, default EL()
+    level : float, default 0.95
+
+    Returns
+    -------
+    Interval
+        Each end is a data point and belongs to the interval, or is infinite.
+    """
+    quantile = _Quantile(data, probability, divergence, calibration, base_weights, normalize)
+    critical, values = quantile.law.quantile(read_level(level)), np.unique(quantile.column)
+    masses = np.bincount(np.searchsorted(values, quantile.column), quantile.likelihood.sample.masses)
+    middle = min(int(np.searchsorted(np.cumsum(masses), quantile.probability)), len(values) - 1)
+
+    def last_accepted(outwards: Any) -> float:
+        first_rejected = bisect_left(
+            outwards, True, 1, key=lambda value: quantile.solve(value)[0].statistic > critical
+        )
+        return float(outwards[first_rejected - 1])
+
+    return Interval(
+        last_accepted(np.r_[values[middle::-1], -np.inf]),
+        last_accepted(np.r_[values[middle:], np.inf]),
+    )

@@ -1,0 +1,188 @@
+"""Confidence regions for a mean: every value that its test does not reject."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cvxgel.arrays import Array, frozen
+from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.calibration import Calibration, weighted_mean, whitening
+from cvxgel.inference.laws import Law, read_level
+from cvxgel.inference.resampling import RESAMPLES
+from cvxgel.inference.results import Interval
+from cvxgel.inputs import Sheet, read_column, read_count, read_per_column, read_sheet
+from cvxgel.likelihood import Likelihood
+from cvxgel.reports.text import Printable, Report, Table
+
+
+def interval_of(likelihood: Likelihood, column: Array, critical: float) -> Interval:
+    """The means of one column at which W is at most `critical`."""
+    shifted, ends = column - column[0], []
+    for sign in (-1, 1):
+        weights = likelihood.highest(sign * shifted, critical)
+        ends.append(sign * np.inf if weights is None else float(column[0] + weights @ shifted))
+    return Interval(*ends)
+
+
+def plane_directions(points: int) -> Array:
+    """Unit vectors evenly spaced round the circle."""
+    angles = np.linspace(0, 2 * np.pi, read_count(points, "points"), endpoint=False)
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeanRegion(Printable):
+    r"""What `mean_region` returns.
+
+    .. math:: \{ \theta : W(\theta) \le \text{critical value} \}
+
+    Attributes
+    ----------
+    centre : ndarray
+        The sample mean.
+    level : float
+    critical_value : float
+        If it is inf, the region is everything.
+    df : int
+        The rank of the centred data.
+    """
+
+    centre: Array
+    level: float
+    critical_value: float
+    df: int
+    _sheet: Sheet = field(repr=False)
+    _likelihood: Likelihood = field(repr=False)
+    _law: Law = field(repr=False)
+
+    @property
+    def _data(self) -> Array:
+        return self._likelihood.sample.select(self._sheet.values)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the region is bounded."""
+        return bool(np.isfinite([self.interval(axis) for axis in np.eye(len(self.centre))]).all())
+
+    def contains(self, mean: Any) -> bool:
+        """Whether `mean` is in the region. Labels are matched to those of the columns."""
+        mean = read_per_column(mean, self._sheet, "mean")
+        return self._likelihood.solve_at(self._data, mean)[0].statistic <= self.critical_value
+
+    def __contains__(self, mean: Any) -> bool:
+        return self.contains(mean)
+
+    def interval(self, direction: Any = 1.0) -> Interval:
+        r"""The range of :math:`d'\theta` over the region. All such intervals hold at once.
+
+        Parameters
+        ----------
+        direction : array_like or mapping
+            d, with one entry per column.
+        """
+        if np.isscalar(direction) and len(self.centre) > 1:
+            raise ValueError(f"direction needs one entry for each of {len(self.centre)} columns")
+        direction = read_per_column(direction, self._sheet, "direction")
+        if not direction.any():
+            raise ValueError("direction must not be 0")
+        # Centring first keeps the digits of columns that are far from 0.
+        column, offset = (self._data - self.centre) @ direction, float(self.centre @ direction)
+        low, high = interval_of(self._likelihood, column, self.critical_value)
+        return Interval(offset + low, offset + high)
+
+    def boundary(self, points: int = 100) -> Array:
+        """Points on the edge of a two-dimensional region, in order round it.
+
+        Returns
+        -------
+        ndarray, shape (points, 2)
+        """
+        if len(self.centre) != 2:
+            raise ValueError(f"boundary needs two columns, but there are {len(self.centre)}")
+        centred, masses = self._data - self.centre, np.array(self._likelihood.sample.masses)
+        round_rows = centred @ whitening(self._data, self.centre, masses)
+        edge = []
+        for direction in plane_directions(points):
+            column = round_rows @ direction[: round_rows.shape[1]]
+            weights = self._likelihood.highest(column, self.critical_value)
+            if weights is None:
+                raise ValueError("the region is unbounded, so it has no closed boundary")
+            edge.append(self.centre + weights @ centred)
+        return np.array(edge)
+
+    def summary(self) -> Report:
+        """The calibration, and the extent of the region along each column."""
+        title = (
+            f"{100 * self.level:g}% region for the mean under {self._likelihood.divergence!r}: "
+            f"W <= {self.critical_value:.7g}, from {self._law.description}."
+        )
+        axes = zip(self._sheet.labels, self.centre, np.eye(len(self.centre)), strict=True)
+        rows = [(label, mean, *self.interval(axis)) for label, mean, axis in axes]
+        remark = "The region is unbounded." * any(np.isinf(row[2:]).any() for row in rows)
+        if self.critical_value == np.inf:
+            remark = "The region is unbounded: it is everything."
+        return Report.of(title, Table(("column", "mean", "low", "high"), rows), remark)
+
+
+def mean_region(
+    data: Any,
+    divergence: Divergence = EL(),
+    *,
+    level: float = 0.95,
+    calibration: str = "chi2",
+    kurtosis: float | None = None,
+    resamples: int = RESAMPLES,
+    rng: Any = None,
+    n_jobs: int | None = None,
+    base_weights: Any = None,
+    normalize: bool = True,
+) -> MeanRegion:
+    """The confidence region for the mean of `data`. The other options are those of `moment_test`.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,) or (n, q)
+    divergence : Divergence, default EL()
+    level : float, default 0.95
+
+    Returns
+    -------
+    MeanRegion
+    """
+    sheet, level = read_sheet(data, "data"), read_level(level)
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
+    options = Calibration(calibration, kurtosis, resamples, rng, n_jobs)
+    rows, masses = likelihood.sample.select(sheet.values), np.array(likelihood.sample.masses)
+    centre = frozen(weighted_mean(rows, masses))
+    rank = whitening(rows, centre, masses).shape[1]
+    law = options.law(likelihood, rows, rank)
+    return MeanRegion(centre, level, law.quantile(level), rank, sheet, options.adjust(likelihood), law)
+
+
+def mean_interval(
+    data: Any, divergence: Divergence = EL(), *, level: float = 0.95, **options: Any
+) -> Interval:
+    """The confidence interval for the mean of one column. It needs no bracket.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,)
+    divergence : Divergence, default EL()
+    level : float, default 0.95
+    **options
+        Those of `moment_test`, such as calibration and base_weights.
+
+    Returns
+    -------
+    Interval
+        The pair (low, high). An end is infinite if the region is unbounded.
+
+    Examples
+    --------
+    >>> import cvxgel as gel
+    >>> [round(end, 2) for end in mean_interval(gel.datasets.nile()["volume"])]
+    [886.78, 953.21]
+    """
+    read_column(data, "data")
+    return mean_region(data, divergence, level=level, **options).interval()

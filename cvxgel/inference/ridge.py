@@ -1,0 +1,236 @@
+"""The penalized dual: a test for q far above n, and for data in a Hilbert space."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxgel.arrays import ROUNDING, Array
+from cvxgel.constraints import Ridge
+from cvxgel.constraints.metric import inverse_root, read_cov
+from cvxgel.divergences import ChiSquare, Divergence, QuasiEL
+from cvxgel.inference.laws import (
+    Law,
+    Resampled,
+    SelfNormalized,
+    ThreeMoments,
+    Uninformative,
+    read_level,
+)
+from cvxgel.inference.resampling import draw_all, flipped_ridge
+from cvxgel.inference.results import Result
+from cvxgel.inputs import Sheet, read_count, read_number, read_per_column, read_sheet, require_choice
+from cvxgel.likelihood import Likelihood
+from cvxgel.sample import Sample
+from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RidgeResult(Result):
+    r"""What `ridge_test` returns: a `Result` whose `df` is the rank of the data.
+
+    .. math:: c = \sum_j \frac{s_j}{s_j + \delta}, \qquad
+              d = \sum_j \Big(\frac{s_j}{s_j + \delta}\Big)^2
+
+    Attributes
+    ----------
+    delta : float
+    c, d : float
+        The effective dimensions.
+    eigenvalues : ndarray
+        The nonzero eigenvalues :math:`s_j` of :math:`R^{-1}S`, largest first.
+    solution : Solution
+        Its weights are those of the rows. Its multipliers are along the eigenvectors.
+    """
+
+    delta: float
+    c: float
+    d: float
+    eigenvalues: Array
+    _again: Callable[[Any], "RidgeResult"] = field(repr=False)
+
+    def contains(self, mean: Any, *, level: float = 0.95) -> bool:
+        """Whether the confidence region for the mean of `xi` holds `mean`.
+
+        This is the same test of xi - mean, with the same random signs. A default δ, and a cov
+        given by name, are taken afresh about `mean`.
+        """
+        return self._again(mean).pvalue > 1 - read_level(level) + ROUNDING
+
+    def _details(self) -> list[tuple[str, Any]]:
+        return [("delta", self.delta), ("effective dimensions", f"c = {self.c:.5g}, d = {self.d:.5g}")]
+
+
+def ridge_test(
+    xi: Any = None,
+    divergence: Divergence = ChiSquare(),
+    *,
+    gram: Any = None,
+    delta: float | None = None,
+    cov: Any = None,
+    calibration: str | None = None,
+    truncate: int | None = None,
+    resamples: int = 999,
+    rng: Any = None,
+    n_jobs: int | None = None,
+    base_weights: Any = None,
+    normalize: bool = True,
+) -> RidgeResult:
+    r"""Test that the rows have mean 0, in any dimension, by the statistic of a `Ridge`.
+
+    Under chi-square with free mass this is the regularized Hotelling statistic
+
+    .. math:: T = n \, \bar\xi' (S + \delta R)^{-1} \bar\xi,
+
+    and with mass 1 it is :math:`T/(1 - T/n)`. For q above n only the n × n matrix
+    :math:`\xi R^{-1} \xi'` is formed, so the cost is linear in q.
+
+    Parameters
+    ----------
+    xi : array_like, shape (n, q), optional
+    divergence : Divergence, default ChiSquare()
+    gram : array_like, shape (n, n), optional
+        In place of `xi`: the inner products of the rows, less their hypothesized mean, in a
+        Hilbert space.
+    delta : float, optional
+        By default :math:`\operatorname{tr}(R^{-1}S)/n`, which is free of scale.
+    cov : array_like or {"diagonal", "sample"}, optional
+        R, as in `Ridge`. "diagonal" suits columns in different units. "sample" only divides T
+        by 1 + δ, and so does not help with large q.
+    calibration : {"three_moment", "sign_flip", "normal"}, optional
+        - "three_moment", the default for chi-square, matches three moments of T under random
+          signs.
+        - "sign_flip", the default and the only choice otherwise, solves under random signs.
+        - "normal" compares :math:`(T - c)/\sqrt{2d}` with N(0, 1). It has little power unless q
+          is far below n.
+    truncate : int, optional
+        Take c and d over only this many of the largest eigenvalues.
+    resamples : int, default 999
+    rng : int or numpy.random.Generator, optional
+    n_jobs : int, optional
+        The number of joblib workers for the sign flips. It does not change the result.
+    base_weights : array_like, optional
+    normalize : bool, default True
+        As in `Problem`.
+
+    Returns
+    -------
+    RidgeResult
+    """
+    if (xi is None) == (gram is None):
+        raise ValueError("give xi or gram, and not both")
+    if gram is not None and cov is not None:
+        raise ValueError("cov needs xi; with gram, the metric is that of the inner products")
+    sheet = read_sheet(xi, "xi") if gram is None else read_sheet(gram, "gram")
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
+    sample, calibration = likelihood.sample, _read_calibration(calibration, likelihood)
+    delta = None if delta is None else read_number(delta, "delta", 0, strict=True)
+    kept = None if truncate is None else read_count(truncate, "truncate")
+    if min(sample.size, sheet.values.shape[1]) > MAX_NEWTON_COLUMNS:
+        raise ValueError(
+            f"the smaller of n and q must be at most {MAX_NEWTON_COLUMNS:,}; test a subsample "
+            "of the rows, or a projection of the columns"
+        )
+    cov, seed = read_cov(cov, sheet), int(np.random.default_rng(rng).integers(2**63))
+
+    def run(mean: Any = None) -> RidgeResult:
+        if gram is None:
+            features = _features_of_rows(sheet, mean, cov, sample, delta)
+        elif mean is None:
+            features = _features_of_gram(_read_gram(sheet, sample), sample)
+        else:
+            raise ValueError("with gram, test another mean by giving the gram of the rows less it")
+        values = sample.masses @ np.square(features)
+        size = delta or float(values.sum()) / sample.size or 1.0
+        shares = (values / (values + size))[:kept]
+        c, d = float(shares.sum()), float(shares @ shares)
+        if calibration == "sign_flip":
+            draw = partial(flipped_ridge, likelihood, features, size)
+            law: Law = Resampled(draw_all(draw, sample.size, resamples, seed, n_jobs))
+        else:
+            cumulants = (c, 2 * d) if calibration == "normal" else _cumulants(features, sample, size)
+            law = SelfNormalized(ThreeMoments(*cumulants), sample.size, sample.normalize)
+            law = law if cumulants[1] > 1e-20 * cumulants[0] ** 2 else Uninformative()
+        solution = likelihood.solve(Ridge(sample.restore(features), delta=size))
+        return RidgeResult(
+            "the rows have mean 0", solution.statistic, int(np.count_nonzero(values)), calibration,
+            solution, law, size, c, d, values[values > 0], run,
+        )  # fmt: skip
+
+    return run()
+
+
+def _read_calibration(calibration: str | None, likelihood: Likelihood) -> str:
+    divergence = likelihood.divergence
+    quadratic = isinstance(divergence, ChiSquare | QuasiEL) and divergence.least_curvature == 1
+    if calibration is None:
+        return "three_moment" if quadratic else "sign_flip"
+    require_choice(calibration, "calibration", ("three_moment", "sign_flip", "normal"))
+    if calibration != "sign_flip" and not quadratic:
+        raise ValueError(
+            f"calibration={calibration!r} holds only for ChiSquare; under {divergence!r} it can "
+            "reject a true hypothesis every time. Use calibration='sign_flip'"
+        )
+    if calibration == "normal" and not likelihood.sample.is_uniform:
+        raise ValueError("calibration='normal' needs rows of equal weight; use 'three_moment'")
+    return calibration
+
+
+def _read_gram(sheet: Sheet, sample: Sample) -> Array:
+    gram = sheet.values
+    if gram.shape[0] != gram.shape[1]:
+        raise ValueError(f"gram must be square, but has shape {gram.shape}")
+    if np.abs(gram - gram.T).max() > 1e-6 * np.abs(gram).max():
+        raise ValueError("gram must be symmetric")
+    return sample.select(sample.select(gram).T)
+
+
+def _features_of_rows(sheet: Sheet, mean: Any, cov: Any, sample: Sample, delta: float | None) -> Array:
+    """Rows with the same inner products as ξR^(-1/2), in columns that are orthogonal under P."""
+    target = np.zeros(sheet.values.shape[1])
+    xi = sample.select(sheet.values)
+    if mean is not None:
+        xi = xi - (target := read_per_column(mean, sheet, "mean"))
+    if cov is not None:
+        loading = inverse_root(cov, xi, sample.masses, target)
+        xi = xi * loading if loading.ndim == 1 else xi @ loading
+    if xi.shape[1] > len(xi):
+        gram = xi @ xi.T
+        # The products lose small eigenvalues to rounding, which matters only beside a tiny delta.
+        if delta is None or delta > 1e-7 * (sample.masses @ gram.diagonal()):
+            return _features_of_gram(gram, sample)
+    roots = np.sqrt(sample.masses)[:, None]
+    left, values, _ = np.linalg.svd(roots * xi, full_matrices=False)
+    rank = max(1, np.count_nonzero(values > ROUNDING * values[0]))
+    return left[:, :rank] * values[:rank] / roots
+
+
+def _features_of_gram(gram: Array, sample: Sample) -> Array:
+    roots = np.sqrt(sample.masses)[:, None]
+    values, vectors = np.linalg.eigh(roots * gram * roots.T)
+    if values[0] < -1e-6 * abs(values[-1]):
+        raise ValueError("gram must be positive semidefinite, but has a negative eigenvalue")
+    rank = max(1, np.count_nonzero(values > ROUNDING * values[-1]))
+    return (vectors * np.sqrt(np.abs(values)))[:, ::-1][:, :rank] / roots
+
+
+def _cumulants(features: Array, sample: Sample, delta: float) -> tuple[float, float, float]:
+    """Of T = s'Hs under random signs s, where H = VV': tr H, 2ΣA² and 8 tr A³.
+
+    A is H with a zero diagonal.
+    """
+    masses, (n, rank) = sample.masses, features.shape
+    factor = np.sqrt(n) * masses[:, None] * features / np.sqrt(masses @ np.square(features) + delta)
+    diagonal = np.vecdot(factor, factor)
+    if n <= 4 * rank:  # H may be nearly diagonal, and then the formulas below would cancel.
+        off = factor @ factor.T
+        np.fill_diagonal(off, 0)
+        squares, cubes = np.vdot(off, off), np.vdot(off @ off, off)
+    else:
+        small = factor.T @ factor
+        squares = np.vdot(small, small) - diagonal @ diagonal
+        cubes = np.vdot(small @ small, small) + 2 * np.sum(diagonal**3)
+        cubes -= 3 * diagonal @ np.vecdot(factor @ small, factor)
+    return float(diagonal.sum()), 2 * float(squares), 8 * float(cubes)

@@ -1,0 +1,183 @@
+"""A parameter indexed by a class of functions: the largest of many one-column statistics."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxgel.arrays import Array, frozen
+from cvxgel.constraints import Moments
+from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.bounds import Pinelis, finite_sample_law
+from cvxgel.inference.calibration import weighted_mean
+from cvxgel.inference.laws import Law, Resampled, read_level
+from cvxgel.inference.parallel import run_all
+from cvxgel.inference.regions import interval_of
+from cvxgel.inference.resampling import column_statistics, draw_all, random_signs
+from cvxgel.inference.results import Result
+from cvxgel.inputs import read_sheet, require_choice
+from cvxgel.likelihood import Likelihood
+
+# A function whose variance rests on fewer rows than this is refused, unless n itself is small.
+_FEWEST_ROWS = 8
+
+
+class Band(NamedTuple):
+    """Intervals that hold at once for the means of all the columns.
+
+    Attributes
+    ----------
+    lower, upper : ndarray
+    """
+
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SupResult(Result):
+    """What `sup_test` returns: a `Result` whose `df` is 1, as for each column.
+
+    Attributes
+    ----------
+    statistics : ndarray
+        W for each column.
+    labels : list of str
+    solution : Solution
+        For the column with the largest statistic.
+    """
+
+    statistics: Array
+    labels: list[str]
+    _rows: Array = field(repr=False)
+    _likelihood: Likelihood = field(repr=False)
+    _centred_law: Any = field(repr=False)
+
+    def band(self, *, level: float = 0.95, n_jobs: int | None = None) -> Band:
+        """The simultaneous band: for each column, the means at which its W is not too large.
+
+        Under "sign_flip" the critical value comes from flipping the centred columns, so the
+        band does not depend on the hypothesis and its level is approximate.
+        """
+        law = self._centred_law() if self._centred_law else self._law
+        interval = partial(interval_of, self._likelihood, critical=law.quantile(read_level(level)))
+        return Band(*np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T)
+
+    def _details(self) -> list[tuple[str, Any]]:
+        return [("functions", len(self.labels)), ("largest at", self.labels[self.statistics.argmax()])]
+
+
+def sup_test(
+    xi: Any,
+    divergence: Divergence = EL(),
+    *,
+    calibration: str = "multiplier",
+    resamples: int = 999,
+    rng: Any = None,
+    n_jobs: int | None = None,
+    base_weights: Any = None,
+    normalize: bool = True,
+) -> SupResult:
+    r"""Test that every function in a class has mean 0.
+
+    .. math:: \sup_f W(f), \qquad W(f) = 2n \min \{ I(Q) : Q f = 0 \}
+
+    The limit law needs variances bounded away from 0. So a function whose variance rests on
+    fewer than 8 rows, such as the indicator of a far tail, is refused: see `cdf_band`.
+
+    Parameters
+    ----------
+    xi : array_like, shape (n, k)
+        One column per function, less its hypothesized mean. k may be far above n.
+    divergence : Divergence, default EL()
+    calibration : {"multiplier", "sign_flip", "pinelis"}, default "multiplier"
+        - "multiplier" simulates :math:`\max_f (\sum_i e_i c_{if})^2 / \sum_i c_{if}^2`, with c
+          the centred values and e standard normal.
+        - "sign_flip" solves under random signs, and is exact for symmetric rows.
+        - "pinelis" is a union of `pinelis_bound`, for QuasiEL and ChiSquare on symmetric rows.
+    resamples : int, default 999
+    rng : int or numpy.random.Generator, optional
+    n_jobs : int, optional
+        The number of joblib workers for the resamples. It does not change the result.
+    base_weights : array_like, optional
+    normalize : bool, default True
+        As in `Problem`.
+
+    Returns
+    -------
+    SupResult
+    """
+    sheet = read_sheet(xi, "xi")
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
+    require_choice(calibration, "calibration", ("multiplier", "sign_flip", "pinelis"))
+    sample, rows = likelihood.sample, likelihood.sample.select(sheet.values)
+    used = rows.any(axis=0)  # A function that is 0 on every row has W = 0 whatever happens.
+    if not used.any():
+        raise ValueError("xi is 0 everywhere")
+    centred = rows - weighted_mean(rows, sample.masses)
+    # Under symmetry no limit is needed, and a function that is mostly 0 can be symmetric.
+    exempt = ~used | (calibration != "multiplier") & (np.median(rows, axis=0) == 0)
+    _require_variance(rows, centred, exempt, sheet.labels)
+
+    seed = int(np.random.default_rng(rng).integers(2**63))
+    simulate = partial(draw_all, resamples=resamples, rng=seed, n_jobs=n_jobs)
+    columns, centred = rows.T[used], centred.T[used]
+    centred_law = None
+    if calibration == "pinelis":
+        law: Law = finite_sample_law(likelihood, Pinelis(1, len(columns)), calibration)
+    elif calibration == "multiplier":
+        terms = sample.masses * centred / np.abs(centred).max(axis=1, keepdims=True)
+        terms /= np.linalg.norm(terms, axis=1, keepdims=True)
+        law = Resampled(simulate(partial(_multiplier_draws, terms), max(terms.shape)))
+    else:
+        law = _flipped_law(simulate, likelihood, columns)
+        centred_law = partial(_flipped_law, simulate, likelihood, centred)
+
+    statistics = np.zeros(len(used))
+    statistics[used] = column_statistics(likelihood, columns)
+    top = int(statistics.argmax())
+    solution = likelihood.solve(Moments(sheet.values[:, top], name=sheet.labels[top]))
+    statistics[top] = solution.statistic
+    return SupResult(
+        "every function has mean 0", solution.statistic, 1, calibration, solution, law,
+        frozen(statistics), sheet.labels, rows, likelihood, centred_law,
+    )  # fmt: skip
+
+
+def _multiplier_draws(terms: Array, count: int, generator: np.random.Generator) -> Array:
+    return np.square(generator.standard_normal((count, terms.shape[1])) @ terms.T).max(axis=1)
+
+
+def _flipped_law(simulate: Any, likelihood: Likelihood, columns: Array) -> Law:
+    return Resampled(simulate(partial(_flipped_draws, likelihood, columns), columns.size))
+
+
+def _flipped_draws(
+    likelihood: Likelihood, columns: Array, count: int, generator: np.random.Generator
+) -> Array:
+    n = columns.shape[1]
+    flipped = (random_signs(count, n, generator)[:, None] * columns).reshape(-1, n)
+    return column_statistics(likelihood, flipped).reshape(count, -1).max(axis=1)
+
+
+def _require_variance(rows: Array, centred: Array, exempt: Array, labels: list[str]) -> None:
+    """Refuse a function with few rows on one side of its mean, if the hypothesis expects few too.
+
+    For an indicator those two counts are the observed and the expected number in the tail.
+    """
+    n, above = len(rows), centred > 0
+    count = above.sum(axis=0)
+    with np.errstate(all="ignore"):
+        high, low = (rows * above).sum(axis=0) / count, (rows * ~above).sum(axis=0) / (n - count)
+        share = np.nan_to_num(low / (low - high))
+    expected = n * np.where(2 * count < n, share, 1 - share) * (count % n > 0)
+    thin = np.maximum(np.minimum(count, n - count), expected) < min(_FEWEST_ROWS, n / 5) - 1e-6
+    if len(faults := np.flatnonzero(thin & ~exempt)):
+        names = ", ".join(labels[j] for j in faults[:10])
+        raise ValueError(
+            f"the variance of {names}{f' and {len(faults) - 10} more' * (len(faults) > 10)} is "
+            "near 0: it rests on a handful of rows, and the p-value would be far too small. "
+            "Leave such functions out, as by keeping indicators to probabilities from 0.1 to "
+            "0.9, or use cdf_band, which is exact for a whole distribution function"
+        )
