@@ -122,7 +122,9 @@ def _cones(
 
 
 def _worst_weights(divergence: Divergence, radius: float, sample: Sample, losses: Array) -> Array:
-    weights = Likelihood(divergence, sample).highest(sample.select(losses), 2 * sample.size * radius)
+    weights = Likelihood(divergence, sample).highest(
+        sample.select(losses), 2 * sample.size * radius
+    )
     if weights is None:
         raise InconclusiveError("the radius is too large for the worst case to be located")
     return sample.restore(weights)

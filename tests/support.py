@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
+from scipy.special import expit
 
 import cvxgel as gel
 
@@ -77,3 +78,33 @@ def by_hand(divergence, n, constrain):
         extra = [r == 1 + np.sqrt(eps) * s + (1 - eps) * (v - 1)]
     constraints = [cp.sum(r) == n, *extra, *constrain(r / n)]
     return solve_tightly(cp.Problem(cp.Minimize(2 * cp.sum(cost)), constraints))
+
+
+def moments_of(case):
+    """The moment function of a reference case, a start, and any base weights."""
+    model, frame = case["model"], frame_of(case)
+    kind, stack = model["type"], np.column_stack
+    if "y" in model:
+        x, z = (frame[model.get(key, model["x"])].to_numpy(float) for key in "xz")
+        y = frame[model["y"]].to_numpy(float)
+        mean = {"logit": expit, "poisson": np.exp}.get(kind, np.asarray)
+        return (lambda t: z * (y - mean(x @ t))[:, None]), np.zeros(x.shape[1]), None
+    data = frame[model["columns"]].to_numpy(float)
+    x = data[:, 0]
+    if kind == "mean":
+        return (lambda t: data - t), np.zeros(data.shape[1]), frame.get(model.get("weights"))
+    if kind == "quantile":
+        return (lambda t: (x <= t[0]) - model["prob"]), None, None
+    if kind == "skewness":
+
+        def skewness(t):
+            e = x - t[1]
+            return stack([e, e**2 - t[2], e**3 / t[2] ** 1.5 - t[0]])
+
+        return skewness, [0, x.mean(), 1], None
+    if kind == "two_sample":
+        first = frame[model["group"]].to_numpy() == 1
+        ready = gel.inference.mean_difference_moments(x[first], x[~first])
+    else:
+        ready = getattr(gel.inference, f"{kind}_moments")(*data.T)
+    return ready, None, None

@@ -8,9 +8,55 @@ from cvxgel.inference.bounds import (
     pinelis_critical_value,
 )
 from cvxgel.inference.calibration import bartlett_factor
+from cvxgel.inference.estimation import (
+    Fit,
+    NamedArray,
+    ProfileRegion,
+    ProfileResult,
+    ReadyMoments,
+    correlation_moments,
+    fit,
+    mean_difference_moments,
+    regress,
+    variance_moments,
+)
 from cvxgel.inference.means import mean_test, moment_test
 from cvxgel.inference.quantiles import quantile_interval, quantile_test
 from cvxgel.inference.regions import MeanRegion, mean_interval, mean_region
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inference.ridge import RidgeResult, ridge_test
 from cvxgel.inference.supremum import Band, SupResult, sup_test
+
+__all__ = [
+    "Band",
+    "CdfBand",
+    "Fit",
+    "Interval",
+    "MeanRegion",
+    "NamedArray",
+    "ProfileRegion",
+    "ProfileResult",
+    "ReadyMoments",
+    "Result",
+    "RidgeResult",
+    "SupResult",
+    "bartlett_factor",
+    "cdf_band",
+    "correlation_moments",
+    "exponential_bound",
+    "exponential_critical_value",
+    "fit",
+    "mean_difference_moments",
+    "mean_interval",
+    "mean_region",
+    "mean_test",
+    "moment_test",
+    "pinelis_bound",
+    "pinelis_critical_value",
+    "quantile_interval",
+    "quantile_test",
+    "regress",
+    "ridge_test",
+    "sup_test",
+    "variance_moments",
+]

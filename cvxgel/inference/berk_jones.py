@@ -99,7 +99,9 @@ def _lower_bounds(n: int, critical: float) -> Array:
     share, goal = np.arange(1, n + 1) / n, critical / (2 * n)
 
     def excess(log_u: Array) -> Array:
-        return share * (np.log(share) - log_u) + special.rel_entr(1 - share, -np.expm1(log_u)) - goal
+        return (
+            share * (np.log(share) - log_u) + special.rel_entr(1 - share, -np.expm1(log_u)) - goal
+        )
 
     def slope(log_u: Array) -> Array:
         return (1 - share) / np.expm1(-log_u) - share

@@ -111,16 +111,22 @@ def mean_test(
     likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
     options = Calibration(calibration, kurtosis, resamples, rng, n_jobs)
     named = sheet.columns is not None
-    claims = [f"{label} = " * named + f"{m:.7g}" for label, m in zip(sheet.labels, mean, strict=True)]
+    claims = [
+        f"{label} = " * named + f"{m:.7g}" for label, m in zip(sheet.labels, mean, strict=True)
+    ]
     listed = ", ".join(claims[:6]) + ", ..." * (len(claims) > 6)
     return run_test(Moments(data, mean), likelihood, options, f"the mean is {listed}")
 
 
-def run_test(term: Moments, likelihood: Likelihood, options: Calibration, hypothesis: str) -> Result:
+def run_test(
+    term: Moments, likelihood: Likelihood, options: Calibration, hypothesis: str
+) -> Result:
     """Calibrate first, so that a refusal comes before any solve."""
     sample = likelihood.sample
     data = sample.select(term.sheet.values)
     rank = whitening(data, term.lower, np.array(sample.masses)).shape[1]
     law, adjusted = options.law(likelihood, data, rank), options.adjust(likelihood)
-    solution = adjusted.solve_at(data, term.lower)[0] if adjusted.adjustment else adjusted.solve(term)
+    solution = (
+        adjusted.solve_at(data, term.lower)[0] if adjusted.adjustment else adjusted.solve(term)
+    )
     return Result(hypothesis, solution.statistic, rank, options.name, solution, law)

@@ -7,7 +7,9 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 
-def run_all(function: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, what: str) -> list[Any]:
+def run_all(
+    function: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, what: str
+) -> list[Any]:
     """`function` of each task, in order."""
     results = Parallel(n_jobs, return_as="generator")(delayed(function)(task) for task in tasks)
     return list(tqdm(results, desc=what, total=len(tasks), delay=2, leave=False))

@@ -108,7 +108,9 @@ def quantile_interval(
     """
     quantile = _Quantile(data, probability, divergence, calibration, base_weights, normalize)
     critical, values = quantile.law.quantile(read_level(level)), np.unique(quantile.column)
-    masses = np.bincount(np.searchsorted(values, quantile.column), quantile.likelihood.sample.masses)
+    masses = np.bincount(
+        np.searchsorted(values, quantile.column), quantile.likelihood.sample.masses
+    )
     middle = min(int(np.searchsorted(np.cumsum(masses), quantile.probability)), len(values) - 1)
 
     def last_accepted(outwards: Any) -> float:

@@ -157,7 +157,9 @@ def mean_region(
     centre = frozen(weighted_mean(rows, masses))
     rank = whitening(rows, centre, masses).shape[1]
     law = options.law(likelihood, rows, rank)
-    return MeanRegion(centre, level, law.quantile(level), rank, sheet, options.adjust(likelihood), law)
+    return MeanRegion(
+        centre, level, law.quantile(level), rank, sheet, options.adjust(likelihood), law
+    )
 
 
 def mean_interval(

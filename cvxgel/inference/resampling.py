@@ -45,7 +45,9 @@ def random_signs(count: int, n: int, generator: np.random.Generator) -> Array:
     return generator.choice([-1.0, 1.0], (count, n))
 
 
-def bootstrap(likelihood: Likelihood, xi: Array, count: int, generator: np.random.Generator) -> Array:
+def bootstrap(
+    likelihood: Likelihood, xi: Array, count: int, generator: np.random.Generator
+) -> Array:
     """W on resamples of the centred and whitened rows `xi`. A resample is a set of base weights."""
     n, sample = len(xi), likelihood.sample
     picks = generator.integers(n, size=(count, n))
@@ -61,7 +63,11 @@ def bootstrap(likelihood: Likelihood, xi: Array, count: int, generator: np.rando
 
 
 def flipped_ridge(
-    likelihood: Likelihood, features: Array, delta: float, count: int, generator: np.random.Generator
+    likelihood: Likelihood,
+    features: Array,
+    delta: float,
+    count: int,
+    generator: np.random.Generator,
 ) -> Array:
     """The penalized W under random signs. The columns of `features` are orthogonal under P."""
     sample, signs = likelihood.sample, random_signs(count, len(features), generator)

@@ -21,7 +21,14 @@ from cvxgel.inference.laws import (
 )
 from cvxgel.inference.resampling import draw_all, flipped_ridge
 from cvxgel.inference.results import Result
-from cvxgel.inputs import Sheet, read_count, read_number, read_per_column, read_sheet, require_choice
+from cvxgel.inputs import (
+    Sheet,
+    read_count,
+    read_number,
+    read_per_column,
+    read_sheet,
+    require_choice,
+)
 from cvxgel.likelihood import Likelihood
 from cvxgel.sample import Sample
 from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
@@ -60,7 +67,10 @@ class RidgeResult(Result):
         return self._again(mean).pvalue > 1 - read_level(level) + ROUNDING
 
     def _details(self) -> list[tuple[str, Any]]:
-        return [("delta", self.delta), ("effective dimensions", f"c = {self.c:.5g}, d = {self.d:.5g}")]
+        return [
+            ("delta", self.delta),
+            ("effective dimensions", f"c = {self.c:.5g}, d = {self.d:.5g}"),
+        ]
 
 
 def ridge_test(
@@ -150,7 +160,9 @@ def ridge_test(
             draw = partial(flipped_ridge, likelihood, features, size)
             law: Law = Resampled(draw_all(draw, sample.size, resamples, seed, n_jobs))
         else:
-            cumulants = (c, 2 * d) if calibration == "normal" else _cumulants(features, sample, size)
+            cumulants = (
+                (c, 2 * d) if calibration == "normal" else _cumulants(features, sample, size)
+            )
             law = SelfNormalized(ThreeMoments(*cumulants), sample.size, sample.normalize)
             law = law if cumulants[1] > 1e-20 * cumulants[0] ** 2 else Uninformative()
         solution = likelihood.solve(Ridge(sample.restore(features), delta=size))
@@ -187,7 +199,9 @@ def _read_gram(sheet: Sheet, sample: Sample) -> Array:
     return sample.select(sample.select(gram).T)
 
 
-def _features_of_rows(sheet: Sheet, mean: Any, cov: Any, sample: Sample, delta: float | None) -> Array:
+def _features_of_rows(
+    sheet: Sheet, mean: Any, cov: Any, sample: Sample, delta: float | None
+) -> Array:
     """Rows with the same inner products as ξR^(-1/2), in columns that are orthogonal under P."""
     target = np.zeros(sheet.values.shape[1])
     xi = sample.select(sheet.values)

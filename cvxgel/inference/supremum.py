@@ -65,7 +65,10 @@ class SupResult(Result):
         return Band(*np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T)
 
     def _details(self) -> list[tuple[str, Any]]:
-        return [("functions", len(self.labels)), ("largest at", self.labels[self.statistics.argmax()])]
+        return [
+            ("functions", len(self.labels)),
+            ("largest at", self.labels[self.statistics.argmax()]),
+        ]
 
 
 def sup_test(

@@ -24,7 +24,9 @@ class Product(Region):
         boxes = [region for region in regions if isinstance(region, Box)]
         self.is_box = len(boxes) == len(regions)
         if self.is_box:  # They make one box, which is quicker to ask.
-            regions = [Box(_join([box.lower for box in boxes]), _join([box.upper for box in boxes]))]
+            regions = [
+                Box(_join([box.lower for box in boxes]), _join([box.upper for box in boxes]))
+            ]
             self.slices = [slice(0, self.size)]
         self.regions = list(regions)
         self.closed_form = all(region.closed_form for region in regions)

@@ -28,7 +28,12 @@ class Batch:
     """
 
     def __init__(
-        self, xi: Array, masses: Array, factors: Array | None, normalize: bool, ridge: Array | None = None
+        self,
+        xi: Array,
+        masses: Array,
+        factors: Array | None,
+        normalize: bool,
+        ridge: Array | None = None,
     ) -> None:
         self.masses, self.factors, self.ridge = masses, factors, ridge
         self.first, self.n = int(normalize), len(xi)

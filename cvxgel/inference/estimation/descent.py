@@ -1,0 +1,154 @@
+"""Newton's method on θ ↦ W(θ), with derivatives from the envelope theorem.
+
+W/2n is the maximum over ν = (μ, λ) of L = μ - Pψ(μ + λ'ξ(θ)). So its gradient is L_θ, and its
+Hessian is L_θθ - L_θν L_νν⁻¹ L_νθ, both at the certified ν.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgel.arrays import Array
+from cvxgel.constraints import Moments, Ridge
+from cvxgel.crossing import InconclusiveError
+from cvxgel.inference.estimation.model import MomentModel, rebasing
+from cvxgel.likelihood import Likelihood
+
+_MAX_ITERATIONS = 100
+# In a whitened basis the curvature at the estimate is about 1. Below this it counts as flat.
+_FLAT = 1e-6
+
+
+class Point(NamedTuple):
+    """Where a search ended, with the derivatives of W/2n along the columns of `basis`.
+
+    Without a `failure` it is a strict local minimum or, if it has no derivatives, the nearest
+    approach to a hull that could not be reached.
+    """
+
+    theta: Array
+    basis: Array
+    statistic: float = np.inf
+    failure: str = ""
+    gradient: Array | None = None
+    hessian: Array | None = None
+
+
+class _Inner(NamedTuple):
+    """A certified solve at one θ, in whitened columns."""
+
+    statistic: float
+    xi: Array
+    white: Array
+    mu: float
+    lam: Array
+    mass: float
+
+
+@dataclass(frozen=True)
+class Search:
+    """Minimize W along the first `free` columns of a basis, which leave the other θ fixed.
+
+    With a `metric` T, the constraint is relaxed to the penalty |T'Qξ|²/(2 `delta`).
+    """
+
+    model: MomentModel
+    likelihood: Likelihood
+    free: int
+    metric: Array | None = None
+    delta: float = 0.0
+
+    def minimize(self, theta: Array, basis: Array) -> Point:
+        """A local minimum near θ, even if W is infinite there."""
+        inner = self._solve(theta)
+        return self.recover(theta, basis) if inner is None else self._descend(theta, basis, inner)
+
+    def recover(self, theta: Array, basis: Array) -> Point:
+        """Tighten a penalty, which is finite everywhere, until θ is drawn inside the hull."""
+        distance = np.inf
+        for delta in 0.1 ** np.arange(10):
+            if (xi := self.model.values(theta)) is None:
+                return Point(theta, basis, failure="the moments are not finite")
+            relaxed = replace(self, metric=self.model.whitening(xi), delta=delta)
+            if (inner := relaxed._solve(theta)) is None:
+                break
+            theta, basis, _, failure, *_ = relaxed._descend(theta, basis, inner)
+            if (inner := self._solve(theta)) is not None:
+                return self._descend(theta, basis, inner)
+            if (inner := relaxed._solve(theta)) is None:
+                break
+            # The moments of the penalized weights stop shrinking once they are as near as can be.
+            before, distance = distance, delta * np.linalg.norm(inner.lam) / inner.mass
+            if not failure and delta < 2e-3 and distance > 0.9 * before:
+                return Point(theta, basis)
+        return Point(theta, basis, failure="no value with a finite statistic was found")
+
+    def _solve(self, theta: Array) -> _Inner | None:
+        """None where W gives no slope to follow."""
+        if (xi := self.model.values(theta)) is None or not xi.any():
+            return None
+        white = self.model.whitening(xi) if self.metric is None else self.metric
+        term = Ridge(xi @ white, delta=self.delta) if self.delta else Moments(xi @ white)
+        try:
+            solution = self.likelihood.solve(term)
+        except InconclusiveError:
+            return None
+        if solution.weights is None or solution._collapsed:
+            return None
+        mu, lam = solution.mass_multiplier or 0.0, solution.multiplier(term)
+        return _Inner(solution.statistic, xi, white, mu, lam, solution.weights.sum())
+
+    def _descend(self, theta: Array, basis: Array, inner: _Inner) -> Point:
+        free, n, previous, radius = slice(self.free), self.model.sample.size, np.inf, 1.0
+        for _ in range(_MAX_ITERATIONS):
+            try:
+                basis, gradient, hessian = self._expand(theta, basis, inner)
+                curvatures, axes = np.linalg.eigh(hessian[free, free])
+            except (InconclusiveError, np.linalg.LinAlgError):
+                return Point(theta, basis, inner.statistic, "the moments have no derivatives")
+            slopes = axes.T @ gradient[free]
+            step = -slopes / np.maximum(np.abs(curvatures), _FLAT / 1000)
+            # The fall in W that the step predicts, beside W.
+            gain = -n * (slopes @ step) / max(1, inner.statistic)
+            settled = gain <= 1e-14 or previous / 2 < gain <= 1e-8
+            if settled and (curvatures > _FLAT).all():
+                return Point(theta, basis, inner.statistic, "", gradient, hessian)
+            if settled and curvatures[0] > -_FLAT:
+                return Point(theta, basis, inner.statistic, "the statistic is flat")
+            if settled:  # At a saddle, only the curvature shows the way down.
+                step[0], gain = radius, np.inf
+            length = np.linalg.norm(step)
+            move, previous = basis[:, free] @ axes @ step / length, gain
+            for distance in min(length, radius) * 0.4 ** np.arange(25):
+                trial = self._solve(theta + distance * move)
+                # A gain this small is hidden by rounding, so it cannot be asked to show.
+                slack = 1e-8 * max(1, inner.statistic) * (gain <= 1e-8)
+                if trial is not None and trial.statistic < inner.statistic + slack:
+                    theta, inner, radius = theta + distance * move, trial, min(1.0, 4 * distance)
+                    break
+            else:
+                return Point(theta, basis, inner.statistic, "no step lowers the statistic")
+        return Point(theta, basis, inner.statistic, "the search keeps moving")
+
+    def _expand(self, theta: Array, basis: Array, inner: _Inner) -> tuple[Array, Array, Array]:
+        """A freshly whitened basis, and the gradient and Hessian along it."""
+        _, xi, white, mu, lam, _ = inner
+        masses, first = self.model.masses, int(self.model.sample.normalize)
+        rows = np.c_[np.ones((len(xi), first)), xi @ white]
+        nu = np.r_[[mu] * first, lam]
+        _, ratios, curvature = self.likelihood.divergence.psi(rows @ nu)
+        weights, curvature = masses * ratios, masses * curvature
+        slopes = self.model.slopes(theta, xi, basis, weights, white @ lam)
+
+        is_mass = np.arange(len(nu)) < first
+        inner_hessian = (rows.T * curvature) @ rows + np.diag(self.delta * ~is_mass)
+        cross = (rows.T * curvature) @ slopes.scores
+        cross[first:] += white.T @ slopes.tilted
+        response = np.linalg.lstsq(inner_hessian, cross, rcond=1e-13)[0]
+        hessian = cross.T @ response - (slopes.scores.T * curvature) @ slopes.scores - slopes.bend
+        # The second term makes the error of the gradient second order in that of ν.
+        left_over = is_mass - weights @ rows - self.delta * ~is_mass * nu
+        gradient = -weights @ slopes.scores - left_over @ response
+        change = rebasing(white.T @ slopes.means, 10)
+        return basis @ change, gradient @ change, change.T @ hessian @ change

@@ -1,0 +1,142 @@
+"""Estimate θ from E ξ(θ) = 0."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvxgel.arrays import Array
+from cvxgel.crossing import InconclusiveError
+from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.estimation.descent import Search
+from cvxgel.inference.estimation.estimate import Fit
+from cvxgel.inference.estimation.identification import require_regular, require_true_jacobian
+from cvxgel.inference.estimation.model import MomentModel
+from cvxgel.inference.estimation.profile import require_converged
+from cvxgel.inference.estimation.ready import ReadyMoments
+from cvxgel.inference.estimation.start import first_estimate
+from cvxgel.inputs import label_order, read_array, read_sheet, require_finite
+from cvxgel.likelihood import Likelihood
+
+MAX_PARAMETERS = 1000
+
+
+def fit(
+    moments: Callable[[Array], Any],
+    start: Any = None,
+    divergence: Divergence = EL(),
+    *,
+    jacobian: Callable[[Array], Any] | None = None,
+    names: Sequence[str] | None = None,
+    base_weights: Any = None,
+    normalize: bool = True,
+) -> Fit:
+    r"""Estimate parameters that are defined by smooth moment conditions.
+
+    .. math:: \hat\theta = \arg\min_\theta W(\theta), \qquad
+              W(\theta) = 2n \min \{ I(Q) : Q\,\xi(\theta) = 0 \}
+
+    Each W(θ) is certified. W is not convex in θ, so the estimate is only checked to be a strict
+    local minimum. The parameters need no scaling, and W may be infinite at `start`.
+
+    Parameters
+    ----------
+    moments : callable
+        ``moments(theta)`` takes an array of p numbers and gives ξ(θ), with one row per
+        observation and q ≥ p columns. It may give NaN where θ is out of range.
+    start : array_like or mapping
+        A rough value of θ. Its labels become the names. Not needed with `ReadyMoments`.
+    divergence : Divergence, default EL()
+    jacobian : callable, optional
+        ``jacobian(theta)`` gives the derivatives of ξ, with shape (n, q, p). It is checked
+        against the differences that are otherwise used.
+    names : list of str, optional
+    base_weights : array_like, optional
+    normalize : bool, default True
+        As in `Problem`.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    ValueError
+        If the parameters are not identified, or the moments are not smooth.
+    InconclusiveError
+        If the search does not converge.
+
+    Examples
+    --------
+    A Poisson count has its variance equal to its mean: two conditions on one parameter.
+
+    >>> import numpy as np
+    >>> x = np.array([0, 1, 1, 2, 2, 2, 3, 3, 4, 6])
+    >>> result = fit(lambda t: np.column_stack([x - t, (x - t) ** 2 - t]), {"rate": 1.0})
+    >>> print(round(result.params["rate"], 3), result.df, round(result.pvalue, 3))
+    2.362 1 0.816
+    """
+    if not callable(moments) or not (jacobian is None or callable(jacobian)):
+        raise TypeError("moments and jacobian must be functions of theta")
+    theta, names = _read_start(start, names, moments)
+    sheet = read_sheet(moments(theta.copy()), "moments(start)")
+    if (width := sheet.values.shape[1]) < len(theta):
+        raise ValueError(
+            f"not identified: {len(theta)} parameters need as many moment conditions, but "
+            f"moments(start) has {width} column(s)"
+        )
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
+    model = MomentModel(moments, names, likelihood.sample, width, jacobian)
+    return estimate(model, likelihood, theta, "Moment conditions")
+
+
+@np.errstate(all="ignore")
+def estimate(model: MomentModel, likelihood: Likelihood, start: Array, title: str) -> Fit:
+    """From `start` by least squares to a first estimate, and from there down to a minimum of W."""
+    theta = first_estimate(model, start)
+    xi = model.values_at(theta)
+    basis = require_regular(model, theta, xi)
+    require_true_jacobian(model, theta, xi)
+    point = require_converged(Search(model, likelihood, len(theta)).minimize(theta, basis), model)
+    if point.statistic == np.inf:
+        raise InconclusiveError(
+            f"no weights that {likelihood.divergence!r} allows meet all the moment conditions, "
+            f"even at the nearest point found, {model.describe(point.theta)}. The data reject "
+            "the model; QuasiEL would give a finite statistic"
+        )
+    result = Fit.at(point, model, likelihood, title)
+    if result.df == 0 and result.statistic > 1e-6:
+        raise InconclusiveError(
+            f"no solution of the moment conditions was found; the nearest point is "
+            f"{model.describe(point.theta)}. Try another start"
+        )
+    return result
+
+
+def require_few_parameters(count: int) -> None:
+    """Refuse a model past the size limit."""
+    if count > MAX_PARAMETERS:
+        raise ValueError(f"at most {MAX_PARAMETERS:,} parameters can be fitted, not {count:,}")
+
+
+def _read_start(start: Any, names: Sequence[str] | None, moments: Any) -> tuple[Array, list[str]]:
+    if isinstance(moments, ReadyMoments):
+        names = moments.names if names is None else names
+        start = moments.start if start is None else start
+    if start is None or isinstance(start, Divergence):
+        raise TypeError("fit needs start, a rough value of theta, before any divergence")
+    if isinstance(names, str):
+        names = [names]
+    if hasattr(start, "items") and all(isinstance(key, str) for key, _ in start.items()):
+        labels, start = map(list, zip(*start.items(), strict=True))
+        names = labels if names is None else names
+        start = [start[j] for j in label_order(labels, list(names), "start")]
+    theta = np.array(read_array(start, "start"), ndmin=1)
+    if theta.ndim != 1 or not theta.size:
+        raise ValueError(f"start must be a vector of parameters, but has shape {theta.shape}")
+    require_finite(theta, "start")
+    require_few_parameters(len(theta))
+    names = [f"theta[{j}]" for j in range(len(theta))] if names is None else list(map(str, names))
+    if len(names) != len(theta) or len(set(names)) < len(names):
+        raise ValueError(f"names must be {len(theta)} different names, one per entry of start")
+    return theta, names

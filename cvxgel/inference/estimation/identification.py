@@ -1,0 +1,123 @@
+"""Find the natural units of θ, and check that the moments are smooth and determine it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgel.arrays import EPS, Array
+from cvxgel.inference.estimation.model import STEP, MomentModel, oblique, rebasing
+
+
+class Frame(NamedTuple):
+    """Directions along which the whitened moments move at unit rate, if θ is identified."""
+
+    basis: Array
+    unidentified: list[str]
+
+
+def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Frame:
+    """Stretch the weak directions until their slopes are clear, or prove to be only noise."""
+    basis = axes = _axes(model, theta, xi)
+    for _ in range(7):
+        slopes = white.T @ model.mean_slopes(theta, xi, basis)
+        _, sizes, turns = np.linalg.svd(slopes)
+        if len(sizes) == len(theta) and sizes[-1] > 0.1 and sizes[0] < 10:
+            # Another step length has other errors, but the same true slopes.
+            noise = slopes - 3 * white.T @ model.mean_slopes(theta, xi, basis / 3)
+            if np.linalg.norm(noise, 2) < 0.02 * sizes[-1]:
+                return Frame(basis @ rebasing(slopes, 1 / EPS), [])
+            break
+        basis = basis @ rebasing(slopes, 100)
+    shares = np.linalg.norm(basis / axes.diagonal()[:, None], axis=1)
+    return Frame(axes, [model.names[j] for j in np.flatnonzero(shares > 1e-3 * shares.max())])
+
+
+def _axes(model: MomentModel, theta: Array, xi: Array) -> Array:
+    """For each parameter alone, the move that would change ξ by its own size."""
+    units = []
+    for axis, value in zip(np.eye(len(theta)), theta, strict=True):
+        step, short, long = STEP * (abs(value) or 1), 0.0, np.inf
+        for _ in range(40):
+            ends = [model.values(theta + sign * step * axis) for sign in (1, -1)]
+            change = max(np.inf if end is None else model.size_of(end - xi, xi) for end in ends)
+            if STEP / 30 < change < 30 * STEP:
+                units.append(step / change)
+                break
+            short, long = (step, long) if change < STEP else (short, step)
+            step *= np.clip(STEP / (change + 1e-300), 1e-4, 1e4)
+            step = step if short < step < long else np.sqrt(short * long)
+        else:
+            if long < np.inf:
+                require_no_jump(model, theta, xi, 2 * long * axis)
+            units.append(abs(value) or 1)
+    return np.diag(units)
+
+
+def require_no_jump(model: MomentModel, theta: Array, xi: Array, reach: Array) -> None:
+    """Close in on the entry of ξ that bends most within θ ± `reach`, and see if it is a step."""
+    ends = [model.values(theta + sign * reach) for sign in (-1, 1)]
+    if ends[0] is None or ends[1] is None:
+        return
+    bends = np.abs(model.relative(ends[0] + ends[1] - 2 * xi, xi))
+    entry = np.unravel_index(bends.argmax(), bends.shape)
+    low, high, heights = (-1.0, ends[0][entry]), (1.0, ends[1][entry]), []
+    while bends[entry] > 1e-3 and len(heights) < 24:
+        share = (low[0] + high[0]) / 2
+        if (between := model.values(theta + share * reach)) is None:
+            return
+        middle = share, between[entry]
+        left = abs(middle[1] - low[1]) > abs(middle[1] - high[1])
+        low, high = (low, middle) if left else (middle, high)
+        heights.append(abs(high[1] - low[1]))
+    # A smooth change would shrink with the interval, and one at a pole would grow.
+    if heights and heights[12] / 2 < heights[-1] < 2 * heights[12]:
+        raise ValueError(
+            f"column {entry[1]} of the moments jumps as theta moves, near "
+            f"{model.describe(theta + low[0] * reach)}. The moment function must be smooth: use "
+            "quantile_test for a quantile, or replace the step by a smooth ramp"
+        )
+
+
+def require_regular(model: MomentModel, theta: Array, xi: Array) -> Array:
+    """The basis at an estimate, or an error that says why there is none."""
+    white, n = model.whitening(xi), model.sample.size
+    if (rank := white.shape[1]) > n // 2:
+        raise ValueError(
+            f"{rank} independent moment conditions are too many for {n} rows, which allow "
+            f"{n // 2}; moments(theta) must give one row per observation"
+        )
+    basis, unidentified = find_frame(model, theta, xi, white)
+    # How far the whitened moments move when θ changes in its last digit.
+    grain = EPS * np.abs(theta) * np.linalg.norm(np.linalg.solve(basis, np.eye(len(theta))), axis=0)
+    if grain.max() > 1e-5 or (unidentified and not xi.any(axis=0).all()):
+        raise ValueError(
+            f"at {model.describe(theta)} a moment condition holds in every row to within "
+            "rounding, so the data say nothing about its error. The fit is perfect, or a "
+            "parameter is fitted to a single row, or a column is constant or far from centred"
+        )
+    if unidentified:
+        reason = f"Only {rank} of the moment conditions are independent. " * (rank < len(theta))
+        raise ValueError(
+            f"not identified: {', '.join(unidentified)} can change without changing the mean of "
+            f"the moments, at {model.describe(theta)}. {reason}Fix or drop a parameter, add a "
+            "moment condition, or try another start"
+        )
+    require_no_jump(model, theta, xi, 3 * oblique(basis) / np.sqrt(n))
+    return basis
+
+
+def require_true_jacobian(model: MomentModel, theta: Array, xi: Array) -> None:
+    """Compare the user's Jacobian, if there is one, with differences."""
+    if (table := model.supplied(theta)) is None:
+        return
+    for name, direction in zip(model.names, _axes(model, theta, xi), strict=True):
+        step, ahead, behind = model.straddle(theta, xi, direction)
+        error = np.abs(model.relative(table @ direction - (ahead - behind) / (2 * step), xi))
+        # A row at a kink may differ by as much as its two one-sided slopes do.
+        error -= np.abs(model.relative(ahead + behind, xi)) / step
+        if (by_column := model.masses @ error.clip(0)).max() > 1e-4:
+            raise ValueError(
+                f"jacobian disagrees with differences of the moments, for column "
+                f"{by_column.argmax()} and {name} at {model.describe(theta)}; correct it, or "
+                "leave it out"
+            )

@@ -1,0 +1,112 @@
+"""The moments Z(y - h(Xθ)) of a regression, with exact derivatives and the checks on X and Z."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from cvxgel.arrays import Array
+from cvxgel.constraints import Moments
+from cvxgel.divergences import EL
+from cvxgel.inference.estimation.model import MomentModel, Slopes
+from cvxgel.problem import Problem
+from cvxgel.sample import Sample
+
+
+class Family(NamedTuple):
+    """The mean h of the response at the index Xθ, with h' and h''; its inverse; and its range."""
+
+    mean: Callable[[Array], tuple[Array, Array, Array]]
+    link: Callable[[Array], Array]
+    low: float
+    high: float
+
+
+def _identity(index: Array) -> tuple[Array, Array, Array]:
+    return index, np.ones_like(index), np.zeros_like(index)
+
+
+def _logistic(index: Array) -> tuple[Array, Array, Array]:
+    yes, no = special.expit(index), special.expit(-index)
+    return yes, yes * no, yes * no * (no - yes)
+
+
+def _exponential(index: Array) -> tuple[Array, Array, Array]:
+    return (np.exp(index),) * 3
+
+
+FAMILIES = {
+    "linear": Family(_identity, np.asarray, -np.inf, np.inf),
+    "logit": Family(_logistic, special.logit, 0, 1),
+    "poisson": Family(_exponential, np.log, 0, np.inf),
+}
+
+
+class IndexModel(MomentModel):
+    """A regression on the rows that take part. Without instruments, Z is X."""
+
+    def __init__(
+        self, y: Array, x: Array, z: Array, family: Family, names: list[str], sample: Sample
+    ) -> None:
+        super().__init__(self._moments, names, sample, z.shape[1])
+        self.y, self.x, self.z = map(sample.select, (y, x, z))
+        self.family = family
+
+    def _moments(self, theta: Array) -> Array:
+        residuals = self.y - self.family.mean(self.x @ theta)[0]
+        return self.sample.restore(self.z * residuals[:, None])
+
+    def mean_slopes(self, theta: Array, xi: Array, basis: Array) -> Array:
+        return -(self.z.T * (self.masses * self.family.mean(self.x @ theta)[1])) @ (self.x @ basis)
+
+    def slopes(self, theta: Array, xi: Array, basis: Array, weights: Array, lam: Array) -> Slopes:
+        _, first, second = self.family.mean(self.x @ theta)
+        moves, scores = self.x @ basis, self.z @ lam
+        falls = -first[:, None] * moves
+        return Slopes(
+            (self.z.T * self.masses) @ falls,
+            (self.z.T * weights) @ falls,
+            scores[:, None] * falls,
+            -(moves.T * (weights * scores * second)) @ moves,
+        )
+
+    def start(self) -> Array:
+        """Two-stage least squares on the link of y, which is first drawn inside its range."""
+        roots, response = np.sqrt(self.masses), self.y
+        if self.family.low == 0:
+            response = self.family.link((response + self.masses @ response) / 2)
+        span, size = roots[:, None] * self.z @ self.whitening(self.z), np.abs(self.x).max(axis=0)
+        projected = (span.T * roots) @ self.x / size
+        return np.linalg.lstsq(projected, span.T @ (roots * response))[0] / size
+
+    def require_full_rank(self) -> None:
+        """Name the first regressor that the ones before it reproduce, and those ones."""
+        size = np.linalg.norm(self.x, axis=0)
+        triangle = np.linalg.qr(self.x / np.where(size > 0, size, 1), mode="r")
+        for j in np.flatnonzero(np.abs(triangle.diagonal()) < 1e-11)[:1]:
+            shares = np.abs(linalg.solve_triangular(triangle[:j, :j], triangle[:j, j]))
+            others = [self.names[k] for k in np.flatnonzero(shares > 1e-7 * shares.max(initial=0))]
+            cause = f"a linear combination of {', '.join(others)}" if others else "0 in every row"
+            raise ValueError(
+                f"the regressors are collinear, so their coefficients are not identified: "
+                f"{self.names[j]} is {cause}; drop it"
+            )
+
+    def require_overlap(self) -> None:
+        """A finite estimate exists if and only if positive weights balance the signed rows."""
+        rows = np.r_[self.x[self.y > self.family.low], -self.x[self.y < self.family.high]]
+
+        def separate(columns: list[int]) -> bool:
+            return Problem(EL(), [Moments(rows[:, columns])]).solve().status == "infeasible"
+
+        if not separate(guilty := list(range(len(self.names)))):
+            return
+        for j in reversed(list(guilty)):
+            fewer = [k for k in guilty if k != j]
+            guilty = fewer if fewer and separate(fewer) else guilty
+        raise ValueError(
+            f"separation: a combination of {', '.join(self.names[j] for j in guilty)} predicts "
+            "the response perfectly on some or all rows, so the best coefficients are infinite. "
+            "Drop a regressor, or merge the categories in which the response does not vary"
+        )

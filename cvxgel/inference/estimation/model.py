@@ -1,0 +1,150 @@
+"""A moment function ξ(θ), and its derivatives along chosen directions.
+
+The columns of a `basis` are moves of θ that each change ξ by about its own size. That is what
+makes one step length right for every parameter, whatever its units.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxgel.arrays import Array
+from cvxgel.crossing import InconclusiveError
+from cvxgel.inference.calibration import whitening
+from cvxgel.inputs import read_array, require_finite
+from cvxgel.sample import Sample
+
+STEP = 1e-4
+
+
+class Slopes(NamedTuple):
+    """The derivatives of ξ along k directions, reduced to what a Newton step needs."""
+
+    means: Array  # q × k, under P.
+    tilted: Array  # q × k, under the weights.
+    scores: Array  # n × k, of λ'ξ.
+    bend: Array  # k × k, the second derivatives of Qλ'ξ.
+
+
+class MomentModel:
+    """ξ(θ) on the rows that take part. Derivatives come from differences, or from `jacobian`."""
+
+    def __init__(
+        self,
+        function: Callable[[Array], Any],
+        names: list[str],
+        sample: Sample,
+        width: int,
+        jacobian: Callable[[Array], Any] | None = None,
+    ) -> None:
+        self.function, self.jacobian, self.names, self.sample = function, jacobian, names, sample
+        self.masses, self.shape = np.array(sample.masses), (sample.rows, width)
+
+    def values(self, theta: Array) -> Array | None:
+        """ξ(θ), or None where it is not defined."""
+        try:
+            given = self.function(theta.copy())
+        except (ArithmeticError, ValueError):  # As from math.sqrt, at a θ that only we chose.
+            return None
+        xi = read_array(given, "moments(theta)")
+        if xi.shape not in (self.shape, self.shape[:1] * (self.shape[1] == 1)) or not xi.ndim:
+            raise ValueError(f"moments(theta) changed its shape from {self.shape} to {xi.shape}")
+        # The function may hand out the same buffer at every call.
+        xi = np.array(self.sample.select(xi)).reshape(-1, self.shape[1])
+        return xi if np.isfinite(np.vdot(xi, xi)) else None
+
+    def values_at(self, theta: Array) -> Array:
+        """ξ(θ), which has to be defined."""
+        with np.errstate(all="ignore"):
+            if (xi := self.values(theta)) is None:
+                raise InconclusiveError(f"the moments are not finite at {self.describe(theta)}")
+        return xi
+
+    def whitening(self, xi: Array) -> Array:
+        """T such that ξT is orthonormal under P."""
+        return whitening(xi, np.zeros(self.shape[1]), self.masses)
+
+    def relative(self, change: Array, xi: Array) -> Array:
+        """`change` in units of the size of each column of ξ, and 0 for a column of zeros."""
+        size = np.sqrt(self.masses @ np.square(xi))
+        return change / np.where(size > 0, size, np.inf)
+
+    def size_of(self, change: Array, xi: Array) -> float:
+        """The largest relative change of a column, in root mean square."""
+        return float(self.relative(np.sqrt(self.masses @ np.square(change)), xi).max())
+
+    def describe(self, theta: Array) -> str:
+        """θ, as it appears in messages."""
+        pairs = [f"{name} = {value:.6g}" for name, value in zip(self.names, theta, strict=True)]
+        return ", ".join(pairs[:10]) + ", ..." * (len(pairs) > 10)
+
+    def straddle(self, theta: Array, xi: Array, direction: Array) -> tuple[float, Array, Array]:
+        """A step along `direction` over which ξ hardly bends, and ξ's changes at both its ends."""
+        for step in STEP * 0.1 ** np.arange(16):
+            ahead, behind = (self.values(theta + sign * step * direction) for sign in (1, -1))
+            if ahead is not None and behind is not None:
+                ahead, behind = ahead - xi, behind - xi
+                if self.size_of(ahead + behind, xi) <= 100 * STEP**2 or step < 1e-12:
+                    return step, ahead, behind
+        raise InconclusiveError(f"the moments are not finite right beside {self.describe(theta)}")
+
+    def supplied(self, theta: Array) -> Array | None:
+        """The user's Jacobian, n × q × p, if there is one."""
+        if self.jacobian is None:
+            return None
+        table, shape = (
+            read_array(self.jacobian(theta.copy()), "jacobian"),
+            (*self.shape, len(theta)),
+        )
+        if [size for size in table.shape if size > 1] != [size for size in shape if size > 1]:
+            raise ValueError(
+                "jacobian(theta) must give the derivative of every row, with shape (n, q, p) = "
+                f"{shape}, not {table.shape}; or leave it out"
+            )
+        require_finite(table.reshape(shape[0], -1), f"jacobian at {self.describe(theta)}")
+        return self.sample.select(table.reshape(shape))
+
+    def mean_slopes(self, theta: Array, xi: Array, basis: Array) -> Array:
+        """The derivatives of Pξ along each column of `basis`."""
+        if (table := self.supplied(theta)) is not None:
+            return np.tensordot(self.masses, table, 1) @ basis
+        ends = (self.straddle(theta, xi, direction) for direction in basis.T)
+        return np.transpose([self.masses @ (up - down) / (2 * step) for step, up, down in ends])
+
+    def slopes(self, theta: Array, xi: Array, basis: Array, weights: Array, lam: Array) -> Slopes:
+        """The derivatives along each column of `basis`, holding one n × q table at a time."""
+        table, parts = self.supplied(theta), []
+        for direction in basis.T:
+            step, ahead, behind = self.straddle(theta, xi, direction)
+            slope = (ahead - behind) / (2 * step) if table is None else table @ direction
+            ends = weights @ ahead @ lam, weights @ behind @ lam
+            parts.append((self.masses @ slope, weights @ slope, slope @ lam, step, *ends))
+        means, tilted, scores, steps, rises, falls = map(np.transpose, zip(*parts, strict=True))
+        bend, moves = np.diag(rises + falls), basis * steps
+        if len(steps) > 2 and self._is_linear(theta, xi, basis):
+            return Slopes(means, tilted, scores, 0 * bend)
+        for i, j in combinations(range(len(steps)), 2):
+            if (corner := self.values(theta + moves[:, i] + moves[:, j])) is not None:
+                bend[i, j] = bend[j, i] = weights @ (corner - xi) @ lam - rises[i] - rises[j]
+        return Slopes(means, tilted, scores, bend / np.outer(steps, steps))
+
+    def _is_linear(self, theta: Array, xi: Array, basis: Array) -> bool:
+        step, ahead, behind = self.straddle(theta, xi, oblique(basis))
+        return self.size_of(ahead + behind, xi) <= 1e-5 * step**2
+
+
+def oblique(basis: Array) -> Array:
+    """A direction in which every parameter moves, and nothing cancels by symmetry."""
+    mix = 2 + np.sin(np.arange(basis.shape[1]))
+    return basis @ mix / np.linalg.norm(mix)
+
+
+def rebasing(whitened_slopes: Array, growth: float) -> Array:
+    """The upper triangular matrix that turns a basis into one with orthonormal slopes.
+
+    No direction grows by more than `growth`, so that one with no slope stays finite.
+    """
+    floor = np.eye(whitened_slopes.shape[1]) / growth
+    return np.triu(np.linalg.inv(np.linalg.qr(np.vstack([whitened_slopes, floor]), mode="r")))

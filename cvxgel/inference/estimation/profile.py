@@ -1,0 +1,191 @@
+"""The profile: W minimized over the other parameters, followed out from the estimate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import rq
+
+from cvxgel.arrays import Array
+from cvxgel.crossing import InconclusiveError, crossing
+from cvxgel.inference.estimation.descent import Point, Search
+from cvxgel.inference.estimation.model import MomentModel
+from cvxgel.inference.parallel import run_all
+from cvxgel.inference.regions import plane_directions
+from cvxgel.inference.results import Interval, Result
+from cvxgel.inputs import Sheet, read_per_column
+from cvxgel.likelihood import Likelihood
+
+
+def require_converged(point: Point, model: MomentModel) -> Point:
+    """An unconverged search never becomes a number."""
+    if point.failure:
+        raise InconclusiveError(
+            f"the search over the parameters did not converge: {point.failure} at "
+            f"{model.describe(point.theta)}. They may be weakly identified, or have their best "
+            "value at infinity or at the edge of their range"
+        )
+    return point
+
+
+class Profile:
+    """W as a function of the parameters at the positions `fixed`."""
+
+    def __init__(
+        self, model: MomentModel, likelihood: Likelihood, estimate: Point, fixed: list[int]
+    ) -> None:
+        order = [j for j in range(len(estimate.theta)) if j not in fixed] + fixed
+        self.model, self.fixed, self.free = model, fixed, len(order) - len(fixed)
+        self.search, self.centre = Search(model, likelihood, self.free), estimate.theta[fixed]
+        # Turn the basis so that its first columns move only the free parameters.
+        triangle, turn = rq(estimate.basis[order])
+        self.estimate = estimate._replace(
+            basis=triangle[np.argsort(order)],
+            gradient=turn @ estimate.gradient,
+            hessian=turn @ estimate.hessian @ turn.T,
+        )
+        # Its columns are moves of the fixed parameters by about one standard error.
+        self.errors = triangle[self.free :, self.free :] / np.sqrt(model.sample.size)
+
+    def _tangent(self, point: Point, change: Array) -> tuple[Array, float]:
+        """How θ and W move along the profile, to first order, for a `change` of the fixed part."""
+        assert point.gradient is not None and point.hessian is not None  # noqa: PT018
+        k, hessian = self.free, point.hessian
+        held = np.linalg.solve(point.basis[self.fixed, k:], change)
+        move = np.r_[-np.linalg.solve(hessian[:k, :k], hessian[:k, k:] @ held), held]
+        return point.basis @ move, 2 * self.model.sample.size * float(point.gradient @ move)
+
+    def _guess(self, point: Point, values: Array) -> Array:
+        """θ on the tangent from `point`, or short of it if the moments are not defined there."""
+        move = self._tangent(point, values - point.theta[self.fixed])[0]
+        for share in (1, 0.5, 0):
+            theta = point.theta + share * move
+            theta[self.fixed] = values
+            if self.model.values(theta) is not None:
+                break
+        return theta
+
+    def _step(self, point: Point, values: Array) -> Point:
+        return self.search.minimize(self._guess(point, values), point.basis)
+
+    def _lowest(self, found: Point) -> Point:
+        """The profile is not convex, so look for a lower minimum from a second start."""
+        if self.free:
+            guess = self._guess(self.estimate, found.theta[self.fixed])
+            other = self.search.recover(guess, self.estimate.basis)
+            # A search that failed still shows that the minimum is no higher than where it ended.
+            sound, doubtful = sorted([found, other], key=lambda p: (bool(p.failure), p.statistic))
+            found = doubtful if doubtful.statistic < sound.statistic * (1 - 1e-7) - 1e-7 else sound
+        return found
+
+    def rise(self, point: Point) -> float:
+        """How far W at `point` is above its value at the estimate."""
+        if (rise := point.statistic - self.estimate.statistic) < -1e-6 * max(1, point.statistic):
+            raise InconclusiveError(
+                "the estimate is only a local minimum: the statistic is lower at "
+                f"{self.model.describe(point.theta)}. Fit again from start={point.theta.tolist()}"
+            )
+        return max(rise, 0.0)
+
+    @np.errstate(all="ignore")
+    def at(self, values: Array) -> Point:
+        """The minimum with the fixed parameters at `values`, reached in steps that double."""
+        point, change = self.estimate, values - self.centre
+        if not self.free:
+            return Point(values[np.argsort(self.fixed)], point.basis)
+        distance = np.linalg.norm(np.linalg.solve(self.errors, change))
+        for halvings in range(int(np.clip(np.log2(distance), 0, 12)), 0, -1):
+            if (nearer := self._step(point, self.centre + change / 2**halvings)).hessian is None:
+                break
+            point = nearer
+        return require_converged(self._lowest(self._step(point, values)), self.model)
+
+    @np.errstate(all="ignore")
+    def reach(self, direction: Array, critical: float) -> float:
+        """The first multiple of `direction` from the estimate at which W has risen by `critical`."""
+        inside = {0.0: self.estimate}
+
+        def evaluate(distance: float) -> tuple[float, float]:
+            nearest = inside[min(inside, key=lambda known: abs(known - distance))]
+            point = self._step(nearest, self.centre + distance * direction)
+            if point.hessian is None:  # This only narrows the bracket: the end is checked below.
+                return np.inf, np.nan
+            if self.rise(point) <= critical * (1 + 1e-9):
+                inside[distance] = point
+            return self.rise(point), self._tangent(point, direction)[1]
+
+        step = np.sqrt(critical) / np.linalg.norm(np.linalg.solve(self.errors, direction))
+        for _ in range(8):
+            if (distance := crossing(evaluate, critical, step)) == np.inf:
+                return distance
+            end = require_converged(self._lowest(inside[distance]), self.model)
+            if abs(self.rise(end) - critical) <= 1e-6 * max(1, end.statistic):
+                return distance
+            # Either a lower branch goes on from here, or W jumps, as ET does at the hull's edge.
+            step = distance * (1 + 1e-7)
+            beyond = self._lowest(self._step(end, self.centre + step * direction))
+            if self.rise(require_converged(beyond, self.model)) > critical:
+                return distance
+            inside = {0.0: self.estimate, step: beyond}
+        raise InconclusiveError("the search for the end of the region did not converge")
+
+    def interval(self, critical: float) -> Interval:
+        """For one parameter, the interval in which W rises by at most `critical`."""
+        unit = np.abs(self.errors[0])
+        ends = np.array([sign * self.reach(sign * unit, critical) for sign in (-1, 1)])
+        if np.isinf(ends).sum() == 1:
+            # With weak instruments the region is two rays, which meet at infinity.
+            far = self.at(self.centre - 1e6 * np.sign(ends.sum()) * unit)
+            if self.rise(far) <= critical:
+                return Interval(-np.inf, np.inf)
+        return Interval(*(self.centre + ends * unit).tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileRegion:
+    """What `Fit.region` returns: the pairs of values that the profile test does not reject.
+
+    Attributes
+    ----------
+    names : list of str
+    centre : ndarray
+        The estimates of the two parameters.
+    level : float
+    critical_value : float
+    """
+
+    names: list[str]
+    centre: Array
+    level: float
+    critical_value: float
+    _profile: Profile = field(repr=False)
+    _test: Callable[[dict[int, float]], Result] = field(repr=False)
+
+    def contains(self, values: Any) -> bool:
+        """Whether a pair, or a mapping from the two names, is in the region."""
+        values = read_per_column(
+            values, Sheet(self.centre[None], self.names, None, False), "values"
+        )
+        return (
+            self._test(dict(zip(self._profile.fixed, values, strict=True))).statistic
+            <= self.critical_value
+        )
+
+    def __contains__(self, values: Any) -> bool:
+        return self.contains(values)
+
+    def boundary(self, points: int = 60, *, n_jobs: int | None = None) -> Array:
+        """Points on the edge, in order round it: the first on each ray from the estimate.
+
+        Returns
+        -------
+        ndarray, shape (points, 2)
+        """
+        rays = plane_directions(points) @ self._profile.errors.T
+        reach = partial(self._profile.reach, critical=self.critical_value)
+        distances = np.array(run_all(reach, list(rays), n_jobs, "boundary"))
+        if np.isinf(distances).any():
+            raise ValueError("the region is unbounded, so it has no closed boundary")
+        return self.centre + distances[:, None] * rays
