@@ -37,14 +37,16 @@ class Likelihood:
         require_same_row_order([("the data", sheet.index), ("base_weights", sample.index)])
         return cls(divergence, sample)
 
-    def solve(self, term: Constraint, base_weights: Array | None = None) -> Solution:
+    def solve(
+        self, term: Constraint, base_weights: Array | None = None, solver: str | None = None
+    ) -> Solution:
         """A solution that is optimal or infeasible. A `term` may also cover the dropped rows."""
         sample = self.sample
         if base_weights is None:
             whole = term.rows > sample.size
             base_weights = sample.restore(sample.masses) if whole else sample.base_weights
         options = {"base_weights": base_weights, "normalize": sample.normalize}
-        solution = Problem(self.divergence, [term], **options).solve()  # type: ignore[arg-type]
+        solution = Problem(self.divergence, [term], **options).solve(solver)  # type: ignore[arg-type]
         if solution.status == "inconclusive":
             raise InconclusiveError(solution.message)
         return solution

@@ -68,6 +68,8 @@ class MeanRegion(Printable):
     def contains(self, mean: Any) -> bool:
         """Whether `mean` is in the region. Labels are matched to those of the columns."""
         mean = read_per_column(mean, self._sheet, "mean")
+        if self.critical_value == np.inf:
+            return True
         return self._likelihood.solve_at(self._data, mean)[0].statistic <= self.critical_value
 
     def __contains__(self, mean: Any) -> bool:

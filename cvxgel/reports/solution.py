@@ -137,7 +137,7 @@ class Solution(Printable):
             note = f" ({self._outcome.note})" * bool(self._outcome.note)
             return (
                 f"Inconclusive{note}. The statistic is only known to lie between "
-                f"{certificate.lower:.7g} and {certificate.upper:.7g}. Try another solver or a "
+                f"{max(certificate.lower, 0):.7g} and {certificate.upper:.7g}. Try another solver or a "
                 "larger tol; a target very near the edge of the hull is easier under QuasiEL."
             )
         sentences = [f"Optimal. The statistic is {self.statistic:.10g}."]

@@ -14,8 +14,9 @@ from cvxgel.constraints import Moments, Ridge
 from cvxgel.crossing import InconclusiveError
 from cvxgel.inference.estimation.model import MomentModel, rebasing
 from cvxgel.likelihood import Likelihood
+from cvxgel.solvers.routes import NEWTON
 
-_MAX_ITERATIONS = 100
+_MAX_ITERATIONS = 60
 # In a whitened basis the curvature at the estimate is about 1. Below this it counts as flat.
 _FLAT = 1e-6
 
@@ -66,7 +67,7 @@ class Search:
 
     def recover(self, theta: Array, basis: Array) -> Point:
         """Tighten a penalty, which is finite everywhere, until θ is drawn inside the hull."""
-        distance = np.inf
+        distance, failed_before = np.inf, False
         for delta in 0.1 ** np.arange(10):
             if (xi := self.model.values(theta)) is None:
                 return Point(theta, basis, failure="the moments are not finite")
@@ -76,8 +77,9 @@ class Search:
             theta, basis, _, failure, *_ = relaxed._descend(theta, basis, inner)
             if (inner := self._solve(theta)) is not None:
                 return self._descend(theta, basis, inner)
-            if (inner := relaxed._solve(theta)) is None:
+            if (failure and failed_before) or (inner := relaxed._solve(theta)) is None:
                 break
+            failed_before = bool(failure)
             # The moments of the penalized weights stop shrinking once they are as near as can be.
             before, distance = distance, delta * np.linalg.norm(inner.lam) / inner.mass
             if not failure and delta < 2e-3 and distance > 0.9 * before:
@@ -91,7 +93,7 @@ class Search:
         white = self.model.whitening(xi) if self.metric is None else self.metric
         term = Ridge(xi @ white, delta=self.delta) if self.delta else Moments(xi @ white)
         try:
-            solution = self.likelihood.solve(term)
+            solution = self.likelihood.solve(term, solver=NEWTON)
         except InconclusiveError:
             return None
         if solution.weights is None or solution._collapsed:
@@ -120,7 +122,7 @@ class Search:
                 step[0], gain = radius, np.inf
             length = np.linalg.norm(step)
             move, previous = basis[:, free] @ axes @ step / length, gain
-            for distance in min(length, radius) * 0.4 ** np.arange(25):
+            for distance in min(length, radius) * 0.3 ** np.arange(12):
                 trial = self._solve(theta + distance * move)
                 # A gain this small is hidden by rounding, so it cannot be asked to show.
                 slack = 1e-8 * max(1, inner.statistic) * (gain <= 1e-8)

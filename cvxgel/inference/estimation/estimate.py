@@ -184,16 +184,15 @@ class Fit:
         return ProfileRegion(names, profile.centre.copy(), level, critical, profile, self.test)
 
     def _line(self, name: str, level: float) -> list[Any]:
-        cells: list[Any] = [None] * 4
+        value, error = self.params[name], self.bse[name]
+        wald = Rounded(value / error, 4), f"{ChiSquared(1).tail((value / error) ** 2):.3f}"
+        ends: list[Any] = [None, None]
         with suppress(InconclusiveError):
-            zero = self.test({name: 0})
-            cells[:2] = Rounded(zero.statistic, 4), f"{zero.pvalue:.3f}"
-        with suppress(InconclusiveError):
-            cells[2:] = (Rounded(end, 5) for end in self.interval(name, level=level))
-        return [name, Rounded(self.params[name], 5), Rounded(self.bse[name], 4), *cells]
+            ends = [Rounded(end, 5) for end in self.interval(name, level=level)]
+        return [name, Rounded(value, 5), Rounded(error, 4), *wald, *ends]
 
     def summary(self, *, level: float = 0.95, n_jobs: int | None = None) -> Report:
-        """For each parameter: the estimate, its standard error, the test of 0, and the interval.
+        """For each parameter: the estimate, its standard error and z, and the profile interval.
 
         Returns
         -------
@@ -202,7 +201,7 @@ class Fit:
         """
         tail = (1 - read_level(level)) / 2
         lines = run_all(partial(self._line, level=level), self.names, n_jobs, "summary")
-        header = ("", "coef", "std err", "LR", "P>LR", f"[{tail:.4g}", f"{1 - tail:.4g}]")
+        header = ("", "coef", "std err", "z", "P>|z|", f"[{tail:.4g}", f"{1 - tail:.4g}]")
         title = (
             f"{self._title}\n{self._likelihood.divergence!r}; observations: "
             f"{self._model.sample.size:,}; moment conditions: {self.df + len(self.names)}; "
@@ -212,9 +211,11 @@ class Fit:
             (name, Rounded(test.statistic, 5), test.df, Rounded(test.pvalue, 3))
             for name, test in self.overidentification.items()
         ]
-        note = "LR tests a value of 0. It and the interval profile out the other parameters."
+        note = (
+            "The intervals are profile intervals. z is coef / std err; test() gives a profile test."
+        )
         if any(None in line for line in lines):
-            note += "\nA blank is a search that did not converge; test() or interval() says why."
+            note += "\nA blank is a search that did not converge; interval() says why."
         overidentification = Table(("over-identification", "statistic", "df", "p-value"), tests)
         return Report.of(title, Table(header, lines), overidentification if tests else "", note)
 

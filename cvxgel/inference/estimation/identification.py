@@ -17,7 +17,7 @@ class Frame(NamedTuple):
 
 def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Frame:
     """Stretch the weak directions until their slopes are clear, or prove to be only noise."""
-    basis = axes = _axes(model, theta, xi)
+    basis = axes = find_axes(model, theta, xi)
     for _ in range(7):
         slopes = white.T @ model.mean_slopes(theta, xi, basis)
         _, sizes, turns = np.linalg.svd(slopes)
@@ -32,7 +32,7 @@ def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Fra
     return Frame(axes, [model.names[j] for j in np.flatnonzero(shares > 1e-3 * shares.max())])
 
 
-def _axes(model: MomentModel, theta: Array, xi: Array) -> Array:
+def find_axes(model: MomentModel, theta: Array, xi: Array) -> Array:
     """For each parameter alone, the move that would change ξ by its own size."""
     units = []
     for axis, value in zip(np.eye(len(theta)), theta, strict=True):
@@ -48,8 +48,8 @@ def _axes(model: MomentModel, theta: Array, xi: Array) -> Array:
             step = step if short < step < long else np.sqrt(short * long)
         else:
             if long < np.inf:
-                require_no_jump(model, theta, xi, 2 * long * axis)
-            units.append(abs(value) or 1)
+                require_no_jump(model, theta, xi, (2 * long + 1e-3 * max(abs(value), 1)) * axis)
+            units.append(min(long, abs(value) or 1))
     return np.diag(units)
 
 
@@ -110,7 +110,7 @@ def require_true_jacobian(model: MomentModel, theta: Array, xi: Array) -> None:
     """Compare the user's Jacobian, if there is one, with differences."""
     if (table := model.supplied(theta)) is None:
         return
-    for name, direction in zip(model.names, _axes(model, theta, xi), strict=True):
+    for name, direction in zip(model.names, find_axes(model, theta, xi), strict=True):
         step, ahead, behind = model.straddle(theta, xi, direction)
         error = np.abs(model.relative(table @ direction - (ahead - behind) / (2 * step), xi))
         # A row at a kink may differ by as much as its two one-sided slopes do.

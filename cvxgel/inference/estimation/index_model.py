@@ -81,9 +81,9 @@ class IndexModel(MomentModel):
         return np.linalg.lstsq(projected, span.T @ (roots * response))[0] / size
 
     def require_full_rank(self) -> None:
-        """Name the first regressor that the ones before it reproduce, and those ones."""
+        """Name the first regressor that the others reproduce, or a row that has its own."""
         size = np.linalg.norm(self.x, axis=0)
-        triangle = np.linalg.qr(self.x / np.where(size > 0, size, 1), mode="r")
+        span, triangle = np.linalg.qr(self.x / np.where(size > 0, size, 1))
         for j in np.flatnonzero(np.abs(triangle.diagonal()) < 1e-11)[:1]:
             shares = np.abs(linalg.solve_triangular(triangle[:j, :j], triangle[:j, j]))
             others = [self.names[k] for k in np.flatnonzero(shares > 1e-7 * shares.max(initial=0))]
@@ -91,6 +91,11 @@ class IndexModel(MomentModel):
             raise ValueError(
                 f"the regressors are collinear, so their coefficients are not identified: "
                 f"{self.names[j]} is {cause}; drop it"
+            )
+        if (leverages := self.sample.restore(np.vecdot(span, span))).max() > 1 - 1e-12:
+            raise ValueError(
+                f"row {leverages.argmax()} has a coefficient to itself, as when it is alone in its "
+                "category, so the data say nothing about that coefficient's error; drop the row"
             )
 
     def require_overlap(self) -> None:

@@ -92,8 +92,9 @@ def _read_frame(data: Any) -> Any:
         if not hasattr(data, "columns"):
             raise TypeError("data must be a data frame, or a dict from names to columns")
         data = {name: data[name].to_numpy() for name in data.columns}
-    # Numbers held as objects would be taken for categories.
-    return pd.DataFrame(data).infer_objects()
+    # Formulaic would take numbers held as objects for categories, and pandas' strings for numbers.
+    frame = pd.DataFrame(data).infer_objects()
+    return frame.astype(dict.fromkeys(frame.select_dtypes("string"), object))
 
 
 def _join(instruments: Any, frame: Any) -> str:

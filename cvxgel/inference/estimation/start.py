@@ -4,35 +4,41 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from cvxgel.arrays import Array
-from cvxgel.inference.estimation.identification import find_frame
+from cvxgel.inference.estimation.identification import find_axes, find_frame
 from cvxgel.inference.estimation.model import MomentModel
 
-_ROUNDS = 20
+_ROUNDS = 10
 
 
 def first_estimate(model: MomentModel, theta: Array) -> Array:
-    """Iterated GMM. Unlike W, its criterion is finite everywhere and does not level off far away."""
-    for _ in range(_ROUNDS):
-        theta, distance = _least_squares(model, theta)
-        if distance < 0.1 / np.sqrt(model.sample.size):
-            break
+    """Iterated GMM. Unlike W, its criterion is finite everywhere and never levels off."""
+    # Far from the estimate, whitening would make a narrow, curved valley and invite long steps
+    # along it. So the columns and the parameters are only scaled until θ is near.
+    for near, enough in ((False, 0.1), (True, 0.1 / np.sqrt(model.sample.size))):
+        for _ in range(_ROUNDS):
+            if not (xi := model.values_at(theta)).any():
+                return theta
+            metric = model.whitening(xi) if near else model.relative(np.eye(xi.shape[1]), xi)
+            basis = find_frame(model, theta, xi, metric)[0] if near else find_axes(model, theta, xi)
+            move = _least_squares(model, theta, basis, metric)
+            theta = theta + basis @ move
+            if np.linalg.norm(move) < enough:
+                break
     return theta
 
 
-def _least_squares(model: MomentModel, origin: Array) -> tuple[Array, float]:
-    """Minimize |T'Pξ| with T held at its value at `origin`. Also gives the length of the move."""
-    if not (xi := model.values_at(origin)).any():
-        return origin, 0.0
-    white = model.whitening(xi)
-    basis = find_frame(model, origin, xi, white).basis
+def _least_squares(model: MomentModel, origin: Array, basis: Array, metric: Array) -> Array:
+    """The move along `basis` that minimizes |metric' Pξ|."""
+    # A faint pull towards the origin stops a drift along any direction that has no slope.
+    pull = 1e-6 * np.eye(len(origin))
 
     def residuals(move: Array) -> Array:
         xi = model.values(origin + basis @ move)
-        return np.full(white.shape[1], np.inf) if xi is None else model.masses @ xi @ white
+        means = np.full(metric.shape[1], np.inf) if xi is None else model.masses @ xi @ metric
+        return np.r_[means, pull @ move]
 
     def slopes(move: Array) -> Array:
         theta = origin + basis @ move
-        return white.T @ model.mean_slopes(theta, model.values_at(theta), basis)
+        return np.r_[metric.T @ model.mean_slopes(theta, model.values_at(theta), basis), pull]
 
-    move = least_squares(residuals, np.zeros(len(origin)), slopes, gtol=1e-13, max_nfev=100).x
-    return origin + basis @ move, float(np.linalg.norm(move))
+    return least_squares(residuals, np.zeros(len(origin)), slopes, gtol=1e-13, max_nfev=100).x

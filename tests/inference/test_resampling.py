@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+import cvxgel as gel
+from cvxgel.inference import moment_test, ridge_test, sup_test
+from cvxgel.inference.calibration import standardized
+from cvxgel.inference.resampling import bootstrap, flipped_ridge, random_signs
+from cvxgel.likelihood import Likelihood
+from cvxgel.sample import Sample
+from tests.support import DIVERGENCES, solve
+
+every_divergence = pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
+either_mass = pytest.mark.parametrize("normalize", [True, False])
+
+
+@every_divergence
+@either_mass
+@pytest.mark.parametrize("shape", [(9, 2), (80, 14)])
+def test_batched_resamples_match_single_solves(divergence, normalize, shape):
+    n, sample = shape[0], Sample.read(shape[0], None, normalize)
+    xi = standardized(np.random.default_rng(1).exponential(size=shape), sample.masses)
+    batched = bootstrap(Likelihood(divergence, sample), xi, 12, np.random.default_rng(2))
+    picks = np.random.default_rng(2).integers(n, size=(12, n))
+    alone = [solve(divergence, gel.Moments(xi[rows]), normalize=normalize) for rows in picks]
+    assert batched == pytest.approx([s.statistic for s in alone], rel=2e-6, abs=2e-6)
+
+
+@every_divergence
+@either_mass
+@pytest.mark.parametrize("width", [3, 20])
+def test_batched_sign_flips_match_single_solves(divergence, normalize, width):
+    left, values, _ = np.linalg.svd(np.random.default_rng(1).normal(size=(25, width)), False)
+    xi, likelihood = left * values, Likelihood(divergence, Sample.read(25, None, normalize))
+    batched = flipped_ridge(likelihood, xi, 0.1, 8, np.random.default_rng(2))
+    terms = [
+        gel.Ridge(s[:, None] * xi, delta=0.1) for s in random_signs(8, 25, np.random.default_rng(2))
+    ]
+    alone = [solve(divergence, term, normalize=normalize).statistic for term in terms]
+    assert batched == pytest.approx(alone, rel=2e-6, abs=2e-6)
+
+
+@every_divergence
+def test_batched_columns_match_single_solves(divergence, data):
+    xi = np.c_[data * [1e-8, 1, 1e8, 1], data[:, 0] + 5]
+    alone = [solve(divergence, gel.Moments(column)).statistic for column in xi.T]
+    assert sup_test(xi, divergence, resamples=9).statistics == pytest.approx(alone, 2e-6, 2e-6)
+
+
+@pytest.mark.parametrize(
+    ("test", "options"),
+    [
+        (moment_test, {"calibration": "bootstrap"}),
+        (ridge_test, {"calibration": "sign_flip"}),
+        (sup_test, {"calibration": "sign_flip"}),
+    ],
+)
+def test_results_depend_on_the_seed_and_not_on_the_workers(test, options):
+    xi = np.random.default_rng(0).normal(size=(2000, 2))
+    runs = [(1, None), (1, 2), (2, None)]
+    first, again, other = (
+        test(xi, resamples=600, rng=rng, n_jobs=n_jobs, **options).critical_value()
+        for rng, n_jobs in runs
+    )
+    assert first == pytest.approx(again, rel=1e-12)
+    assert first != pytest.approx(other, rel=1e-6)
