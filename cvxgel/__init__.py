@@ -1,6 +1,6 @@
 """Generalized empirical likelihood by disciplined convex programming, with certificates."""
 
-from cvxgel import datasets, inference
+from cvxgel import datasets, inference, plot
 from cvxgel.constraints import (
     Constraint,
     Dominates,
@@ -22,12 +22,14 @@ from cvxgel.divergences import (
     CressieRead,
     Divergence,
     DivergenceReport,
+    Formulas,
     Hellinger,
     QuasiEL,
     check_divergence,
 )
 from cvxgel.duality.certificate import Certificate, Iteration, Round
 from cvxgel.problem import Problem
+from cvxgel.reports.explanation import Explanation
 from cvxgel.reports.reading import Reading
 from cvxgel.reports.solution import Solution
 from cvxgel.reports.verification import Verification
@@ -47,7 +49,9 @@ __all__ = [
     "DivergenceReport",
     "Dominates",
     "DualMeasure",
+    "Explanation",
     "ForAll",
+    "Formulas",
     "Hellinger",
     "InconclusiveError",
     "Iteration",
@@ -66,6 +70,7 @@ __all__ = [
     "datasets",
     "expect",
     "inference",
+    "plot",
     "weights",
     "worst_case",
 ]

@@ -60,7 +60,7 @@ class Likelihood:
         return self.solve(term, np.r_[masses, 1 / len(masses)]), term
 
     def highest(self, column: Array, critical: float) -> Array | None:
-        """Weights of mass 1 that give the highest mean at which W ≤ `critical`; None if unbounded."""
+        """Weights of mass 1 with the highest mean at which W ≤ `critical`; None if unbounded."""
         masses = np.array(self.sample.masses)
         if critical == np.inf or self._admits_zero_measure(critical):
             return None

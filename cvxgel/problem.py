@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -10,15 +9,16 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.constraints import Constraint, CustomSet, EmptySetError
+from cvxgel.constraints.listing import group, read_constraints, shared_sample
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.duality.certificate import DEFAULT_TOL, Certificate, Outcome, audited, judge, refuted
 from cvxgel.duality.form import Form
 from cvxgel.duality.recession import examine
 from cvxgel.inputs import read_column, read_number, require_choice, require_same_row_order
+from cvxgel.reports.explanation import Explanation, explain
 from cvxgel.reports.reading import Reading, dual_problem, primal_problem, read_problem
 from cvxgel.reports.solution import Solution
 from cvxgel.reports.verification import Verification
-from cvxgel.sample import Sample
 from cvxgel.solvers import routes
 
 
@@ -56,24 +56,9 @@ class Problem:
     ) -> None:
         require_divergence(divergence)
         require_choice(normalize, "normalize", (True, False))
-        self.divergence, self.constraints = divergence, _read_constraints(constraints)
-        self._terms = _group(self.constraints)
-        sources = [source for term in self._terms for source in term.sources()]
-        if not sources:
-            raise ValueError(
-                "the problem mentions no data: give a named constraint such as Moments, or "
-                "write a constraint on a variable from expect(data) or weights(n)"
-            )
-        for title, rows, _ in sources:
-            if rows != sources[0].rows:
-                raise ValueError(
-                    f"the constraints must share their rows, but {sources[0].title} has "
-                    f"{sources[0].rows} and {title} has {rows}"
-                )
-        sample = Sample.read(sources[0].rows, base_weights, bool(normalize))
-        indexes = [(title, index) for title, _, index in sources] + [("base_weights", sample.index)]
-        require_same_row_order(indexes)
-        self._sample = replace(sample, index=next((i for _, i in indexes if i is not None), None))
+        self.divergence, self.constraints = divergence, read_constraints(constraints)
+        self._terms = group(self.constraints)
+        self._sample = shared_sample(self._terms, base_weights, bool(normalize))
 
     def _form(self, terms: list[Constraint | CustomSet] | None = None) -> Form:
         blocks = [term.block(self._sample) for term in terms or self._terms]
@@ -240,6 +225,22 @@ class Problem:
             form = solution.form
         return form.with_blocks([block.literal() if literal else block for block in form.blocks])
 
+    def explain(self, solver: str | None = None) -> Explanation:
+        """Derive the dual of this problem, and check the KKT conditions at its solution.
+
+        Parameters
+        ----------
+        solver : str, optional
+            As in `solve`.
+
+        Returns
+        -------
+        Explanation
+            The primal, the Lagrangian, the conjugate, the dual, the map from multipliers to
+            weights, the KKT conditions, and whether the constraint qualification holds.
+        """
+        return explain(self._terms, self.solve(solver))
+
     def conflict(self) -> list[Constraint | cp.Constraint]:
         """A minimal list of the constraints that cannot hold together.
 
@@ -268,7 +269,7 @@ class Problem:
 
     def _status(self, constraints: list[Constraint | cp.Constraint]) -> str:
         try:
-            return routes.solve_by_any(self._form(_group(constraints)), DEFAULT_TOL)[1].status
+            return routes.solve_by_any(self._form(group(constraints)), DEFAULT_TOL)[1].status
         except EmptySetError:
             return "infeasible"
 
@@ -285,22 +286,3 @@ def _finish(solver: str, outcome: Outcome) -> Solution:
 
 def _read_tol(tol: float) -> float:
     return tol if tol is DEFAULT_TOL else read_number(tol, "tol", 0, 1, strict=True)
-
-
-def _read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...]:
-    listed = list(constraints) if isinstance(constraints, Iterable) else [constraints]
-    for k, constraint in enumerate(listed):
-        if not isinstance(constraint, Constraint | cp.Constraint):
-            raise TypeError(
-                f"constraints[{k}] is a {type(constraint).__name__}, not a constraint; use a "
-                "named one such as Moments(data, target), or a CVXPY constraint on expect(data)"
-            )
-    # By identity, as == between CVXPY objects builds a constraint.
-    return tuple({id(constraint): constraint for constraint in listed}.values())
-
-
-def _group(constraints: Iterable[Constraint | cp.Constraint]) -> list[Constraint | CustomSet]:
-    """The named constraints, then all the user's own as one set, as they may share variables."""
-    named: list[Constraint | CustomSet] = [c for c in constraints if isinstance(c, Constraint)]
-    custom = [c for c in constraints if not isinstance(c, Constraint)]
-    return [*named, CustomSet(custom)] if custom else named

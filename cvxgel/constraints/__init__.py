@@ -1,6 +1,6 @@
 """The constraints that users write. Each turns itself into a block of the standard form."""
 
-from cvxgel.constraints.base import Audit, Block, Columns, Constraint, Row
+from cvxgel.constraints.base import Audit, Block, Columns, Constraint, Row, Statement
 from cvxgel.constraints.custom import CustomSet, EmptySetError
 from cvxgel.constraints.dominates import Dominates
 from cvxgel.constraints.family import DualMeasure
@@ -26,6 +26,7 @@ __all__ = [
     "NormBall",
     "Ridge",
     "Row",
+    "Statement",
     "expect",
     "weights",
 ]

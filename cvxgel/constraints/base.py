@@ -1,7 +1,7 @@
 """A constraint as the user states it, and as a block of the standard form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,28 @@ class Audit(NamedTuple):
     refine: Callable[[], tuple["Block", Array]] | None = None
 
 
+class Statement(NamedTuple):
+    """A term's lines in `Problem.explain`. In formulas, # stands for the term's number."""
+
+    legend: str  # What the symbols are, in plain words.
+    primal: tuple[str, ...] = ()
+    dual: str = ""  # Its term in the dual objective.
+    signs: tuple[str, ...] = ()  # What its multipliers must satisfy.
+    penalty: str = ""
+    score: str = "λ_#′ξ_{#i}"
+    moments: tuple[str, ...] = ("m_# = Σ_i w_i ξ_{#i}",)
+
+    def numbered(self, number: int) -> "Statement":
+        """These lines for the term at one place in the list."""
+
+        def fill(lines: Any) -> Any:
+            if isinstance(lines, str):
+                return lines.replace("#", str(number))
+            return tuple(map(fill, lines))
+
+        return Statement(self.legend, *map(fill, self[1:]))
+
+
 class Constraint(ABC):
     """A named constraint on the reweighting."""
 
@@ -58,6 +80,14 @@ class Constraint(ABC):
     @abstractmethod
     def block(self, sample: Sample) -> "Block":
         """This constraint in standard form."""
+
+    @abstractmethod
+    def statement(self, normalize: bool) -> Statement:
+        """This constraint's lines in the derivation of the dual."""
+
+    def tightened(self, margin: float) -> "Constraint | None":
+        """A slightly stricter constraint, if the dual's maximum depends on strict feasibility."""
+        return None
 
     @property
     def title(self) -> str:
@@ -141,6 +171,11 @@ class Block(ABC):
 def read_multiplier(given: Mapping[Any, Any], term: Any, sheet: Sheet) -> Array:
     """The user's multipliers for `term`, one per column; zeros if none are given."""
     return read_per_column(given.get(term, 0.0), sheet, "multipliers")
+
+
+def list_some(labels: Sequence[str]) -> str:
+    """The first few of many labels."""
+    return ", ".join(labels[:8]) + ", ..." * (len(labels) > 8)
 
 
 def shaped_like(sheet: Sheet, values: Array) -> Any:

@@ -8,7 +8,15 @@ import numpy as np
 
 from cvxgel.arrays import Array
 from cvxgel.cones import ConeProgram, with_interior
-from cvxgel.constraints.base import Block, Columns, Row, Source, read_multiplier, shaped_like
+from cvxgel.constraints.base import (
+    Block,
+    Columns,
+    Row,
+    Source,
+    Statement,
+    read_multiplier,
+    shaped_like,
+)
 from cvxgel.constraints.variables import Expectation, Weights
 from cvxgel.inputs import read_column
 from cvxgel.regions import Box, ConeSet
@@ -56,6 +64,17 @@ class CustomSet:
         if self.expectations and not self.weights and program.is_polyhedron and small:
             return PolyhedronBlock(general)
         return general
+
+    def statement(self, normalize: bool) -> Statement:
+        """These constraints' lines in the derivation of the dual."""
+        data = [f"the data of {m.name()}" for m in self.expectations]
+        data += [f"the indicator of the row, for {w.name()}" for w in self.weights]
+        written = "; ".join(map(_label, self.constraints))
+        legend = f"ξ is {' and then '.join(data) or 'empty'}. C is the set where {written}."
+        return Statement(legend, ("m_# ∈ C",), "inf_{m ∈ C} λ_#′m")
+
+    def tightened(self, margin: float) -> None:
+        """The dual's maximum is attained for any closed convex set."""
 
     def clear(self) -> None:
         """Remove the values that an earlier solve left."""
@@ -229,15 +248,18 @@ def _mean_and_spread(data: Array, masses: Array) -> tuple[Array, Array]:
 
 def _constraint_rows(constraint: cp.Constraint) -> list[Row]:
     """The slack of an inequality at its tightest entry, and the dual value of a scalar one."""
-    label = constraint.label or str(constraint)
-    label = " ".join(label.split())
     slack = None
     if isinstance(constraint, cp.constraints.Inequality):
         slack = -float(np.max(constraint.expr.value))
     price = constraint.dual_value
     scalar = not isinstance(price, list) and price is not None and np.size(price) == 1
     note = f"dual_value {np.asarray(price).item():.6g}" if scalar else None
-    return [Row(label if len(label) <= 48 else label[:45] + "...", note, None, slack)]
+    return [Row(_label(constraint), note, None, slack)]
+
+
+def _label(constraint: cp.Constraint) -> str:
+    label = " ".join((constraint.label or str(constraint)).split())
+    return label if len(label) <= 48 else label[:45] + "..."
 
 
 def _require_convex(constraint: cp.Constraint) -> None:

@@ -5,8 +5,17 @@ from typing import Any
 import numpy as np
 
 from cvxgel.arrays import Array, quotient
-from cvxgel.constraints.base import Block, Constraint
-from cvxgel.constraints.family import NEGLIGIBLE, UPPER, Cut, Family, FamilyBlock, Survey, read_box
+from cvxgel.constraints.base import Block, Constraint, Statement
+from cvxgel.constraints.family import (
+    NEGLIGIBLE,
+    UPPER,
+    Cut,
+    Family,
+    FamilyBlock,
+    Survey,
+    family_statement,
+    read_box,
+)
 from cvxgel.inputs import read_column, require_choice
 from cvxgel.sample import Sample
 
@@ -58,6 +67,14 @@ class Dominates(Constraint):
     def block(self, sample: Sample) -> Block:
         family = Thresholds(self, sample)
         return FamilyBlock(self, sample, family, [family.cut((family.checked[-1],), UPPER)])
+
+    def statement(self, normalize: bool) -> Statement:
+        function = "1 where the data are at most t" if self.order == 1 else "max(t − data, 0)"
+        legend = (
+            f"f is {function}, and u is the mean of the same for the reference, for t from "
+            f"{self.over[0]:.7g} to {self.over[1]:.7g}"
+        )
+        return family_statement(legend, [UPPER])
 
 
 class Thresholds(Family):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxgel.arrays import Array
-from cvxgel.constraints.base import Audit, Block, Columns, Row, range_obstacle
+from cvxgel.constraints.base import Audit, Block, Columns, Row, Statement, range_obstacle
 from cvxgel.inputs import read_array, require_finite
 from cvxgel.regions import Box
 from cvxgel.sample import Sample
@@ -167,6 +167,22 @@ class FamilyBlock(Block):
         order = np.argsort(-self._pull(direction))[:4]
         used = "; ".join(show(self.cuts[j].point) for j in order if direction[j])
         return f"{self.term.title} (at {used})"
+
+
+def family_statement(legend: str, sides: list[int]) -> Statement:
+    """The lines of a family that is bounded on these sides. Its multiplier is a measure on t."""
+    bounds = {UPPER: ("u", "≤", "λ_#^−"), LOWER: ("l", "≥", "λ_#^+")}
+    parts = [
+        (f"(f_i(t) − {bound}(t))", sign, measure if len(sides) > 1 else "λ_#")
+        for bound, sign, measure in (bounds[side] for side in sides)
+    ]
+    return Statement(
+        f"{legend}. Its multiplier is a measure on t.",
+        tuple(f'Σ_i w_i {excess} {sign} 0 "for all" t' for excess, sign, _ in parts),
+        signs=tuple(f"{measure} {sign} 0" for _, sign, measure in parts),
+        score=" + ".join(f"∫ {excess} d{measure}(t)" for excess, _, measure in parts),
+        moments=(),
+    )
 
 
 def show(point: tuple[float, ...]) -> str:

@@ -1,13 +1,15 @@
 """A constraint for every t in an interval or a box."""
 
 from collections.abc import Callable
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvxgel.arrays import Array
-from cvxgel.constraints.base import Block, Constraint
-from cvxgel.constraints.family import LOWER, UPPER, FamilyBlock, read_box, show
+from cvxgel.constraints.base import Block, Constraint, Statement
+from cvxgel.constraints.family import LOWER, UPPER, FamilyBlock, family_statement, read_box, show
 from cvxgel.constraints.search import SearchedFamily
 from cvxgel.inputs import read_array, read_number, require_finite
 from cvxgel.sample import Sample
@@ -140,6 +142,24 @@ class ForAll(Constraint):
     def block(self, sample: Sample) -> Block:
         family = SearchedFamily(self, sample)
         return FamilyBlock(self, sample, family, family.first_cuts())
+
+    def statement(self, normalize: bool) -> Statement:
+        over = " by ".join(f"[{a:.7g}, {b:.7g}]" for a, b in self.box)
+        return family_statement(f"f is the function, for t in {over}", list(self.bounds))
+
+    def tightened(self, margin: float) -> "ForAll | None":
+        if self.knots is not None and self.curvature is None:
+            return None  # These are finitely many linear constraints.
+        corners = (self.box[:, 0], self.box.mean(axis=1), self.box[:, 1])
+        spreads = np.array([self.values(tuple(point)).std() for point in corners])
+        margin *= 10 * min(spreads[spreads > 0], default=1.0)
+
+        def moved(side: int, t: Any) -> float:
+            return self.bound(tuple(np.atleast_1d(t)), side) - side * margin
+
+        stricter = copy(self)
+        stricter.bounds = {side: partial(moved, side) for side in self.bounds}
+        return stricter
 
 
 _NO_EQUALITY = (

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from cvxgel.arrays import Array
-from cvxgel.constraints.base import Audit, Block, Columns, Constraint, Row
+from cvxgel.constraints.base import Audit, Block, Columns, Constraint, Row, Statement
 from cvxgel.constraints.kernel_factor import KernelFactor
 from cvxgel.inputs import (
     read_array,
@@ -82,6 +82,14 @@ class KernelBall(Constraint):
             return KernelBlock(self, sample, KernelFactor.pivoted(self._checked_kernel, points))
         scaled = (points - points[0]) / (self.bandwidth or _median_distance(points))
         return KernelBlock(self, sample, KernelFactor.pivoted(_gaussian, scaled))
+
+    def statement(self, normalize: bool) -> Statement:
+        return Statement(
+            "ξ is the kernel at the row, less its mean over the reference. Like λ it is a function "
+            "in the kernel's Hilbert space H, whose inner product is written with ′.",
+            (f"‖m_#‖_H ≤ {self.radius:.7g}",),
+            f"−{self.radius:.7g} ‖λ_#‖_H",
+        )
 
     def _checked_kernel(self, left: Array, right: Array) -> Array:
         assert self.kernel is not None

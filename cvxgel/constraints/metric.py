@@ -12,6 +12,7 @@ from cvxgel.constraints.base import (
     Columns,
     Constraint,
     Row,
+    list_some,
     read_multiplier,
     shaped_like,
     snap_to_constants,
@@ -36,6 +37,12 @@ class MetricConstraint(Constraint):
         self.name, self.rows, self.index = name, len(sheet.values), sheet.index
         self.target = snap_to_constants(sheet.values, read_per_column(target, sheet, "target"))
         self.cov = read_cov(cov, sheet)
+
+    @property
+    def _legend(self) -> str:
+        named = {None: "the identity", "sample": "Pξξ′", "diagonal": "the diagonal of Pξξ′"}
+        metric = "the matrix cov" if isinstance(self.cov, np.ndarray) else named[self.cov]
+        return f"ξ is the data less the target, for {list_some(self.sheet.labels)}; R is {metric}."
 
 
 class MetricBlock(Block):

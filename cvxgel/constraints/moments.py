@@ -11,7 +11,9 @@ from cvxgel.constraints.base import (
     Columns,
     Constraint,
     Row,
+    Statement,
     describe_bounds,
+    list_some,
     range_obstacle,
     read_multiplier,
     shaped_like,
@@ -74,6 +76,16 @@ class Moments(Constraint):
 
     def block(self, sample: Sample) -> Block:
         return MomentsBlock(self, sample)
+
+    def statement(self, normalize: bool) -> Statement:
+        columns = list_some(self.sheet.labels)
+        if not self.has_bounds:
+            return Statement(f"ξ is the data less the target, for {columns}.", ("m_# = 0",))
+        legend = f"ξ is the data, for {columns}, with the bounds l and u."
+        if normalize:
+            return Statement(legend, ("l ≤ m_# ≤ u",), "max(λ_#, 0)′l + min(λ_#, 0)′u")
+        score = "max(λ_#, 0)′(ξ_{#i} − l) + min(λ_#, 0)′(ξ_{#i} − u)"
+        return Statement(legend, ("l Σ_i w_i ≤ m_# ≤ u Σ_i w_i",), score=score)
 
 
 class MomentsBlock(Block):
@@ -140,4 +152,4 @@ class MomentsBlock(Block):
     def culprits(self, direction: Array) -> str:
         labels = self.term.sheet.labels
         used = [labels[j] for j in np.unique(self.source[direction != 0])]
-        return f"{self.term.title} ({', '.join(used[:8])}{', ...' * (len(used) > 8)})"
+        return f"{self.term.title} ({list_some(used)})"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvxgel.arrays import Array
-from cvxgel.constraints.base import Block, Row
+from cvxgel.constraints.base import Block, Row, Statement
 from cvxgel.constraints.metric import MetricBlock, MetricConstraint
 from cvxgel.inputs import read_number, require_choice
 from cvxgel.regions import Box, EuclideanBall, Region, TaxicabBall
@@ -51,6 +51,14 @@ class NormBall(MetricConstraint):
 
     def block(self, sample: Sample) -> Block:
         return NormBallBlock(self, sample)
+
+    def statement(self, normalize: bool) -> Statement:
+        norm, dual_norm = {1: ("1", "∞"), 2: ("2", "2"), np.inf: ("∞", "1")}[self.norm]
+        return Statement(
+            self._legend,
+            (f"‖R^{{−1/2}} m_#‖_{norm} ≤ {self.radius:.7g}",),
+            f"−{self.radius:.7g} ‖R^{{1/2}} λ_#‖_{dual_norm}",
+        )
 
 
 class NormBallBlock(MetricBlock):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cvxgel.arrays import Array
-from cvxgel.constraints.base import Block, Row
+from cvxgel.constraints.base import Block, Row, Statement
 from cvxgel.constraints.metric import MetricBlock, MetricConstraint
 from cvxgel.inputs import read_number
 from cvxgel.regions import Box, QuadraticPenalty
@@ -42,6 +42,12 @@ class Ridge(MetricConstraint):
 
     def block(self, sample: Sample) -> Block:
         return RidgeBlock(self, sample)
+
+    def statement(self, normalize: bool) -> Statement:
+        legend = f"{self._legend} δ = {self.delta:.7g}."
+        if self.delta == 0:
+            return Statement(legend, ("m_# = 0",))
+        return Statement(legend, dual="−δ λ_#′R λ_#/2", penalty="m_#′R^{−1} m_#/(2δ)")
 
 
 class RidgeBlock(MetricBlock):

@@ -1,6 +1,6 @@
 """The φ*-discrepancies: each has a NumPy form and a DCP form, side by side."""
 
-from cvxgel.divergences.base import Divergence, require_divergence
+from cvxgel.divergences.base import Divergence, Formulas, require_divergence
 from cvxgel.divergences.bounded import Bounded
 from cvxgel.divergences.check import DivergenceReport, check_divergence
 from cvxgel.divergences.chi_square import ChiSquare
@@ -15,6 +15,7 @@ __all__ = [
     "CressieRead",
     "Divergence",
     "DivergenceReport",
+    "Formulas",
     "Hellinger",
     "QuasiEL",
     "check_divergence",

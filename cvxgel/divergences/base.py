@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cvxpy as cp
 import numpy as np
@@ -28,6 +28,26 @@ def elementwise(method: Callable[[Self, Array], Array]) -> Callable[..., Array]:
     return wrapped
 
 
+class Formulas(NamedTuple):
+    """A divergence's lines in `Problem.explain`, written as they read.
+
+    ``_`` and ``^`` start a subscript and a superscript, braces group, and quotes hold words.
+
+    Attributes
+    ----------
+    phi : str
+        φ(x).
+    conjugate : str
+        φ*(r - 1), in terms of r.
+    ratio : str
+        1 + φ'(x).
+    """
+
+    phi: str = "sup_y [x y − φ^*(y)]"
+    conjugate: str = "sup_x [x (r − 1) − φ(x)]"
+    ratio: str = "1 + φ′(x)"
+
+
 class Divergence(ABC):
     r"""A φ*-discrepancy between a reweighting :math:`Q` and the sample :math:`P`.
 
@@ -46,11 +66,14 @@ class Divergence(ABC):
         The closure of the set of ratios r at which :math:`\varphi^*(r - 1)` is finite.
     least_curvature : float
         A lower bound on :math:`\varphi''`. The finite-sample calibrations need it above 0.
+    formulas : Formulas
+        What `Problem.explain` shows.
     """
 
     domain: tuple[float, float] = (-np.inf, np.inf)
     ratio_range: tuple[float, float] = (-np.inf, np.inf)
     least_curvature: float = 0.0
+    formulas: Formulas = Formulas()
 
     @abstractmethod
     def phi(self, x: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 
 from cvxgel.arrays import Array
 from cvxgel.cones import Dcp
-from cvxgel.divergences.base import Divergence, elementwise, require_divergence
+from cvxgel.divergences.base import Divergence, Formulas, elementwise, require_divergence
 from cvxgel.inputs import read_number
 
 
@@ -44,6 +44,10 @@ class Bounded(Divergence):
         self.domain = (
             -np.inf if self.lower > low else divergence.domain[0],
             np.inf if self.upper < high else divergence.domain[1],
+        )
+        self.formulas = Formulas(
+            conjugate=divergence.formulas.conjugate,
+            ratio=f'{divergence.formulas.ratio} "until it reaches a bound on" r',
         )
         # The sides on which a bound of ours is tighter than the inner divergence's own.
         tighter = [(-1, self.lower)] * (self.lower > low) + [(1, self.upper)] * (self.upper < high)

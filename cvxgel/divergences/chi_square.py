@@ -5,7 +5,7 @@ import numpy as np
 
 from cvxgel.arrays import Array
 from cvxgel.cones import Dcp
-from cvxgel.divergences.base import Divergence, elementwise
+from cvxgel.divergences.base import Divergence, Formulas, elementwise
 
 
 class ChiSquare(Divergence):
@@ -15,6 +15,7 @@ class ChiSquare(Divergence):
     """
 
     least_curvature = 1.0
+    formulas = Formulas("x^2/2", "(r − 1)^2/2", "1 + x")
 
     @elementwise
     def phi(self, x: Array) -> Array:

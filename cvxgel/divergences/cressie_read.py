@@ -8,9 +8,15 @@ from scipy.special import xlogy
 
 from cvxgel.arrays import EPS, Array
 from cvxgel.cones import Dcp
-from cvxgel.divergences.base import Divergence, elementwise
+from cvxgel.divergences.base import Divergence, Formulas, elementwise
 from cvxgel.divergences.series import exp_remainder
 from cvxgel.inputs import read_number
+
+_NAMED = {
+    -1.0: Formulas("−x − log(1 − x)", "r − 1 − log r", "1/(1 − x)"),
+    -0.5: Formulas("x^2/(2 − x)", "2 (r^{1/2} − 1)^2", "4/(2 − x)^2"),
+    0.0: Formulas("e^x − 1 − x", "r log r − r + 1", "e^x"),
+}
 
 
 class CressieRead(Divergence):
@@ -31,6 +37,11 @@ class CressieRead(Divergence):
     def __init__(self, gamma: float) -> None:
         self.gamma = read_number(gamma, "gamma")
         self.domain = (-np.inf, -1 / self.gamma if self.gamma < 0 else np.inf)
+        self.formulas = _NAMED.get(self.gamma) or Formulas(
+            "(max(1 + γ x, 0)^{1 + 1/γ} − 1)/(γ + 1) − x",
+            f'(r^{{γ + 1}} − (γ + 1) r + γ)/(γ (γ + 1)) "with" γ = {self.gamma:.7g}',
+            "max(1 + γ x, 0)^{1/γ}",
+        )
 
     # Every formula goes through log r, which is what keeps the digits near gamma = -1 and 0.
     def _log_ratio(self, x: Array) -> Array:

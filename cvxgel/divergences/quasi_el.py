@@ -5,7 +5,7 @@ import numpy as np
 
 from cvxgel.arrays import Array
 from cvxgel.cones import Dcp
-from cvxgel.divergences.base import Divergence, elementwise
+from cvxgel.divergences.base import Divergence, Formulas, elementwise
 from cvxgel.divergences.chi_square import ChiSquare
 from cvxgel.divergences.cressie_read import EL
 from cvxgel.divergences.series import log_remainder
@@ -33,6 +33,13 @@ class QuasiEL(Divergence):
         # Mixing chi-square with itself at eps = 1 avoids the product 0 * inf beyond the barrier.
         self._parts = ChiSquare(), (EL() if self.eps < 1 else ChiSquare())
         self.domain, self.least_curvature = self._parts[1].domain, self.eps
+        mixed = Formulas(
+            "ε x^2/2 + (1 − ε)(−x − log(1 − x))",
+            "min_{v > 0} [(r − ε − (1 − ε) v)^2/(2ε) + (1 − ε)(v − 1 − log v)]"
+            f' "with" ε = {self.eps:.7g}',
+            "ε (1 + x) + (1 − ε)/(1 − x)",
+        )
+        self.formulas = mixed if self.eps < 1 else ChiSquare.formulas
 
     def _mix(self, quadratic: Array, logarithmic: Array) -> Array:
         return self.eps * quadratic + (1 - self.eps) * logarithmic

@@ -90,8 +90,8 @@ def cdf_band(data: Any, *, level: float = 0.95) -> CdfBand:
     critical = _critical_value(n, level)
     lower = _lower_bounds(n, critical)
     by_count, count = Band(lower, 1 - lower[::-1]), np.searchsorted(points, points, side="right")
-    bounds = (frozen(bound[count]) for bound in by_count)
-    return CdfBand(frozen(points), *bounds, critical, level, by_count)  # type: ignore[call-arg]
+    low, high = (frozen(bound[count]) for bound in by_count)
+    return CdfBand(frozen(points), low, high, critical, level, by_count)
 
 
 def _lower_bounds(n: int, critical: float) -> Array:

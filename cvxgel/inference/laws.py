@@ -75,7 +75,7 @@ class Hotelling(Law):
 
 @dataclass(frozen=True)
 class ThreeMoments(Law):
-    """A shifted and scaled χ² with the given cumulants, or the normal law if `third` is not positive."""
+    """A shifted and scaled χ² with these cumulants; the normal law if `third` is not positive."""
 
     mean: float
     variance: float

@@ -61,6 +61,16 @@ class MeanRegion(Printable):
         return self._likelihood.sample.select(self._sheet.values)
 
     @property
+    def names(self) -> list[str]:
+        """The labels of the columns."""
+        return self._sheet.labels
+
+    @property
+    def divergence(self) -> Divergence:
+        """The divergence that shapes the region."""
+        return self._likelihood.divergence
+
+    @property
     def bounded(self) -> bool:
         """Whether the region is bounded."""
         return bool(np.isfinite([self.interval(axis) for axis in np.eye(len(self.centre))]).all())
@@ -116,10 +126,10 @@ class MeanRegion(Printable):
     def summary(self) -> Report:
         """The calibration, and the extent of the region along each column."""
         title = (
-            f"{100 * self.level:g}% region for the mean under {self._likelihood.divergence!r}: "
+            f"{100 * self.level:g}% region for the mean under {self.divergence!r}: "
             f"W <= {self.critical_value:.7g}, from {self._law.description}."
         )
-        axes = zip(self._sheet.labels, self.centre, np.eye(len(self.centre)), strict=True)
+        axes = zip(self.names, self.centre, np.eye(len(self.centre)), strict=True)
         rows = [(label, mean, *self.interval(axis)) for label, mean, axis in axes]
         remark = "The region is unbounded." * any(np.isinf(row[2:]).any() for row in rows)
         if self.critical_value == np.inf:

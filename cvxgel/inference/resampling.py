@@ -53,7 +53,7 @@ def bootstrap(
     picks = generator.integers(n, size=(count, n))
     picks += n * np.arange(count)[:, None]
     masses = np.bincount(picks.ravel(), minlength=count * n).reshape(count, n) * sample.masses
-    masses /= masses.sum(axis=1, keepdims=True)
+    masses = masses / masses.sum(axis=1, keepdims=True)
 
     def alone(b: int) -> float:
         rows = picks[b] - n * b
@@ -100,6 +100,6 @@ def _column_alone(likelihood: Likelihood, columns: Array, b: int) -> float:
 def _statistics(likelihood: Likelihood, batch: Batch, alone: Callable[[int], float]) -> Array:
     """What the batch cannot certify, such as an infeasible member, is solved `alone`."""
     statistics = solve_batch(likelihood.divergence, batch)
-    for b in np.flatnonzero(np.isnan(statistics)):
+    for b in np.flatnonzero(np.isnan(statistics)).tolist():
         statistics[b] = alone(b)
     return statistics

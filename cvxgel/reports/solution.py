@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgel.arrays import Array, frozen
-from cvxgel.constraints.base import shaped_like
+from cvxgel.constraints.base import Row, shaped_like
 from cvxgel.duality.certificate import Certificate, Iteration, Outcome, Round
 from cvxgel.duality.recession import unfold_multipliers
 from cvxgel.inputs import read_sheet, require_same_row_order
@@ -137,8 +137,8 @@ class Solution(Printable):
             note = f" ({self._outcome.note})" * bool(self._outcome.note)
             return (
                 f"Inconclusive{note}. The statistic is only known to lie between "
-                f"{max(certificate.lower, 0):.7g} and {certificate.upper:.7g}. Try another solver or a "
-                "larger tol; a target very near the edge of the hull is easier under QuasiEL."
+                f"{max(certificate.lower, 0):.7g} and {certificate.upper:.7g}. Try another solver "
+                "or a larger tol; a target very near the edge of the hull is easier under QuasiEL."
             )
         sentences = [f"Optimal. The statistic is {self.statistic:.10g}."]
         if self._collapsed:
@@ -174,24 +174,7 @@ class Solution(Printable):
         if self.ratios is None:
             return Report.of(title)
         ratios = form.sample.select(self.ratios)
-        weights, lines = form.masses * ratios, []
-        for block, own in form.split(self._multipliers):
-            rows = block.summary(weights, own)
-            for label, target, achieved, slack, multiplier in rows[:_ROWS_SHOWN]:
-                lines.append(
-                    [
-                        block.term.title,
-                        label,
-                        target,
-                        achieved,
-                        None if slack is None else Rounded(slack, 4),
-                        multiplier,
-                    ]
-                )
-            if len(rows) > _ROWS_SHOWN:
-                lines.append(
-                    [block.term.title, f"and {len(rows) - _ROWS_SHOWN:,} more", *[None] * 4]
-                )
+        weights = form.masses * ratios
         mass = weights.sum()
         totals = [
             ("total mass", mass),
@@ -204,8 +187,18 @@ class Solution(Printable):
             f"Certificate: {certificate.lower:.10g} <= W <= {certificate.upper:.10g}, residual "
             f"{certificate.residual:.1e}, checked by {certificate.checked_by}."
         )
-        header = ("constraint", "label", "target", "achieved", "slack", "multiplier")
-        return Report.of(title, Table(header, lines), Table(("", ""), totals), proof)
+        return Report.of(title, self._constraint_table(), Table(("", ""), totals), proof)
+
+    def _constraint_table(self) -> Table:
+        form, lines = self._outcome.form, []
+        for block, own in form.split(self._multipliers):
+            rows = block.summary(form.sample.select(self.weights), own)
+            if len(rows) > _ROWS_SHOWN:
+                rows = [*rows[:_ROWS_SHOWN], Row(f"and {len(rows) - _ROWS_SHOWN:,} more")]
+            for *cells, slack, multiplier in rows:
+                rounded = None if slack is None else Rounded(slack, 4)
+                lines.append([block.term.title, *cells, rounded, multiplier])
+        return Table(("constraint", "label", "target", "achieved", "slack", "multiplier"), lines)
 
     def _require(self, status: str, what: str) -> None:
         if self.status != status:

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+from cvxgel.reports.typeset import Equations, as_latex
 
 
 class Table(NamedTuple):
@@ -41,10 +43,44 @@ class Table(NamedTuple):
         for k, line in enumerate(cells):
             tag = "th" if k == 0 and any(self.header) else "td"
             lines.append("".join(
-                f'<{tag} style="text-align:{"right" if right else "left"}">{as_html(cell)}</{tag}>'
+                f'<{tag} style="padding:0 0.5em;text-align:{"right" if right else "left"}">'
+                f"{as_html(cell)}</{tag}>"
                 for cell, right in zip(line, numeric, strict=True)
             ))  # fmt: skip
-        return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+        return (
+            '<table style="margin-bottom:1em">'
+            + "".join(f"<tr>{line}</tr>" for line in lines)
+            + "</table>"
+        )
+
+    def latex(self) -> str:
+        """The table in LaTeX."""
+        cells, numeric = self._cells()
+        columns = "".join("r" if right else "l" for right in numeric)
+        # The braces keep a leading star from being read as part of the line break before it.
+        rows = "".join("{}" + " & ".join(map(as_latex, line)) + " \\\\\n" for line in cells)
+        return f"\\begin{{tabular}}{{{columns}}}\n{rows}\\end{{tabular}}"
+
+
+class Heading(NamedTuple):
+    """The title of a section."""
+
+    title: str
+
+    def text(self) -> str:
+        """Underlined."""
+        return f"{self.title}\n{'=' * len(self.title)}"
+
+    def html(self) -> str:
+        """As a small heading."""
+        return f"<h4>{as_html(self.title)}</h4>"
+
+    def latex(self) -> str:
+        """As an unnumbered subsection."""
+        return f"\\subsection*{{{as_latex(self.title)}}}"
+
+
+Part = str | Table | Heading | Equations
 
 
 class Rounded(NamedTuple):
@@ -57,11 +93,14 @@ class Rounded(NamedTuple):
 class Report(str):
     """Plain text, which a notebook shows as HTML."""
 
-    _parts: tuple[str | Table, ...]
+    _parts: tuple[Part, ...]
 
     @classmethod
-    def of(cls, *parts: str | Table) -> "Report":
-        """A report made of paragraphs and tables. Empty paragraphs are left out."""
+    def of(cls, *parts: Part) -> Self:
+        """A report made of paragraphs and tables. Empty paragraphs are left out.
+
+        :meta private:
+        """
         parts = tuple(part for part in parts if part)
         report = cls("\n\n".join(part if isinstance(part, str) else part.text() for part in parts))
         report._parts = parts

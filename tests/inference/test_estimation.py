@@ -109,7 +109,7 @@ def test_interval_ends_match_a_direct_minimization(divergence, normalize):
 
 @pytest.mark.parametrize("family", ["linear", "logit", "poisson"])
 def test_just_identified_fits_are_glms_with_robust_errors(family):
-    y = {"linear": Y, "logit": Y > 600, "poisson": Y // 100}[family]
+    y = {"linear": Y, "logit": Y > 0.65 * X, "poisson": Y // 100}[family]
     law = {"linear": "Gaussian", "logit": "Binomial", "poisson": "Poisson"}[family]
     glm = sm.GLM(1.0 * y, stack([ONES, X]), getattr(sm.families, law)())
     glm = glm.fit(cov_type="HC0", tol=1e-13)

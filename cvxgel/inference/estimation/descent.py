@@ -120,7 +120,7 @@ class Search:
                 return Point(theta, basis, inner.statistic, "the statistic is flat")
             if settled:  # At a saddle, only the curvature shows the way down.
                 step[0], gain = radius, np.inf
-            length = np.linalg.norm(step)
+            length = float(np.linalg.norm(step))
             move, previous = basis[:, free] @ axes @ step / length, gain
             for distance in min(length, radius) * 0.3 ** np.arange(12):
                 trial = self._solve(theta + distance * move)

@@ -156,8 +156,12 @@ class Fit:
         return ProfileResult(
             ", ".join(f"{name} = {value:.7g}" for name, value in held.items()),
             profile.rise(point._replace(statistic=solution.statistic)),
-            len(held), "chi2", solution, ChiSquared(len(held)), NamedArray._of(point.theta, self.names),
-        )  # fmt: skip
+            len(held),
+            "chi2",
+            solution,
+            ChiSquared(len(held)),
+            NamedArray._of(point.theta, self.names),
+        )
 
     def interval(self, parameter: Any, *, level: float = 0.95) -> Interval:
         """The profile interval for one parameter. An end is infinite if the data set no limit."""
@@ -211,9 +215,7 @@ class Fit:
             (name, Rounded(test.statistic, 5), test.df, Rounded(test.pvalue, 3))
             for name, test in self.overidentification.items()
         ]
-        note = (
-            "The intervals are profile intervals. z is coef / std err; test() gives a profile test."
-        )
+        note = "Intervals are from the profile. z is coef / std err; test() gives a profile test."
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() says why."
         overidentification = Table(("over-identification", "statistic", "df", "p-value"), tests)

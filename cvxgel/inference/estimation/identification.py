@@ -60,7 +60,8 @@ def require_no_jump(model: MomentModel, theta: Array, xi: Array, reach: Array) -
         return
     bends = np.abs(model.relative(ends[0] + ends[1] - 2 * xi, xi))
     entry = np.unravel_index(bends.argmax(), bends.shape)
-    low, high, heights = (-1.0, ends[0][entry]), (1.0, ends[1][entry]), []
+    low, high = (-1.0, ends[0][entry]), (1.0, ends[1][entry])
+    heights: list[float] = []
     while bends[entry] > 1e-3 and len(heights) < 24:
         share = (low[0] + high[0]) / 2
         if (between := model.values(theta + share * reach)) is None:

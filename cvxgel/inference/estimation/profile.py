@@ -10,6 +10,7 @@ from scipy.linalg import rq
 
 from cvxgel.arrays import Array
 from cvxgel.crossing import InconclusiveError, crossing
+from cvxgel.divergences import Divergence
 from cvxgel.inference.estimation.descent import Point, Search
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.parallel import run_all
@@ -104,7 +105,7 @@ class Profile:
 
     @np.errstate(all="ignore")
     def reach(self, direction: Array, critical: float) -> float:
-        """The first multiple of `direction` from the estimate at which W has risen by `critical`."""
+        """The first multiple of `direction` at which W has risen by `critical`."""
         inside = {0.0: self.estimate}
 
         def evaluate(distance: float) -> tuple[float, float]:
@@ -162,6 +163,11 @@ class ProfileRegion:
     critical_value: float
     _profile: Profile = field(repr=False)
     _test: Callable[[dict[int, float]], Result] = field(repr=False)
+
+    @property
+    def divergence(self) -> Divergence:
+        """The divergence that shapes the region."""
+        return self._profile.search.likelihood.divergence
 
     def contains(self, values: Any) -> bool:
         """Whether a pair, or a mapping from the two names, is in the region."""

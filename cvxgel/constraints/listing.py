@@ -1,0 +1,54 @@
+"""Read the user's list of constraints, and the sample that they share."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+
+from cvxgel.constraints.base import Constraint
+from cvxgel.constraints.custom import CustomSet
+from cvxgel.inputs import require_same_row_order
+from cvxgel.sample import Sample
+
+
+def read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...]:
+    """Each constraint once, from a list or from a single one."""
+    listed = list(constraints) if isinstance(constraints, Iterable) else [constraints]
+    for k, constraint in enumerate(listed):
+        if not isinstance(constraint, Constraint | cp.Constraint):
+            raise TypeError(
+                f"constraints[{k}] is a {type(constraint).__name__}, not a constraint; use a "
+                "named one such as Moments(data, target), or a CVXPY constraint on expect(data)"
+            )
+    # By identity, as == between CVXPY objects builds a constraint.
+    return tuple({id(constraint): constraint for constraint in listed}.values())
+
+
+def group(constraints: Iterable[Constraint | cp.Constraint]) -> list[Constraint | CustomSet]:
+    """The named constraints, then all the user's own as one set, as they may share variables."""
+    named: list[Constraint | CustomSet] = [c for c in constraints if isinstance(c, Constraint)]
+    custom = [c for c in constraints if not isinstance(c, Constraint)]
+    return [*named, CustomSet(custom)] if custom else named
+
+
+def shared_sample(
+    terms: list[Constraint | CustomSet], base_weights: Any, normalize: bool
+) -> Sample:
+    """The sample, once all the data are seen to have the same rows."""
+    sources = [source for term in terms for source in term.sources()]
+    if not sources:
+        raise ValueError(
+            "the problem mentions no data: give a named constraint such as Moments, or "
+            "write a constraint on a variable from expect(data) or weights(n)"
+        )
+    for title, rows, _ in sources:
+        if rows != sources[0].rows:
+            raise ValueError(
+                f"the constraints must share their rows, but {sources[0].title} has "
+                f"{sources[0].rows} and {title} has {rows}"
+            )
+    sample = Sample.read(sources[0].rows, base_weights, normalize)
+    indexes = [(title, index) for title, _, index in sources] + [("base_weights", sample.index)]
+    require_same_row_order(indexes)
+    return replace(sample, index=next((i for _, i in indexes if i is not None), None))

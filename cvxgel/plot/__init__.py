@@ -1,0 +1,23 @@
+"""Pictures of duality. They need matplotlib, which the extra ``plot`` installs.
+
+Each function draws on `ax`, or on a new figure if there is none, and returns the axes.
+"""
+
+from cvxgel.plot.duality import conjugates, duality_gap, iterations, ratios
+from cvxgel.plot.families import exchange, touching
+from cvxgel.plot.hull import profile, region, separation
+from cvxgel.plot.large import band, ridge_path
+
+__all__ = [
+    "band",
+    "conjugates",
+    "duality_gap",
+    "exchange",
+    "iterations",
+    "profile",
+    "ratios",
+    "region",
+    "ridge_path",
+    "separation",
+    "touching",
+]

@@ -1,0 +1,74 @@
+"""Many constraints at once: the ridge's path, and simultaneous bands."""
+
+from typing import Any
+
+import numpy as np
+
+from cvxgel.inference import CdfBand, SupResult, ridge_test
+from cvxgel.inputs import read_column
+from cvxgel.plot.style import BLUE, GREY, SKY, Axes, axes, finish, line_style
+
+
+def ridge_path(xi: Any, *, cov: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the regularized Hotelling statistic T and the effective dimensions c and d against δ.
+
+    Under the hypothesis T has a mean of about c. `xi` and `cov` are as in `ridge_test`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    default, ax = ridge_test(xi, cov=cov, normalize=False), axes(ax)
+    deltas = default.delta * np.geomspace(1e-3, 1e3, 25)
+    path = [ridge_test(xi, cov=cov, delta=delta, normalize=False) for delta in deltas]
+    names = {"statistic": "statistic T", "c": "effective dimension c", "d": "effective dimension d"}
+    for k, (name, label) in enumerate(names.items()):
+        ax.semilogx(deltas, [getattr(own, name) for own in path], label=label, **line_style(k))
+    ax.axvline(default.delta, color=GREY, lw=0.8, label=f"default δ = {default.delta:.3g}")
+    return finish(ax, "penalty parameter δ", "statistic, and dimension")
+
+
+def band(
+    result: CdfBand | SupResult,
+    index: Any = None,
+    *,
+    level: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a simultaneous band around the sample's own curve.
+
+    Parameters
+    ----------
+    result : CdfBand or SupResult
+    index : array_like, optional
+        For a `SupResult`, the position of each column on the horizontal axis.
+    level : float, optional
+        For a `SupResult`; 0.95 by default. A `CdfBand` has its own.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    curve: Any
+    if isinstance(result, CdfBand) and index is None and level in (None, result.level):
+        margin, level, step = 0.05 * np.ptp(result.points), result.level, "post"
+        t = np.r_[result.points[0] - margin, result.points, result.points[-1] + margin]
+        ends, curve = result(t), np.searchsorted(result.points, t, "right") / len(result.points)
+        labels = "t", "distribution function F(t)"
+    elif isinstance(result, SupResult):
+        level, step, count = 0.95 if level is None else level, None, len(result.labels)
+        t = np.arange(count) if index is None else read_column(index, "index").values[:, 0]
+        if len(t) != count:
+            raise ValueError(f"index has {len(t)} entries, but there are {count} columns")
+        ends, curve = result.band(level=level), result._likelihood.sample.masses @ result._rows
+        labels = "column" if index is None else "t", "mean less its hypothesized value"
+    else:
+        raise TypeError("give what cdf_band returns, alone, or what sup_test returns")
+    order, ax = np.argsort(t, kind="stable"), axes(ax)
+    t, curve, lower, upper = (values[order] for values in (t, curve, *ends))
+    label = f"{100 * level:g}% band"
+    ax.fill_between(t, lower, upper, step=step, color=SKY, alpha=0.35, lw=0, label=label)
+    ax.plot(t, curve, color=BLUE, drawstyle="steps-post" if step else "default", label="sample")
+    if not step:
+        ax.axhline(0, color="black", lw=1, linestyle="--", label="hypothesis")
+    return finish(ax, *labels)

@@ -1,0 +1,208 @@
+"""cvxgel beside its peers, on one thread: ``python -m tests.benchmarks.speed [WORD ...]``."""
+
+import argparse
+import tempfile
+import tracemalloc
+from pathlib import Path
+from time import perf_counter
+
+import cvxpy as cp
+import numpy as np
+import statsmodels.api as sm
+from threadpoolctl import threadpool_limits
+
+import cvxgel as gel
+from tests.benchmarks import peers
+from tests.support import standardized_nile
+
+
+def sample(n, q):
+    """Gaussian rows, with a true mean one standard error from the target in every column."""
+    return np.random.default_rng(0).normal(size=(n, q)) + 1 / np.sqrt(n)
+
+
+def statistic(term, divergence=gel.EL()):
+    solution = gel.Problem(divergence, [term]).solve()
+    assert solution.status == "optimal"
+    return solution.statistic
+
+
+def equality(xi):
+    return lambda: statistic(gel.Moments(xi))
+
+
+def ordered(m):
+    return [cp.diff(m) >= 0]
+
+
+def rounded_set(xi):
+    m = gel.expect(xi)
+    problem = gel.Problem(gel.EL(), [*ordered(m), cp.norm(m, 3) <= 1 / np.sqrt(len(xi))])
+    return problem.solve().statistic
+
+
+def races():
+    """The work, our call, the peer, its call, and how closely they must agree, if at all."""
+    for n, q in ((1000, 5), (100_000, 10), (20_000, 100)):
+        xi = sample(n, q)
+        yield (
+            f"EL, n = {n:,}, q = {q}",
+            equality(xi),
+            "statsmodels",
+            lambda xi=xi: peers.statsmodels_el(xi),
+            1e-6,
+        )
+    large, medium = sample(1_000_000, 10), sample(100_000, 10)
+    work = "EL, n = 1,000,000, q = 10"
+    yield work, equality(large), "one product ξ'ξ", lambda: large.T @ large, None
+    yield work, equality(large), "cvxgel on a tenth of the rows", equality(medium), None
+    wide = sample(100_000, 20)
+    yield (
+        "ET, n = 100,000, q = 20",
+        lambda: statistic(gel.Moments(wide), gel.ET()),
+        "empirical_calibration",
+        lambda: peers.entropy_balancing(wide),
+        1e-4,
+    )
+    yield (
+        "A cone and a 3-norm, n = 1,000,000, q = 10",
+        lambda: rounded_set(large),
+        "cvxgel's equality",
+        equality(large),
+        None,
+    )
+    for name, model, agreement in (
+        ("textbook", peers.textbook, None),
+        ("well-scaled", peers.well_scaled, 1e-5),
+    ):
+        yield (
+            "Ordered means, n = 100,000, q = 10",
+            lambda: statistic(*ordered(gel.expect(medium))),
+            f"{name} CVXPY",
+            lambda model=model: model(medium, ordered),
+            agreement,
+        )
+    yield bootstrap_race()
+    yield exchange_race()
+    yield interval_race()
+    curves = np.random.default_rng(0).normal(size=(200, 100_000))
+    yield (
+        "ridge_test, n = 200, q = 100,000",
+        lambda: gel.inference.ridge_test(curves).statistic,
+        "one product ξξ'",
+        lambda: curves @ curves.T,
+        None,
+    )
+
+
+def bootstrap_race():
+    xi = sample(500, 3)
+
+    def ours():
+        options = {"calibration": "bootstrap", "resamples": 2000, "rng": 0}
+        return gel.inference.moment_test(xi, **options).critical_value()
+
+    def loop():
+        picks, centred = np.random.default_rng(0).integers(500, size=(2000, 500)), xi - xi.mean(0)
+        return np.quantile([peers.statsmodels_el(centred[rows]) for rows in picks], 0.95)
+
+    # The resamples differ, so the two quantiles agree only to within their Monte Carlo error.
+    return "Bootstrap, 2,000 resamples, n = 500, q = 3", ours, "a loop over statsmodels", loop, 0.1
+
+
+def exchange_race():
+    z = np.resize(standardized_nile(), 2000)
+
+    def ours():
+        return statistic(
+            gel.ForAll(lambda t: np.exp(t * z), (0.5, 3), upper=lambda t: np.exp(0.32 * t**2))
+        )
+
+    # This is the coarsest grid whose error is below 1e-6 wherever the touching point falls.
+    t = np.linspace(0.5, 3, 1001)
+    cuts = np.exp(np.outer(z, t) - 0.32 * t**2) - 1
+    cuts /= cuts.std(axis=0)
+    return (
+        "ForAll, n = 2,000",
+        ours,
+        "well-scaled CVXPY on 1,001 points",
+        lambda: peers.well_scaled(cuts, lambda m: [m <= 0]),
+        1e-6,
+    )
+
+
+def interval_race():
+    engel = gel.datasets.engel()
+
+    def peer():
+        ols = sm.OLS(engel["foodexp"], sm.add_constant(engel["income"])).fit()
+        return ols.conf_int_el(1, lower_bound=0.35, upper_bound=0.62)
+
+    return (
+        "Engel's slope, fit and interval",
+        lambda: gel.inference.regress("foodexp ~ income", engel).interval("income"),
+        "statsmodels with a good bracket",
+        peer,
+        1e-5,
+    )
+
+
+def median_times(calls, seconds):
+    """Take turns, so that a slow spell of the machine falls on both."""
+    times, values, end = [[] for _ in calls], [None] * len(calls), perf_counter() + seconds
+    while perf_counter() < end:
+        for k, call in enumerate(calls):
+            turn = perf_counter() + seconds / 20
+            while (started := perf_counter()) < turn:
+                values[k] = call()
+                times[k].append(perf_counter() - started)
+    return [np.median(own) for own in times], values
+
+
+def heavy_jobs(folder):
+    rng = np.random.default_rng(0)
+    np.save(path := Path(folder) / "rows.npy", sample(10_000_000, 10))
+    yield "EL, n = 10,000,000, q = 10, from a read-only memory map", equality(np.load(path, "r"))
+    x, y = rng.normal(size=(2, 50_000))
+    yield (
+        "Dominates, two samples of 50,000",
+        lambda: statistic(gel.Dominates(x, y / 1.05, over=(-3, 3))),
+    )
+    a, b = rng.normal(size=(2, 20_000, 2))
+    yield (
+        "KernelBall, two samples of 20,000 × 2",
+        lambda: statistic(gel.KernelBall(a, b + 0.1, radius=0.01)),
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", default=[""], help="run only the work that has one")
+    parser.add_argument("--seconds", type=float, default=6, help="for each row")
+    options = parser.parse_args()
+    print(f"| Work | cvxgel | Beside | Its time | Its time / ours |\n{'|---' * 5}|")
+    for work, ours, name, peer, agreement in races():
+        if any(word in work for word in options.words):
+            (mine, theirs), values = median_times([ours, peer], options.seconds)
+            if agreement:
+                np.testing.assert_allclose(*values, rtol=agreement)
+            elif name.startswith("textbook"):
+                name += f" (W = {values[1]:.5g} for {values[0]:.5g})"
+            times = f"{1e3 * mine:,.2f} ms | {name} | {1e3 * theirs:,.2f} ms"
+            print(f"| {work} | {times} | {theirs / mine:.3g} |", flush=True)
+    print(f"\n| Work | Time | Peak memory beyond the data |\n{'|---' * 3}|")
+    with tempfile.TemporaryDirectory() as folder:
+        for work, call in heavy_jobs(folder):
+            if any(word in work for word in options.words):
+                [seconds], _ = median_times([call], options.seconds)
+                tracemalloc.start()
+                call()
+                print(
+                    f"| {work} | {seconds:.2f} s | {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB |"
+                )
+                tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()

@@ -1,0 +1,65 @@
+"""Every example, and every block of Python in the README and the docs, runs as it is written."""
+
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+import cvxgel as gel
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
+
+
+@pytest.fixture(autouse=True)
+def _off_screen(monkeypatch, tmp_path):
+    matplotlib.use("Agg")
+    monkeypatch.setattr(pyplot, "show", lambda: pyplot.gcf().draw_without_rendering())
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+def words_and_numbers(output):
+    """Without what changes from run to run: the width of columns, and each solver's time."""
+    output = re.sub(r"(?m)^((?:NEWTON|CLARABEL|ECOS|SCS) .*) \S+$", r"\1", output)
+    numbers = list(map(float, NUMBER.findall(output)))
+    return re.sub(r"-{2,}", "", NUMBER.sub("#", output)).split(), numbers
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+def test_example(path):
+    # Each example asserts its own numerical checks.
+    runpy.run_path(str(path), run_name="__main__")
+    assert pyplot.get_fignums()
+
+
+@pytest.mark.parametrize(
+    "path", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
+)
+def test_page(path, capsys):
+    names = {}
+    for code, shown in BLOCK.findall(path.read_text("utf-8")):
+        exec(code, names)
+        words, numbers = words_and_numbers(capsys.readouterr().out)
+        assert words == words_and_numbers(shown)[0]
+        assert numbers == pytest.approx(words_and_numbers(shown)[1], rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("module", [gel, gel.inference, gel.plot, gel.datasets], ids=str)
+def test_every_public_name_has_a_docstring(module):
+    public = {name: getattr(module, name) for name in module.__all__}
+    for name, owner in list(public.items()):
+        if inspect.isclass(owner):
+            public |= {
+                f"{name}.{key}": getattr(owner, key)
+                for key, member in vars(owner).items()
+                if key[0] != "_" and (inspect.isfunction(member) or isinstance(member, property))
+            }
+    assert [name for name, member in public.items() if not inspect.getdoc(member)] == []
