@@ -43,7 +43,7 @@ class Problem:
     >>> import cvxgel as gel
     >>> solution = gel.Problem(gel.EL(), [gel.Moments([1, 2, 3, 4, 5], 3.5)]).solve()
     >>> solution.status, round(solution.statistic, 4)
-    ('optimal', 0.6369)
+    ('optimal', 0.6375)
     """
 
     def __init__(

@@ -48,7 +48,7 @@ class Table(NamedTuple):
                 for cell, right in zip(line, numeric, strict=True)
             ))  # fmt: skip
         return (
-            '<table style="margin-bottom:1em">'
+            "<table>"
             + "".join(f"<tr>{line}</tr>" for line in lines)
             + "</table>"
         )
@@ -111,7 +111,7 @@ class Report(str):
 
     def _repr_html_(self) -> str:
         pieces = (f"<p>{as_html(p)}</p>" if isinstance(p, str) else p.html() for p in self._parts)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"<p></p>".join(pieces)}</div>'
 
 
 class Printable(ABC):

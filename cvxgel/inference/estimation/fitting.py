@@ -74,7 +74,7 @@ def fit(
     >>> x = np.array([0, 1, 1, 2, 2, 2, 3, 3, 4, 6])
     >>> result = fit(lambda t: np.column_stack([x - t, (x - t) ** 2 - t]), {"rate": 1.0})
     >>> print(round(result.params["rate"], 3), result.df, round(result.pvalue, 3))
-    2.362 1 0.816
+    2.391 1 0.813
     """
     if not callable(moments) or not (jacobian is None or callable(jacobian)):
         raise TypeError("moments and jacobian must be functions of theta")

@@ -1,0 +1,47 @@
+"""Build the manual with ``python -m sphinx -W docs docs/_build``."""
+
+import re
+
+import cvxgel
+
+project, release = "cvxgel", cvxgel.__version__
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.napoleon",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build", "_templates"]
+templates_path = ["_templates"]
+html_theme, html_show_copyright = "furo", False
+default_role = "py:obj"
+myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 2
+autosummary_ignore_module_all = False
+autodoc_typehints, autodoc_member_order = "none", "bysource"
+napoleon_use_ivar = True
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "filename_pattern": r"\.py",
+    "within_subsection_order": "FileNameSortKey",
+    "download_all_examples": False,
+    # The scripts themselves open as notebooks.
+    "notebook_extensions": set(),
+    "write_computation_times": False,
+}
+
+
+def dollars_to_roles(app, name, source):
+    """The lessons write formulas and code as notebooks do, and the gallery reads them as reST."""
+    if name.startswith("gallery/") and name != "gallery/index":
+        text = re.sub(r"(?m)^\$\$(.+)\$\$$", r".. math:: \1", source[0])
+        source[0] = re.sub(r"(?m)^\S.*(?:\n\S.*)*", _inline_formulas, text)
+
+
+def _inline_formulas(paragraph):
+    return re.sub(r"\$([^$]+)\$", r"\\ :math:`\1`\\ ", paragraph[0])
+
+
+def setup(app):
+    app.connect("source-read", dollars_to_roles)
