@@ -44,8 +44,8 @@ explanation = problem.explain()
 explanation  # noqa: B018
 
 # %% [markdown]
-# **Check.** A guess at $\lambda$ gives a lower bound. The best $\lambda$ is a **price**: $W$ changes
-# by $2n\lambda$ for each unit of the target.
+# **Check.** A guess at $\lambda$ gives a lower bound. The best $\lambda$ is a **price**: $W$
+# changes by $2n\lambda$ for each unit of the target.
 
 # %%
 guess = problem.certify(multipliers={mean: 0.001})

@@ -13,9 +13,9 @@ the $n$ that we have?
 #
 # $$W \le 2n \max_\lambda \; -\lambda'\bar\xi - \varepsilon \lambda' S \lambda/2 = T/\varepsilon.$$
 #
-# Here $T = n\bar\xi' S^{-1} \bar\xi$ is the **self-normalized sum**. With mass 1 the same step gives
-# $\varepsilon W \le T/(1 - T/n)$. For rows symmetric about 0, Pinelis's inequality bounds the tail
-# of $T$ for every $n$, with no moments assumed:
+# Here $T = n\bar\xi' S^{-1} \bar\xi$ is the **self-normalized sum**. With mass 1 the same step
+# gives $\varepsilon W \le T/(1 - T/n)$. For rows symmetric about 0, Pinelis's inequality bounds the
+# tail of $T$ for every $n$, with no moments assumed:
 #
 # $$\Pr(T \ge u) \le \frac{2e^3}{9} \Pr(\chi^2_q \ge u).$$
 

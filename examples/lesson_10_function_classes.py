@@ -60,8 +60,8 @@ except ValueError as refusal:
 # %% [markdown]
 # **Exercise.** Find $W$ for the indicator of a set that holds $k$ rows, if its probability is $p$.
 #
-# **Answer.** The rows in the set share the mass $p$ equally, and the others share $1 - p$. So $W$ is
-# $2n$ times the Kullback-Leibler divergence between the Bernoulli laws $k/n$ and $p$.
+# **Answer.** The rows in the set share the mass $p$ equally, and the others share $1 - p$. So $W$
+# is $2n$ times the Kullback-Leibler divergence between the Bernoulli laws $k/n$ and $p$.
 
 # %%
 inside, p = x <= 0, 0.4

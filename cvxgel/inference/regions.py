@@ -108,7 +108,7 @@ class MeanRegion(Printable):
 
         Returns
         -------
-        ndarray, shape (points, 2)
+        ndarray, shape (k, 2)
         """
         if len(self.centre) != 2:
             raise ValueError(f"boundary needs two columns, but there are {len(self.centre)}")

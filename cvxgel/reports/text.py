@@ -47,11 +47,7 @@ class Table(NamedTuple):
                 f"{as_html(cell)}</{tag}>"
                 for cell, right in zip(line, numeric, strict=True)
             ))  # fmt: skip
-        return (
-            "<table>"
-            + "".join(f"<tr>{line}</tr>" for line in lines)
-            + "</table>"
-        )
+        return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
     def latex(self) -> str:
         """The table in LaTeX."""

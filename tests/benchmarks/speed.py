@@ -21,8 +21,8 @@ def sample(n, q):
     return np.random.default_rng(0).normal(size=(n, q)) + 1 / np.sqrt(n)
 
 
-def statistic(term, divergence=gel.EL()):
-    solution = gel.Problem(divergence, [term]).solve()
+def statistic(term, divergence=None):
+    solution = gel.Problem(divergence or gel.EL(), [term]).solve()
     assert solution.status == "optimal"
     return solution.statistic
 
@@ -197,9 +197,8 @@ def main():
                 [seconds], _ = median_times([call], options.seconds)
                 tracemalloc.start()
                 call()
-                print(
-                    f"| {work} | {seconds:.2f} s | {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB |"
-                )
+                peak = tracemalloc.get_traced_memory()[1]
+                print(f"| {work} | {seconds:.2f} s | {peak / 1e6:.0f} MB |")
                 tracemalloc.stop()
 
 

@@ -187,7 +187,7 @@ class ProfileRegion:
 
         Returns
         -------
-        ndarray, shape (points, 2)
+        ndarray, shape (k, 2)
         """
         rays = plane_directions(points) @ self._profile.errors.T
         reach = partial(self._profile.reach, critical=self.critical_value)
