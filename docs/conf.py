@@ -1,5 +1,6 @@
 """Build the manual with ``python -m sphinx -W docs docs/_build``."""
 
+import dataclasses
 import re
 
 import cvxgel
@@ -43,5 +44,11 @@ def _inline_formulas(paragraph):
     return re.sub(r"\$([^$]+)\$", r"\\ :math:`\1`\\ ", paragraph[0])
 
 
+def hide_constructors_of_results(app, what, name, obj, options, signature, returns):
+    """Users are handed results, and never build them."""
+    return ("", None) if what == "class" and dataclasses.is_dataclass(obj) else None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", hide_constructors_of_results)
     app.connect("source-read", dollars_to_roles)

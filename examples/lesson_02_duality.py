@@ -40,8 +40,7 @@ plt.show()
 # The same derivation, written out by the package with the solution's numbers:
 
 # %%
-explanation = problem.explain()
-explanation  # noqa: B018
+problem.explain()
 
 # %% [markdown]
 # **Check.** A guess at $\lambda$ gives a lower bound. The best $\lambda$ is a **price**: $W$
@@ -62,7 +61,7 @@ print(f"slope {slope:.6f}, price {2 * len(flow) * solution.multiplier(mean):.6f}
 assert np.isclose(slope, 2 * len(flow) * solution.multiplier(mean))
 
 # %% [markdown]
-# **Exercise.** Show that under EL the best $\mu$ is 0.
+# **Exercise.** Show that under EL, with this constraint, the best $\mu$ is 0.
 #
 # **Answer.** The ratios are $r_i = 1/(1 - x_i)$, so $1 = r_i - r_i x_i$. Averaging gives
 # $1 = 1 - \mu$.

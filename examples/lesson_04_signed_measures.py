@@ -13,9 +13,9 @@ rejects it at every level. Can we keep EL's shape inside the hull, and still esc
 #
 # $$\varphi_\varepsilon(x) = \varepsilon x^2/2 + (1 - \varepsilon)(-x - \log(1 - x)).$$
 #
-# Now $\varphi'' \ge \varepsilon$, so the dual has a maximum whenever the rows span the space. The
-# ratio $\psi'(x) = \varepsilon(1 + x) + (1 - \varepsilon)/(1 - x)$ takes every real value: a row
-# with a low enough score gets a **negative weight**, and such weights reach any target.
+# Now $\varphi'' \ge \varepsilon$, so the dual has a maximum unless the rows lie in a hyperplane.
+# The ratio $\psi'(x) = \varepsilon(1 + x) + (1 - \varepsilon)/(1 - x)$ takes every real value: a
+# row with a low enough score gets a **negative weight**, and such weights reach past the hull.
 
 # %%
 import matplotlib.pyplot as plt

@@ -13,8 +13,8 @@ for that. How do we state it, and how do we check a dual that we derive by hand?
 # $$\max_{\mu, \lambda} \; \inf_{m \in C} \lambda' m + \mu - P\psi(\mu + \lambda' X).$$
 #
 # Here $C$ is the cone $Dm \ge 0$, where $D$ takes differences. The infimum is 0 if
-# $\lambda = D'\nu$ for some $\nu \ge 0$, and $-\infty$ otherwise. Under EL $\mu = 0$, so the claim
-# to be checked is
+# $\lambda = D'\nu$ for some $\nu \ge 0$, and $-\infty$ otherwise. Under EL the best $\mu$ is minus
+# that infimum, so here it is 0; for other sets, give it to `certify` too. The claim to check is
 #
 # $$W = 2 \max_{\nu \ge 0} \sum_i \log(1 - \nu' D X_i).$$
 

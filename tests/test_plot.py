@@ -61,5 +61,7 @@ def test_what_cannot_be_drawn_is_refused(ax):
         plot.separation(PAIR, PAIR.mean(), ax=ax)
     with pytest.raises(ValueError, match="Infeasible"):
         plot.duality_gap(gel.Problem(gel.EL(), [gel.Moments(LOSS, 0)]), ax=ax)
+    with pytest.raises(ValueError, match="different orders"):
+        plot.ratios(LOSS.sort_values(), MEAN, ax=ax)
     with pytest.raises(ValueError, match="ForAll or Dominates"):
         plot.touching(MEAN, ax=ax)

@@ -57,6 +57,13 @@ def with_interior(program: ConeProgram) -> ConeProgram | None:
     )
 
 
+def shrunk(program: ConeProgram, margin: float) -> ConeProgram | None:
+    """The set with its curved cones moved inwards; None if it has none, or is then empty."""
+    curved = np.concatenate([_inward(cone) * (cone.kind != "nonneg") for cone in program.cones])
+    smaller = replace(program, offset=program.offset - margin * curved)
+    return with_interior(smaller) if curved.any() else None
+
+
 def _inward(cone: Cone) -> Array:
     """A point inside the cone."""
     count = cone.rows.stop - cone.rows.start

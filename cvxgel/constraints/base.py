@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxgel.arrays import EPS, Array
 from cvxgel.inputs import Sheet, read_per_column
-from cvxgel.regions import Region
+from cvxgel.regions import EuclideanBall, Region
 from cvxgel.sample import Sample
 
 
@@ -85,10 +85,6 @@ class Constraint(ABC):
     def statement(self, normalize: bool) -> Statement:
         """This constraint's lines in the derivation of the dual."""
 
-    def tightened(self, margin: float) -> "Constraint | None":
-        """A slightly stricter constraint, if the dual's maximum depends on strict feasibility."""
-        return None
-
     @property
     def title(self) -> str:
         """What tables and messages call this constraint."""
@@ -158,6 +154,11 @@ class Block(ABC):
     def resized(self, radius: float) -> "Block":
         """The same ball with another radius."""
         raise NotImplementedError(f"{self.term.title} is not a ball")
+
+    def tightened(self, margin: float) -> "Block | None":
+        """A slightly stricter block, if this one is curved and so has to be met strictly."""
+        curved = isinstance(self.region, EuclideanBall)
+        return self.resized(self.radius * (1 - margin)) if self.radius and curved else None
 
     def literal(self) -> "Block":
         """The same constraint, in the form that keeps any CVXPY objects of the user's."""

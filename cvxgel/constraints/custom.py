@@ -1,13 +1,14 @@
 """The user's own CVXPY constraints, taken together as one convex set."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from cvxgel.arrays import Array
-from cvxgel.cones import ConeProgram, with_interior
+from cvxgel.cones import ConeProgram, shrunk, with_interior
 from cvxgel.constraints.base import (
     Block,
     Columns,
@@ -69,12 +70,9 @@ class CustomSet:
         """These constraints' lines in the derivation of the dual."""
         data = [f"the data of {m.name()}" for m in self.expectations]
         data += [f"the indicator of the row, for {w.name()}" for w in self.weights]
-        written = "; ".join(map(_label, self.constraints))
+        written = "; ".join(_label(constraint, 300) for constraint in self.constraints)
         legend = f"ξ is {' and then '.join(data) or 'empty'}. C is the set where {written}."
         return Statement(legend, ("m_# ∈ C",), "inf_{m ∈ C} λ_#′m")
-
-    def tightened(self, margin: float) -> None:
-        """The dual's maximum is attained for any closed convex set."""
 
     def clear(self) -> None:
         """Remove the values that an earlier solve left."""
@@ -156,6 +154,14 @@ class CustomBlock(Block):
     def mass_shift(self, multipliers: Array) -> float:
         return float(multipliers @ self.centre)
 
+    def tightened(self, margin: float) -> Block | None:
+        # The margin has to stand well clear of the accuracy of a conic solve.
+        if (program := shrunk(self.region.program, 100 * margin)) is None:
+            return None
+        block = copy(self)
+        block.region = ConeSet(program, self.region.rest, self.region.unit, self._literal)
+        return block
+
     def means(self, weights: Array) -> list[Array]:
         """The value of each `expect`."""
         return [weights @ data for data, _ in self.columns]
@@ -178,7 +184,8 @@ class CustomBlock(Block):
     def summary(self, weights: Array, multipliers: Array) -> list[Row]:
         exported, rows = self.export(multipliers), []
         for m, mean in zip(self.term.expectations, self.means(weights), strict=True):
-            prefix = "" if m.given_name is None else f"{m.given_name}: "
+            alone = len(self.term.expectations) == 1 or m.sheet.columns is not None
+            prefix = "" if m.given_name is None and alone else f"{m.name()}: "
             lines = zip(m.sheet.labels, mean, np.atleast_1d(exported[m]), strict=True)
             rows += [Row(prefix + label, None, value, None, own) for label, value, own in lines]
         return rows + self._lines
@@ -254,12 +261,12 @@ def _constraint_rows(constraint: cp.Constraint) -> list[Row]:
     price = constraint.dual_value
     scalar = not isinstance(price, list) and price is not None and np.size(price) == 1
     note = f"dual_value {np.asarray(price).item():.6g}" if scalar else None
-    return [Row(_label(constraint), note, None, slack)]
+    return [Row(_label(constraint, 48), note, None, slack)]
 
 
-def _label(constraint: cp.Constraint) -> str:
+def _label(constraint: cp.Constraint, width: int) -> str:
     label = " ".join((constraint.label or str(constraint)).split())
-    return label if len(label) <= 48 else label[:45] + "..."
+    return label if len(label) <= width else label[: width - 3] + "..."
 
 
 def _require_convex(constraint: cp.Constraint) -> None:

@@ -82,7 +82,7 @@ class Thresholds(Family):
 
     def __init__(self, term: Dominates, sample: Sample) -> None:
         self.term, self.data = term, sample.select(term.data)
-        low, high = term.over
+        (low, high), self.is_stepwise = term.over, term.order == 1
         self.knots = np.unique(np.r_[self.data, term.reference, term.over[np.isfinite(term.over)]])
         self.inside = (low <= self.knots) & (self.knots <= high)
         self.checked = self.knots[self.inside]

@@ -53,6 +53,7 @@ class Family(ABC):
     """The functions f_t on the rows of a sample, with their bounds."""
 
     dimension = 1
+    is_stepwise = False  # Whether the means are constant between the points of `profile`.
 
     @abstractmethod
     def cut(self, point: tuple[float, ...], side: int) -> Cut:
@@ -65,6 +66,10 @@ class Family(ABC):
     @abstractmethod
     def profile(self, weights: Array) -> tuple[Array, Array, dict[int, Array]]:
         """Points t, the means Q f_t there, and the bounds on each side, for a picture."""
+
+    def tightened(self, margin: float) -> Block | None:
+        """As in `Block`. Finitely many linear constraints need not be met strictly."""
+        return None
 
     def obstacle(self, cut: Cut, signed: bool) -> str | None:
         """Why this cut alone is impossible, if it is."""
@@ -96,9 +101,10 @@ class FamilyBlock(Block):
         return np.abs(multipliers) * [np.abs(c.values - c.bound) @ masses for c in self.cuts]
 
     def _active(self, multipliers: Array) -> Array:
-        # An interior-point backend leaves a trace of a multiplier on every idle cut.
+        # An interior-point backend leaves a trace of a multiplier on every idle cut. But on a
+        # face one multiplier is huge, and the others are no less real for it.
         pull = self._pull(multipliers)
-        return pull > max(1e-8 * pull.max(), 1e-12)
+        return pull > np.clip(1e-8 * pull.max(), 1e-12, 1e-6)
 
     def audit(self, weights: Array, multipliers: Array, thorough: bool) -> Audit:
         active = self._active(multipliers)
@@ -117,6 +123,9 @@ class FamilyBlock(Block):
 
         price = survey.violation * float(self._pull(multipliers).sum())
         return Audit(survey.violation, price, survey.checked_by, refine if new else None)
+
+    def tightened(self, margin: float) -> Block | None:
+        return self.family.tightened(margin)
 
     def _touching(self, multipliers: Array) -> list[int]:
         return sorted(np.flatnonzero(self._active(multipliers)), key=lambda j: self.cuts[j].point)

@@ -143,16 +143,14 @@ class ForAll(Constraint):
         family = SearchedFamily(self, sample)
         return FamilyBlock(self, sample, family, family.first_cuts())
 
-    def statement(self, normalize: bool) -> Statement:
-        over = " by ".join(f"[{a:.7g}, {b:.7g}]" for a, b in self.box)
-        return family_statement(f"f is the function, for t in {over}", list(self.bounds))
+    def with_margin(self, margin: float) -> "ForAll":
+        """The same family with its bounds moved inwards, by `margin` times the function's spread.
 
-    def tightened(self, margin: float) -> "ForAll | None":
-        if self.knots is not None and self.curvature is None:
-            return None  # These are finitely many linear constraints.
+        :meta private:
+        """
         corners = (self.box[:, 0], self.box.mean(axis=1), self.box[:, 1])
         spreads = np.array([self.values(tuple(point)).std() for point in corners])
-        margin *= 10 * min(spreads[spreads > 0], default=1.0)
+        margin *= min(spreads[spreads > 0], default=1.0)
 
         def moved(side: int, t: Any) -> float:
             return self.bound(tuple(np.atleast_1d(t)), side) - side * margin
@@ -160,6 +158,10 @@ class ForAll(Constraint):
         stricter = copy(self)
         stricter.bounds = {side: partial(moved, side) for side in self.bounds}
         return stricter
+
+    def statement(self, normalize: bool) -> Statement:
+        over = " by ".join(f"[{a:.7g}, {b:.7g}]" for a, b in self.box)
+        return family_statement(f"f is the function, for t in {over}", list(self.bounds))
 
 
 _NO_EQUALITY = (

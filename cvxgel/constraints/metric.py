@@ -109,10 +109,10 @@ class MetricBlock(Block):
 
 
 def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:
-    """Check `cov`: None, one of two names, or a symmetric matrix matched to the columns."""
+    """Check `cov`: None, a name, or a symmetric matrix matched to the columns."""
     if cov is None or isinstance(cov, str):
-        require_choice(cov, "cov", (None, "sample", "diagonal"))
-        return cov
+        require_choice(cov, "cov", (None, "identity", "sample", "diagonal"))
+        return None if cov == "identity" else cov
     count, matrix = sheet.values.shape[1], np.atleast_2d(read_array(cov, "cov"))
     if matrix.shape != (count, count):
         raise ValueError(f"cov must have shape ({count}, {count}), not {np.shape(cov)}")

@@ -11,6 +11,7 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.stats import qmc
 
 from cvxgel.arrays import EPS, Array
+from cvxgel.constraints.base import Block
 from cvxgel.constraints.family import NEGLIGIBLE, Cut, Family, Survey, show
 from cvxgel.sample import Sample
 
@@ -260,6 +261,11 @@ class SearchedFamily(Family):
                 np.r_[np.where(widest, middle, high), high],
             )
         return None
+
+    def tightened(self, margin: float) -> Block | None:
+        if self.term.knots is not None and self.term.curvature is None:
+            return None
+        return self.term.with_margin(10 * margin).block(self.sample)
 
     def profile(self, weights: Array) -> tuple[Array, Array, dict[int, Array]]:
         cuts = ([self.cut(tuple(point), side) for side in self.sides] for point in self.grid)

@@ -11,7 +11,8 @@ class Expectation(cp.Variable):
     """A variable that carries the data whose mean it stands for."""
 
     def __init__(self, sheet: Sheet, name: str | None) -> None:
-        super().__init__(() if sheet.is_vector else sheet.values.shape[1], name=name)
+        shown = sheet.labels[0] if name is None and sheet.is_vector and sheet.columns else name
+        super().__init__(() if sheet.is_vector else sheet.values.shape[1], name=shown)
         self.sheet, self.rows, self.given_name = sheet, len(sheet.values), name
 
 

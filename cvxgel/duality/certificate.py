@@ -16,7 +16,7 @@ DEFAULT_TOL = 1e-6
 _STRENGTH = ("search", "solver", "numpy")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
     r"""What has been proved about the statistic W, by checking a candidate on the data.
 
@@ -60,6 +60,12 @@ class Certificate:
             return "infeasible"
         closed = abs(self.gap) <= self.tol * max(1.0, self.lower) and isfinite(self.lower)
         return "optimal" if closed and self.residual <= self.tol else "inconclusive"
+
+    def __repr__(self) -> str:
+        return (
+            f"<Certificate, {self.status}: {self.lower:.10g} <= W <= {self.upper:.10g}, residual "
+            f"{self.residual:.1e}, checked by {self.checked_by}>"
+        )
 
 
 class Round(NamedTuple):

@@ -1,18 +1,35 @@
 """Tests and intervals for a quantile, with ties."""
 
 from bisect import bisect_left
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cvxgel.constraints import Moments
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibration import Calibration
-from cvxgel.inference.laws import read_level
+from cvxgel.inference.laws import Law, read_level
 from cvxgel.inference.resampling import RESAMPLES
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inputs import read_column, read_number, require_choice
 from cvxgel.likelihood import Likelihood
+
+
+@dataclass(frozen=True)
+class _BeyondTheData(Law):
+    """A far quantile may well lie past all the rows, where W is infinite and says nothing."""
+
+    chance: float
+
+    def tail(self, statistic: float) -> float:
+        return self.chance
+
+    def quantile(self, level: float) -> float:
+        return np.inf if self.chance > 1 - level else 0.0
+
+    @property
+    def description(self) -> str:
+        return "replaced by the exact chance that every row lies on this side"
 
 
 class _Quantile:
@@ -33,16 +50,22 @@ class _Quantile:
         require_choice(calibration, "calibration", ("chi2", "f", "adjusted"))
         options = Calibration(calibration, None, RESAMPLES, None, None)
         plain = Likelihood.read(sheet, divergence, base_weights, normalize)
+        self.calibration = calibration
         self.column = plain.sample.select(sheet.values)[:, 0]
         self.law, self.likelihood = options.law(plain, self.column, 1), options.adjust(plain)
 
-    def solve(self, value: float) -> tuple[Any, Moments]:
+    def test(self, value: float) -> Result:
         """Rows tied at `value` count as below it by the share that suits the hypothesis best."""
         below, tied = self.column < value, self.column == value
         masses, share = self.likelihood.sample.masses, 0.0
         if tied.any():
             share = np.clip((self.probability - masses @ below) / (masses @ tied), 0, 1)
-        return self.likelihood.solve_at(below + share * tied, self.probability)
+        solution = self.likelihood.solve_at(below + share * tied, self.probability)[0]
+        law, side = self.law, self.probability if below.all() else 1 - self.probability
+        if not tied.any() and below.all() == below.any() and side ** len(below) > 1e-3:
+            law = _BeyondTheData(side ** len(below))
+        hypothesis = f"the {self.probability:g} quantile is {value:.7g}"
+        return Result(hypothesis, solution.statistic, 1, self.calibration, solution, law)
 
 
 def quantile_test(
@@ -59,7 +82,8 @@ def quantile_test(
 
     .. math:: Q(X < \text{value}) \le \text{probability} \le Q(X \le \text{value})
 
-    Both inequalities are needed when rows are tied at `value`.
+    Both inequalities are needed when rows are tied at `value`. For a value past all the rows, the
+    p-value is the exact chance of that, if this is above 0.001.
 
     Parameters
     ----------
@@ -77,9 +101,7 @@ def quantile_test(
     Result
     """
     quantile = _Quantile(data, probability, divergence, calibration, base_weights, normalize)
-    solution = quantile.solve(value := read_number(value, "value"))[0]
-    hypothesis = f"the {quantile.probability:g} quantile is {value:.7g}"
-    return Result(hypothesis, solution.statistic, 1, calibration, solution, quantile.law)
+    return quantile.test(read_number(value, "value"))
 
 
 def quantile_interval(
@@ -107,17 +129,20 @@ def quantile_interval(
         Each end is a data point and belongs to the interval, or is infinite.
     """
     quantile = _Quantile(data, probability, divergence, calibration, base_weights, normalize)
-    critical, values = quantile.law.quantile(read_level(level)), np.unique(quantile.column)
+    level, values = read_level(level), np.unique(quantile.column)
     masses = np.bincount(
         np.searchsorted(values, quantile.column), quantile.likelihood.sample.masses
     )
     middle = min(int(np.searchsorted(np.cumsum(masses), quantile.probability)), len(values) - 1)
 
+    def rejects(value: float) -> bool:
+        result = quantile.test(value)
+        return result.statistic > result.critical_value(level=level)
+
     def last_accepted(outwards: Any) -> float:
-        first_rejected = bisect_left(
-            outwards, True, 1, key=lambda value: quantile.solve(value)[0].statistic > critical
-        )
-        return float(outwards[first_rejected - 1])
+        if not rejects(outwards[-1]):
+            return float(outwards[-1])
+        return float(outwards[bisect_left(outwards, True, 1, key=rejects) - 1])
 
     return Interval(
         last_accepted(np.r_[values[middle::-1], -np.inf]),

@@ -23,6 +23,10 @@ _ASSUMPTIONS = {
     "sign_flip": f"{_SYMMETRY}; exact for every n",
     "multiplier": "independent rows, n large, and variances bounded away from 0",
 }
+UNEQUAL_WEIGHTS = (
+    "Base weights are taken as counts, rescaled to n in all. For sampling weights that understates "
+    "the error; a test of moments allows for them with calibration='bootstrap'."
+)
 
 
 class Interval(NamedTuple):
@@ -96,6 +100,8 @@ class Result(Printable):
             ("p-value", f"{self.pvalue:.4g}"),
         ]
         remarks = self._remarks()
+        if not form.sample.is_uniform and self.calibration in ("chi2", "f", "bartlett", "adjusted"):
+            remarks.append(UNEQUAL_WEIGHTS)
         if critical == np.inf:
             remarks.append("No statistic is rejected at 5% here: the 95% region is everything.")
         table = Table(("", ""), [(label, show(value)) for label, value in lines])

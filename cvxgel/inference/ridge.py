@@ -106,7 +106,7 @@ def ridge_test(
         Hilbert space.
     delta : float, optional
         By default :math:`\operatorname{tr}(R^{-1}S)/n`, which is free of scale.
-    cov : array_like or {"diagonal", "sample"}, optional
+    cov : array_like or {"identity", "diagonal", "sample"}, optional
         R, as in `Ridge`. "diagonal" suits columns in different units. "sample" only divides T
         by 1 + δ, and so does not help with large q.
     calibration : {"three_moment", "sign_flip", "normal"}, optional
@@ -116,7 +116,8 @@ def ridge_test(
         - "normal" compares :math:`(T - c)/\sqrt{2d}` with N(0, 1). It has little power unless q
           is far below n.
     truncate : int, optional
-        Take c and d over only this many of the largest eigenvalues.
+        Take c and d over only this many of the largest eigenvalues. Only "normal" uses them, and
+        it refuses a truncation that leaves out much.
     resamples : int, default 999
     rng : int or numpy.random.Generator, optional
     n_jobs : int, optional
@@ -144,34 +145,60 @@ def ridge_test(
             "of the rows, or a projection of the columns"
         )
     cov, seed = read_cov(cov, sheet), int(np.random.default_rng(rng).integers(2**63))
+    simulate = partial(draw_all, resamples=resamples, rng=seed, n_jobs=n_jobs)
+    return _RidgeTest(
+        sheet, gram is not None, likelihood, cov, delta, kept, calibration, simulate
+    ).run()
 
-    def run(mean: Any = None) -> RidgeResult:
-        if gram is None:
-            features = _features_of_rows(sheet, mean, cov, sample, delta)
+
+@dataclass(frozen=True)
+class _RidgeTest:
+    """The user's data and choices, kept so that other means can be tested alike."""
+
+    sheet: Sheet
+    is_gram: bool
+    likelihood: Likelihood
+    cov: Any
+    delta: float | None
+    kept: int | None
+    calibration: str
+    simulate: Callable[..., Array]
+
+    def run(self, mean: Any = None) -> RidgeResult:
+        sample = self.likelihood.sample
+        if not self.is_gram:
+            features = _features_of_rows(self.sheet, mean, self.cov, sample, self.delta)
         elif mean is None:
-            features = _features_of_gram(_read_gram(sheet, sample), sample)
+            features = _features_of_gram(_read_gram(self.sheet, sample), sample)
         else:
             raise ValueError("with gram, test another mean by giving the gram of the rows less it")
         values = sample.masses @ np.square(features)
-        size = delta or float(values.sum()) / sample.size or 1.0
-        shares = (values / (values + size))[:kept]
-        c, d = float(shares.sum()), float(shares @ shares)
-        if calibration == "sign_flip":
-            draw = partial(flipped_ridge, likelihood, features, size)
-            law: Law = Resampled(draw_all(draw, sample.size, resamples, seed, n_jobs))
-        else:
-            cumulants = (
-                (c, 2 * d) if calibration == "normal" else _cumulants(features, sample, size)
+        delta = self.delta or float(values.sum()) / sample.size or 1.0
+        shares = values / (values + delta)
+        c, d = float(shares[: self.kept].sum()), float(np.square(shares[: self.kept]).sum())
+        if self.calibration == "normal" and shares.sum() - c > 0.1 * np.sqrt(2 * d):
+            raise ValueError(
+                f"truncate={self.kept} leaves out {shares.sum() - c:.3g} of the statistic's mean, "
+                "so calibration='normal' would reject true hypotheses; keep more eigenvalues"
             )
-            law = SelfNormalized(ThreeMoments(*cumulants), sample.size, sample.normalize)
-            law = law if cumulants[1] > 1e-20 * cumulants[0] ** 2 else Uninformative()
-        solution = likelihood.solve(Ridge(sample.restore(features), delta=size))
+        law = self._law(features, delta, c, d)
+        solution = self.likelihood.solve(Ridge(sample.restore(features), delta=delta))
         return RidgeResult(
-            "the rows have mean 0", solution.statistic, int(np.count_nonzero(values)), calibration,
-            solution, law, size, c, d, values[values > 0], run,
+            "the rows have mean 0", solution.statistic, int(np.count_nonzero(values)),
+            self.calibration, solution, law, delta, c, d, values[values > 0], self.run,
         )  # fmt: skip
 
-    return run()
+    def _law(self, features: Array, delta: float, c: float, d: float) -> Law:
+        sample = self.likelihood.sample
+        if self.calibration == "sign_flip":
+            draw = partial(flipped_ridge, self.likelihood, features, delta)
+            return Resampled(self.simulate(draw, sample.size))
+        cumulants = (
+            (c, 2 * d) if self.calibration == "normal" else _cumulants(features, sample, delta)
+        )
+        if cumulants[1] <= 1e-20 * cumulants[0] ** 2:
+            return Uninformative()
+        return SelfNormalized(ThreeMoments(*cumulants), sample.size, sample.normalize)
 
 
 def _read_calibration(calibration: str | None, likelihood: Likelihood) -> str:

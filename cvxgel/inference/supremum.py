@@ -130,8 +130,8 @@ def sup_test(
     if calibration == "pinelis":
         law: Law = finite_sample_law(likelihood, Pinelis(1, len(columns)), calibration)
     elif calibration == "multiplier":
-        terms = sample.masses * centred / np.abs(centred).max(axis=1, keepdims=True)
-        terms /= np.linalg.norm(terms, axis=1, keepdims=True)
+        terms = centred / np.abs(centred).max(axis=1, keepdims=True)
+        terms *= sample.masses * np.sqrt(sample.size / (np.square(terms) @ sample.masses))[:, None]
         law = Resampled(simulate(partial(_multiplier_draws, terms), max(terms.shape)))
     else:
         law = _flipped_law(simulate, likelihood, columns)

@@ -1,7 +1,8 @@
 """Conjugates, the two bounds on the statistic, and the weights that the multipliers give."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.duality.certificate import DEFAULT_TOL, judge
 from cvxgel.duality.form import Form
-from cvxgel.inputs import read_column, read_number
-from cvxgel.plot.style import GREEN, GREY, Axes, as_list, axes, finish, line_style, optimal
+from cvxgel.inputs import read_column, read_number, require_same_row_order
+from cvxgel.plot.style import GREEN, GREY, Axes, as_list, axes, finish, line_style, optimal, solved
 from cvxgel.problem import Problem
 from cvxgel.reports.solution import Solution
 from cvxgel.solvers.routes import solve_by_any
@@ -50,7 +51,8 @@ def duality_gap(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes
     """Draw the dual rising, and the primal falling, to meet at W.
 
     The multipliers go in a straight line from 0 to their best value, and the weights from some
-    other feasible choice to theirs. Each point of the two curves is a bound on W.
+    other feasible choice to theirs. Each point of the two curves is a bound on W. On a face of
+    the hull, the ratios that the face forces are held throughout.
 
     Returns
     -------
@@ -100,29 +102,37 @@ def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:
     return finish(ax, "iteration", "rise still to come")
 
 
-def ratios(
-    data: Any, solutions: Problem | Solution | Sequence[Any], *, ax: Axes | None = None
-) -> Axes:
+def ratios(data: Any, solutions: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the ratios dQ/dP against one column, for each of several solutions.
 
     Parameters
     ----------
     data : array_like, shape (n,)
-    solutions : Problem, Solution, or a list of them
-        Each is labelled by its divergence.
+    solutions : Problem, Solution, or a list or dict of them
+        Each is labelled by its key, or else by its divergence.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
     sheet, ax = read_column(data, "data"), axes(ax)
-    for k, solution in enumerate(map(optimal, as_list(solutions))):
+    named = (
+        solutions.items() if isinstance(solutions, Mapping) else product([""], as_list(solutions))
+    )
+    for k, (name, given) in enumerate(named):
+        solution = solved(given)
         form = solution._outcome.form
         if len(sheet.values) != form.sample.rows:
             raise ValueError(f"data has {len(sheet.values)} rows, not {form.sample.rows}")
-        points = form.sample.select(sheet.values[:, 0]), solution._outcome.ratios
+        require_same_row_order([("the problem's data", form.sample.index), ("data", sheet.index)])
+        label, points = str(name or form.divergence), np.empty((2, 0))
+        if solution.ratios is None:
+            label += f": {solution.status}"
+        else:
+            points = form.sample.select(np.c_[sheet.values, solution.ratios]).T
         style = {"marker": "os^Dv"[k % 5], "color": line_style(k)["color"], "markersize": 3.5}
-        ax.plot(*points, linestyle="", alpha=0.8, label=repr(form.divergence), **style)
+        # A legend leaves out any label that starts with an underscore.
+        ax.plot(*points, linestyle="", alpha=0.8, label=f" {label}", **style)
     ax.axhline(0, color="black", lw=0.6)
     ax.axhline(1, color=GREY, lw=0.6, linestyle=":")
     return finish(ax, sheet.labels[0] if sheet.columns else "data", "ratio dQ/dP")

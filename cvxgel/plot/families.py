@@ -31,11 +31,12 @@ def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     middle = np.mean(list(bounds.values()), axis=0)
     _, after, scaled = block.family.profile(form.masses * solution._outcome.ratios)
     after = after - np.mean(list(scaled.values()), axis=0)
+    joins = {"drawstyle": "steps-post" if block.family.is_stepwise else "default"}
     for side, bound in bounds.items():
         name, dashes = ("upper", "-") if side == UPPER else ("lower", ":")
         ax.plot(t, bound - middle, dashes, color="black", lw=1, label=f"{name} bound")
-    ax.plot(t, before - middle, label="the sample P", **line_style(1))
-    ax.plot(t, after, label="the solution Q", **line_style(0))
+    ax.plot(t, before - middle, label="the sample P", **line_style(1), **joins)
+    ax.plot(t, after, label="the solution Q", **line_style(0), **joins)
     if len(points := solution.multiplier(block.term).points):
         marks = points, np.interp(points, t, after)
         ax.plot(*marks, "o", color="black", fillstyle="none", markersize=9, label="touching points")
@@ -64,7 +65,9 @@ def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
         ax.axvline(point, color=VERMILION, lw=0.8, ls=":", label=None if k else "touching point")
     shown = range(0, len(solution.rounds), 1 + len(solution.rounds) // 16)
     lines = [(k + 1, *solution.rounds[k][1:]) for k in shown]
-    ax.set_yticks(shown, [f"{k}:  W ≥ {w:.7g},  {violation:.0e}" for k, violation, w in lines])
+    ax.set_yticks(
+        shown, [f"{k}:  W ≥ {max(w, 0):.7g},  {violation:.0e}" for k, violation, w in lines]
+    )
     ax.set_ylim(len(solution.rounds) + 0.8, -0.5)
     ax.grid(axis="y", color=GREY, alpha=0.15)
     return finish(ax, "t", "round:  statistic,  violation left")

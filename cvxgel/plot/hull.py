@@ -8,10 +8,21 @@ from scipy.spatial import ConvexHull
 
 from cvxgel.arrays import Array
 from cvxgel.constraints import Moments
-from cvxgel.divergences import EL, Divergence
+from cvxgel.divergences import EL, ET, Divergence
 from cvxgel.inference import MeanRegion, ProfileRegion
 from cvxgel.inputs import read_column, read_number, read_sheet
-from cvxgel.plot.style import BLUE, GREY, SKY, VERMILION, Axes, as_list, axes, finish, line_style
+from cvxgel.plot.style import (
+    BLUE,
+    GREY,
+    SKY,
+    VERMILION,
+    Axes,
+    as_list,
+    axes,
+    finish,
+    line_style,
+    optimal,
+)
 from cvxgel.problem import Problem
 
 
@@ -29,8 +40,8 @@ def profile(
     data : array_like, shape (n,)
     divergences : Divergence or list of them, default EL()
     at : float, optional
-        Where to draw the tangent to the first curve, whose slope is 2nλ. By default, half way
-        from the mean to the largest value.
+        Where to draw the tangent to the first curve, whose slope is 2nλ. By default, part of the
+        way up its right side.
 
     Returns
     -------
@@ -38,24 +49,24 @@ def profile(
     """
     sheet, divergences, ax = read_column(data, "data"), as_list(divergences), axes(ax)
     x = sheet.values[:, 0]
-    at = (x.mean() + x.max()) / 2 if at is None else read_number(at, "at")
-    low, high, margin = x.min(), x.max(), 0.15 * np.ptp(x)
-    edge = np.ptp(x) * np.geomspace(1e-4, 1e-2, 5)
-    means = np.linspace(min(low, at) - margin, max(high, at) + margin, 121)
-    means = np.sort(np.r_[means, low + edge, high - edge, low, high])
-    ax.axvspan(low, high, color=SKY, alpha=0.15, lw=0, label="convex hull of the data")
+    shown = np.r_[x.min(), x.max(), [] if at is None else read_number(at, "at")]
+    margin, top = 0.15 * np.ptp(x), len(x) * min(6.0, np.ptp(x) ** 2 / 2 / (x.var() or 1))
+    edge = np.ptp(x) * np.r_[0, np.geomspace(1e-4, 1e-2, 5)]
+    means = np.linspace(shown.min() - margin, shown.max() + margin, 121)
+    means = np.unique(np.r_[means, x.min() + edge, x.max() - edge, x.mean()])
+    ax.axvspan(x.min(), x.max(), color=SKY, alpha=0.15, lw=0, label="convex hull of the data")
     for k, divergence in enumerate(divergences):
-        curve = [Problem(divergence, [Moments(x, mean)]).solve().statistic for mean in means]
+        curve = np.array([Problem(divergence, [Moments(x, m)]).solve().statistic for m in means])
         ax.plot(means, curve, label=repr(divergence), **line_style(k))
-    solution = Problem(divergences[0], [term := Moments(x, at)]).solve()
-    top = len(x) * np.ptp(x) ** 2 / 2 / (x.var() or 1)
-    if solution.status == "optimal":
-        slope, offsets = 2 * len(x) * solution.multiplier(term), np.array([-margin, 0, margin])
-        tangent = at + offsets, solution.statistic + slope * offsets
-        ax.plot(
-            *tangent, "o-", color="black", lw=1, markevery=[1], label=f"slope 2nλ = {slope:.4g}"
-        )
-        top = max(top, 1.5 * solution.statistic)
+        at = means[curve <= top / 6].max() if at is None else at
+    solution = optimal(Problem(divergences[0], [term := Moments(x, at)]))
+    slope, offsets = 2 * len(x) * solution.multiplier(term), np.array([-margin, 0, margin])
+    tangent, label = (
+        (at + offsets, solution.statistic + slope * offsets),
+        f"slope 2nλ = {slope:.4g}",
+    )
+    ax.plot(*tangent, "o-", color="black", lw=1, markevery=[1], label=label)
+    top = max(top, 1.5 * solution.statistic) or 1
     ax.plot(x, 0 * x, "|", color=GREY)
     ax.set_ylim(-0.03 * top, top)
     return finish(ax, f"mean of {sheet.labels[0] if sheet.columns else 'the data'}", "statistic W")
@@ -100,7 +111,7 @@ def separation(data: Any, target: Any, *, ax: Axes | None = None) -> Axes:
     sheet, term = read_sheet(data, "data"), Moments(data, target)
     if (rows := sheet.values).shape[1] != 2:
         raise ValueError(f"data must have two columns, not {rows.shape[1]}")
-    solution = Problem(EL(), [term]).solve()
+    solution = Problem(ET(), [term]).solve()
     if solution.status != "infeasible":
         raise ValueError(f"no line separates the target from the data. {solution.message}")
     normal, goal, ax = solution.direction(term), term.lower, axes(ax)

@@ -69,6 +69,8 @@ def band(
     label = f"{100 * level:g}% band"
     ax.fill_between(t, lower, upper, step=step, color=SKY, alpha=0.35, lw=0, label=label)
     ax.plot(t, curve, color=BLUE, drawstyle="steps-post" if step else "default", label="sample")
-    if not step:
+    if isinstance(result, SupResult):
+        if index is None and len(t) <= 30:
+            ax.set_xticks(t, result.labels, rotation=90, parse_math=False, usetex=False)
         ax.axhline(0, color="black", lw=1, linestyle="--", label="hypothesis")
     return finish(ax, *labels)

@@ -8,10 +8,8 @@ from cvxgel.reports.solution import Solution
 Axes = Any  # matplotlib is imported only when a picture is drawn.
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
-    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
-)  # fmt: skip
-GREY = "#777777"
+BLUE, VERMILION, GREEN, SKY, GREY = "#0072B2", "#D55E00", "#009E73", "#56B4E9", "#777777"
+COLOURS = (BLUE, VERMILION, GREEN, "#CC79A7", "#E69F00", SKY)
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -42,11 +40,15 @@ def as_list(one_or_many: Any) -> list[Any]:
     return list(one_or_many) if isinstance(one_or_many, list | tuple) else [one_or_many]
 
 
-def optimal(given: Problem | Solution) -> Solution:
-    """The solution to draw, which must have weights."""
+def solved(given: Problem | Solution) -> Solution:
+    """The solution that was given, or that of the problem."""
     if not isinstance(given, Problem | Solution):
         raise TypeError(f"give a Problem or a Solution, not a {type(given).__name__}")
-    solution = given.solve() if isinstance(given, Problem) else given
-    if solution.status != "optimal":
+    return given.solve() if isinstance(given, Problem) else given
+
+
+def optimal(given: Problem | Solution) -> Solution:
+    """The solution to draw, which must have weights."""
+    if (solution := solved(given)).status != "optimal":
         raise ValueError(f"there are no weights to draw. {solution.message}")
     return solution

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.constraints import Statement
+from cvxgel.constraints import Constraint, DualMeasure, Statement
+from cvxgel.constraints.base import list_some
+from cvxgel.constraints.family import show
 from cvxgel.divergences import Divergence
 from cvxgel.reports.qualification import qualification
 from cvxgel.reports.solution import Solution
@@ -51,7 +53,7 @@ def explain(terms: Sequence[Any], solution: Solution) -> Explanation:
         "and the weight w = p r."
     )
     kkt = _kkt(solution) if solution.status == "optimal" else []
-    qualified, verdict = qualification(terms, solution._outcome)
+    qualified, verdict = qualification(solution._outcome)
     explanation = Explanation.of(
         "\n".join([setting, *legend]),
         *_derivation(form.divergence, statements, form.sample.normalize),
@@ -152,13 +154,24 @@ def _numbers(solution: Solution, kkt: list[tuple[str, str, float]]) -> list[Part
     mass = f"The multiplier of the mass is μ = {solution.mass_multiplier:.7g}."
     return [
         Table(("condition", "measured by", "miss"), rows),
-        solution._constraint_table(),
+        *solution._constraint_lines(),
         mass * solution._outcome.form.sample.normalize,
     ]
 
 
 def _without_numbers(solution: Solution) -> list[Part]:
-    if (direction := solution.certificate.direction) is None:
+    if solution.status != "infeasible":
         return []
-    shown = ", ".join(f"{entry:.4g}" for entry in direction[:10]) + ", ..." * (len(direction) > 10)
-    return [f"There is no KKT point. The dual rises without bound as λ moves along ({shown})."]
+    by_term, mass = solution._outcome.form.export(solution._outcome.multipliers)
+    rows = [("μ", f"{mass:.7g}")] * solution._outcome.form.sample.normalize
+    for term, own in by_term.items():
+        name = term.title if isinstance(term, Constraint) else term.name()
+        if isinstance(own, DualMeasure):
+            parts = [f"{m:.7g} at {show(tuple(np.ravel(t)))}" for t, m in zip(*own, strict=True)]
+        else:
+            parts = [f"{entry:.7g}" for entry in np.ravel(own)]
+        rows.append((f"λ of {name}", list_some(parts) or "0"))
+    return [
+        "There is no KKT point. The dual rises without bound along this direction.",
+        Table(("multiplier", "direction"), rows),
+    ]

@@ -1,8 +1,5 @@
 """Decide the constraint qualification, by looking for weights that are strictly feasible."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from cvxgel.divergences import Bounded, ChiSquare
@@ -15,7 +12,8 @@ _MARGIN = 1e-6
 
 _HOLDS = (
     "It holds: some feasible weights have every ratio strictly inside the domain of the "
-    "conjugate. So the dual's maximum is attained, and it equals the primal's minimum."
+    "conjugate, and meet any curved constraint or family strictly. So the dual's maximum is "
+    "attained, and it equals the primal's minimum."
 )
 _SPLIT = (
     "The primal and the dual still have the same value, but finite multipliers may only come "
@@ -23,7 +21,7 @@ _SPLIT = (
 )
 
 
-def qualification(terms: Sequence[Any], outcome: Outcome) -> tuple[bool | None, str]:
+def qualification(outcome: Outcome) -> tuple[bool | None, str]:
     """Whether it holds, and what follows from that."""
     if outcome.status == "infeasible":
         return False, "It fails: no weights are feasible, so the primal and the dual are infinite."
@@ -33,14 +31,11 @@ def qualification(terms: Sequence[Any], outcome: Outcome) -> tuple[bool | None, 
             False,
             f"It fails: all feasible weights have a ratio at the end of its range. {_SPLIT}",
         )
-    stricter = [term.tightened(_MARGIN) for term in terms]
-    if found and any(stricter):
-        blocks = [
-            block if term is None else term.block(form.sample)
-            for term, block in zip(stricter, form.blocks, strict=True)
-        ]
+    stricter = [block.tightened(_MARGIN) for block in form.blocks]
+    if any(stricter):
+        blocks = [strict or block for strict, block in zip(stricter, form.blocks, strict=True)]
         if (found := _has_inner_weights(form.with_blocks(blocks))) is False:
-            return False, f"It fails: no weights meet the family strictly at every t. {_SPLIT}"
+            return False, f"It fails: no weights meet the curved constraints strictly. {_SPLIT}"
     return found, _HOLDS if found else "No solve could decide whether it holds."
 
 

@@ -79,8 +79,8 @@ class Solution(Printable):
     def multiplier(self, term: Any) -> Any:
         """The multiplier λ of one term, in the units of its data.
 
-        With mass 1, the statistic changes by 2nλ per unit of the target. On a face of the hull
-        no finite λ may be optimal, and this one is far enough out to come close.
+        With mass 1, and any `cov` held fixed, the statistic changes by 2nλ per unit of the target.
+        On a face of the hull no finite λ may be optimal, and this one is only far out.
 
         Parameters
         ----------
@@ -187,9 +187,9 @@ class Solution(Printable):
             f"Certificate: {certificate.lower:.10g} <= W <= {certificate.upper:.10g}, residual "
             f"{certificate.residual:.1e}, checked by {certificate.checked_by}."
         )
-        return Report.of(title, self._constraint_table(), Table(("", ""), totals), proof)
+        return Report.of(title, *self._constraint_lines(), Table(("", ""), totals), proof)
 
-    def _constraint_table(self) -> Table:
+    def _constraint_lines(self) -> tuple[Table, str]:
         form, lines = self._outcome.form, []
         for block, own in form.split(self._multipliers):
             rows = block.summary(form.sample.select(self.weights), own)
@@ -198,7 +198,9 @@ class Solution(Printable):
             for *cells, slack, multiplier in rows:
                 rounded = None if slack is None else Rounded(slack, 4)
                 lines.append([block.term.title, *cells, rounded, multiplier])
-        return Table(("constraint", "label", "target", "achieved", "slack", "multiplier"), lines)
+        header = ("constraint", "label", "target", "achieved", "slack", "multiplier")
+        note = "The mass is free, so a named constraint aims at its target times the total mass."
+        return Table(header, lines), note * (not form.sample.normalize)
 
     def _require(self, status: str, what: str) -> None:
         if self.status != status:

@@ -223,3 +223,12 @@ def test_a_rough_kernel_is_exact_whatever_the_rank(max_rank, data, monkeypatch):
 def test_clear_errors(build, message):
     with pytest.raises(ValueError, match=message):
         solve(gel.EL(), build())
+
+
+def test_the_dual_measure_on_a_face_keeps_its_small_masses():
+    term = gel.Dominates([1, 3, 3, 10], [2.1, 7.1])
+    problem = gel.Problem(gel.Hellinger(), [term])
+    solution = problem.solve()
+    assert len(solution.multiplier(term).points) == 2
+    proof = problem.certify(solution.weights, solution.multipliers, solution.mass_multiplier)
+    assert proof.lower == pytest.approx(solution.statistic, rel=1e-5)

@@ -1,4 +1,6 @@
 import math
+import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -187,6 +189,40 @@ def test_data_as_users_hold_it():
     frame = pd.DataFrame(data, index=ROW // 2)
     for held in (data, frame, frame.convert_dtypes(), frame.astype(object), pl.DataFrame(data)):
         assert regress("y ~ x + rich + g", held).params == pytest.approx(clean.params)
+
+
+def test_number_types_and_categories():
+    small, level = (X / 50).round(), np.array(["low", "mid", "high"])[ROW % 3]
+    clean = regress("y ~ x + {x**2} + C(g)", {"y": Y, "x": small, "g": ROW % 3})
+    assert clean.names[-1] == "C(g)[T.2]"
+    order = ["unused", "low", "mid", "high"]
+    for frame in (
+        pd.DataFrame({"y": Y, "x": small.astype("int8"), "g": pd.Categorical(level, order)}),
+        pd.DataFrame({"y": Y, "x": list(map(Decimal, small)), "g": (ROW % 3).astype("uint8")}),
+        pl.DataFrame(
+            {"y": Y, "x": small.astype("int8"), "g": pl.Series(level, dtype=pl.Enum(order))}
+        ),
+    ):
+        before = frame.dtypes
+        assert regress("y ~ x + {x**2} + C(g)", frame).params == pytest.approx(clean.params)
+        assert list(frame.dtypes) == list(before)
+
+
+def test_a_correlation_with_a_binary_column():
+    for y in (Y, Y > 600):
+        result = pickle.loads(pickle.dumps(fit(correlation_moments(X > 900, y))))
+        low, high = pickle.loads(pickle.dumps(result.conf_int()))["correlation", :]
+        assert low < result.params[0] == pytest.approx(np.corrcoef(X > 900, y)[0, 1])
+        assert result.test({0: high}).statistic == pytest.approx(CRITICAL)
+
+
+@pytest.mark.parametrize("seed", [6, 8, 9])
+def test_a_nuisance_parameter_may_run_to_infinity_inside_the_region(seed):
+    rng = np.random.default_rng(seed)
+    z, u = rng.normal(size=(100, 3)), rng.normal(size=100)
+    x = 0.12 * z.sum(1) + 0.8 * u + 0.6 * rng.normal(size=100)
+    data = {"y": x + u, "x": x} | dict(zip("abc", z.T, strict=True))
+    assert np.isinf(regress("y ~ x", data, instruments="a + b + c").conf_int()).all()
 
 
 def test_a_row_of_weight_0_is_as_if_dropped():

@@ -128,3 +128,18 @@ def test_the_cdf_band_is_where_el_reaches_the_critical_value():
     band = cdf_band(x)
     for bound in band(2):
         assert mean_test(x <= 2, bound).statistic == pytest.approx(band.critical_value)
+
+
+def test_a_truncation_that_breaks_the_normal_limit_is_refused():
+    with pytest.raises(ValueError, match="keep more eigenvalues"):
+        ridge_test(WIDE, calibration="normal", truncate=3)
+
+
+@pytest.mark.parametrize("test", [ridge_test, sup_test])
+def test_sampling_weights_keep_the_level(test):
+    rng = np.random.default_rng(0)
+    results = [
+        test(rng.normal(size=(200, 5)), base_weights=rng.lognormal(0, 0.8, 200), rng=rng)
+        for _ in range(300)
+    ]
+    assert np.mean([result.pvalue <= 0.05 for result in results]) == pytest.approx(0.05, abs=0.035)

@@ -169,3 +169,10 @@ def test_quantiles_with_ties():
         assert inference.quantile_test(x, value).statistic == pytest.approx(binomial)
     assert inference.quantile_interval(x) == (3, 3)
     assert inference.quantile_interval(x, level=0.99) == (2, 3)
+
+
+def test_a_far_quantile_may_lie_past_the_data():
+    assert inference.quantile_interval(NILE, 0.99).high == np.inf
+    assert inference.quantile_test(NILE, 2000, 0.99).pvalue == pytest.approx(0.99**100)
+    assert inference.quantile_interval(NILE, 0.01).low == -np.inf
+    assert inference.quantile_test(NILE, 2000).pvalue == 0

@@ -86,6 +86,22 @@ def test_the_constraint_qualification(divergence, term, qualified):
     assert ("It holds" in explanation) == qualified
 
 
+@pytest.mark.parametrize("kind", ["named", "custom"])
+@pytest.mark.parametrize(("radius", "qualified"), [(1, False), (1.01, True)])
+def test_balls_that_only_touch_have_no_multipliers(kind, radius, qualified):
+    rows, centres = [[0, 0], [4, 0], [0, 4], [4, 4], [1, 2]], np.array([[1, 2.5], [3, 2.5]])
+    balls = [gel.NormBall(rows, centre, radius=radius) for centre in centres]
+    if kind == "custom":
+        balls[0] = cp.norm(gel.expect(rows) - centres[0]) <= radius
+    assert gel.Problem(gel.EL(), balls).explain().qualified is qualified
+
+
+def test_the_printed_direction_raises_the_dual():
+    problem = gel.Problem(gel.ET(), [term := gel.Moments(ONE_TO_FIVE, lower=6)])
+    mu, lam = map(float, re.search(r"\nμ +(\S+)\nλ of Moments +(\S+)", problem.explain()).groups())
+    assert problem.certify(None, {term: 1e3 * lam}, 1e3 * mu).lower > 1e3
+
+
 def test_users_text_stays_text(data):
     explanation = gel.Problem(gel.EL(), every_kind(data, r"<b>$\input{x}_1 50%")[:1]).explain()
     assert r"<b>$\input{x}_1 50%" in explanation

@@ -14,10 +14,10 @@ from cvxgel.crossing import InconclusiveError
 from cvxgel.inference.estimation.descent import Point
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.estimation.named import NamedArray, position_of
-from cvxgel.inference.estimation.profile import Profile, ProfileRegion
+from cvxgel.inference.estimation.profile import Profile, ProfileRegion, require_converged
 from cvxgel.inference.laws import ChiSquared, read_level
 from cvxgel.inference.parallel import run_all
-from cvxgel.inference.results import Interval, Result
+from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
 from cvxgel.inputs import read_number
 from cvxgel.likelihood import Likelihood
 from cvxgel.reports.solution import Solution
@@ -149,7 +149,7 @@ class Fit:
             self.names[j]: pair[1] for j, pair in zip(profile.fixed, values.items(), strict=True)
         }
         held = {name: read_number(value, name) for name, value in held.items()}
-        point = profile.at(np.array(list(held.values())))
+        point = require_converged(profile.at(np.array(list(held.values()))), model)
         solution = self._likelihood.solve(
             Moments(model.sample.restore(model.values_at(point.theta)))
         )
@@ -216,6 +216,7 @@ class Fit:
             for name, test in self.overidentification.items()
         ]
         note = "Intervals are from the profile. z is coef / std err; test() gives a profile test."
+        note += f"\n{UNEQUAL_WEIGHTS}" * (not self._model.sample.is_uniform)
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() says why."
         overidentification = Table(("over-identification", "statistic", "df", "p-value"), tests)

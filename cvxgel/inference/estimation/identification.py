@@ -20,7 +20,7 @@ def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Fra
     basis = axes = find_axes(model, theta, xi)
     for _ in range(7):
         slopes = white.T @ model.mean_slopes(theta, xi, basis)
-        _, sizes, turns = np.linalg.svd(slopes)
+        sizes = np.linalg.svdvals(slopes)
         if len(sizes) == len(theta) and sizes[-1] > 0.1 and sizes[0] < 10:
             # Another step length has other errors, but the same true slopes.
             noise = slopes - 3 * white.T @ model.mean_slopes(theta, xi, basis / 3)
@@ -94,14 +94,18 @@ def require_regular(model: MomentModel, theta: Array, xi: Array) -> Array:
         raise ValueError(
             f"at {model.describe(theta)} a moment condition holds in every row to within "
             "rounding, so the data say nothing about its error. The fit is perfect, or a "
-            "parameter is fitted to a single row, or a column is constant or far from centred"
+            "group of rows is fitted exactly, or a column is constant or far from centred"
         )
     if unidentified:
-        reason = f"Only {rank} of the moment conditions are independent. " * (rank < len(theta))
+        remedy = "Fix or drop a parameter, add a moment condition, or try another start"
+        if rank < len(theta):
+            remedy = (
+                f"Only {rank} moment conditions are independent there, as when regressors are "
+                "collinear, or the response is constant in a group that has its own parameter"
+            )
         raise ValueError(
             f"not identified: {', '.join(unidentified)} can change without changing the mean of "
-            f"the moments, at {model.describe(theta)}. {reason}Fix or drop a parameter, add a "
-            "moment condition, or try another start"
+            f"the moments, at {model.describe(theta)}. {remedy}"
         )
     require_no_jump(model, theta, xi, 3 * oblique(basis) / np.sqrt(n))
     return basis

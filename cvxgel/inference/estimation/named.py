@@ -39,12 +39,16 @@ class NamedArray(np.ndarray):
         return array
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str) and self._names is not None:
-            key = position_of(key, self._names)
+        row, *rest = key if isinstance(key, tuple) and key else (key,)
+        if isinstance(row, str) and self._names is not None:
+            key = (position_of(row, self._names), *rest)
         return np.asarray(self)[key]
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce__(self) -> Any:
+        return self._of, (np.asarray(self), self._names)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))

@@ -60,7 +60,8 @@ class Profile:
 
     def _guess(self, point: Point, values: Array) -> Array:
         """θ on the tangent from `point`, or short of it if the moments are not defined there."""
-        move = self._tangent(point, values - point.theta[self.fixed])[0]
+        change = values - point.theta[self.fixed]
+        move = 0.0 if point.hessian is None else self._tangent(point, change)[0]
         for share in (1, 0.5, 0):
             theta = point.theta + share * move
             theta[self.fixed] = values
@@ -92,7 +93,7 @@ class Profile:
 
     @np.errstate(all="ignore")
     def at(self, values: Array) -> Point:
-        """The minimum with the fixed parameters at `values`, reached in steps that double."""
+        """The search with the fixed parameters at `values`, reached in steps that double."""
         point, change = self.estimate, values - self.centre
         if not self.free:
             return Point(values[np.argsort(self.fixed)], point.basis)
@@ -101,7 +102,7 @@ class Profile:
             if (nearer := self._step(point, self.centre + change / 2**halvings)).hessian is None:
                 break
             point = nearer
-        return require_converged(self._lowest(self._step(point, values)), self.model)
+        return self._lowest(self._step(point, values))
 
     @np.errstate(all="ignore")
     def reach(self, direction: Array, critical: float) -> float:
@@ -111,23 +112,25 @@ class Profile:
         def evaluate(distance: float) -> tuple[float, float]:
             nearest = inside[min(inside, key=lambda known: abs(known - distance))]
             point = self._step(nearest, self.centre + distance * direction)
-            if point.hessian is None:  # This only narrows the bracket: the end is checked below.
-                return np.inf, np.nan
-            if self.rise(point) <= critical * (1 + 1e-9):
+            # Even a search that failed proves that a point is inside, if it got low enough.
+            # That it is outside is only a guess, but the end that this leads to is checked below.
+            if (rise := self.rise(point)) <= critical * (1 + 1e-9):
                 inside[distance] = point
-            return self.rise(point), self._tangent(point, direction)[1]
+            return rise, np.nan if point.hessian is None else self._tangent(point, direction)[1]
 
         step = np.sqrt(critical) / np.linalg.norm(np.linalg.solve(self.errors, direction))
         for _ in range(8):
             if (distance := crossing(evaluate, critical, step)) == np.inf:
                 return distance
-            end = require_converged(self._lowest(inside[distance]), self.model)
+            end = self._lowest(inside[distance])
             if abs(self.rise(end) - critical) <= 1e-6 * max(1, end.statistic):
+                require_converged(end, self.model)
                 return distance
             # Either a lower branch goes on from here, or W jumps, as ET does at the hull's edge.
             step = distance * (1 + 1e-7)
             beyond = self._lowest(self._step(end, self.centre + step * direction))
-            if self.rise(require_converged(beyond, self.model)) > critical:
+            if self.rise(beyond) > critical:
+                require_converged(beyond, self.model)
                 return distance
             inside = {0.0: self.estimate, step: beyond}
         raise InconclusiveError("the search for the end of the region did not converge")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,13 @@ def variance_moments(data: Any) -> ReadyMoments:
     >>> [round(end) for end in nile.interval("variance")]
     [22077, 37130]
     """
-    x = _read_varying(data, "data")
+    if _has_two_values(x := _read_varying(data, "data")):
+        raise ValueError("data takes two values, so its mean fixes its variance; use mean_interval")
+    return ReadyMoments(partial(_variance, x), np.array([x.var(), x.mean()]), ["variance", "mean"])
 
-    def moments(variance: float, mean: float) -> list[Array]:
-        return [x - mean, (x - mean) ** 2 - variance]
 
-    return ReadyMoments(moments, np.array([x.var(), x.mean()]), ["variance", "mean"])
+def _variance(x: Array, variance: float, mean: float) -> list[Array]:
+    return [x - mean, (x - mean) ** 2 - variance]
 
 
 def correlation_moments(x: Any, y: Any) -> ReadyMoments:
@@ -55,21 +57,29 @@ def correlation_moments(x: Any, y: Any) -> ReadyMoments:
 
     .. math:: \xi = (e, \; f, \; e^2 - \sigma_x^2, \; f^2 - \sigma_y^2, \;
               ef - \rho \sigma_x \sigma_y), \qquad e = x - \mu_x, \quad f = y - \mu_y
+
+    A column with only two values has no parameter for its variance, which its mean fixes.
     """
     require_same_row_order([("x", read_column(x, "x").index), ("y", read_column(y, "y").index)])
     x, y = _read_varying(x, "x"), _read_varying(y, "y")
     if len(x) != len(y):
         raise ValueError(f"x and y must be paired, but have {len(x)} and {len(y)} rows")
 
-    def moments(
-        rho: float, mean_x: float, mean_y: float, var_x: float, var_y: float
-    ) -> list[Array]:
-        e, f = x - mean_x, y - mean_y
-        return [e, f, e * e - var_x, f * f - var_y, e * f - rho * np.sqrt(var_x) * np.sqrt(var_y)]
+    ranges = [(z.min(), z.max()) if _has_two_values(z) else None for z in (x, y)]
+    start = {"correlation": np.corrcoef(x, y)[0, 1], "mean_x": x.mean(), "mean_y": y.mean()}
+    for name, z, ends in zip(("variance_x", "variance_y"), (x, y), ranges, strict=True):
+        start |= {} if ends else {name: z.var()}
+    moments = partial(_correlation, x, y, ranges)
+    return ReadyMoments(moments, np.array(list(start.values())), list(start))
 
-    start = np.array([np.corrcoef(x, y)[0, 1], x.mean(), y.mean(), x.var(), y.var()])
-    names = ["correlation", "mean_x", "mean_y", "variance_x", "variance_y"]
-    return ReadyMoments(moments, start, names)
+
+def _correlation(x: Array, y: Array, ranges: list[Any], rho: float, *others: float) -> list[Array]:
+    columns, variances, scale = [x - others[0], y - others[1]], iter(others[2:]), 1.0
+    for k, ends in enumerate(ranges):
+        variance = (others[k] - ends[0]) * (ends[1] - others[k]) if ends else next(variances)
+        columns += [] if ends else [columns[k] ** 2 - variance]
+        scale *= np.sqrt(variance)
+    return [*columns, columns[0] * columns[1] - rho * scale]
 
 
 def mean_difference_moments(x: Any, y: Any) -> ReadyMoments:
@@ -82,12 +92,16 @@ def mean_difference_moments(x: Any, y: Any) -> ReadyMoments:
     """
     x, y = _read_varying(x, "x"), _read_varying(y, "y")
 
-    def moments(difference: float, mean_y: float) -> list[Array]:
-        return [np.r_[x - mean_y - difference, 0 * y], np.r_[0 * x, y - mean_y]]
+    start = np.array([x.mean() - y.mean(), y.mean()])
+    return ReadyMoments(partial(_mean_difference, x, y), start, ["difference", "mean_y"])
 
-    return ReadyMoments(
-        moments, np.array([x.mean() - y.mean(), y.mean()]), ["difference", "mean_y"]
-    )
+
+def _mean_difference(x: Array, y: Array, difference: float, mean_y: float) -> list[Array]:
+    return [np.r_[x - mean_y - difference, 0 * y], np.r_[0 * x, y - mean_y]]
+
+
+def _has_two_values(column: Array) -> bool:
+    return bool(np.isin(column, [column.min(), column.max()]).all())
 
 
 def _read_varying(data: Any, argument: str) -> Array:

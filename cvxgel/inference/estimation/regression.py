@@ -1,5 +1,6 @@
 """Regressions written as formulas."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from cvxgel.inference.estimation.fitting import estimate, require_few_parameters
 from cvxgel.inference.estimation.index_model import FAMILIES, IndexModel
 from cvxgel.inputs import Sheet, read_sheet, require_choice
 from cvxgel.likelihood import Likelihood
+
+_IV = "Any instruments go in instruments="
 
 
 def regress(
@@ -65,12 +68,12 @@ def regress(
 
     require_choice(family, "family", list(FAMILIES))
     if not isinstance(formula, str) or formula.count("~") != 1:
-        raise ValueError(f'formula must be a string such as "y ~ x1 + x2", not {formula!r}')
-    frame, context = _read_frame(data), capture_context(1)
+        raise ValueError(f'formula must be a string such as "y ~ x1 + x2", not {formula!r}. {_IV}')
+    terms = instruments if isinstance(instruments, str | None) else _join(instruments, data)
+    frame, context = _read_frame(data, f"{formula} {terms}"), capture_context(1)
     y, x = _read_formula(formula, frame, context)
     z, title = x, f"{family.capitalize()} regression: {formula}"
-    if instruments is not None:
-        terms = instruments if isinstance(instruments, str) else _join(instruments, frame)
+    if terms is not None:
         [z] = _read_formula(terms.strip().removeprefix("~"), frame, context, sides=1)
         endogenous = [label for label in x.labels if label not in z.labels]
         title += f"\nInstruments: {', '.join(z.labels)}\nInstrumented: {', '.join(endogenous)}"
@@ -85,22 +88,43 @@ def regress(
     return estimate(model, likelihood, model.start(), title)
 
 
-def _read_frame(data: Any) -> Any:
+def _read_frame(data: Any, formulas: str) -> Any:
     import pandas as pd
 
     if not isinstance(data, pd.DataFrame | Mapping):
         if not hasattr(data, "columns"):
             raise TypeError("data must be a data frame, or a dict from names to columns")
-        data = {name: data[name].to_numpy() for name in data.columns}
-    # Formulaic would take numbers held as objects for categories, and pandas' strings for numbers.
+        data = {
+            name: pd.Categorical(data[name].to_numpy(), data[name].dtype.categories.to_list())
+            if type(data[name].dtype).__name__ == "Enum"
+            else data[name].to_numpy()
+            for name in data.columns
+        }
     frame = pd.DataFrame(data).infer_objects()
-    return frame.astype(dict.fromkeys(frame.select_dtypes("string"), object))
+    for name in [name for name in frame if str(name) in formulas]:
+        kind = pd.api.types.infer_dtype(frame[name])
+        if kind == "categorical":
+            frame[name] = frame[name].cat.remove_unused_categories()
+        elif kind == "string":  # Formulaic would take pandas' own string type for numbers.
+            frame[name] = frame[name].astype(object)
+        # A product of integers can overflow. Only those that name categories are left whole.
+        elif kind in ("decimal", "floating") or (
+            kind == "integer" and not _is_factor(name, formulas)
+        ):
+            frame[name] = frame[name].to_numpy(float, na_value=np.nan)
+        elif kind == "integer" and not frame[name].hasnans:
+            frame[name] = frame[name].astype(np.int64)
+    return frame
 
 
-def _join(instruments: Any, frame: Any) -> str:
+def _is_factor(name: Any, formulas: str) -> bool:
+    return bool(re.search(rf"\bC\(\s*`?{re.escape(str(name))}`?\s*[,)]", formulas))
+
+
+def _join(instruments: Any, data: Any) -> str:
     if not all(isinstance(term, str) for term in instruments) or hasattr(instruments, "columns"):
         raise TypeError("instruments must be a formula or a list of names from data")
-    return " + ".join(f"`{term}`" if term in frame else term for term in instruments)
+    return " + ".join(f"`{term}`" if term in data else term for term in instruments)
 
 
 def _read_formula(formula: str, frame: Any, context: Any, sides: int = 2) -> list[Sheet]:
@@ -113,9 +137,15 @@ def _read_formula(formula: str, frame: Any, context: Any, sides: int = 2) -> lis
             built = model_matrix(formula, frame.reset_index(drop=True), context=context)
     except FormulaicError as error:
         raise ValueError(f"cannot read the formula {formula!r}: {error}") from None
+    except TypeError as error:
+        raise ValueError(
+            f"the terms of {formula!r} must be numbers or categories, not dates"
+        ) from error
     matrices = [built] if hasattr(built, "columns") else list(built)
     if len(matrices) != sides or not all(hasattr(matrix, "columns") for matrix in matrices):
-        raise ValueError(f"the formula {formula!r} must have {sides} side(s), each of one part")
+        raise ValueError(
+            f"the formula {formula!r} must have {sides} side(s), each of one part. {_IV}"
+        )
     # Formulaic drops the rows that have missing values, which we will not do in silence.
     if len(lost := np.setdiff1d(np.arange(len(frame)), matrices[0].index)):
         used = {str(name) for matrix in matrices for name in matrix.model_spec.variables}
