@@ -10,7 +10,7 @@ from statsmodels.emplike.descriptive import DescStatMV
 
 
 def statsmodels_el(xi):
-    return DescStatMV(xi).mv_test_mean(np.zeros(xi.shape[1]))[0]
+    return DescStatMV(xi).mv_test_mean(np.zeros(xi.shape[1]), result_object=False)[0]
 
 
 def entropy_balancing(xi):

@@ -118,14 +118,14 @@ def exchange_race():
             gel.ForAll(lambda t: np.exp(t * z), (0.5, 3), upper=lambda t: np.exp(0.32 * t**2))
         )
 
-    # This is the coarsest grid whose error is below 1e-6 wherever the touching point falls.
-    t = np.linspace(0.5, 3, 1001)
+    # About the coarsest grid whose error is below 1e-6 wherever the touching point falls.
+    t = np.linspace(0.5, 3, 801)
     cuts = np.exp(np.outer(z, t) - 0.32 * t**2) - 1
     cuts /= cuts.std(axis=0)
     return (
         "ForAll, n = 2,000",
         ours,
-        "well-scaled CVXPY on 1,001 points",
+        "well-scaled CVXPY on 801 points",
         lambda: peers.well_scaled(cuts, lambda m: [m <= 0]),
         1e-6,
     )

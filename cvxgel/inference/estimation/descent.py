@@ -57,6 +57,10 @@ class Search:
     model: MomentModel
     likelihood: Likelihood
     free: int
+    # The search ends when a step would lower W by less than this share of max(1, W).
+    precision: float = 1e-14
+    # A search for where the minimum equals this may end sooner, while it is clearly not there.
+    goal: float | None = None
     metric: Array | None = None
     delta: float = 0.0
 
@@ -71,7 +75,9 @@ class Search:
         for delta in 0.1 ** np.arange(10):
             if (xi := self.model.values(theta)) is None:
                 return Point(theta, basis, failure="the moments are not finite")
-            relaxed = replace(self, metric=self.model.whitening(xi), delta=delta)
+            # A mild penalty is only a stage on the way, and needs no exact minimum.
+            metric, precision = self.model.whitening(xi), max(0.1 * delta**3, self.precision)
+            relaxed = replace(self, precision=precision, goal=None, metric=metric, delta=delta)
             if (inner := relaxed._solve(theta)) is None:
                 break
             theta, basis, _, failure, *_ = relaxed._descend(theta, basis, inner)
@@ -111,10 +117,15 @@ class Search:
                 return Point(theta, basis, inner.statistic, "the moments have no derivatives")
             slopes = axes.T @ gradient[free]
             step = -slopes / np.maximum(np.abs(curvatures), _FLAT / 1000)
-            # The fall in W that the step predicts, beside W.
-            gain = -n * (slopes @ step) / max(1, inner.statistic)
-            settled = gain <= 1e-14 or previous / 2 < gain <= 1e-8
-            if settled and (curvatures > _FLAT).all():
+            # The fall in W that the step predicts, and its size beside W.
+            fall = -n * float(slopes @ step)
+            gain, curved = fall / max(1, inner.statistic), (curvatures > _FLAT).all()
+            if curved and self.goal and fall < 0.01 * min(abs(inner.statistic - self.goal), 10):
+                theta, step = theta + basis[:, free] @ axes @ step, axes @ step
+                gradient = gradient + hessian[:, free] @ step
+                return Point(theta, basis, inner.statistic - fall, "", gradient, hessian)
+            settled = gain <= self.precision or previous / 2 < gain <= 1e-8
+            if settled and curved:
                 return Point(theta, basis, inner.statistic, "", gradient, hessian)
             if settled and curvatures[0] > -_FLAT:
                 return Point(theta, basis, inner.statistic, "the statistic is flat")

@@ -1,7 +1,7 @@
 """The profile: W minimized over the other parameters, followed out from the estimate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -39,7 +39,7 @@ class Profile:
     ) -> None:
         order = [j for j in range(len(estimate.theta)) if j not in fixed] + fixed
         self.model, self.fixed, self.free = model, fixed, len(order) - len(fixed)
-        self.search, self.centre = Search(model, likelihood, self.free), estimate.theta[fixed]
+        self.search, self.centre = Search(model, likelihood, self.free, 1e-11), estimate.theta[fixed]
         # Turn the basis so that its first columns move only the free parameters.
         triangle, turn = rq(estimate.basis[order])
         self.estimate = estimate._replace(
@@ -76,7 +76,7 @@ class Profile:
         """The profile is not convex, so look for a lower minimum from a second start."""
         if self.free:
             guess = self._guess(self.estimate, found.theta[self.fixed])
-            other = self.search.recover(guess, self.estimate.basis)
+            other = replace(self.search, precision=1e-7).recover(guess, self.estimate.basis)
             # A search that failed still shows that the minimum is no higher than where it ended.
             sound, doubtful = sorted([found, other], key=lambda p: (bool(p.failure), p.statistic))
             found = doubtful if doubtful.statistic < sound.statistic * (1 - 1e-7) - 1e-7 else sound
@@ -108,10 +108,12 @@ class Profile:
     def reach(self, direction: Array, critical: float) -> float:
         """The first multiple of `direction` at which W has risen by `critical`."""
         inside = {0.0: self.estimate}
+        search = replace(self.search, goal=self.estimate.statistic + critical)
 
         def evaluate(distance: float) -> tuple[float, float]:
             nearest = inside[min(inside, key=lambda known: abs(known - distance))]
-            point = self._step(nearest, self.centre + distance * direction)
+            guess = self._guess(nearest, self.centre + distance * direction)
+            point = search.minimize(guess, nearest.basis)
             # Even a search that failed proves that a point is inside, if it got low enough.
             # That it is outside is only a guess, but the end that this leads to is checked below.
             if (rise := self.rise(point)) <= critical * (1 + 1e-9):
