@@ -51,4 +51,4 @@ def shared_sample(
     sample = Sample.read(sources[0].rows, base_weights, normalize)
     indexes = [(title, index) for title, _, index in sources] + [("base_weights", sample.index)]
     require_same_row_order(indexes)
-    return replace(sample, index=next((i for _, i in indexes if i is not None), None))
+    return next((replace(sample, index=i) for _, i in indexes if i is not None), sample)

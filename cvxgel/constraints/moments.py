@@ -55,8 +55,11 @@ class Moments(Constraint):
         self.name, self.rows, self.index = name, len(sheet.values), sheet.index
         self.has_bounds = lower is not None or upper is not None
         if not self.has_bounds:
-            target = read_per_column(0.0 if target is None else target, sheet, "target")
-            self.lower = self.upper = snap_to_constants(sheet.values, target)
+            self.lower = self.upper = (
+                np.zeros(sheet.values.shape[1])
+                if target is None
+                else snap_to_constants(sheet.values, read_per_column(target, sheet, "target"))
+            )
             return
         if target is not None:
             raise ValueError(

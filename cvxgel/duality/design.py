@@ -20,6 +20,14 @@ _MIN_CHUNK_ROWS = 512
 _KEPT_ENTRIES = 2**19
 
 
+def gram_of(chunk: Array, weights: Array) -> Array:
+    """Σ weights ξξ' over a block of rows."""
+    if len(chunk) <= 12:  # BLAS's symmetric product does half the work, but is slower if narrow.
+        return (chunk * weights) @ chunk.T
+    weighted = chunk * np.sqrt(weights)
+    return weighted @ weighted.T
+
+
 class Design:
     """Ξ: a column of ones if the mass is fixed, the constraints' columns, and then the n × n
     identity if some constraint is on the weights `direct`ly."""
@@ -80,8 +88,8 @@ class Design:
             return first / sample.size, second / sample.size
         for rows, chunk in self.chunks():
             masses = sample.masses_of(rows)
-            weighted = chunk * np.sqrt(masses)
-            first, second = first + chunk @ masses, second + weighted @ weighted.T
+            first += chunk @ masses
+            second += gram_of(chunk, masses)
         return first, second
 
     @cached_property

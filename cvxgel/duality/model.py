@@ -43,7 +43,7 @@ def maximize_model(region: Product, model: Quadratic, multipliers: Array) -> Ste
     """Maximize h(λ + Δ) - m'Δ - |RΔ|²/2, where R is the model's factor and m its gradient."""
     if region.is_point:
         target = region.fixed_values
-        move, is_ray = minimize_freely(model._replace(gradient=model.gradient - target))
+        move, is_ray = minimize_freely(Quadratic(model.factor, model.gradient - target, *model[2:]))
         end = multipliers + move
         return Step(move, end, float(end @ target), is_ray)
     total, moments, dual_term = np.zeros(region.size), model.gradient, region.dual_term(multipliers)

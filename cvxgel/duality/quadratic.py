@@ -24,9 +24,9 @@ class Quadratic(NamedTuple):
 def cholesky(gram: Array) -> Array | None:
     """R with R'R = gram, unless gram is too ill conditioned, or too large or small, to trust."""
     size = np.sqrt(gram.diagonal())
-    if not (len(gram) and all(1e-125 < entry < 1e125 for entry in size.tolist())):
+    if not (min(sizes := size.tolist(), default=0) > 1e-125 and sum(sizes) < 1e125):
         return None
-    factor, failed = lapack.dpotrf(gram / size / size[:, None])
+    factor, failed = lapack.dpotrf(gram / (size * size[:, None]))
     if failed or not lapack.dpocon(factor, 1.0)[0] > 1 / _MAX_CONDITION:
         return None
     return factor * size

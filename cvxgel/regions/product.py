@@ -60,6 +60,8 @@ class Product(Region):
         return sum(r.dual_term(own, box) for r, own, box in self._with_limits(multipliers, limits))
 
     def penalty(self, moments: Array) -> float:
+        if self.is_box:
+            return 0.0
         return sum(region.penalty(own) for region, own in self.parts(moments))
 
     def admissible(self, multipliers: Array) -> Array:
@@ -69,6 +71,8 @@ class Product(Region):
         return _join([region.recessive(own) for region, own in self.parts(direction)])
 
     def residual(self, moments: Array, scale: Array) -> float:
+        if self.is_box:
+            return self.regions[0].residual(moments, scale)
         each = [region.residual(*own) for region, *own in self.parts(moments, scale)]
         return float(np.maximum.reduce(each))
 

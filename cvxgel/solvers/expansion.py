@@ -7,6 +7,7 @@ from scipy.linalg import cho_solve
 
 from cvxgel.arrays import ROUNDING, Array, constant
 from cvxgel.duality.bounds import ratio_sizes
+from cvxgel.duality.design import gram_of
 from cvxgel.duality.form import Form
 from cvxgel.duality.model import careful_model
 from cvxgel.duality.quadratic import Quadratic, cholesky
@@ -79,8 +80,7 @@ def advance(
             continue
         curvature[rows] = own
         if gram is not None:
-            weighted = chunk * np.sqrt(masses * _floored(form, own, floor, rows))
-            gram += weighted @ weighted.T
+            gram += gram_of(chunk, masses * _floored(form, own, floor, rows))
     hessian = Hessian(curvature)
     if not mean_psi < np.inf:
         mean_psi = np.inf

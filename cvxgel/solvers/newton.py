@@ -32,7 +32,9 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
     for iteration in range(_MAX_ITERATIONS):
         model, precise = quadratic_model(form, point, floor), point.hessian.factor is None
         value = dual_term - point.mean_psi
-        if not np.isfinite(model.gradient).all() or (precise and not isfinite(model.factor.sum())):
+        if not isfinite(sum(model.gradient.tolist())) or (
+            precise and not isfinite(model.factor.sum())
+        ):
             break
         if region.closed_form:
             step = maximize_model(region, model, multipliers)

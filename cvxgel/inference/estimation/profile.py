@@ -39,7 +39,10 @@ class Profile:
     ) -> None:
         order = [j for j in range(len(estimate.theta)) if j not in fixed] + fixed
         self.model, self.fixed, self.free = model, fixed, len(order) - len(fixed)
-        self.search, self.centre = Search(model, likelihood, self.free, 1e-11), estimate.theta[fixed]
+        self.search, self.centre = (
+            Search(model, likelihood, self.free, 1e-11),
+            estimate.theta[fixed],
+        )
         # Turn the basis so that its first columns move only the free parameters.
         triangle, turn = rq(estimate.basis[order])
         self.estimate = estimate._replace(
