@@ -186,6 +186,11 @@ def require_same_row_order(indexes: Sequence[tuple[str, Any]]) -> None:
             )
 
 
+def list_some(labels: Sequence[str]) -> str:
+    """The first few of many labels."""
+    return ", ".join(labels[:8]) + ", ..." * (len(labels) > 8)
+
+
 def _column_labels(data: Any) -> list[Any] | None:
     if hasattr(data, "columns"):
         return list(data.columns)

@@ -1,7 +1,7 @@
 """A constraint as the user states it, and as a block of the standard form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,11 +172,6 @@ class Block(ABC):
 def read_multiplier(given: Mapping[Any, Any], term: Any, sheet: Sheet) -> Array:
     """The user's multipliers for `term`, one per column; zeros if none are given."""
     return read_per_column(given.get(term, 0.0), sheet, "multipliers")
-
-
-def list_some(labels: Sequence[str]) -> str:
-    """The first few of many labels."""
-    return ", ".join(labels[:8]) + ", ..." * (len(labels) > 8)
 
 
 def shaped_like(sheet: Sheet, values: Array) -> Any:

@@ -18,6 +18,7 @@ from cvxgel.constraints.base import (
     read_multiplier,
     shaped_like,
 )
+from cvxgel.constraints.convexity import require_convex
 from cvxgel.constraints.variables import Expectation, Weights
 from cvxgel.inputs import read_column
 from cvxgel.regions import Box, ConeSet
@@ -39,7 +40,7 @@ class CustomSet:
     def __init__(self, constraints: Sequence[cp.Constraint]) -> None:
         self.constraints = list(constraints)
         for constraint in constraints:
-            _require_convex(constraint)
+            require_convex(constraint)
         self.variables = cp.Problem(cp.Minimize(0), self.constraints).variables()
         self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
         self.weights = [v for v in self.variables if isinstance(v, Weights)]
@@ -267,30 +268,3 @@ def _constraint_rows(constraint: cp.Constraint) -> list[Row]:
 def _label(constraint: cp.Constraint, width: int) -> str:
     label = " ".join((constraint.label or str(constraint)).split())
     return label if len(label) <= width else label[: width - 3] + "..."
-
-
-def _require_convex(constraint: cp.Constraint) -> None:
-    for variable in constraint.variables():
-        if variable.attributes["integer"] or variable.attributes["boolean"]:
-            raise ValueError(
-                f"{variable.name()} is an integer or boolean variable, so the set is not convex "
-                "and has no dual certificate; relax it, or solve once for each of its values"
-            )
-    if isinstance(constraint, cp.FiniteSet):
-        raise ValueError("FiniteSet needs integer variables, so the set is not convex")
-    if constraint.is_dcp():
-        return
-    for side in constraint.args:
-        if not side.is_dcp():
-            while faulty := [argument for argument in side.args if not argument.is_dcp()]:
-                side = faulty[0]
-            raise NotDcpError(f"{constraint} is not DCP: the curvature of {side} is unknown")
-    shapes = " and ".join(f"{side} is {side.curvature.lower()}" for side in constraint.args)
-    raise NotDcpError(
-        f"{constraint} is not DCP: {shapes}. An inequality must be convex <= concave, and an "
-        "equality must be affine on both sides"
-    )
-
-
-class NotDcpError(cp.error.DCPError, ValueError):
-    """Bad input like any other, which CVXPY users will also catch as a DCPError."""

@@ -12,7 +12,6 @@ from cvxgel.constraints.base import (
     Columns,
     Constraint,
     Row,
-    list_some,
     read_multiplier,
     shaped_like,
     snap_to_constants,
@@ -20,6 +19,7 @@ from cvxgel.constraints.base import (
 from cvxgel.inputs import (
     Sheet,
     label_order,
+    list_some,
     read_array,
     read_per_column,
     read_sheet,

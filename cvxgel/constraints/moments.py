@@ -13,13 +13,12 @@ from cvxgel.constraints.base import (
     Row,
     Statement,
     describe_bounds,
-    list_some,
     range_obstacle,
     read_multiplier,
     shaped_like,
     snap_to_constants,
 )
-from cvxgel.inputs import read_per_column, read_sheet
+from cvxgel.inputs import list_some, read_per_column, read_sheet
 from cvxgel.regions import Box
 from cvxgel.sample import Sample
 

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from cvxgel.arrays import Array
-from cvxgel.constraints.base import snap_to_constants
-from cvxgel.constraints.metric import inverse_root
 from cvxgel.divergences import CressieRead, QuasiEL
-from cvxgel.duality.quadratic import cholesky
 from cvxgel.inference.bounds import Exponential, Pinelis, finite_sample_law
 from cvxgel.inference.laws import ChiSquared, Hotelling, Law, Resampled
 from cvxgel.inference.resampling import bootstrap, draw_all
+from cvxgel.inference.whitening import standardized
 from cvxgel.inputs import read_sheet, require_choice
 from cvxgel.likelihood import Likelihood
 from cvxgel.sample import Sample
@@ -21,28 +19,6 @@ from cvxgel.sample import Sample
 CALIBRATIONS = ("chi2", "f", "bartlett", "adjusted", "bootstrap", "pinelis", "exponential")
 # Quasi-EL's Bartlett factor differs from EL's in proportion to eps.
 _BARTLETT_EPS = 0.05
-
-
-def whitening(data: Array, centre: Array, masses: Array) -> Array:
-    """T such that (data - centre) T is orthonormal under P. It has as many columns as the rank."""
-    xi = data - snap_to_constants(data, centre)
-    with np.errstate(all="ignore"):
-        weighted = xi * np.sqrt(masses)[:, None]
-        factor = cholesky(weighted.T @ weighted) if xi.shape[1] <= len(xi) else None
-    if factor is not None:
-        return np.linalg.inv(factor)
-    return inverse_root("sample", xi, masses, centre) if xi.any() else np.zeros((len(centre), 0))
-
-
-def weighted_mean(data: Array, masses: Array) -> Array:
-    """P(data), taken about the first row so that a shift costs no digits."""
-    return data[0] + np.ascontiguousarray(masses) @ (data - data[0])
-
-
-def standardized(data: Array, masses: Array) -> Array:
-    """The rows centred and whitened, without any column that repeats the others."""
-    mean = weighted_mean(data, masses)
-    return (data - mean) @ whitening(data, mean, masses)
 
 
 def bartlett_factor(data: Any, *, base_weights: Any = None) -> float:

@@ -6,10 +6,11 @@ import numpy as np
 
 from cvxgel.constraints import Moments
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibration import Calibration, whitening
+from cvxgel.inference.calibration import Calibration
 from cvxgel.inference.resampling import RESAMPLES
 from cvxgel.inference.results import Result
-from cvxgel.inputs import read_per_column, read_sheet
+from cvxgel.inference.whitening import whitening
+from cvxgel.inputs import list_some, read_per_column, read_sheet
 from cvxgel.likelihood import Likelihood
 
 
@@ -114,8 +115,7 @@ def mean_test(
     claims = [
         f"{label} = " * named + f"{m:.7g}" for label, m in zip(sheet.labels, mean, strict=True)
     ]
-    listed = ", ".join(claims[:6]) + ", ..." * (len(claims) > 6)
-    return run_test(Moments(data, mean), likelihood, options, f"the mean is {listed}")
+    return run_test(Moments(data, mean), likelihood, options, f"the mean is {list_some(claims)}")
 
 
 def run_test(

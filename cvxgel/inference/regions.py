@@ -7,10 +7,11 @@ import numpy as np
 
 from cvxgel.arrays import Array, frozen
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibration import Calibration, weighted_mean, whitening
+from cvxgel.inference.calibration import Calibration
 from cvxgel.inference.laws import Law, read_level
 from cvxgel.inference.resampling import RESAMPLES
 from cvxgel.inference.results import Interval
+from cvxgel.inference.whitening import weighted_mean, whitening
 from cvxgel.inputs import Sheet, read_column, read_count, read_per_column, read_sheet
 from cvxgel.likelihood import Likelihood
 from cvxgel.reports.text import Printable, Report, Table

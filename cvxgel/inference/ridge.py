@@ -9,8 +9,9 @@ import numpy as np
 
 from cvxgel.arrays import ROUNDING, Array
 from cvxgel.constraints import Ridge
-from cvxgel.constraints.metric import inverse_root, read_cov
+from cvxgel.constraints.metric import read_cov
 from cvxgel.divergences import ChiSquare, Divergence, QuasiEL
+from cvxgel.inference.features import features_of_gram, features_of_rows, read_gram
 from cvxgel.inference.laws import (
     Law,
     Resampled,
@@ -25,7 +26,6 @@ from cvxgel.inputs import (
     Sheet,
     read_count,
     read_number,
-    read_per_column,
     read_sheet,
     require_choice,
 )
@@ -167,9 +167,9 @@ class _RidgeTest:
     def run(self, mean: Any = None) -> RidgeResult:
         sample = self.likelihood.sample
         if not self.is_gram:
-            features = _features_of_rows(self.sheet, mean, self.cov, sample, self.delta)
+            features = features_of_rows(self.sheet, mean, self.cov, sample, self.delta)
         elif mean is None:
-            features = _features_of_gram(_read_gram(self.sheet, sample), sample)
+            features = features_of_gram(read_gram(self.sheet, sample), sample)
         else:
             raise ValueError("with gram, test another mean by giving the gram of the rows less it")
         values = sample.masses @ np.square(features)
@@ -215,46 +215,6 @@ def _read_calibration(calibration: str | None, likelihood: Likelihood) -> str:
     if calibration == "normal" and not likelihood.sample.is_uniform:
         raise ValueError("calibration='normal' needs rows of equal weight; use 'three_moment'")
     return calibration
-
-
-def _read_gram(sheet: Sheet, sample: Sample) -> Array:
-    gram = sheet.values
-    if gram.shape[0] != gram.shape[1]:
-        raise ValueError(f"gram must be square, but has shape {gram.shape}")
-    if np.abs(gram - gram.T).max() > 1e-6 * np.abs(gram).max():
-        raise ValueError("gram must be symmetric")
-    return sample.select(sample.select(gram).T)
-
-
-def _features_of_rows(
-    sheet: Sheet, mean: Any, cov: Any, sample: Sample, delta: float | None
-) -> Array:
-    """Rows with the same inner products as ξR^(-1/2), in columns that are orthogonal under P."""
-    target = np.zeros(sheet.values.shape[1])
-    xi = sample.select(sheet.values)
-    if mean is not None:
-        xi = xi - (target := read_per_column(mean, sheet, "mean"))
-    if cov is not None:
-        loading = inverse_root(cov, xi, sample.masses, target)
-        xi = xi * loading if loading.ndim == 1 else xi @ loading
-    if xi.shape[1] > len(xi):
-        gram = xi @ xi.T
-        # The products lose small eigenvalues to rounding, which matters only beside a tiny delta.
-        if delta is None or delta > 1e-7 * (sample.masses @ gram.diagonal()):
-            return _features_of_gram(gram, sample)
-    roots = np.sqrt(sample.masses)[:, None]
-    left, values, _ = np.linalg.svd(roots * xi, full_matrices=False)
-    rank = max(1, np.count_nonzero(values > ROUNDING * values[0]))
-    return left[:, :rank] * values[:rank] / roots
-
-
-def _features_of_gram(gram: Array, sample: Sample) -> Array:
-    roots = np.sqrt(sample.masses)[:, None]
-    values, vectors = np.linalg.eigh(roots * gram * roots.T)
-    if values[0] < -1e-6 * abs(values[-1]):
-        raise ValueError("gram must be positive semidefinite, but has a negative eigenvalue")
-    rank = max(1, np.count_nonzero(values > ROUNDING * values[-1]))
-    return (vectors * np.sqrt(np.abs(values)))[:, ::-1][:, :rank] / roots
 
 
 def _cumulants(features: Array, sample: Sample, delta: float) -> tuple[float, float, float]:

@@ -10,13 +10,13 @@ from cvxgel.arrays import Array, frozen
 from cvxgel.constraints import Moments
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.bounds import Pinelis, finite_sample_law
-from cvxgel.inference.calibration import weighted_mean
 from cvxgel.inference.laws import Law, Resampled, read_level
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import interval_of
 from cvxgel.inference.resampling import column_statistics, draw_all, random_signs
 from cvxgel.inference.results import Result
-from cvxgel.inputs import read_sheet, require_choice
+from cvxgel.inference.whitening import weighted_mean
+from cvxgel.inputs import list_some, read_sheet, require_choice
 from cvxgel.likelihood import Likelihood
 
 # A function whose variance rests on fewer rows than this is refused, unless n itself is small.
@@ -177,9 +177,8 @@ def _require_variance(rows: Array, centred: Array, exempt: Array, labels: list[s
     expected = n * np.where(2 * count < n, share, 1 - share) * (count % n > 0)
     thin = np.maximum(np.minimum(count, n - count), expected) < min(_FEWEST_ROWS, n / 5) - 1e-6
     if len(faults := np.flatnonzero(thin & ~exempt)):
-        names = ", ".join(labels[j] for j in faults[:10])
         raise ValueError(
-            f"the variance of {names}{f' and {len(faults) - 10} more' * (len(faults) > 10)} is "
+            f"the variance of {list_some([labels[j] for j in faults])} is "
             "near 0: it rests on a handful of rows, and the p-value would be far too small. "
             "Leave such functions out, as by keeping indicators to probabilities from 0.1 to "
             "0.9, or use cdf_band, which is exact for a whole distribution function"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from cvxgel.constraints import Constraint, DualMeasure, Statement
-from cvxgel.constraints.base import list_some
 from cvxgel.constraints.family import show
 from cvxgel.divergences import Divergence
+from cvxgel.inputs import list_some
 from cvxgel.reports.qualification import qualification
 from cvxgel.reports.solution import Solution
 from cvxgel.reports.text import Heading, Part, Report, Rounded, Table

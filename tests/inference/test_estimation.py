@@ -225,6 +225,13 @@ def test_a_nuisance_parameter_may_run_to_infinity_inside_the_region(seed):
     assert np.isinf(regress("y ~ x", data, instruments="a + b + c").conf_int()).all()
 
 
+@pytest.mark.parametrize("formula", ["y ~ name", "y ~ y:name + 1", "y ~ C(row)"])
+def test_a_column_of_identifiers_is_refused_before_it_is_expanded(formula):
+    row = np.arange(200_000)
+    with pytest.raises(ValueError, match="200,000 from the levels"):
+        regress(formula, {"y": row, "row": row, "name": row.astype(str)})
+
+
 def test_a_row_of_weight_0_is_as_if_dropped():
     weights = 1.0 + ROW % 3
     weights[:30] = 0

@@ -3,8 +3,8 @@ import pytest
 
 import cvxgel as gel
 from cvxgel.inference import moment_test, ridge_test, sup_test
-from cvxgel.inference.calibration import standardized
 from cvxgel.inference.resampling import bootstrap, flipped_ridge, random_signs
+from cvxgel.inference.whitening import standardized
 from cvxgel.likelihood import Likelihood
 from cvxgel.sample import Sample
 from tests.support import DIVERGENCES, solve

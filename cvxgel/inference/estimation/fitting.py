@@ -113,10 +113,10 @@ def estimate(model: MomentModel, likelihood: Likelihood, start: Array, title: st
     return result
 
 
-def require_few_parameters(count: int) -> None:
+def require_few_parameters(count: int, source: str) -> None:
     """Refuse a model past the size limit."""
     if count > MAX_PARAMETERS:
-        raise ValueError(f"at most {MAX_PARAMETERS:,} parameters can be fitted, not {count:,}")
+        raise ValueError(f"the limit is {MAX_PARAMETERS:,} parameters, not {count:,} from {source}")
 
 
 def _read_start(start: Any, names: Sequence[str] | None, moments: Any) -> tuple[Array, list[str]]:
@@ -135,7 +135,7 @@ def _read_start(start: Any, names: Sequence[str] | None, moments: Any) -> tuple[
     if theta.ndim != 1 or not theta.size:
         raise ValueError(f"start must be a vector of parameters, but has shape {theta.shape}")
     require_finite(theta, "start")
-    require_few_parameters(len(theta))
+    require_few_parameters(len(theta), "start")
     names = [f"theta[{j}]" for j in range(len(theta))] if names is None else list(map(str, names))
     if len(names) != len(theta) or len(set(names)) < len(names):
         raise ValueError(f"names must be {len(theta)} different names, one per entry of start")

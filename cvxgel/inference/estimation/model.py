@@ -12,8 +12,8 @@ import numpy as np
 
 from cvxgel.arrays import Array
 from cvxgel.crossing import InconclusiveError
-from cvxgel.inference.calibration import whitening
-from cvxgel.inputs import read_array, require_finite
+from cvxgel.inference.whitening import whitening
+from cvxgel.inputs import list_some, read_array, require_finite
 from cvxgel.sample import Sample
 
 STEP = 1e-4
@@ -78,7 +78,7 @@ class MomentModel:
     def describe(self, theta: Array) -> str:
         """θ, as it appears in messages."""
         pairs = [f"{name} = {value:.6g}" for name, value in zip(self.names, theta, strict=True)]
-        return ", ".join(pairs[:10]) + ", ..." * (len(pairs) > 10)
+        return list_some(pairs)
 
     def straddle(self, theta: Array, xi: Array, direction: Array) -> tuple[float, Array, Array]:
         """A step along `direction` over which ξ hardly bends, and ξ's changes at both its ends."""

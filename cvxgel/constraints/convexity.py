@@ -1,0 +1,31 @@
+"""Check that a user's constraint is convex."""
+
+import cvxpy as cp
+
+
+def require_convex(constraint: cp.Constraint) -> None:
+    """Refuse integer variables, and point at the subexpression that breaks the rules of DCP."""
+    for variable in constraint.variables():
+        if variable.attributes["integer"] or variable.attributes["boolean"]:
+            raise ValueError(
+                f"{variable.name()} is an integer or boolean variable, so the set is not convex "
+                "and has no dual certificate; relax it, or solve once for each of its values"
+            )
+    if isinstance(constraint, cp.FiniteSet):
+        raise ValueError("FiniteSet needs integer variables, so the set is not convex")
+    if constraint.is_dcp():
+        return
+    for side in constraint.args:
+        if not side.is_dcp():
+            while faulty := [argument for argument in side.args if not argument.is_dcp()]:
+                side = faulty[0]
+            raise NotDcpError(f"{constraint} is not DCP: the curvature of {side} is unknown")
+    shapes = " and ".join(f"{side} is {side.curvature.lower()}" for side in constraint.args)
+    raise NotDcpError(
+        f"{constraint} is not DCP: {shapes}. An inequality must be convex <= concave, and an "
+        "equality must be affine on both sides"
+    )
+
+
+class NotDcpError(cp.error.DCPError, ValueError):
+    """Bad input like any other, which CVXPY users will also catch as a DCPError."""

@@ -1,0 +1,55 @@
+"""Rows of any length, or their Gram matrix, reduced to at most n coordinates."""
+
+from typing import Any
+
+import numpy as np
+
+from cvxgel.arrays import ROUNDING, Array
+from cvxgel.constraints.metric import inverse_root
+from cvxgel.inputs import (
+    Sheet,
+    read_per_column,
+)
+from cvxgel.sample import Sample
+
+
+def read_gram(sheet: Sheet, sample: Sample) -> Array:
+    """The inner products of the rows that take part."""
+    gram = sheet.values
+    if gram.shape[0] != gram.shape[1]:
+        raise ValueError(f"gram must be square, but has shape {gram.shape}")
+    if np.abs(gram - gram.T).max() > 1e-6 * np.abs(gram).max():
+        raise ValueError("gram must be symmetric")
+    return sample.select(sample.select(gram).T)
+
+
+def features_of_rows(
+    sheet: Sheet, mean: Any, cov: Any, sample: Sample, delta: float | None
+) -> Array:
+    """Rows with the same inner products as ξR^(-1/2), in columns that are orthogonal under P."""
+    target = np.zeros(sheet.values.shape[1])
+    xi = sample.select(sheet.values)
+    if mean is not None:
+        xi = xi - (target := read_per_column(mean, sheet, "mean"))
+    if cov is not None:
+        loading = inverse_root(cov, xi, sample.masses, target)
+        xi = xi * loading if loading.ndim == 1 else xi @ loading
+    if xi.shape[1] > len(xi):
+        gram = xi @ xi.T
+        # The products lose small eigenvalues to rounding, which matters only beside a tiny delta.
+        if delta is None or delta > 1e-7 * (sample.masses @ gram.diagonal()):
+            return features_of_gram(gram, sample)
+    roots = np.sqrt(sample.masses)[:, None]
+    left, values, _ = np.linalg.svd(roots * xi, full_matrices=False)
+    rank = max(1, np.count_nonzero(values > ROUNDING * values[0]))
+    return left[:, :rank] * values[:rank] / roots
+
+
+def features_of_gram(gram: Array, sample: Sample) -> Array:
+    """Rows with these inner products, in columns that are orthogonal under P."""
+    roots = np.sqrt(sample.masses)[:, None]
+    values, vectors = np.linalg.eigh(roots * gram * roots.T)
+    if values[0] < -1e-6 * abs(values[-1]):
+        raise ValueError("gram must be positive semidefinite, but has a negative eigenvalue")
+    rank = max(1, np.count_nonzero(values > ROUNDING * values[-1]))
+    return (vectors * np.sqrt(np.abs(values)))[:, ::-1][:, :rank] / roots

@@ -1,0 +1,30 @@
+"""Centre and whiten rows, and find their rank, whatever their units."""
+
+import numpy as np
+
+from cvxgel.arrays import Array
+from cvxgel.constraints.base import snap_to_constants
+from cvxgel.constraints.metric import inverse_root
+from cvxgel.duality.quadratic import cholesky
+
+
+def whitening(data: Array, centre: Array, masses: Array) -> Array:
+    """T such that (data - centre) T is orthonormal under P. It has as many columns as the rank."""
+    xi = data - snap_to_constants(data, centre)
+    with np.errstate(all="ignore"):
+        weighted = xi * np.sqrt(masses)[:, None]
+        factor = cholesky(weighted.T @ weighted) if xi.shape[1] <= len(xi) else None
+    if factor is not None:
+        return np.linalg.inv(factor)
+    return inverse_root("sample", xi, masses, centre) if xi.any() else np.zeros((len(centre), 0))
+
+
+def weighted_mean(data: Array, masses: Array) -> Array:
+    """P(data), taken about the first row so that a shift costs no digits."""
+    return data[0] + np.ascontiguousarray(masses) @ (data - data[0])
+
+
+def standardized(data: Array, masses: Array) -> Array:
+    """The rows centred and whitened, without any column that repeats the others."""
+    mean = weighted_mean(data, masses)
+    return (data - mean) @ whitening(data, mean, masses)
