@@ -76,7 +76,7 @@ class Search:
             if (xi := self.model.values(theta)) is None:
                 return Point(theta, basis, failure="the moments are not finite")
             # A mild penalty is only a stage on the way, and needs no exact minimum.
-            metric, precision = self.model.whitening(xi), max(0.1 * delta**3, self.precision)
+            metric, precision = self.model.whitening(xi), max(0.1 * delta**3, 1e-11)
             relaxed = replace(self, precision=precision, goal=None, metric=metric, delta=delta)
             if (inner := relaxed._solve(theta)) is None:
                 break

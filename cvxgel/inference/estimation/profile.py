@@ -79,7 +79,10 @@ class Profile:
         """The profile is not convex, so look for a lower minimum from a second start."""
         if self.free:
             guess = self._guess(self.estimate, found.theta[self.fixed])
-            other = replace(self.search, precision=1e-7).recover(guess, self.estimate.basis)
+            other = replace(self.search, precision=1e-4).recover(guess, self.estimate.basis)
+            # It mostly ends at the same minimum, so it is finished only if it would be used.
+            if other.hessian is not None and (found.failure or other.statistic < found.statistic):
+                other = self.search.minimize(other.theta, other.basis)
             # A search that failed still shows that the minimum is no higher than where it ended.
             sound, doubtful = sorted([found, other], key=lambda p: (bool(p.failure), p.statistic))
             found = doubtful if doubtful.statistic < sound.statistic * (1 - 1e-7) - 1e-7 else sound
