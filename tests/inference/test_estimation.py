@@ -316,3 +316,21 @@ def test_no_solution_is_no_number(moments):
 def test_regress_names_the_cause(formula, columns, options, message):
     with pytest.raises(ValueError, match=message):
         regress(formula, {"x": X, "y": Y} | columns, **options)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 0 + x", "y ~ x"])
+def test_two_rays_give_the_whole_line(formula):
+    z, u, v = np.random.default_rng(9).normal(size=(3, 100))
+    x = u + 0.1 * v + 0.15 * z
+    data = {"y": x + 0.6 * z + 0.1 * u, "x": x, "z": z}
+    result = regress(formula, data, instruments=formula[3:].replace("x", "z"))
+    below, between, above = (result.test({"x": value}).statistic for value in (-1e4, 1, 1e4))
+    assert max(below, above) < CRITICAL < between
+    assert result.interval("x") == (-np.inf, np.inf)
+
+
+def test_a_half_line_may_face_values_at_which_the_moments_are_undefined():
+    z = (NILE - NILE.mean()) / NILE.std()
+    result = fit(lambda t: z + 0.1 - 1 / np.sqrt(t[0]), [50.0])
+    low, high = result.interval(0)
+    assert (result.test({0: low}).statistic, high) == (pytest.approx(CRITICAL), np.inf)

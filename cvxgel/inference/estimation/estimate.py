@@ -150,9 +150,7 @@ class Fit:
         }
         held = {name: read_number(value, name) for name, value in held.items()}
         point = require_converged(profile.at(np.array(list(held.values()))), model)
-        solution = self._likelihood.solve(
-            Moments(model.sample.restore(model.values_at(point.theta)))
-        )
+        solution = profile.solve(point.theta)
         return ProfileResult(
             ", ".join(f"{name} = {value:.7g}" for name, value in held.items()),
             profile.rise(point._replace(statistic=solution.statistic)),

@@ -1,6 +1,7 @@
 """The profile: W minimized over the other parameters, followed out from the estimate."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from scipy.linalg import rq
 
 from cvxgel.arrays import Array
+from cvxgel.constraints import Moments
 from cvxgel.crossing import InconclusiveError, crossing
 from cvxgel.divergences import Divergence
 from cvxgel.inference.estimation.descent import Point, Search
@@ -18,6 +20,7 @@ from cvxgel.inference.regions import plane_directions
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inputs import Sheet, read_per_column
 from cvxgel.likelihood import Likelihood
+from cvxgel.reports.solution import Solution
 
 
 def require_converged(point: Point, model: MomentModel) -> Point:
@@ -88,6 +91,11 @@ class Profile:
             found = doubtful if doubtful.statistic < sound.statistic * (1 - 1e-7) - 1e-7 else sound
         return found
 
+    def solve(self, theta: Array) -> Solution:
+        """The certified solve at θ, on the user's own columns."""
+        xi = self.model.sample.restore(self.model.values_at(theta))
+        return self.search.likelihood.solve(Moments(xi))
+
     def rise(self, point: Point) -> float:
         """How far W at `point` is above its value at the estimate."""
         if (rise := point.statistic - self.estimate.statistic) < -1e-6 * max(1, point.statistic):
@@ -99,7 +107,10 @@ class Profile:
 
     @np.errstate(all="ignore")
     def at(self, values: Array) -> Point:
-        """The search with the fixed parameters at `values`, reached in steps that double."""
+        """The best θ with the fixed parameters at `values`, reached in steps that double.
+
+        With no free parameter there is no search, and the statistic is left to `solve`.
+        """
         point, change = self.estimate, values - self.centre
         if not self.free:
             return Point(values[np.argsort(self.fixed)], point.basis)
@@ -148,8 +159,11 @@ class Profile:
         unit = np.abs(self.errors[0])
         ends = np.array([sign * self.reach(sign * unit, critical) for sign in (-1, 1)])
         if np.isinf(ends).sum() == 1:
-            # With weak instruments the region is two rays, which meet at infinity.
+            # With weak instruments the region is two rays, which meet at infinity. Where W cannot
+            # be had, as outside a parameter's range, nothing shows a second ray.
             far = self.at(self.centre - 1e6 * np.sign(ends.sum()) * unit)
+            with suppress(InconclusiveError):
+                far = far._replace(statistic=self.solve(far.theta).statistic)
             if self.rise(far) <= critical:
                 return Interval(-np.inf, np.inf)
         return Interval(*(self.centre + ends * unit).tolist())
