@@ -14,7 +14,7 @@ from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.duality.certificate import DEFAULT_TOL, Certificate, Outcome, audited, judge, refuted
 from cvxgel.duality.form import Form
 from cvxgel.duality.recession import examine
-from cvxgel.inputs import read_column, read_number, require_choice, require_same_row_order
+from cvxgel.inputs import read_column, read_number, require_choice
 from cvxgel.reports.explanation import Explanation, explain
 from cvxgel.reports.reading import Reading, dual_problem, primal_problem, read_problem
 from cvxgel.reports.solution import Solution
@@ -177,9 +177,7 @@ class Problem:
     def _read_ratios(self, weights: Any) -> Any:
         sheet, sample = read_column(weights, "weights"), self._sample
         values = sheet.values[:, 0]
-        if len(values) != sample.rows:
-            raise ValueError(f"weights has {len(values)} rows, but the data have {sample.rows}")
-        require_same_row_order([("the problem's data", sample.index), ("weights", sheet.index)])
+        sample.require_rows(sheet, "weights")
         if sample.kept is not None and np.abs(values[~sample.kept]).max() > 1e-12:
             raise ValueError("weights must be 0 on the rows whose base weight is 0")
         return sample.select(values) / sample.masses

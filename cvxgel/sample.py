@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgel.arrays import Array, constant
-from cvxgel.inputs import read_column
+from cvxgel.inputs import Sheet, read_column, require_same_row_order
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,12 @@ class Sample:
     def base_weights(self) -> Array | None:
         """What to give a `Problem` on the rows that take part."""
         return None if self.is_uniform else self.masses
+
+    def require_rows(self, sheet: Sheet, argument: str) -> None:
+        """Refuse later input that does not have the user's rows, in their order."""
+        if (rows := len(sheet.values)) != self.rows:
+            raise ValueError(f"{argument} has {rows} rows, but the problem's data have {self.rows}")
+        require_same_row_order([("the problem's data", self.index), (argument, sheet.index)])
 
     def select(self, values: Any) -> Any:
         """The rows of `values` that take part."""

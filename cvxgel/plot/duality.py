@@ -10,7 +10,7 @@ import numpy as np
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.duality.certificate import DEFAULT_TOL, judge
 from cvxgel.duality.form import Form
-from cvxgel.inputs import read_column, read_number, require_same_row_order
+from cvxgel.inputs import read_column, read_number
 from cvxgel.plot.style import GREEN, GREY, Axes, as_list, axes, finish, line_style, optimal, solved
 from cvxgel.problem import Problem
 from cvxgel.reports.solution import Solution
@@ -122,9 +122,7 @@ def ratios(data: Any, solutions: Any, *, ax: Axes | None = None) -> Axes:
     for k, (name, given) in enumerate(named):
         solution = solved(given)
         form = solution._outcome.form
-        if len(sheet.values) != form.sample.rows:
-            raise ValueError(f"data has {len(sheet.values)} rows, not {form.sample.rows}")
-        require_same_row_order([("the problem's data", form.sample.index), ("data", sheet.index)])
+        form.sample.require_rows(sheet, "data")
         label, points = str(name or form.divergence), np.empty((2, 0))
         if solution.ratios is None:
             label += f": {solution.status}"

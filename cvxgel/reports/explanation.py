@@ -125,7 +125,7 @@ def _derivation(divergence: Divergence, statements: list[Statement], normalize: 
 
 
 def _kkt(solution: Solution) -> list[tuple[str, str, float]]:
-    """The two misses on the scale of W are the parts of the duality gap."""
+    """Complementary slackness is what is left of the gap after the rows' Fenchel-Young gaps."""
     outcome, form = solution._outcome, solution._outcome.form
     assert outcome.ratios is not None
     multipliers, scale = outcome.multipliers, 2 * form.size

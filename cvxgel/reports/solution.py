@@ -10,7 +10,7 @@ from cvxgel.arrays import Array, frozen
 from cvxgel.constraints.base import Row, shaped_like
 from cvxgel.duality.certificate import Certificate, Iteration, Outcome, Round
 from cvxgel.duality.recession import unfold_multipliers
-from cvxgel.inputs import read_sheet, require_same_row_order
+from cvxgel.inputs import read_sheet
 from cvxgel.reports.diagnosis import why_infeasible
 from cvxgel.reports.text import Printable, Report, Rounded, Table
 
@@ -104,13 +104,7 @@ class Solution(Printable):
         self._require("optimal", "weights")
         assert self.weights is not None
         sheet = read_sheet(data, "data")
-        if len(sheet.values) != len(self.weights):
-            raise ValueError(
-                f"data has {len(sheet.values)} rows, but there are {len(self.weights)} weights"
-            )
-        require_same_row_order(
-            [("the problem's data", self._outcome.form.sample.index), ("data", sheet.index)]
-        )
+        self._outcome.form.sample.require_rows(sheet, "data")
         return shaped_like(sheet, self.weights @ sheet.values)
 
     @property

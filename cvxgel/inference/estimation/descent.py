@@ -19,6 +19,8 @@ from cvxgel.solvers.routes import NEWTON
 _MAX_ITERATIONS = 60
 # In a whitened basis the curvature at the estimate is about 1. Below this it counts as flat.
 _FLAT = 1e-6
+# Enough for a minimum's value. An estimate needs more, as θ's error is the square root of W's.
+VALUE_PRECISION = 1e-11
 
 
 class Point(NamedTuple):
@@ -76,7 +78,7 @@ class Search:
             if (xi := self.model.values(theta)) is None:
                 return Point(theta, basis, failure="the moments are not finite")
             # A mild penalty is only a stage on the way, and needs no exact minimum.
-            metric, precision = self.model.whitening(xi), max(0.1 * delta**3, 1e-11)
+            metric, precision = self.model.whitening(xi), max(0.1 * delta**3, VALUE_PRECISION)
             relaxed = replace(self, precision=precision, goal=None, metric=metric, delta=delta)
             if (inner := relaxed._solve(theta)) is None:
                 break

@@ -145,10 +145,8 @@ class Fit:
         if not hasattr(values, "items"):
             raise TypeError("values must map names or indices to values, as in test({0: 1.5})")
         profile, model = self._profile([key for key, _ in values.items()]), self._model
-        held = {
-            self.names[j]: pair[1] for j, pair in zip(profile.fixed, values.items(), strict=True)
-        }
-        held = {name: read_number(value, name) for name, value in held.items()}
+        pairs = zip(profile.fixed, values.items(), strict=True)
+        held = {self.names[j]: read_number(value, self.names[j]) for j, (_, value) in pairs}
         point = require_converged(profile.at(np.array(list(held.values()))), model)
         solution = profile.solve(point.theta)
         return ProfileResult(

@@ -13,7 +13,7 @@ from cvxgel.arrays import Array
 from cvxgel.constraints import Moments
 from cvxgel.crossing import InconclusiveError, crossing
 from cvxgel.divergences import Divergence
-from cvxgel.inference.estimation.descent import Point, Search
+from cvxgel.inference.estimation.descent import VALUE_PRECISION, Point, Search
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import plane_directions
@@ -42,10 +42,8 @@ class Profile:
     ) -> None:
         order = [j for j in range(len(estimate.theta)) if j not in fixed] + fixed
         self.model, self.fixed, self.free = model, fixed, len(order) - len(fixed)
-        self.search, self.centre = (
-            Search(model, likelihood, self.free, 1e-11),
-            estimate.theta[fixed],
-        )
+        self.search = Search(model, likelihood, self.free, VALUE_PRECISION)
+        self.centre = estimate.theta[fixed]
         # Turn the basis so that its first columns move only the free parameters.
         triangle, turn = rq(estimate.basis[order])
         self.estimate = estimate._replace(
