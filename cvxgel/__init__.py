@@ -1,10 +1,11 @@
 """Generalized empirical likelihood by disciplined convex programming, with certificates."""
 
 from cvxgel import datasets, inference, plot
+from cvxgel.checker import Certificate, Witness
+from cvxgel.checker.indexed.measure import DualMeasure
 from cvxgel.constraints import (
     Constraint,
     Dominates,
-    DualMeasure,
     ForAll,
     KernelBall,
     Moments,
@@ -13,7 +14,6 @@ from cvxgel.constraints import (
     expect,
     weights,
 )
-from cvxgel.crossing import InconclusiveError
 from cvxgel.divergences import (
     EL,
     ET,
@@ -27,13 +27,14 @@ from cvxgel.divergences import (
     QuasiEL,
     check_divergence,
 )
-from cvxgel.duality.certificate import Certificate, Iteration, Round
+from cvxgel.explanation import Explanation
 from cvxgel.problem import Problem
-from cvxgel.reports.explanation import Explanation
-from cvxgel.reports.reading import Reading
-from cvxgel.reports.solution import Solution
-from cvxgel.reports.verification import Verification
 from cvxgel.robust import WorstCase, worst_case
+from cvxgel.solution import Solution
+from cvxgel.solvers.crossing import InconclusiveError
+from cvxgel.solvers.outcome import Iteration, Round
+from cvxgel.solvers.primal.reading import Reading
+from cvxgel.verification import Verification
 
 __version__ = "0.1.0"
 
@@ -65,6 +66,7 @@ __all__ = [
     "Round",
     "Solution",
     "Verification",
+    "Witness",
     "WorstCase",
     "check_divergence",
     "datasets",

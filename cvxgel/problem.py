@@ -1,6 +1,5 @@
 """A divergence and a list of constraints."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from time import perf_counter
 from typing import Any
@@ -8,18 +7,24 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.constraints import Constraint, CustomSet, EmptySetError
-from cvxgel.constraints.listing import group, read_constraints, shared_sample
+from cvxgel.checker import DEFAULT_TOL, Certificate
+from cvxgel.conic.deadline import within
+from cvxgel.constraints import Constraint, Instance
+from cvxgel.constraints.listing import group, read_constraints, read_pool
+from cvxgel.data.arguments import read_number, require_choice
+from cvxgel.data.tables import read_column
+from cvxgel.diagnosis.conflict import minimal_conflict
+from cvxgel.diagnosis.infeasibility import require_nonempty, why_infeasible
+from cvxgel.diagnosis.qualification import qualification
 from cvxgel.divergences import Divergence, require_divergence
-from cvxgel.duality.certificate import DEFAULT_TOL, Certificate, Outcome, audited, judge, refuted
-from cvxgel.duality.form import Form
-from cvxgel.duality.recession import examine
-from cvxgel.inputs import read_column, read_number, require_choice
-from cvxgel.reports.explanation import Explanation, explain
-from cvxgel.reports.reading import Reading, dual_problem, primal_problem, read_problem
-from cvxgel.reports.solution import Solution
-from cvxgel.reports.verification import Verification
+from cvxgel.explanation import Explanation, explain
+from cvxgel.solution import Solution
 from cvxgel.solvers import routes
+from cvxgel.solvers.completion import certify
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.outcome import Outcome
+from cvxgel.solvers.primal.reading import Reading, dual_problem, primal_problem, read_problem
+from cvxgel.verification import Verification
 
 
 class Problem:
@@ -58,13 +63,22 @@ class Problem:
         require_choice(normalize, "normalize", (True, False))
         self.divergence, self.constraints = divergence, read_constraints(constraints)
         self._terms = group(self.constraints)
-        self._sample = shared_sample(self._terms, base_weights, bool(normalize))
+        self._pool = read_pool(self._terms, base_weights, bool(normalize))
 
-    def _form(self, terms: list[Constraint | CustomSet] | None = None) -> Form:
-        blocks = [term.block(self._sample) for term in terms or self._terms]
-        return Form(self.divergence, self._sample, blocks)
+    def instance(self) -> Instance:
+        """This problem at the present values of its parameters.
 
-    def solve(self, solver: str | None = None, *, tol: float = DEFAULT_TOL) -> Solution:
+        :meta private:
+        """
+        return Instance(self.divergence, self._pool, self._terms)
+
+    def solve(
+        self,
+        solver: str | None = None,
+        *,
+        tol: float = DEFAULT_TOL,
+        time_limit: float | None = None,
+    ) -> Solution:
         """Solve, and certify the answer.
 
         Parameters
@@ -75,16 +89,22 @@ class Problem:
             and the others if it ends without a certificate.
         tol : float, default 1e-6
             The largest gap, relative to max(1, W), and the largest residual to accept.
+        time_limit : float, optional
+            In seconds. Past it the result is inconclusive, with the bounds so far. The step that
+            is under way, and the check of its result, are finished first.
 
         Returns
         -------
         Solution
         """
-        tol = _read_tol(tol)
-        if solver is None:
-            return _finish(*routes.solve_by_any(self._form(), tol))
-        solver = routes.read_solver(solver)
-        return _finish(solver, routes.solve_by(self._form(), solver, tol))
+        for term in self._terms:
+            term.clear()
+        tol, solver = _read_tol(tol), None if solver is None else routes.read_solver(solver)
+        seconds = None if time_limit is None else read_number(time_limit, "time_limit", 0)
+        with within(seconds):
+            solution = _diagnosed(*routes.solve_instance(self.instance(), solver, tol))
+        solution.publish()
+        return solution
 
     def verify(
         self, solvers: Iterable[str] | str | None = None, *, tol: float = DEFAULT_TOL
@@ -104,27 +124,36 @@ class Problem:
         Verification
             Print it for the table. Its `ok` is the verdict.
         """
-        tol, form = _read_tol(tol), self._form()
+        for term in self._terms:
+            term.clear()
+        tol, instance = _read_tol(tol), self.instance()
         named = [solvers] if isinstance(solvers, str) else solvers
         names = (
             [routes.NEWTON, *sorted(routes.CONIC)]
             if named is None
             else map(routes.read_solver, named)
         )
-        solutions, seconds, skipped = {}, {}, {}
+        forms = {by_newton: Form.of(instance, by_newton) for by_newton in (True, False)}
+        solutions, seconds, skipped, note = {}, {}, {}, None
         for name in dict.fromkeys(names):
+            form = forms[name == routes.NEWTON]
             if reason := routes.refusal(form, name) or (
                 named is None and routes.slowness(form, name)
             ):
                 skipped[name] = reason
                 continue
             started = perf_counter()
-            solutions[name] = _finish(name, routes.solve_by(self._form(), name, tol))
+            outcome = routes.solve_by(form, name, tol)
             seconds[name] = perf_counter() - started
+            if outcome.status == "infeasible":
+                note = note or _diagnosed(name, outcome).note
+            solutions[name] = Solution.of(
+                name, outcome, note if outcome.status == "infeasible" else None
+            )
         # The user's variables should hold a certified answer, not just the last one.
-        for solution in [s for s in solutions.values() if s.status == "optimal"][:1]:
-            solution._outcome.publish()
-        return Verification(solutions, seconds, skipped, not form.design.direct)
+        for solution in [own for own in solutions.values() if own.has_weights][:1]:
+            solution.publish()
+        return Verification(solutions, seconds, skipped, not routes.is_per_row(forms[True]))
 
     def certify(
         self,
@@ -155,27 +184,29 @@ class Problem:
         -------
         Certificate
         """
-        tol, sample, form = _read_tol(tol), self._sample, self._form()
+        tol, instance = _read_tol(tol), self.instance()
         mass = read_number(mass_multiplier, "mass_multiplier")
-        if mass and not sample.normalize:
+        if mass and not self._pool.normalize:
             raise ValueError("mass_multiplier must be 0 when the mass is free (normalize=False)")
         if not isinstance(multipliers, Mapping | None):
             raise TypeError("multipliers must be a dict from each term to its multiplier")
-        known = form.export(np.zeros(form.region.size))[0]
-        for term in multipliers or {}:
-            if term not in known:
+        ratios = None if weights is None else self._read_ratios(weights)
+        return certify(instance, ratios, self._read_multipliers(multipliers or {}), [mass], tol)
+
+    def _read_multipliers(self, given: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """The same entries, under our own terms where they came from a pickled copy."""
+        known = {key.identity: key for term in self._terms for key in term.terms()}
+        for key in given:
+            if getattr(key, "identity", None) not in known:
                 raise ValueError(
-                    f"multipliers has the key {term!r}, which is not a term of the problem"
+                    f"multipliers has the key {key!r}, which is not a term of the problem"
                 )
-        form, stacked = form.adopt(multipliers or {}, mass)
-        with np.errstate(all="ignore"):
-            if (found := examine(form, form.region.recessive(stacked))) and found.infeasible:
-                return refuted(form, found.direction, tol).certificate
-            ratios = None if weights is None else self._read_ratios(weights)
-            return audited(judge(form, stacked, ratios, tol), thorough=True)[0].certificate
+        if all(known[key.identity] is key for key in given):
+            return given
+        return {known[key.identity]: value for key, value in given.items()}
 
     def _read_ratios(self, weights: Any) -> Any:
-        sheet, sample = read_column(weights, "weights"), self._sample
+        sheet, [sample] = read_column(weights, "weights"), self._pool.samples
         values = sheet.values[:, 0]
         sample.require_rows(sheet, "weights")
         if sample.kept is not None and np.abs(values[~sample.kept]).max() > 1e-12:
@@ -189,7 +220,7 @@ class Problem:
         you wrote them. A `ForAll`, `Dominates` or `KernelBall` appears as the finitely many
         constraints that a solve finds to matter. Read a solved problem with `read`.
         """
-        return primal_problem(self._finite_form(literal=True))
+        return primal_problem(self._finite_form())
 
     def dual(self) -> cp.Problem:
         r"""The dual as a plain CVXPY problem, whose optimal value is also W.
@@ -200,7 +231,7 @@ class Problem:
         Its ``var_dict`` has "scores", the values of :math:`\mu + \lambda' \xi_i`. Parameters
         enter at their present values. Read a solved problem with `read`.
         """
-        return dual_problem(self._finite_form(literal=False))
+        return dual_problem(self._finite_form())
 
     def read(self, program: cp.Problem) -> Reading:
         """The weights and multipliers in a solved `primal`, `dual`, or extension of either.
@@ -212,16 +243,18 @@ class Problem:
         """
         return read_problem(program)
 
-    def _finite_form(self, literal: bool) -> Form:
-        form = self._form()
+    def _finite_form(self) -> Form:
+        form = Form.of(self.instance(), by_newton=False)
         if reason := routes.refusal(form, routes.CONIC[0]):
             raise ValueError(reason)
-        if not all(block.is_complete for block in form.blocks):
-            solution = routes.solve_by_any(form, DEFAULT_TOL)[1]
-            if solution.status == "inconclusive":
-                raise RuntimeError("no route could find which constraints of the family matter")
-            form = solution.form
-        return form.with_blocks([block.literal() if literal else block for block in form.blocks])
+        if form.is_complete and form.sets.closed_form:
+            return form
+        outcome = routes.solve_instance(form.instance, None, DEFAULT_TOL)[1]
+        if outcome.status != "inconclusive":
+            return Form(form.instance, outcome.form.components)
+        if not form.is_complete:
+            raise RuntimeError("no route could find which constraints of the family matter")
+        return form
 
     def explain(self, solver: str | None = None) -> Explanation:
         """Derive the dual of this problem, and check the KKT conditions at its solution.
@@ -237,7 +270,10 @@ class Problem:
             The primal, the Lagrangian, the conjugate, the dual, the map from multipliers to
             weights, the KKT conditions, and whether the constraint qualification holds.
         """
-        return explain(self._terms, self.solve(solver))
+        solution = self.solve(solver)
+        return explain(
+            solution, qualification(solution.instance, solution.status, solution.witness)
+        )
 
     def conflict(self) -> list[Constraint | cp.Constraint]:
         """A minimal list of the constraints that cannot hold together.
@@ -249,37 +285,22 @@ class Problem:
         list
             Some of `constraints`, or none if the problem is feasible.
         """
-        needed = list(self.constraints)
-        if (status := self._status(needed)) == "inconclusive":
-            raise RuntimeError("no route could decide whether the problem is feasible")
-        if status == "optimal":
-            return []
-        for constraint in self.constraints:
-            others = [other for other in needed if other is not constraint]
-            status = self._status(others) if others else "optimal"
-            if status == "infeasible":
-                needed = others
-            elif status == "inconclusive":
-                warnings.warn(
-                    f"could not decide whether {constraint} is needed, so it is kept", stacklevel=2
-                )
-        return needed
-
-    def _status(self, constraints: list[Constraint | cp.Constraint]) -> str:
-        try:
-            return routes.solve_by_any(self._form(group(constraints)), DEFAULT_TOL)[1].status
-        except EmptySetError:
-            return "infeasible"
+        return minimal_conflict(self.divergence, self._pool, self.constraints)
 
     def __repr__(self) -> str:
-        mass = "mass 1" if self._sample.normalize else "free mass"
-        size = f"{len(self.constraints)} constraint(s), {self._sample.size} rows"
+        mass = "mass 1" if self._pool.normalize else "free mass"
+        size = f"{len(self.constraints)} constraint(s), {self._pool.size} rows"
         return f"<Problem: {self.divergence!r}, {size}, {mass}>"
 
 
-def _finish(solver: str, outcome: Outcome) -> Solution:
-    outcome.publish()
-    return Solution(solver, outcome.certificate, outcome)
+def _diagnosed(solver: str, outcome: Outcome) -> Solution:
+    """The cause of infeasibility is found now, so that printing the result solves nothing."""
+    if outcome.status != "infeasible":
+        return Solution.of(solver, outcome)
+    require_nonempty(outcome.form.instance, outcome.witness)
+    return Solution.of(
+        solver, outcome, why_infeasible(outcome.form.instance, outcome.witness, True)
+    )
 
 
 def _read_tol(tol: float) -> float:

@@ -8,14 +8,15 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import Wrap
 
-from cvxgel.arrays import Array
-from cvxgel.cones import ConeProgram
-from cvxgel.crossing import InconclusiveError
+from cvxgel.conic import ConeProgram
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import read_column
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.divergences.base import minimum_of
-from cvxgel.inputs import read_column, read_number
-from cvxgel.likelihood import Likelihood
-from cvxgel.sample import Sample
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.solvers.crossing import InconclusiveError
 
 
 class WorstCase(Wrap):

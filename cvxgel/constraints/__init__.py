@@ -1,29 +1,29 @@
-"""The constraints that users write. Each turns itself into a block of the standard form."""
+"""The constraints that users write. Each declares a condition, and has its own words."""
 
-from cvxgel.constraints.base import Audit, Block, Columns, Constraint, Row, Statement
-from cvxgel.constraints.custom import CustomSet, EmptySetError
-from cvxgel.constraints.dominates import Dominates
-from cvxgel.constraints.family import DualMeasure
-from cvxgel.constraints.for_all import ForAll
-from cvxgel.constraints.kernel_ball import KernelBall
+from cvxgel.constraints.base import Constraint, Row, Statement
+from cvxgel.constraints.component import Audit, Component, Proposal
+from cvxgel.constraints.custom.custom_set import CustomSet
+from cvxgel.constraints.custom.variables import expect, weights
+from cvxgel.constraints.indexed.dominates import Dominates
+from cvxgel.constraints.indexed.for_all import ForAll
+from cvxgel.constraints.indexed.kernel_ball import KernelBall
+from cvxgel.constraints.instance import Instance
 from cvxgel.constraints.moments import Moments
 from cvxgel.constraints.norm_ball import NormBall
 from cvxgel.constraints.ridge import Ridge
-from cvxgel.constraints.variables import expect, weights
 
 __all__ = [
     "Audit",
-    "Block",
-    "Columns",
+    "Component",
     "Constraint",
     "CustomSet",
     "Dominates",
-    "DualMeasure",
-    "EmptySetError",
     "ForAll",
+    "Instance",
     "KernelBall",
     "Moments",
     "NormBall",
+    "Proposal",
     "Ridge",
     "Row",
     "Statement",

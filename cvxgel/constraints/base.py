@@ -1,22 +1,18 @@
-"""A constraint as the user states it, and as a block of the standard form."""
+"""What every constraint provides: its condition, its standard form, and its words."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 
-from cvxgel.arrays import EPS, Array
-from cvxgel.inputs import Sheet, read_per_column
-from cvxgel.regions import EuclideanBall, Region
-from cvxgel.sample import Sample
-
-
-class Columns(NamedTuple):
-    """The columns ξ = data - centre. The difference is never stored whole."""
-
-    data: Array
-    centre: Array
+from cvxgel.constraints.component import Component
+from cvxgel.data.arrays import EPS, Array
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.data.tables import Sheet, read_per_column
 
 
 class Row(NamedTuple):
@@ -27,25 +23,27 @@ class Row(NamedTuple):
     achieved: float | None = None
     slack: float | None = None
     multiplier: float | None = None
+    dual_value: float | None = None
 
 
 class Source(NamedTuple):
-    """Data that a constraint mentions: what to call them, their length and their row labels."""
+    """Data that a constraint mentions: their title, length, row labels and sample."""
 
     title: str
     rows: int
-    labels: Any = None
+    index: Any = None
+    sample: Any = None
 
 
-class Audit(NamedTuple):
-    """How weights fare against the part of a constraint that a block leaves out."""
+class Solved(NamedTuple):
+    """What a constraint needs to know of an optimal solution, beyond its own multiplier."""
 
-    residual: float = 0.0
-    # What removing the violation would add to I, to first order.
-    price: float = 0.0
-    checked_by: str = "numpy"
-    # Builds a block that takes in what was violated, and the multipliers to start it from.
-    refine: Callable[[], tuple["Block", Array]] | None = None
+    ratios: Array  # Of the whole pool.
+    auxiliary: Array | None = None
+
+    def weights(self, sample: Sample) -> Array:
+        """On the rows of one sample that take part."""
+        return sample.masses * self.ratios[sample.place]
 
 
 class Statement(NamedTuple):
@@ -71,102 +69,99 @@ class Statement(NamedTuple):
 
 
 class Constraint(ABC):
-    """A named constraint on the reweighting."""
+    """A named constraint on the reweighting.
 
-    name: str | None
+    Only its `condition` is trusted. The other methods take that condition back, with a multiplier
+    in the form that the checker takes.
+    """
+
+    name: str | None = None
     rows: int
     index: Any = None
+    sample: Any = None
+    # For a ball, what `resized` changes.
+    radius: float | None = None
+    # Whether users take ξ to be the data as they are, though the condition centres them.
+    has_raw_columns = False
 
     @abstractmethod
-    def block(self, sample: Sample) -> "Block":
-        """This constraint in standard form."""
+    def condition(self, pool: Pool) -> Any:
+        """What this constraint asks of the weights, as the checker will judge it."""
 
     @abstractmethod
+    def component(self, condition: Any, by_newton: bool) -> Component:
+        """The condition in standard form, for Newton's method or for a backend."""
+
+    def as_written(self, component: Component) -> Component:
+        """The same component, in the form that keeps any CVXPY objects of the user's."""
+        return component
+
     def statement(self, normalize: bool) -> Statement:
         """This constraint's lines in the derivation of the dual."""
+        raise NotImplementedError
+
+    def export(self, condition: Any, multiplier: Any) -> dict[Any, Any]:
+        """The multiplier in the user's units, by term."""
+        raise NotImplementedError
+
+    def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Any:
+        """The reverse of `export`. A term that is left out has the multiplier 0."""
+        raise NotImplementedError
+
+    def summary(self, condition: Any, multiplier: Any, solved: Solved) -> list[Row]:
+        """Lines for the table of a solution."""
+        raise NotImplementedError
+
+    def obstacle(self, condition: Any, direction: Any, signed: bool) -> str | None:
+        """If this constraint alone is plainly impossible, say why."""
+        return None
+
+    def culprits(self, condition: Any, direction: Any) -> str:
+        """The parts of this constraint that a separating direction uses."""
+        return self.title
+
+    def resized(self, radius: float) -> "Constraint":
+        """The same ball with another radius."""
+        ball = copy(self)
+        ball.radius = radius
+        return ball
+
+    def tightened(self, margin: float) -> "Constraint | None":
+        """A slightly stricter constraint, if this one is curved and so has to be met strictly."""
+        return None
+
+    def publish(self, condition: Any, multiplier: Any, solved: Solved) -> None:
+        """Write a solution into any CVXPY objects of the user's."""
+        return
+
+    def clear(self) -> None:
+        """Remove what `publish` wrote."""
+        return
 
     @property
     def title(self) -> str:
         """What tables and messages call this constraint."""
         return type(self).__name__ if self.name is None else str(self.name)
 
+    def terms(self) -> list[Any]:
+        """The keys under which its multipliers are given."""
+        return [self]
+
     def sources(self) -> list[Source]:
         """The data that this constraint mentions."""
-        return [Source(self.title, self.rows, self.index)]
+        return [Source(self.title, self.rows, self.index, self.sample)]
+
+    @cached_property
+    def identity(self) -> int:
+        """What a copy made by pickle has in common with this constraint, and no other has."""
+        return uuid4().int
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"identity": self.identity}
 
     def __repr__(self) -> str:
         named = "" if self.name is None else f" {self.name!r}"
         return f"<{type(self).__name__}{named} on {self.rows} rows>"
-
-
-class Block(ABC):
-    """Columns ξ and a region for their moments Qξ, with the way back to the user's terms."""
-
-    term: Any
-    sample: Sample
-    columns: list[Columns]
-    region: Region
-    # Whether the weights themselves follow the columns as n more moments.
-    direct = False
-    # For a ball, the radius that `resized` changes.
-    radius: float | None = None
-    # Whether `region` is the whole constraint. If not, `audit` checks the rest.
-    is_complete = True
-    checked_by = "numpy"
-
-    @abstractmethod
-    def export(self, multipliers: Array) -> dict[Any, Any]:
-        """The multipliers in the user's units, by term."""
-
-    @abstractmethod
-    def adopt(self, given: Mapping[Any, Any]) -> tuple["Block", Array]:
-        """The reverse of `export`: a block that can hold the user's multipliers, and them."""
-
-    @abstractmethod
-    def summary(self, weights: Array, multipliers: Array) -> list[Row]:
-        """Lines for the table of a solution."""
-
-    def flatten(self, multipliers: Array) -> Array:
-        """What `export` gives, as one vector."""
-        exported = [np.ravel(own) for own in self.export(multipliers).values()]
-        return np.concatenate([np.zeros(0), *exported])
-
-    def cut_points(self) -> dict[Any, Array]:
-        """For a family, the indices t at which this block imposes it."""
-        return {}
-
-    def mass_shift(self, multipliers: Array) -> float:
-        """Our μ minus the user's, where we centre columns that the user did not."""
-        return 0.0
-
-    def audit(self, weights: Array, multipliers: Array, thorough: bool) -> Audit:
-        """Check what `region` does not cover. A quick audit may miss what a thorough one finds."""
-        return Audit()
-
-    def obstacle(self, direction: Array, signed: bool) -> str | None:
-        """If this constraint alone is plainly impossible, say why."""
-        return None
-
-    def culprits(self, direction: Array) -> str:
-        """The parts of this constraint that a separating direction uses."""
-        return self.term.title
-
-    def resized(self, radius: float) -> "Block":
-        """The same ball with another radius."""
-        raise NotImplementedError(f"{self.term.title} is not a ball")
-
-    def tightened(self, margin: float) -> "Block | None":
-        """A slightly stricter block, if this one is curved and so has to be met strictly."""
-        curved = isinstance(self.region, EuclideanBall)
-        return self.resized(self.radius * (1 - margin)) if self.radius and curved else None
-
-    def literal(self) -> "Block":
-        """The same constraint, in the form that keeps any CVXPY objects of the user's."""
-        return self
-
-    def publish(self, ratios: Array | None, multipliers: Array) -> None:
-        """Write a solution into any CVXPY objects of the user's, or clear them."""
-        return
 
 
 def read_multiplier(given: Mapping[Any, Any], term: Any, sheet: Sheet) -> Array:

@@ -1,15 +1,15 @@
-"""Read the user's list of constraints, and the sample that they share."""
+"""Read the user's list of constraints, and the samples that they speak of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 
 from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.custom import CustomSet
-from cvxgel.inputs import require_same_row_order
-from cvxgel.sample import Sample
+from cvxgel.constraints.custom.custom_set import CustomSet
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.data.tables import shared_index
 
 
 def read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...]:
@@ -25,16 +25,14 @@ def read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...]
     return tuple({id(constraint): constraint for constraint in listed}.values())
 
 
-def group(constraints: Iterable[Constraint | cp.Constraint]) -> list[Constraint | CustomSet]:
+def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]:
     """The named constraints, then all the user's own as one set, as they may share variables."""
-    named: list[Constraint | CustomSet] = [c for c in constraints if isinstance(c, Constraint)]
+    named: list[Constraint] = [c for c in constraints if isinstance(c, Constraint)]
     custom = [c for c in constraints if not isinstance(c, Constraint)]
     return [*named, CustomSet(custom)] if custom else named
 
 
-def shared_sample(
-    terms: list[Constraint | CustomSet], base_weights: Any, normalize: bool
-) -> Sample:
+def read_pool(terms: Sequence[Constraint], base_weights: Any, normalize: bool) -> Pool:
     """The sample, once all the data are seen to have the same rows."""
     sources = [source for term in terms for source in term.sources()]
     if not sources:
@@ -42,13 +40,12 @@ def shared_sample(
             "the problem mentions no data: give a named constraint such as Moments, or "
             "write a constraint on a variable from expect(data) or weights(n)"
         )
-    for title, rows, _ in sources:
-        if rows != sources[0].rows:
+    for source in sources:
+        if source.rows != sources[0].rows:
             raise ValueError(
                 f"the constraints must share their rows, but {sources[0].title} has "
-                f"{sources[0].rows} and {title} has {rows}"
+                f"{sources[0].rows} and {source.title} has {source.rows}"
             )
     sample = Sample.read(sources[0].rows, base_weights, normalize)
-    indexes = [(title, index) for title, _, index in sources] + [("base_weights", sample.index)]
-    require_same_row_order(indexes)
-    return next((replace(sample, index=i) for _, i in indexes if i is not None), sample)
+    index = shared_index([*((s.title, s.index) for s in sources), ("base_weights", sample.index)])
+    return Pool([sample if index is None else replace(sample, index=index)])

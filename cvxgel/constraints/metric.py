@@ -1,32 +1,36 @@
 """What NormBall and Ridge share: moments measured in the metric of a matrix R."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy.linalg import polar
 
-from cvxgel.arrays import EPS, ROUNDING, Array
+from cvxgel.checker.claim import Means
+from cvxgel.checker.finite import Metric
 from cvxgel.constraints.base import (
-    Block,
-    Columns,
     Constraint,
     Row,
+    Solved,
     read_multiplier,
     shaped_like,
     snap_to_constants,
 )
-from cvxgel.inputs import (
+from cvxgel.constraints.component import Component, Proposal
+from cvxgel.data.arguments import require_choice
+from cvxgel.data.arrays import EPS, ROUNDING, Array
+from cvxgel.data.columns import Columns, dense, moments_of
+from cvxgel.data.samples import Pool
+from cvxgel.data.tables import (
     Sheet,
     label_order,
     list_some,
     read_array,
     read_per_column,
     read_sheet,
-    require_choice,
     require_finite,
 )
-from cvxgel.sample import Sample
+from cvxgel.sets import ConvexSet
 
 
 class MetricConstraint(Constraint):
@@ -44,68 +48,59 @@ class MetricConstraint(Constraint):
         metric = "the matrix cov" if isinstance(self.cov, np.ndarray) else named[self.cov]
         return f"ξ is the data less the target, for {list_some(self.sheet.labels)}; R is {metric}."
 
+    def _metric(self, pool: Pool, symmetric: bool) -> Metric:
+        """R with a root of its inverse. Any root will do for a set that sees only lengths."""
+        sample = pool[self.sample]
+        columns, root = Columns(sample, sample.select(self.sheet.values), self.target), None
+        if self.cov is not None:
+            root = inverse_root(self.cov, columns.centred(), sample.masses, self.target, symmetric)
+        return Metric(columns, self.cov, root, symmetric)
 
-class MetricBlock(Block):
-    """The columns (data - target) T, where T T' = R⁻¹. The user's multiplier is T times ours."""
+    def _to_user(self, metric: Metric, eta: Array) -> Array:
+        return metric.support(eta, 0.0).multipliers / metric.columns.sample.share
 
-    term: MetricConstraint
+    def export(self, condition: Any, multiplier: Array) -> dict[Any, Any]:
+        return {self: shaped_like(self.sheet, self._to_user(condition.metric, multiplier).copy())}
 
-    def __init__(self, term: MetricConstraint, sample: Sample, rotatable: bool) -> None:
-        """A `rotatable` region sees only lengths, so that any square root of R will do."""
-        self.term, self.sample = term, sample
-        data = sample.select(term.sheet.values)
-        self.loadings: list[Array] = []  # T as a product of matrices and diagonals.
-        self.columns = [Columns(data, term.target)]
-        if term.cov is None and not (rotatable and data.shape[1] > len(data)):
-            return
-        xi = data - term.target
-        if term.cov is not None:
-            loading = inverse_root(term.cov, xi, sample.masses, term.target, not rotatable)
-            self.loadings.append(loading)
-            xi = xi * loading if loading.ndim == 1 else xi @ loading
-        if rotatable and xi.shape[1] > len(xi):
-            # The moments lie in the span of the n rows, so n coordinates are enough.
-            basis, triangle = np.linalg.qr(xi.T)
-            self.loadings.append(basis)
-            xi = triangle.T
-        self.columns = [Columns(xi, np.zeros(xi.shape[1]))]
+    def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Array:
+        root, share = condition.metric.root, condition.metric.columns.sample.share
+        own = share * read_multiplier(given, self, self.sheet)
+        if root is None or root.ndim == 1:
+            return own if root is None else own / root
+        size = np.abs(root).max(axis=1) + np.finfo(float).tiny
+        return np.linalg.lstsq(root / size[:, None], own / size)[0]
 
-    @property
-    def width(self) -> int:
-        """The number of our columns."""
-        return len(self.columns[0].centre)
+    def _whitened_moments(self, metric: Metric, solved: Solved) -> Array:
+        moments = moments_of([metric.columns], solved.ratios)
+        return metric.whiten(Means(moments, moments, moments)).values
 
-    def _to_user(self, multipliers: Array) -> Array:
-        for loading in reversed(self.loadings):
-            multipliers = loading * multipliers if loading.ndim == 1 else loading @ multipliers
-        return multipliers
-
-    def export(self, multipliers: Array) -> dict[Any, Any]:
-        return {self.term: shaped_like(self.term.sheet, self._to_user(multipliers))}
-
-    def adopt(self, given: Mapping[Any, Any]) -> tuple[Block, Array]:
-        own = read_multiplier(given, self.term, self.term.sheet)
-        for loading in self.loadings:
-            if loading.ndim == 1:
-                own = own / loading
-            else:
-                size = np.abs(loading).max(axis=1) + np.finfo(float).tiny
-                own = np.linalg.lstsq(loading / size[:, None], own / size)[0]
-        return self, own
-
-    def moments(self, weights: Array) -> Array:
-        """R^(-1/2) Q(data - target), up to a rotation if the block is rotatable."""
-        data, centre = self.columns[0]
-        return weights @ (data - centre)
-
-    def column_rows(self, weights: Array, multipliers: Array) -> list[Row]:
-        """A line of the summary for each of the user's columns."""
-        term = self.term
-        achieved = weights @ self.sample.select(term.sheet.values)
+    def _column_rows(self, metric: Metric, eta: Array, solved: Solved) -> list[Row]:
+        achieved = solved.weights(metric.columns.sample) @ metric.columns.data
         lines = zip(
-            term.sheet.labels, term.target, achieved, self._to_user(multipliers), strict=True
+            self.sheet.labels, self.target, achieved, self._to_user(metric, eta), strict=True
         )
         return [Row(label, target, mean, None, own) for label, target, mean, own in lines]
+
+
+class Whitened(Component):
+    """The columns ξT, with their moments in a set that is built for their number."""
+
+    def __init__(self, condition: Any, build: Callable[[int], ConvexSet]) -> None:
+        metric, self.basis = condition.metric, None
+        columns, root = metric.columns, metric.root
+        is_wide = not metric.symmetric and len(metric.zeros()) > columns.sample.size
+        if root is not None or is_wide:
+            xi = dense(columns.centred())
+            xi = xi if root is None else xi * root if root.ndim == 1 else xi @ root
+            if is_wide:
+                # The moments lie in the span of the n rows, so n coordinates are enough.
+                self.basis, triangle = np.linalg.qr(xi.T)
+                xi = triangle.T
+            columns = Columns(columns.sample, xi, np.zeros(xi.shape[1]))
+        super().__init__(condition, [columns], build(len(columns.centre)))
+
+    def multiplier(self, own: Array, proposal: Proposal) -> Array:
+        return own if self.basis is None else self.basis @ own
 
 
 def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:

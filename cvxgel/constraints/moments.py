@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
+from cvxgel.checker.finite import Between
 from cvxgel.constraints.base import (
-    Block,
-    Columns,
     Constraint,
     Row,
+    Solved,
     Statement,
     describe_bounds,
     range_obstacle,
@@ -18,9 +17,12 @@ from cvxgel.constraints.base import (
     shaped_like,
     snap_to_constants,
 )
-from cvxgel.inputs import list_some, read_per_column, read_sheet
-from cvxgel.regions import Box
-from cvxgel.sample import Sample
+from cvxgel.constraints.component import Component
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns, centre_near
+from cvxgel.data.samples import Pool
+from cvxgel.data.tables import list_some, read_per_column, read_sheet
+from cvxgel.sets import Box
 
 
 class Moments(Constraint):
@@ -76,8 +78,39 @@ class Moments(Constraint):
                 f"for {sheet.labels[j]}"
             )
 
-    def block(self, sample: Sample) -> Block:
-        return MomentsBlock(self, sample)
+    @property
+    def has_raw_columns(self) -> bool:  # type: ignore[override]
+        return self.has_bounds
+
+    def _source(self, normalize: bool) -> Array:
+        """The user's column behind each of ours.
+
+        With free mass, data - lower and data - upper are different constraints.
+        """
+        source = np.arange(len(self.lower))
+        if normalize or not self.has_bounds:
+            return source
+        return np.r_[
+            source, source[np.isfinite(self.upper - self.lower) & (self.lower < self.upper)]
+        ]
+
+    def condition(self, pool: Pool) -> Between:
+        sample, lower, upper = pool[self.sample], self.lower, self.upper
+        data = sample.select(self.sheet.values)
+        if not self.has_bounds:
+            zeros = np.zeros(len(lower))
+            return Between([Columns(sample, data, lower)], zeros, zeros)
+        if len(twice := self._source(sample.normalize)[len(lower) :]):
+            data = data[:, self._source(sample.normalize)]
+            lower, upper = np.r_[lower, np.full(len(twice), -np.inf)], np.r_[upper, upper[twice]]
+            upper[twice] = np.inf
+        # Each column is centred on one of its bounds, so that no digit is lost to a shift.
+        centre = np.where(np.abs(lower) < np.abs(upper), lower, upper)
+        centre = centre_near(data, centre) if sample.normalize else np.nan_to_num(centre, posinf=0)
+        return Between([Columns(sample, data, centre)], lower - centre, upper - centre)
+
+    def component(self, condition: Between, by_newton: bool) -> Component:
+        return Component(condition, condition.columns, Box(condition.lower, condition.upper))
 
     def statement(self, normalize: bool) -> Statement:
         columns = list_some(self.sheet.labels)
@@ -89,69 +122,42 @@ class Moments(Constraint):
         score = "max(λ_#, 0)′(ξ_{#i} − l) + min(λ_#, 0)′(ξ_{#i} − u)"
         return Statement(legend, ("l Σ_i w_i ≤ m_# ≤ u Σ_i w_i",), score=score)
 
+    def _by_column(self, condition: Between, multiplier: Array) -> Array:
+        sample = condition.columns[0].sample
+        return np.bincount(self._source(sample.normalize), multiplier) / sample.share
 
-class MomentsBlock(Block):
-    """Each column is centred on one of its bounds, so that no digit is lost to a shift."""
+    def export(self, condition: Between, multiplier: Array) -> dict[Any, Any]:
+        return {self: shaped_like(self.sheet, self._by_column(condition, multiplier))}
 
-    term: Moments
-    region: Box
+    def adopt(self, condition: Between, given: Mapping[Any, Any]) -> Array:
+        sample = condition.columns[0].sample
+        source = self._source(sample.normalize)
+        own = sample.share * read_multiplier(given, self, self.sheet)[source]
+        is_shared = np.bincount(source)[source] > 1
+        return np.where(is_shared, Box(condition.lower, condition.upper).admissible(own), own)
 
-    def __init__(self, term: Moments, sample: Sample) -> None:
-        self.term, self.sample = term, sample
-        data, lower, upper = sample.select(term.sheet.values), term.lower, term.upper
-        self.source = np.arange(len(lower))  # The user's column behind each of ours.
-        if not term.has_bounds:
-            self.columns, self.region = [Columns(data, lower)], Box.point(np.zeros(len(lower)))
-            return
-        if not sample.normalize:
-            # With free mass, data - lower and data - upper are different constraints.
-            twice = np.flatnonzero(np.isfinite(lower) & np.isfinite(upper) & (lower < upper))
-            self.source = np.r_[self.source, twice]
-            lower, upper = np.r_[lower, np.full(len(twice), -np.inf)], np.r_[upper, upper[twice]]
-            upper[twice] = np.inf
-            data = data[:, self.source] if len(twice) else data
-        centre = np.where(np.abs(lower) < np.abs(upper), lower, upper)
-        centre = np.where(np.isfinite(centre), centre, data[0])
-        self.columns, self.region = [Columns(data, centre)], Box(lower - centre, upper - centre)
-
-    def _by_column(self, multipliers: Array) -> Array:
-        return np.bincount(self.source, multipliers)
-
-    def export(self, multipliers: Array) -> dict[Any, Any]:
-        return {self.term: shaped_like(self.term.sheet, self._by_column(multipliers))}
-
-    def adopt(self, given: Mapping[Any, Any]) -> tuple[Block, Array]:
-        own = read_multiplier(given, self.term, self.term.sheet)[self.source]
-        shared = np.bincount(self.source)[self.source] > 1
-        return self, np.where(shared, self.region.admissible(own), own)
-
-    def mass_shift(self, multipliers: Array) -> float:
-        return float(multipliers @ self.columns[0].centre) if self.term.has_bounds else 0.0
-
-    def summary(self, weights: Array, multipliers: Array) -> list[Row]:
-        term = self.term
-        achieved, mass = weights @ self.sample.select(term.sheet.values), weights.sum()
+    def summary(self, condition: Between, multiplier: Array, solved: Solved) -> list[Row]:
+        weights = solved.weights(sample := condition.columns[0].sample)
+        achieved, mass = weights @ sample.select(self.sheet.values), weights.sum()
+        lines = self.sheet.labels, self.lower, self.upper, achieved
         rows = []
-        for label, lower, upper, mean, multiplier in zip(
-            term.sheet.labels, term.lower, term.upper, achieved, self._by_column(multipliers),
-            strict=True,
-        ):  # fmt: skip
+        for label, lower, upper, mean, own in zip(
+            *lines, self._by_column(condition, multiplier), strict=True
+        ):
             sides = [(1, lower), (-1, upper)]
             slacks = [sign * (mean - mass * bound) for sign, bound in sides if np.isfinite(bound)]
             target = lower if lower == upper else describe_bounds(lower, upper)
-            rows.append(Row(label, target, mean, min(slacks, default=np.inf), multiplier))
+            rows.append(Row(label, target, mean, min(slacks, default=np.inf), own))
         return rows
 
-    def obstacle(self, direction: Array, signed: bool) -> str | None:
-        term = self.term
-        data = self.sample.select(term.sheet.values)
+    def obstacle(self, condition: Between, direction: Array, signed: bool) -> str | None:
+        data = condition.columns[0].sample.select(self.sheet.values)
         found = (
-            range_obstacle(label, data[:, j], term.lower[j], term.upper[j], signed)
-            for j, label in enumerate(term.sheet.labels)
+            range_obstacle(label, data[:, j], self.lower[j], self.upper[j], signed)
+            for j, label in enumerate(self.sheet.labels)
         )
         return next(filter(None, found), None)
 
-    def culprits(self, direction: Array) -> str:
-        labels = self.term.sheet.labels
-        used = [labels[j] for j in np.unique(self.source[direction != 0])]
-        return f"{self.term.title} ({list_some(used)})"
+    def culprits(self, condition: Between, direction: Array) -> str:
+        labels, source = self.sheet.labels, self._source(condition.columns[0].sample.normalize)
+        return f"{self.title} ({list_some([labels[j] for j in np.unique(source[direction != 0])])})"

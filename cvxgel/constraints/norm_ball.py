@@ -1,16 +1,17 @@
 """Moments within a distance of their target."""
 
-from copy import copy
 from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
-from cvxgel.constraints.base import Block, Row, Statement
-from cvxgel.constraints.metric import MetricBlock, MetricConstraint
-from cvxgel.inputs import read_number, require_choice
-from cvxgel.regions import Box, EuclideanBall, Region, TaxicabBall
-from cvxgel.sample import Sample
+from cvxgel.checker.finite import DUAL_ORDER, InBall
+from cvxgel.constraints.base import Constraint, Row, Solved, Statement
+from cvxgel.constraints.component import Component
+from cvxgel.constraints.metric import MetricConstraint, Whitened
+from cvxgel.data.arguments import read_number, require_choice
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool
+from cvxgel.sets import Box, ConvexSet, EuclideanBall, TaxicabBall
 
 
 class NormBall(MetricConstraint):
@@ -34,6 +35,8 @@ class NormBall(MetricConstraint):
         Used in tables and messages.
     """
 
+    radius: float
+
     def __init__(
         self,
         data: Any,
@@ -49,8 +52,20 @@ class NormBall(MetricConstraint):
         require_choice(norm, "norm", (1, 2, np.inf, "inf"))
         self.norm = float(norm)
 
-    def block(self, sample: Sample) -> Block:
-        return NormBallBlock(self, sample)
+    def condition(self, pool: Pool) -> InBall:
+        return InBall(self._metric(pool, symmetric=self.norm != 2), self.radius, self.norm)
+
+    def component(self, condition: InBall, by_newton: bool) -> Component:
+        return Whitened(condition, self._ball)
+
+    def _ball(self, width: int) -> ConvexSet:
+        if self.radius == 0 or width == 1 or self.norm == np.inf:
+            return Box(np.full(width, -self.radius), np.full(width, self.radius))
+        return (EuclideanBall if self.norm == 2 else TaxicabBall)(width, self.radius)
+
+    def tightened(self, margin: float) -> Constraint | None:
+        is_curved = self.norm == 2 and self.radius > 0 and len(self.target) > 1
+        return self.resized(self.radius * (1 - margin)) if is_curved else None
 
     def statement(self, normalize: bool) -> Statement:
         norm, dual_norm = {1: ("1", "∞"), 2: ("2", "2"), np.inf: ("∞", "1")}[self.norm]
@@ -60,29 +75,9 @@ class NormBall(MetricConstraint):
             f"−{self.radius:.7g} ‖R^{{1/2}} λ_#‖_{dual_norm}",
         )
 
-
-class NormBallBlock(MetricBlock):
-    """Whitened columns, with their moments in a ball."""
-
-    term: NormBall
-
-    def __init__(self, term: NormBall, sample: Sample) -> None:
-        super().__init__(term, sample, rotatable=term.norm == 2)
-        self.radius, self.region = term.radius, self._ball(term.radius)
-
-    def _ball(self, radius: float) -> Region:
-        if radius == 0 or self.width == 1 or self.term.norm == np.inf:
-            return Box(np.full(self.width, -radius), np.full(self.width, radius))
-        return (EuclideanBall if self.term.norm == 2 else TaxicabBall)(self.width, radius)
-
-    def resized(self, radius: float) -> Block:
-        block = copy(self)
-        block.radius, block.region = radius, self._ball(radius)
-        return block
-
-    def summary(self, weights: Array, multipliers: Array) -> list[Row]:
-        norm, radius = self.term.norm, self.term.radius
-        distance = float(np.linalg.norm(self.moments(weights), norm))
-        price = -float(np.linalg.norm(multipliers, {1: np.inf, 2: 2, np.inf: 1}[norm]))
+    def summary(self, condition: InBall, multiplier: Array, solved: Solved) -> list[Row]:
+        norm, radius, metric = self.norm, condition.radius, condition.metric
+        distance = float(np.linalg.norm(self._whitened_moments(metric, solved), norm))
+        price = -float(np.linalg.norm(multiplier, DUAL_ORDER[norm])) / metric.columns.sample.share
         ball = Row(f"{norm:g}-norm", f"at most {radius:.10g}", distance, radius - distance, price)
-        return [ball, *self.column_rows(weights, multipliers)]
+        return [ball, *self._column_rows(metric, multiplier, solved)]

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
-from cvxgel.constraints.base import Block, Row, Statement
-from cvxgel.constraints.metric import MetricBlock, MetricConstraint
-from cvxgel.inputs import read_number
-from cvxgel.regions import Box, QuadraticPenalty
-from cvxgel.sample import Sample
+from cvxgel.checker.finite import InBall, Penalized
+from cvxgel.constraints.base import Row, Solved, Statement
+from cvxgel.constraints.component import Component
+from cvxgel.constraints.metric import MetricConstraint, Whitened
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool
+from cvxgel.sets import Box, QuadraticPenalty
 
 
 class Ridge(MetricConstraint):
@@ -40,8 +42,17 @@ class Ridge(MetricConstraint):
         super().__init__(data, target, cov, name)
         self.delta = read_number(delta, "delta", 0)
 
-    def block(self, sample: Sample) -> Block:
-        return RidgeBlock(self, sample)
+    def condition(self, pool: Pool) -> InBall | Penalized:
+        metric = self._metric(pool, symmetric=False)
+        if self.delta == 0:
+            return InBall(metric, 0.0, 2.0)
+        # The penalty counts 2 n_k times, as the divergence of its own sample does.
+        return Penalized(metric, self.delta / metric.columns.sample.share)
+
+    def component(self, condition: InBall | Penalized, by_newton: bool) -> Component:
+        if isinstance(condition, InBall):
+            return Whitened(condition, lambda width: Box.point(np.zeros(width)))
+        return Whitened(condition, lambda width: QuadraticPenalty(width, condition.delta))
 
     def statement(self, normalize: bool) -> Statement:
         legend = f"{self._legend} δ = {self.delta:.7g}."
@@ -49,18 +60,9 @@ class Ridge(MetricConstraint):
             return Statement(legend, ("m_# = 0",))
         return Statement(legend, dual="−δ λ_#′R λ_#/2", penalty="m_#′R^{−1} m_#/(2δ)")
 
-
-class RidgeBlock(MetricBlock):
-    """Whitened columns, with a penalty on the squared length of their moments."""
-
-    term: Ridge
-
-    def __init__(self, term: Ridge, sample: Sample) -> None:
-        super().__init__(term, sample, rotatable=True)
-        width, delta = self.width, term.delta
-        self.region = QuadraticPenalty(width, delta) if delta else Box.point(np.zeros(width))
-
-    def summary(self, weights: Array, multipliers: Array) -> list[Row]:
-        share = 2 * self.sample.size * self.region.penalty(self.moments(weights))
-        penalty = Row("penalty in the statistic", f"delta {self.term.delta:.10g}", share)
-        return [penalty, *self.column_rows(weights, multipliers)]
+    def summary(self, condition: Any, multiplier: Array, solved: Solved) -> list[Row]:
+        metric, delta = condition.metric, self.delta
+        z = self._whitened_moments(metric, solved)
+        share = metric.columns.sample.n * float(z @ z) / delta if delta else 0.0
+        penalty = Row("penalty in the statistic", f"delta {delta:.10g}", share)
+        return [penalty, *self._column_rows(metric, multiplier, solved)]

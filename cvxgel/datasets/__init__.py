@@ -8,7 +8,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from cvxgel.arrays import Array
+from cvxgel.data.arrays import Array
 
 __all__ = ["engel", "nile", "stackloss"]
 

@@ -2,17 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.transforms.partial_optimize import partial_optimize
 
-from cvxgel.arrays import Array
-from cvxgel.backends import SETTINGS
-from cvxgel.cones import ConeProgram, Dcp
-from cvxgel.sample import Sample
+from cvxgel.conic import ConeProgram, Dcp
+from cvxgel.conic.backends import SETTINGS
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
 
 Self = TypeVar("Self")
 
@@ -120,6 +120,15 @@ class Divergence(ABC):
         """
         return self.conjugate(ratios - 1)
 
+    @cached_property
+    def is_signed(self) -> bool:
+        """Whether any ratio may be negative."""
+        return bool(np.min(self.ratio_range[0]) < 0)
+
+    def on_rows(self, rows: slice | Array) -> "Divergence":
+        """This divergence for some of the rows. It is the same unless it differs by row."""
+        return self
+
     def cost_dcp(self, ratios: cp.Expression) -> Dcp:
         """The DCP form of `cost`, with every constraint that it needs."""
         built = self.conjugate_dcp(ratios - 1)
@@ -163,12 +172,21 @@ class Divergence(ABC):
         return minimum_of(inner, weights) / sample.size
 
     def _range_dcp(self, ratios: cp.Expression) -> list[cp.Constraint]:
-        low, high = self.ratio_range
-        lower = [ratios >= low] if low > -np.inf else []
-        return lower + ([ratios <= high] if high < np.inf else [])
+        return between(ratios, *self.ratio_range)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+def between(ratios: cp.Expression, low: Any, high: Any) -> list[cp.Constraint]:
+    """Bound a vector on each side, by one number or one per entry, where that is finite."""
+    constraints = []
+    for sign, bound in ((-1, low), (1, high)):
+        if (finite := np.isfinite(bound)).all():
+            constraints.append(sign * ratios <= sign * bound)
+        elif finite.any():
+            constraints.append(sign * ratios[finite] <= sign * bound[finite])
+    return constraints
 
 
 def minimum_of(inner: cp.Problem, argument: cp.Expression) -> cp.Expression:

@@ -3,10 +3,10 @@
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.arrays import Array
-from cvxgel.cones import Dcp
+from cvxgel.conic import Dcp
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, Formulas, elementwise, require_divergence
-from cvxgel.inputs import read_number
 
 
 class Bounded(Divergence):

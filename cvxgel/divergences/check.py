@@ -7,8 +7,8 @@ import cvxpy as cp
 import numpy as np
 from scipy.differentiate import derivative
 
-from cvxgel.arrays import Array
-from cvxgel.backends import BackendError, run
+from cvxgel.conic.backends import BackendError, run
+from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, require_divergence
 
 _TOLERANCE = 1e-6

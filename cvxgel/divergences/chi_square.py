@@ -3,8 +3,8 @@
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.arrays import Array
-from cvxgel.cones import Dcp
+from cvxgel.conic import Dcp
+from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, Formulas, elementwise
 
 

@@ -1,16 +1,15 @@
 """The Cressie-Read power family, and its three best known members."""
 
-from fractions import Fraction
-
 import cvxpy as cp
 import numpy as np
 from scipy.special import xlogy
 
-from cvxgel.arrays import EPS, Array
-from cvxgel.cones import Dcp
+from cvxgel.conic import Dcp
+from cvxgel.conic.atoms import exact_power
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, Formulas, elementwise
 from cvxgel.divergences.series import exp_remainder
-from cvxgel.inputs import read_number
 
 _NAMED = {
     -1.0: Formulas("−x − log(1 − x)", "r − 1 − log r", "1/(1 − x)"),
@@ -90,7 +89,7 @@ class CressieRead(Divergence):
             return y - cp.log(1 + y)
         if gamma == 0:
             return -cp.entr(1 + y) - y
-        return (_power(1 + y, gamma + 1) - 1) / (gamma * (gamma + 1)) - y / gamma
+        return (exact_power(1 + y, gamma + 1) - 1) / (gamma * (gamma + 1)) - y / gamma
 
     def psi_dcp(self, x: cp.Expression, masses: Array) -> Dcp:
         gamma = self.gamma
@@ -101,7 +100,7 @@ class CressieRead(Divergence):
             psi = cp.Variable(x.shape)
             return masses @ psi, [cp.exp(x) - 1 <= psi]
         base = cp.pos(1 + gamma * x) if gamma > 0 else 1 + gamma * x
-        return masses @ (_power(base, (gamma + 1) / gamma) - 1) / (gamma + 1), []
+        return masses @ (exact_power(base, (gamma + 1) / gamma) - 1) / (gamma + 1), []
 
     def _range_dcp(self, ratios: cp.Expression) -> list[cp.Constraint]:
         # For the other powers the cone itself keeps r >= 0, and saying it twice slows a solver.
@@ -162,12 +161,3 @@ class Hellinger(CressieRead):
 def _box_cox(power: float, log_ratio: Array) -> Array:
     """(r^power - 1) / power, which is log r at power 0."""
     return log_ratio if power == 0 else np.expm1(power * log_ratio) / power
-
-
-def _power(base: cp.Expression, exponent: float) -> cp.Expression:
-    """An exact power. CVXPY's default would round the exponent to a fraction."""
-    simple = Fraction(exponent).limit_denominator(4)
-    # A simple fraction is exact in second-order cones, which ECOS also has.
-    if abs(float(simple) - exponent) <= 4 * EPS * abs(exponent) and abs(simple.numerator) <= 8:
-        return cp.power(base, simple)
-    return cp.power(base, exponent, approx=False)

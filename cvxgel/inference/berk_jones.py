@@ -11,10 +11,11 @@ from scipy.optimize import newton
 from scipy.stats import poisson
 from tqdm import tqdm
 
-from cvxgel.arrays import Array, frozen
-from cvxgel.inference.laws import read_level
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.tables import read_array, read_column
+from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.supremum import Band
-from cvxgel.inputs import read_array, read_column, read_number
 from cvxgel.reports.text import Printable, Report
 
 MAX_ROWS = 1_000_000

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 from scipy.optimize import minimize_scalar
 
+from cvxgel.data.arguments import read_count, read_number
 from cvxgel.divergences import Divergence
-from cvxgel.inference.laws import Law, SelfNormalized, read_level
-from cvxgel.inputs import read_count, read_number
-from cvxgel.likelihood import Likelihood
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import NullDistribution, SelfNormalized, read_level
 
 _PINELIS = 2 * np.e**3 / 9
 
@@ -82,7 +82,7 @@ def exponential_critical_value(n: int, q: int, kurtosis: float, *, level: float 
 
 
 @dataclass(frozen=True)
-class Pinelis(Law):
+class Pinelis(NullDistribution):
     """Pinelis's bound, or the union of `copies` of it."""
 
     q: int
@@ -101,7 +101,7 @@ class Pinelis(Law):
 
 
 @dataclass(frozen=True)
-class Exponential(Law):
+class Exponential(NullDistribution):
     """The bound under a known kurtosis. Its free parameter is taken as s = 1 - 1/a, in (0, 1)."""
 
     n: int
@@ -154,7 +154,9 @@ class Exponential(Law):
         return f"the exponential bound in dimension {self.q} with kurtosis {self.kurtosis:g}"
 
 
-def finite_sample_law(likelihood: Likelihood, bound: Law, calibration: str) -> Law:
+def finite_sample_null(
+    likelihood: Likelihood, bound: NullDistribution, calibration: str
+) -> NullDistribution:
     """Carry a `bound` on T over to W, or say why that cannot be done."""
     divergence: Divergence = likelihood.divergence
     sample = likelihood.sample

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
+from cvxgel.data.arguments import require_choice
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import read_sheet
 from cvxgel.divergences import CressieRead, QuasiEL
-from cvxgel.inference.bounds import Exponential, Pinelis, finite_sample_law
-from cvxgel.inference.laws import ChiSquared, Hotelling, Law, Resampled
+from cvxgel.inference.bounds import Exponential, Pinelis, finite_sample_null
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import ChiSquared, Hotelling, NullDistribution, Resampled
 from cvxgel.inference.resampling import bootstrap, draw_all
-from cvxgel.inference.whitening import standardized
-from cvxgel.inputs import read_sheet, require_choice
-from cvxgel.likelihood import Likelihood
-from cvxgel.sample import Sample
+from cvxgel.inference.whitening import standardized, weighted_mean, whitening
 
 CALIBRATIONS = ("chi2", "f", "bartlett", "adjusted", "bootstrap", "pinelis", "exponential")
 # Quasi-EL's Bartlett factor differs from EL's in proportion to eps.
@@ -78,22 +79,23 @@ class Calibration:
         size = max(1.0, float(np.log(likelihood.sample.size)) / 2)
         return replace(likelihood, adjustment=size) if self.name == "adjusted" else likelihood
 
-    def law(self, likelihood: Likelihood, data: Array, q: int) -> Law:
+    def law(self, likelihood: Likelihood, data: Array, q: int) -> NullDistribution:
         """The law of W under the hypothesis, for data of rank q."""
         n, masses = likelihood.sample.size, np.array(likelihood.sample.masses)
         self._require_few_columns(likelihood, q)
         if self.name == "pinelis":
-            return finite_sample_law(likelihood, Pinelis(max(q, 1)), self.name)
+            return finite_sample_null(likelihood, Pinelis(max(q, 1)), self.name)
         if self.kurtosis is not None:
             bound = Exponential.read(n, max(q, 1), self.kurtosis)
-            return finite_sample_law(likelihood, bound, self.name)
+            return finite_sample_null(likelihood, bound, self.name)
         if self.name == "bartlett":
             _require_correctable(likelihood)
             return ChiSquared(q, 1 + _bartlett(standardized(data, masses), masses) / n)
         if self.name == "f" and q:
             return Hotelling(q, n)
-        if self.name == "bootstrap" and (rows := standardized(data, masses)).size:
-            draw = partial(bootstrap, likelihood, rows)
+        mean = weighted_mean(data, masses)
+        if self.name == "bootstrap" and (white := whitening(data, mean, masses)).size:
+            draw = partial(bootstrap, likelihood, data - mean, white)
             return Resampled(draw_all(draw, n, self.resamples, self.rng, self.n_jobs))
         return ChiSquared(q)
 

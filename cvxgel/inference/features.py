@@ -4,13 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import ROUNDING, Array
 from cvxgel.constraints.metric import inverse_root
-from cvxgel.inputs import (
-    Sheet,
-    read_per_column,
-)
-from cvxgel.sample import Sample
+from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import Sheet, read_per_column
 
 
 def read_gram(sheet: Sheet, sample: Sample) -> Array:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from cvxgel.constraints import Moments
+from cvxgel.data.tables import list_some, read_per_column, read_sheet
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibration import Calibration
+from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.resampling import RESAMPLES
 from cvxgel.inference.results import Result
 from cvxgel.inference.whitening import whitening
-from cvxgel.inputs import list_some, read_per_column, read_sheet
-from cvxgel.likelihood import Likelihood
 
 
 def moment_test(

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.data.arguments import read_number, require_choice
+from cvxgel.data.tables import read_column
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibration import Calibration
-from cvxgel.inference.laws import Law, read_level
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import NullDistribution, read_level
 from cvxgel.inference.resampling import RESAMPLES
 from cvxgel.inference.results import Interval, Result
-from cvxgel.inputs import read_column, read_number, require_choice
-from cvxgel.likelihood import Likelihood
 
 
 @dataclass(frozen=True)
-class _BeyondTheData(Law):
+class _BeyondTheData(NullDistribution):
     """A far quantile may well lie past all the rows, where W is infinite and says nothing."""
 
     chance: float

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array, frozen
+from cvxgel.data.arguments import read_count
+from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.tables import Sheet, read_column, read_per_column, read_sheet
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibration import Calibration
-from cvxgel.inference.laws import Law, read_level
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import NullDistribution, read_level
 from cvxgel.inference.resampling import RESAMPLES
 from cvxgel.inference.results import Interval
 from cvxgel.inference.whitening import weighted_mean, whitening
-from cvxgel.inputs import Sheet, read_column, read_count, read_per_column, read_sheet
-from cvxgel.likelihood import Likelihood
 from cvxgel.reports.text import Printable, Report, Table
 
 
@@ -55,10 +56,11 @@ class MeanRegion(Printable):
     df: int
     _sheet: Sheet = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
-    _law: Law = field(repr=False)
+    _null: NullDistribution = field(repr=False)
 
     @property
-    def _data(self) -> Array:
+    def data(self) -> Array:
+        """The rows that take part."""
         return self._likelihood.sample.select(self._sheet.values)
 
     @property
@@ -81,7 +83,7 @@ class MeanRegion(Printable):
         mean = read_per_column(mean, self._sheet, "mean")
         if self.critical_value == np.inf:
             return True
-        return self._likelihood.solve_at(self._data, mean)[0].statistic <= self.critical_value
+        return self._likelihood.solve_at(self.data, mean)[0].statistic <= self.critical_value
 
     def __contains__(self, mean: Any) -> bool:
         return self.contains(mean)
@@ -100,7 +102,7 @@ class MeanRegion(Printable):
         if not direction.any():
             raise ValueError("direction must not be 0")
         # Centring first keeps the digits of columns that are far from 0.
-        column, offset = (self._data - self.centre) @ direction, float(self.centre @ direction)
+        column, offset = (self.data - self.centre) @ direction, float(self.centre @ direction)
         low, high = interval_of(self._likelihood, column, self.critical_value)
         return Interval(offset + low, offset + high)
 
@@ -113,8 +115,8 @@ class MeanRegion(Printable):
         """
         if len(self.centre) != 2:
             raise ValueError(f"boundary needs two columns, but there are {len(self.centre)}")
-        centred, masses = self._data - self.centre, np.array(self._likelihood.sample.masses)
-        round_rows = centred @ whitening(self._data, self.centre, masses)
+        centred, masses = self.data - self.centre, np.array(self._likelihood.sample.masses)
+        round_rows = centred @ whitening(self.data, self.centre, masses)
         edge = []
         for direction in plane_directions(points):
             column = round_rows @ direction[: round_rows.shape[1]]
@@ -128,7 +130,7 @@ class MeanRegion(Printable):
         """The calibration, and the extent of the region along each column."""
         title = (
             f"{100 * self.level:g}% region for the mean under {self.divergence!r}: "
-            f"W <= {self.critical_value:.7g}, from {self._law.description}."
+            f"W <= {self.critical_value:.7g}, from {self._null.description}."
         )
         axes = zip(self.names, self.centre, np.eye(len(self.centre)), strict=True)
         rows = [(label, mean, *self.interval(axis)) for label, mean, axis in axes]

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
+from cvxgel.checker.batch import BatchClaim
 from cvxgel.constraints import Moments, Ridge
+from cvxgel.data.arguments import read_count
+from cvxgel.data.arrays import Array
+from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.parallel import run_all
-from cvxgel.inputs import read_count
-from cvxgel.likelihood import Likelihood
-from cvxgel.solvers.batch import Batch, solve_batch
+from cvxgel.solvers.batch import solve_batch
 
 RESAMPLES = 1999
 MAX_RESAMPLES = 10_000_000
@@ -46,9 +47,9 @@ def random_signs(count: int, n: int, generator: np.random.Generator) -> Array:
 
 
 def bootstrap(
-    likelihood: Likelihood, xi: Array, count: int, generator: np.random.Generator
+    likelihood: Likelihood, xi: Array, white: Array, count: int, generator: np.random.Generator
 ) -> Array:
-    """W on resamples of the centred and whitened rows `xi`. A resample is a set of base weights."""
+    """W on resamples of the centred rows `xi`, which `white` whitens. Each is a set of masses."""
     n, sample = len(xi), likelihood.sample
     picks = generator.integers(n, size=(count, n))
     picks += n * np.arange(count)[:, None]
@@ -59,7 +60,7 @@ def bootstrap(
         rows = picks[b] - n * b
         return likelihood.solve(Moments(xi[rows]), sample.masses[rows]).statistic
 
-    return _statistics(likelihood, Batch(xi, masses, None, sample.normalize), alone)
+    return _statistics(likelihood, xi, white, masses, None, None, alone)
 
 
 def flipped_ridge(
@@ -73,12 +74,11 @@ def flipped_ridge(
     sample, signs = likelihood.sample, random_signs(count, len(features), generator)
     variances = sample.masses @ np.square(features) + delta
     masses = np.array(sample.masses)[None]
-    batch = Batch(features / np.sqrt(variances), masses, signs, sample.normalize, delta / variances)
 
     def alone(b: int) -> float:
         return likelihood.solve(Ridge(signs[b, :, None] * features, delta=delta)).statistic
 
-    return _statistics(likelihood, batch, alone)
+    return _statistics(likelihood, features, np.diag(variances**-0.5), masses, signs, delta, alone)
 
 
 def column_statistics(likelihood: Likelihood, columns: Array) -> Array:
@@ -88,8 +88,8 @@ def column_statistics(likelihood: Likelihood, columns: Array) -> Array:
     for block in np.array_split(columns, min(len(columns), 1 + columns.size // _TASK_ENTRIES)):
         scaled = block / np.abs(block).max(axis=1, keepdims=True)
         scaled /= np.sqrt(np.square(scaled) @ masses)[:, None]
-        batch = Batch(np.ones((n, 1)), masses[None], scaled, sample.normalize)
-        parts.append(_statistics(likelihood, batch, partial(_column_alone, likelihood, block)))
+        ones, alone = np.ones((n, 1)), partial(_column_alone, likelihood, block)
+        parts.append(_statistics(likelihood, ones, np.eye(1), masses[None], scaled, None, alone))
     return np.concatenate(parts)
 
 
@@ -97,9 +97,19 @@ def _column_alone(likelihood: Likelihood, columns: Array, b: int) -> float:
     return likelihood.solve(Moments(columns[b])).statistic
 
 
-def _statistics(likelihood: Likelihood, batch: Batch, alone: Callable[[int], float]) -> Array:
+def _statistics(
+    likelihood: Likelihood,
+    xi: Array,
+    white: Array,
+    masses: Array,
+    factors: Array | None,
+    delta: float | None,
+    alone: Callable[[int], float],
+) -> Array:
     """What the batch cannot certify, such as an infeasible member, is solved `alone`."""
-    statistics = solve_batch(likelihood.divergence, batch)
+    divergence, sample = likelihood.divergence, likelihood.sample
+    claim = BatchClaim(divergence, xi, masses, factors, sample.n, sample.normalize, delta)
+    statistics = solve_batch(claim, white)
     for b in np.flatnonzero(np.isnan(statistics)).tolist():
         statistics[b] = alone(b)
     return statistics

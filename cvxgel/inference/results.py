@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.inference.laws import Law, read_level
-from cvxgel.reports.solution import Solution
+from cvxgel.inference.null_distributions import NullDistribution, read_level
 from cvxgel.reports.text import Printable, Report, Table, show
+from cvxgel.solution import Solution
 
 _SYMMETRY = "independent rows, each symmetric about the hypothesis"
 _ASSUMPTIONS = {
@@ -62,12 +62,12 @@ class Result(Printable):
     df: int
     calibration: str
     solution: Solution
-    _law: Law = field(repr=False)
+    _null: NullDistribution = field(repr=False)
 
     @property
     def pvalue(self) -> float:
         """The chance under the hypothesis of a statistic at least this large, or a bound on it."""
-        return self._law.tail(self.statistic)
+        return self._null.tail(self.statistic)
 
     @property
     def assumption(self) -> str:
@@ -76,31 +76,36 @@ class Result(Printable):
 
     def critical_value(self, *, level: float = 0.95) -> float:
         """The largest statistic that is not rejected at 1 - `level`; inf if none is rejected."""
-        return self._law.quantile(read_level(level))
+        return self._null.quantile(read_level(level))
 
     def _details(self) -> list[tuple[str, Any]]:
         return [("df", self.df)]
 
     def _remarks(self) -> list[str]:
         solution = self.solution
-        return [solution.message] * (solution.status == "infeasible" or solution._collapsed)
+        return [solution.message] * (solution.status == "infeasible" or solution.collapsed)
 
     def summary(self) -> Report:
         """The hypothesis, the statistic, the calibration with its assumption, and the p-value."""
-        form, critical = self.solution._outcome.form, self.critical_value()
-        mass = "mass 1" if form.sample.normalize else "free mass"
+        instance, critical = self.solution.instance, self.critical_value()
+        mass = "mass 1" if instance.pool.normalize else "free mass"
         lines = [
             ("hypothesis", self.hypothesis),
-            ("divergence", f"{form.divergence!r}, {mass}"),
+            ("divergence", f"{instance.divergence!r}, {mass}"),
             ("statistic", self.statistic),
             *self._details(),
-            ("calibration", f"{self.calibration}: {self._law.description}"),
+            ("calibration", f"{self.calibration}: {self._null.description}"),
             ("assumption", self.assumption),
             ("critical value, 95%", critical),
             ("p-value", f"{self.pvalue:.4g}"),
         ]
         remarks = self._remarks()
-        if not form.sample.is_uniform and self.calibration in ("chi2", "f", "bartlett", "adjusted"):
+        if not instance.pool.samples[0].is_uniform and self.calibration in (
+            "chi2",
+            "f",
+            "bartlett",
+            "adjusted",
+        ):
             remarks.append(UNEQUAL_WEIGHTS)
         if critical == np.inf:
             remarks.append("No statistic is rejected at 5% here: the 95% region is everything.")

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import ROUNDING, Array
 from cvxgel.constraints import Ridge
 from cvxgel.constraints.metric import read_cov
+from cvxgel.data.arguments import read_count, read_number, require_choice
+from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.divergences import ChiSquare, Divergence, QuasiEL
 from cvxgel.inference.features import features_of_gram, features_of_rows, read_gram
-from cvxgel.inference.laws import (
-    Law,
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import (
+    NullDistribution,
     Resampled,
     SelfNormalized,
     ThreeMoments,
@@ -22,15 +26,6 @@ from cvxgel.inference.laws import (
 )
 from cvxgel.inference.resampling import draw_all, flipped_ridge
 from cvxgel.inference.results import Result
-from cvxgel.inputs import (
-    Sheet,
-    read_count,
-    read_number,
-    read_sheet,
-    require_choice,
-)
-from cvxgel.likelihood import Likelihood
-from cvxgel.sample import Sample
 from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
 
 
@@ -181,14 +176,14 @@ class _RidgeTest:
                 f"truncate={self.kept} leaves out {shares.sum() - c:.3g} of the statistic's mean, "
                 "so calibration='normal' would reject true hypotheses; keep more eigenvalues"
             )
-        law = self._law(features, delta, c, d)
+        law = self._null(features, delta, c, d)
         solution = self.likelihood.solve(Ridge(sample.restore(features), delta=delta))
         return RidgeResult(
             "the rows have mean 0", solution.statistic, int(np.count_nonzero(values)),
             self.calibration, solution, law, delta, c, d, values[values > 0], self.run,
         )  # fmt: skip
 
-    def _law(self, features: Array, delta: float, c: float, d: float) -> Law:
+    def _null(self, features: Array, delta: float, c: float, d: float) -> NullDistribution:
         sample = self.likelihood.sample
         if self.calibration == "sign_flip":
             draw = partial(flipped_ridge, self.likelihood, features, delta)

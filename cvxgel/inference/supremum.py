@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.arrays import Array, frozen
 from cvxgel.constraints import Moments
+from cvxgel.data.arguments import require_choice
+from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.tables import list_some, read_sheet
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.bounds import Pinelis, finite_sample_law
-from cvxgel.inference.laws import Law, Resampled, read_level
+from cvxgel.inference.bounds import Pinelis, finite_sample_null
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import NullDistribution, Resampled, read_level
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import interval_of
 from cvxgel.inference.resampling import column_statistics, draw_all, random_signs
 from cvxgel.inference.results import Result
 from cvxgel.inference.whitening import weighted_mean
-from cvxgel.inputs import list_some, read_sheet, require_choice
-from cvxgel.likelihood import Likelihood
 
 # A function whose variance rests on fewer rows than this is refused, unless n itself is small.
 _FEWEST_ROWS = 8
@@ -52,7 +53,12 @@ class SupResult(Result):
     labels: list[str]
     _rows: Array = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
-    _centred_law: Any = field(repr=False)
+    _centred_null: Any = field(repr=False)
+
+    @property
+    def means(self) -> Array:
+        """The sample mean of each column."""
+        return self._likelihood.sample.masses @ self._rows
 
     def band(self, *, level: float = 0.95, n_jobs: int | None = None) -> Band:
         """The simultaneous band: for each column, the means at which its W is not too large.
@@ -60,7 +66,7 @@ class SupResult(Result):
         Under "sign_flip" the critical value comes from flipping the centred columns, so the
         band does not depend on the hypothesis and its level is approximate.
         """
-        law = self._centred_law() if self._centred_law else self._law
+        law = self._centred_null() if self._centred_null else self._null
         interval = partial(interval_of, self._likelihood, critical=law.quantile(read_level(level)))
         return Band(*np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T)
 
@@ -126,16 +132,18 @@ def sup_test(
     seed = int(np.random.default_rng(rng).integers(2**63))
     simulate = partial(draw_all, resamples=resamples, rng=seed, n_jobs=n_jobs)
     columns, centred = rows.T[used], centred.T[used]
-    centred_law = None
+    centred_null = None
     if calibration == "pinelis":
-        law: Law = finite_sample_law(likelihood, Pinelis(1, len(columns)), calibration)
+        law: NullDistribution = finite_sample_null(
+            likelihood, Pinelis(1, len(columns)), calibration
+        )
     elif calibration == "multiplier":
         terms = centred / np.abs(centred).max(axis=1, keepdims=True)
         terms *= sample.masses * np.sqrt(sample.size / (np.square(terms) @ sample.masses))[:, None]
         law = Resampled(simulate(partial(_multiplier_draws, terms), max(terms.shape)))
     else:
-        law = _flipped_law(simulate, likelihood, columns)
-        centred_law = partial(_flipped_law, simulate, likelihood, centred)
+        law = _flipped_null(simulate, likelihood, columns)
+        centred_null = partial(_flipped_null, simulate, likelihood, centred)
 
     statistics = np.zeros(len(used))
     statistics[used] = column_statistics(likelihood, columns)
@@ -144,7 +152,7 @@ def sup_test(
     statistics[top] = solution.statistic
     return SupResult(
         "every function has mean 0", solution.statistic, 1, calibration, solution, law,
-        frozen(statistics), sheet.labels, rows, likelihood, centred_law,
+        frozen(statistics), sheet.labels, rows, likelihood, centred_null,
     )  # fmt: skip
 
 
@@ -152,7 +160,7 @@ def _multiplier_draws(terms: Array, count: int, generator: np.random.Generator) 
     return np.square(generator.standard_normal((count, terms.shape[1])) @ terms.T).max(axis=1)
 
 
-def _flipped_law(simulate: Any, likelihood: Likelihood, columns: Array) -> Law:
+def _flipped_null(simulate: Any, likelihood: Likelihood, columns: Array) -> NullDistribution:
     return Resampled(simulate(partial(_flipped_draws, likelihood, columns), columns.size))
 
 

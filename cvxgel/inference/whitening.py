@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cvxgel.arrays import Array
 from cvxgel.constraints.base import snap_to_constants
 from cvxgel.constraints.metric import inverse_root
-from cvxgel.duality.quadratic import cholesky
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.quadratic import cholesky
 
 
 def whitening(data: Array, centre: Array, masses: Array) -> Array:

@@ -7,14 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.checker import DEFAULT_TOL
+from cvxgel.checker.indexed.kernel import KernelFunction
+from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.checker.written.condition import Combination
+from cvxgel.constraints import Instance
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool
+from cvxgel.data.tables import read_column
 from cvxgel.divergences import Divergence, require_divergence
-from cvxgel.duality.certificate import DEFAULT_TOL, judge
-from cvxgel.duality.form import Form
-from cvxgel.inputs import read_column, read_number
 from cvxgel.plot.style import GREEN, GREY, Axes, as_list, axes, finish, line_style, optimal, solved
 from cvxgel.problem import Problem
-from cvxgel.reports.solution import Solution
-from cvxgel.solvers.routes import solve_by_any
+from cvxgel.solution import Solution
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.repair import check_repaired
+from cvxgel.solvers.routes import solve_instance
 
 
 def conjugates(divergence: Divergence, at: float = 0.5, *, ax: Axes | None = None) -> Axes:
@@ -59,28 +67,49 @@ def duality_gap(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
-    outcome, form = solution._outcome, solution._outcome.form
-    assert outcome.ratios is not None
-    # The same constraints around other base masses give weights that are feasible but not best.
-    size = min(0.7, np.sqrt(max(solution.statistic, 1) / form.size))
-    masses = form.masses * np.exp(size * np.random.default_rng(0).normal(size=form.size))
-    sample = replace(form.sample, masses=masses / masses.sum())
-    other = solve_by_any(Form(form.divergence, sample, form.blocks), DEFAULT_TOL)[1]
-    first = (
-        other.ratios * sample.masses / form.masses if other.status == "optimal" else outcome.ratios
-    )
-    shares, ax = np.linspace(0, 1, 21), axes(ax)
-    with np.errstate(all="ignore"):
-        proofs = [
-            judge(form, s * outcome.multipliers, first + s * (outcome.ratios - first), DEFAULT_TOL)
-            for s in shares
-        ]
-    lower, upper = np.transpose([(p.certificate.lower, p.certificate.upper) for p in proofs])
+    instance, witness = solution.instance, solution.witness
+    form, shares, ax = Form.of(instance, by_newton=True), np.linspace(0, 1, 21), axes(ax)
+    assert witness.ratios is not None
+    first, bounds = _other_feasible_ratios(solution), []
+    for share in shares:
+        ratios = first + share * (witness.ratios - first)
+        multipliers = tuple(_scaled(own, share) for own in witness.multipliers)
+        between = replace(witness, multipliers=multipliers, ratios=ratios, auxiliary={})
+        with np.errstate(all="ignore"):
+            proof = check_repaired(form, instance.claim, between, DEFAULT_TOL, DEFAULT_TOL)[0]
+        bounds.append((proof.lower, proof.upper))
+    lower, upper = np.transpose(bounds)
     ax.plot(shares, upper, label="primal: feasible weights", **line_style(1))
     ax.plot(shares, lower, label="dual: any multipliers", **line_style(0))
     ax.fill_between(shares, lower, upper, color=GREY, alpha=0.12, label="duality gap")
     ax.axhline(solution.statistic, color=GREY, lw=0.8, label=f"W = {solution.statistic:.5g}")
     return finish(ax, "share of the way to the solution", "bound on W")
+
+
+def _other_feasible_ratios(solution: Solution) -> Array:
+    """The same constraints around other base masses give weights that are feasible but not best."""
+    instance, ratios = solution.instance, solution.witness.ratios
+    size = min(0.7, np.sqrt(max(solution.statistic, 1) / instance.pool.size))
+    noise = np.exp(size * np.random.default_rng(0).normal(size=instance.pool.size))
+    samples = [
+        replace(s, masses=(own := s.masses * noise[s.place]) / own.sum()) for s in instance.pool
+    ]
+    other = Instance(instance.divergence, Pool(samples), instance.terms)
+    found = solve_instance(other, None, DEFAULT_TOL)[1].witness.ratios
+    assert ratios is not None
+    return ratios if found is None else found * other.pool.masses / instance.pool.masses
+
+
+def _scaled(multiplier: Any, share: float) -> Any:
+    """A share of a multiplier of any kind."""
+    if isinstance(multiplier, DualMeasure):
+        return multiplier._replace(masses=share * multiplier.masses) if share else None
+    if isinstance(multiplier, KernelFunction):
+        return multiplier._replace(coordinates=share * multiplier.coordinates)
+    if isinstance(multiplier, Combination):
+        cuts = tuple(cut._replace(multipliers=share * cut.multipliers) for cut in multiplier.cuts)
+        return Combination(share * multiplier.rows, cuts)
+    return None if multiplier is None else share * multiplier
 
 
 def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:
@@ -121,13 +150,13 @@ def ratios(data: Any, solutions: Any, *, ax: Axes | None = None) -> Axes:
     )
     for k, (name, given) in enumerate(named):
         solution = solved(given)
-        form = solution._outcome.form
-        form.sample.require_rows(sheet, "data")
-        label, points = str(name or form.divergence), np.empty((2, 0))
+        sample = solution.instance.pool.samples[0]
+        sample.require_rows(sheet, "data")
+        label, points = str(name or solution.instance.divergence), np.empty((2, 0))
         if solution.ratios is None:
             label += f": {solution.status}"
         else:
-            points = form.sample.select(np.c_[sheet.values, solution.ratios]).T
+            points = sample.select(np.c_[sheet.values, solution.ratios]).T
         style = {"marker": "os^Dv"[k % 5], "color": line_style(k)["color"], "markersize": 3.5}
         # A legend leaves out any label that starts with an underscore.
         ax.plot(*points, linestyle="", alpha=0.8, label=f" {label}", **style)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.constraints.family import UPPER, FamilyBlock
+from cvxgel.checker.indexed.measure import UPPER
+from cvxgel.constraints import Dominates
+from cvxgel.constraints.indexed.family import IndexedConstraint
 from cvxgel.plot.style import BLUE, GREY, VERMILION, Axes, axes, finish, line_style, optimal
 from cvxgel.problem import Problem
-from cvxgel.reports.solution import Solution
+from cvxgel.solution import Solution
 
 
 def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -26,18 +28,20 @@ def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
-    block, form, ax = _family(solution, term), solution._outcome.form, axes(ax)
-    t, before, bounds = block.family.profile(np.array(form.masses))
+    (term, condition), ax = _indexed(solution, term), axes(ax)
+    t, before, bounds = term.curves(condition, np.ones(solution.instance.pool.size))
     middle = np.mean(list(bounds.values()), axis=0)
-    _, after, scaled = block.family.profile(form.masses * solution._outcome.ratios)
+    _, after, scaled = term.curves(condition, solution.witness.ratios)
     after = after - np.mean(list(scaled.values()), axis=0)
-    joins = {"drawstyle": "steps-post" if block.family.is_stepwise else "default"}
+    joins = {
+        "drawstyle": "steps-post" if isinstance(term, Dominates) and term.order == 1 else "default"
+    }
     for side, bound in bounds.items():
         name, dashes = ("upper", "-") if side == UPPER else ("lower", ":")
         ax.plot(t, bound - middle, dashes, color="black", lw=1, label=f"{name} bound")
     ax.plot(t, before - middle, label="the sample P", **line_style(1), **joins)
     ax.plot(t, after, label="the solution Q", **line_style(0), **joins)
-    if len(points := solution.multiplier(block.term).points):
+    if len(points := solution.multiplier(term).points):
         marks = points, np.interp(points, t, after)
         ax.plot(*marks, "o", color="black", fillstyle="none", markersize=9, label="touching points")
     # The sample may be far out of bounds, and the picture is about the solution.
@@ -45,7 +49,7 @@ def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     if (spread := np.ptp(shown)) > 0:
         ax.set_ylim(shown.min() - 0.3 * spread, shown.max() + 0.6 * spread)
     origin = "its bound" if len(bounds) == 1 else "the middle of the band"
-    return finish(ax, "t", f"{block.term.title}: mean less {origin}")
+    return finish(ax, "t", f"{term.title}: mean less {origin}")
 
 
 def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -58,7 +62,7 @@ def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
-    term, ax = _family(solution, term).term, axes(ax)
+    term, ax = _indexed(solution, term)[0], axes(ax)
     cuts = [(t, k) for k, own in enumerate(solution.rounds) for t in own.points[term]]
     ax.plot(*np.transpose(cuts), "|", color=BLUE, markersize=11, label="imposed in this round")
     for k, point in enumerate(solution.multiplier(term).points):
@@ -73,12 +77,13 @@ def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     return finish(ax, "t", "round:  statistic,  violation left")
 
 
-def _family(solution: Solution, term: Any) -> FamilyBlock:
-    blocks = [
-        block
-        for block in solution._outcome.form.blocks
-        if isinstance(block, FamilyBlock) and (term is None or block.term is term)
+def _indexed(solution: Solution, term: Any) -> tuple[Any, Any]:
+    """The constraint to draw, and its condition."""
+    found = [
+        (constraint, condition)
+        for constraint, condition, _ in solution.instance.parts(solution.witness.multipliers)
+        if isinstance(constraint, IndexedConstraint) and (term is None or constraint is term)
     ]
-    if len(blocks) != 1 or blocks[0].family.dimension != 1:
+    if len(found) != 1 or len(found[0][1].box) != 1:
         raise ValueError("term must be one ForAll or Dominates of the problem, over an interval")
-    return blocks[0]
+    return found[0]

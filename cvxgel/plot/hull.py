@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from cvxgel.arrays import Array
 from cvxgel.constraints import Moments
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.data.tables import read_column, read_sheet
 from cvxgel.divergences import EL, ET, Divergence
 from cvxgel.inference import MeanRegion, ProfileRegion
-from cvxgel.inputs import read_column, read_number, read_sheet
 from cvxgel.plot.style import (
     BLUE,
     GREY,
@@ -88,7 +89,7 @@ def region(regions: Any, *, ax: Axes | None = None) -> Axes:
         raise TypeError("give what mean_region or Fit.region returns, or a list of such regions")
     edges, first, ax = [own.boundary(60) for own in regions], regions[0], axes(ax)
     if isinstance(first, MeanRegion):
-        ax.plot(*first._data.T, ".", color=GREY, alpha=0.6, label="data")
+        ax.plot(*first.data.T, ".", color=GREY, alpha=0.6, label="data")
     for k, (own, edge) in enumerate(zip(regions, edges, strict=True)):
         label = f"{100 * own.level:g}%, {own.divergence!r}"
         ax.plot(*np.r_[edge, edge[:1]].T, label=label, **line_style(k))

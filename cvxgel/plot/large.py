@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.data.tables import read_column
 from cvxgel.inference import CdfBand, SupResult, ridge_test
-from cvxgel.inputs import read_column
 from cvxgel.plot.style import BLUE, GREY, SKY, Axes, axes, finish, line_style
 
 
@@ -60,7 +60,7 @@ def band(
         t = np.arange(count) if index is None else read_column(index, "index").values[:, 0]
         if len(t) != count:
             raise ValueError(f"index has {len(t)} entries, but there are {count} columns")
-        ends, curve = result.band(level=level), result._likelihood.sample.masses @ result._rows
+        ends, curve = result.band(level=level), result.means
         labels = "column" if index is None else "t", "mean less its hypothesized value"
     else:
         raise TypeError("give what cdf_band returns, alone, or what sup_test returns")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cvxgel.problem import Problem
-from cvxgel.reports.solution import Solution
+from cvxgel.solution import Solution
 
 Axes = Any  # matplotlib is imported only when a picture is drawn.
 

@@ -1,1 +1,1 @@
-"""The routes to an answer. Each only proposes candidates; `duality` checks them."""
+"""Whatever proposes a witness. None of it is trusted."""

@@ -10,51 +10,52 @@ from copy import copy
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from cvxgel.arrays import ROUNDING, Array
-from cvxgel.divergences import Divergence
-from cvxgel.duality.certificate import DEFAULT_TOL
+from cvxgel.checker import DEFAULT_TOL
+from cvxgel.checker.batch import BatchClaim, check_batch
+from cvxgel.data.arrays import ROUNDING, Array
 
 _MAX_PASSES = 40
 _CACHE_ENTRIES = 2**15
+_TABLED_WIDTH, _TABLED_ENTRIES = 12, 2**22
 
 
 class Batch:
-    """Member b has the rows ``factors[b, i] * xi[i]``, with the masses ``masses[b, i]``.
+    """A claim in whitened columns ξT, for which Pξξ' plus any ridge is about the identity.
 
-    With `factors`, one row of `masses` serves all members. Without, a mass may be 0.
-    `xi` must be whitened: Pξξ' + diag(`ridge`) is about the identity, where the dual's penalty
-    is Σ ridge λ² / 2. Multipliers have a row for each member, which starts with μ if the mass
-    is fixed.
+    Multipliers have a row for each member, which starts with μ if the mass is fixed.
     """
 
-    def __init__(
-        self,
-        xi: Array,
-        masses: Array,
-        factors: Array | None,
-        normalize: bool,
-        ridge: Array | None = None,
-    ) -> None:
-        self.masses, self.factors, self.ridge = masses, factors, ridge
-        self.first, self.n = int(normalize), len(xi)
-        self.columns = np.c_[np.ones((self.n, self.first)), xi]
+    def __init__(self, claim: BatchClaim, whitening: Array) -> None:
+        self.claim, self.whitening = claim, whitening
+        self.first, self.size = int(claim.normalize), len(claim.xi)
+        self.columns = np.c_[np.ones((self.size, self.first)), claim.xi @ whitening]
         self.width = width = self.columns.shape[1]
         self.target = (np.arange(width) < self.first).astype(float)
-        self.penalty = np.zeros(width) if ridge is None else np.r_[np.zeros(self.first), ridge]
+        # With a ridge, T must be diagonal.
+        ridge = (claim.delta or 0.0) * np.square(whitening).sum(axis=0)
+        self.penalty = np.r_[np.zeros(self.first), ridge]
         # Every member's Hessian is a sum over this table, where it is small enough to hold.
         self._products = None
-        if width <= 12 and self.n * width**2 <= 2**22:
-            self._products = (self.columns[:, :, None] * self.columns[:, None]).reshape(self.n, -1)
+        if width <= _TABLED_WIDTH and self.size * width**2 <= _TABLED_ENTRIES:
+            products = self.columns[:, :, None] * self.columns[:, None]
+            self._products = products.reshape(self.size, -1)
+
+    @property
+    def masses(self) -> Array:
+        """By member and row."""
+        return self.claim.masses
+
+    @property
+    def factors(self) -> Array | None:
+        """What each member multiplies each row by."""
+        return self.claim.factors
 
     def __len__(self) -> int:
-        return len(self.masses if self.factors is None else self.factors)
+        return len(self.claim)
 
     def __getitem__(self, chosen: Array | slice) -> "Batch":
         part = copy(self)
-        if self.factors is None:
-            part.masses = self.masses[chosen]
-        else:
-            part.factors = self.factors[chosen]
+        part.claim = self.claim.members(chosen)
         return part
 
     def scores(self, multipliers: Array) -> Array:
@@ -64,12 +65,11 @@ class Batch:
         scores = multipliers[:, self.first :] @ self.columns[:, self.first :].T * self.factors
         return scores + multipliers[:, :1] if self.first else scores
 
-    def moments(self, weights: Array, absolute: bool = False) -> Array:
-        """The mass, if it is fixed, and Qξ by member; or the same sums of absolute values."""
-        terms = weights if self.factors is None else weights * self.factors
-        moments = np.abs(terms) @ np.abs(self.columns) if absolute else terms @ self.columns
+    def moments(self, weights: Array) -> Array:
+        """The mass, if it is fixed, and Qξ by member."""
+        moments = (weights if self.factors is None else weights * self.factors) @ self.columns
         if self.factors is not None and self.first:
-            moments[:, 0] = (np.abs(weights) if absolute else weights).sum(axis=1)
+            moments[:, 0] = weights.sum(axis=1)
         return moments
 
     def newton_step(self, curvature: Array, slope: Array) -> Array:
@@ -96,20 +96,22 @@ class Batch:
         return flat.reshape(slope.shape) * lengths
 
 
-def solve_batch(divergence: Divergence, batch: Batch) -> Array:
+def solve_batch(claim: BatchClaim, whitening: Array) -> Array:
     """The certified statistic of each member, or NaN where there is no certificate."""
+    batch = Batch(claim, whitening)
     # Narrow batches are limited by memory traffic, and wide ones by their matrix products.
-    size = max(1, _CACHE_ENTRIES // batch.n, min(batch.width, 128))
+    size = max(1, _CACHE_ENTRIES // batch.size, min(batch.width, 128))
     parts = (batch[first : first + size] for first in range(0, len(batch), size))
     with np.errstate(all="ignore"):
-        return np.concatenate([_iterate(divergence, part) for part in parts])
+        return np.concatenate([_iterate(part) for part in parts])
 
 
-def _iterate(divergence: Divergence, batch: Batch) -> Array:
-    count, scale, target, penalty = len(batch), 2 * batch.n, batch.target, batch.penalty
+def _iterate(batch: Batch) -> Array:
+    divergence, scale = batch.claim.divergence, 2 * batch.claim.n
+    count, target, penalty = len(batch), batch.target, batch.penalty
     statistics, members = np.full(count, np.nan), np.arange(count)
     multipliers, best = np.zeros((count, batch.width)), np.zeros(count)
-    weights = np.broadcast_to(batch.masses, (count, batch.n))
+    weights = np.broadcast_to(batch.masses, (count, batch.size))
     move = batch.newton_step(weights, target - batch.moments(weights))
     for _ in range(_MAX_PASSES):
         trial = multipliers + move
@@ -130,9 +132,9 @@ def _iterate(divergence: Divergence, batch: Batch) -> Array:
         near = ~fell & (np.vecdot(slope, step) <= allowed)
         if 2 * np.count_nonzero(near) < len(near):
             continue
-        upper = _primal_value(divergence, batch, ratios + curvature * batch.scores(step))
-        closed = near & (np.abs(upper - dual) <= allowed)
-        statistics[members[closed]] = scale * np.maximum(upper[closed], 0)
+        checked = _checked(batch, multipliers + step, ratios + curvature * batch.scores(step))
+        closed = ~np.isnan(checked)
+        statistics[members[closed]] = checked[closed]
         if closed.all():
             break
         batch, members = batch[~closed], members[~closed]
@@ -140,18 +142,10 @@ def _iterate(divergence: Divergence, batch: Batch) -> Array:
     return statistics
 
 
-def _primal_value(divergence: Divergence, batch: Batch, ratios: Array) -> Array:
-    """I plus the penalty, or NaN for weights that are not feasible to within rounding."""
-    low, high = divergence.ratio_range
-    if batch.ridge is not None and batch.first:
+def _checked(batch: Batch, multipliers: Array, ratios: Array) -> Array:
+    """The checker's verdict on each member, in the columns of the claim."""
+    claim, first = batch.claim, batch.first
+    if claim.delta and first:
         ratios /= np.vecdot(batch.masses, ratios)[:, None]
-    if not low < ratios.min() <= ratios.max() < high:
-        ratios = np.where(batch.masses > 0, ratios.clip(low, high), 1.0)
-    weights = batch.masses * ratios
-    miss = batch.moments(weights) - batch.target
-    value = np.vecdot(batch.masses, divergence.cost(ratios))
-    exact = np.abs(miss) <= ROUNDING * batch.moments(weights, absolute=True)
-    if batch.ridge is not None:
-        value += np.square(miss[:, batch.first :]) @ (0.5 / batch.ridge)
-        exact = exact[:, : batch.first]
-    return np.where(exact.all(axis=1), value, np.nan)
+    lam = multipliers[:, first:] @ batch.whitening.T
+    return check_batch(claim, multipliers[:, 0], lam, ratios, DEFAULT_TOL)

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvxgel.duality.certificate import Outcome, Round, audited
-from cvxgel.duality.form import Form
-from cvxgel.solvers.settle import Route, settle
+from cvxgel.conic.deadline import OUT_OF_TIME, time_left
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.outcome import Outcome, Round, tighter
+from cvxgel.solvers.proving import Route, decide, prove
 
 _MAX_ROUNDS = 100
 # The rounds aim this far inside the tolerance, and stop short only when they no longer gain.
@@ -14,50 +16,59 @@ _MARGIN = 0.01
 _PATIENCE = 4
 
 
-def exchange(form: Form, route: Route, tol: float) -> Outcome:
-    """Solve to a certificate that covers every index of every family."""
-    if all(block.is_complete for block in form.blocks):
-        return settle(form, route, tol)
+def exchange(form: Form, route: Route, tol: float, start: Array | None = None) -> Outcome:
+    """Solve to a certificate for the whole of every constraint."""
+    if form.is_complete:
+        return decide(form, route, tol, start)
     rounds: list[Round] = []
-    start, passed, passes = None, None, 0
+    acceptable, passes = None, 0
     for _ in range(_MAX_ROUNDS):
-        relaxed = settle(form, route, tol, start)
-        if relaxed.status == "infeasible":
-            return replace(relaxed, rounds=tuple(rounds))
-        if relaxed.ratios is None or not np.isfinite(relaxed.ratios).all():
-            outcome = relaxed
+        relaxed, outcome = decide(form, route, tol, start), None
+        lower, ratios = relaxed.certificate.lower, relaxed.candidate.ratios
+        if ratios is None or not np.isfinite(ratios).all() or not time_left():
             break
-        outcome, audits = audited(relaxed, thorough=False)
-        certificate = outcome.certificate
-        points = {term: own for block in form.blocks for term, own in block.cut_points().items()}
+        parts = list(form.split(relaxed.candidate.multipliers))
+        audits = [component.audit(ratios, own, None) for component, own in parts]
         # A small violation can hide a large error, so the statistic must have settled too.
-        moved = abs(certificate.lower - rounds[-1].statistic) if rounds else 0.0
-        unsettled = max(certificate.upper - relaxed.certificate.upper, moved * _MARGIN)
-        passes += outcome.status == "optimal"
-        if outcome.status == "optimal":
-            passed = relaxed
-        close = (
-            unsettled <= _MARGIN * tol * max(1, certificate.lower)
-            and certificate.residual <= _MARGIN * tol
-        )
+        moved = abs(lower - rounds[-1].statistic) if rounds else 0.0
+        error = 4 * form.n * sum(audit.price for audit in audits) / max(1, lower)
+        violation = max(audit.residual for audit in audits)
+        if relaxed.status == "optimal" and max(error, violation) <= tol:
+            acceptable, passes = relaxed, passes + 1
+        settled = max(error, violation, _MARGIN * moved / max(1, lower)) <= _MARGIN * tol
         exhausted = not any(audit.refine for audit in audits)
-        if exhausted or (outcome.status == "optimal" and (close or passes > _PATIENCE)):
-            outcome, audits = audited(relaxed, thorough=True)
-            exhausted = outcome.status == "optimal" or not any(audit.refine for audit in audits)
-            passed, passes = (passed, passes) if exhausted else (None, 0)
-        rounds.append(Round(points, max(audit.residual for audit in audits), certificate.lower))
-        if exhausted:
+        if exhausted or (acceptable is relaxed and (settled or passes > _PATIENCE)):
+            outcome = _whole(relaxed, tol)
+            if outcome.status == "inconclusive" and (findings := outcome.certificate.findings):
+                audits = [
+                    c.audit(ratios, own, f) for (c, own), f in zip(parts, findings, strict=True)
+                ]
+                violation = max(audit.residual for audit in audits)
+                exhausted = not any(audit.refine for audit in audits)
+                acceptable, passes = (acceptable, passes) if exhausted else (None, 0)
+        rounds.append(Round(_cut_points(form), violation, lower))
+        if exhausted or (outcome and outcome.status != "inconclusive"):
             break
-        parts = [
-            audit.refine() if audit.refine else part
-            for audit, part in zip(audits, form.split(relaxed.multipliers), strict=True)
-        ]
-        form = form.with_blocks([block for block, _ in parts])
-        mass = relaxed.multipliers[: int(form.sample.normalize)]
-        start = None if relaxed.form.faces else np.concatenate([mass, *(own for _, own in parts)])
-    else:
-        outcome = audited(relaxed, thorough=True)[0]
-    if outcome.status != "optimal" and passed is not None:
+        parts = [a.refine() if a.refine else part for a, part in zip(audits, parts, strict=True)]
+        form = Form(form.instance, [component for component, _ in parts])
+        start = None if relaxed.form.faces else np.concatenate([own for _, own in parts])
+    outcome = outcome or _whole(relaxed, tol)
+    if outcome.status == "inconclusive" and acceptable not in (None, relaxed):
         # More cuts made the problem too hard for the route, but an earlier round may do.
-        outcome = audited(passed, thorough=True)[0]
+        outcome = tighter(outcome, _whole(acceptable, tol))
     return replace(outcome, rounds=tuple(rounds))
+
+
+def _whole(relaxed: Outcome, tol: float) -> Outcome:
+    """Check the answer to a relaxation against the whole claim."""
+    candidate = relaxed.candidate if time_left() else relaxed.candidate._replace(ratios=None)
+    outcome = prove(relaxed.form, candidate, tol, whole=True)
+    return replace(
+        outcome, note=relaxed.note if time_left() else OUT_OF_TIME, iterations=relaxed.iterations
+    )
+
+
+def _cut_points(form: Form) -> dict[object, Array]:
+    pairs = zip(form.instance.constraints, form.components, strict=True)
+    points = {constraint: component.cut_points() for constraint, component in pairs}
+    return {constraint: own for constraint, own in points.items() if own is not None}

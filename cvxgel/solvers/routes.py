@@ -1,17 +1,22 @@
 """Which routes can take a problem, and the order in which to try them."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial, reduce
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.duality.certificate import Outcome
-from cvxgel.duality.form import Form
-from cvxgel.solvers.conic import conic
+from cvxgel.checker import DEFAULT_TOL
+from cvxgel.conic.deadline import OUT_OF_TIME, time_left
+from cvxgel.constraints import Instance
+from cvxgel.constraints.custom.small_solves import is_identity
+from cvxgel.data.arrays import Array
 from cvxgel.solvers.exchange import exchange
-from cvxgel.solvers.newton import newton
-from cvxgel.solvers.settle import Route, tighter
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.newton.route import newton
+from cvxgel.solvers.outcome import Outcome, tighter
+from cvxgel.solvers.primal.route import conic
+from cvxgel.solvers.proving import Route
 
 NEWTON = "NEWTON"
 CONIC = ("CLARABEL", "SCS", "ECOS")  # In the order of falling back.
@@ -23,39 +28,48 @@ MAX_CONIC_ENTRIES = 50_000_000
 QUICK_CONIC_ROWS = 50_000
 QUICK_CONIC_ENTRIES = 2_000_000
 
-_installed = cache(cp.installed_solvers)
+installed_solvers = cache(cp.installed_solvers)
 
 
 def read_solver(solver: object) -> str:
     """The name of a route, in capitals."""
     name = solver.upper() if isinstance(solver, str) else None
-    if name is None or (name != NEWTON and name not in _installed()):
-        raise ValueError(f"solver must be one of {[NEWTON, *_installed()]}, not {solver!r}")
+    if name is None or (name != NEWTON and name not in installed_solvers()):
+        raise ValueError(f"solver must be one of {[NEWTON, *installed_solvers()]}, not {solver!r}")
     return name
+
+
+def is_per_row(form: Form) -> bool:
+    """Whether some constraint keeps a variable for each row, and so has no small dual."""
+    return form.matrix.is_sparse and any(map(is_identity, form.matrix.columns))
+
+
+def _width(form: Form) -> int:
+    return sum(len(own.centre) for own in form.matrix.columns if not is_identity(own))
 
 
 def refusal(form: Form, solver: str) -> str | None:
     """Why this route cannot take this problem, if it cannot."""
-    rows, width = form.size, form.design.width
+    rows = form.size
     if solver != NEWTON:
-        if rows <= MAX_CONIC_ROWS and rows * width <= MAX_CONIC_ENTRIES:
+        if rows <= MAX_CONIC_ROWS and rows * _width(form) <= MAX_CONIC_ENTRIES:
             return None
         way = (
             "rewrite the constraints on weights(n) with expect or Bounded, and "
-            * form.design.direct
+            if is_per_row(form)
+            else ""
         )
         return (
-            f"{rows:,} rows by {width:,} columns is past the conic route's limit of "
+            f"{rows:,} rows by {_width(form):,} columns is past the conic route's limit of "
             f"{MAX_CONIC_ROWS:,} rows or {MAX_CONIC_ENTRIES:,} entries; {way}use solver='NEWTON'"
         )
-    if form.design.direct:
+    if is_per_row(form):
         return (
-            "NEWTON cannot take a constraint on weights(n), which has no small dual; use a conic "
-            "solver such as 'CLARABEL', or write it with expect or Bounded"
+            "NEWTON cannot take this constraint on weights(n), which has no small dual; use a "
+            "conic solver such as 'CLARABEL', or write it with expect or Bounded"
         )
-    if min(rows, width) > MAX_NEWTON_COLUMNS or (
-        width > MAX_NEWTON_COLUMNS and not form.region.is_box
-    ):
+    width = form.matrix.width
+    if width > MAX_NEWTON_COLUMNS and (rows > MAX_NEWTON_COLUMNS or not form.sets.is_box):
         return (
             f"{width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}; a "
             "Ridge or a NormBall with norm=2 on fewer rows than that has no limit on its columns, "
@@ -66,8 +80,9 @@ def refusal(form: Form, solver: str) -> str | None:
 
 def slowness(form: Form, solver: str) -> str | None:
     """Why this route should run only when it is asked for, if that is so."""
-    small = form.size <= QUICK_CONIC_ROWS and form.size * form.design.width <= QUICK_CONIC_ENTRIES
-    if solver == NEWTON or small:
+    if solver == NEWTON or (
+        form.size <= QUICK_CONIC_ROWS and form.size * _width(form) <= QUICK_CONIC_ENTRIES
+    ):
         return None
     return (
         f"the conic route is slow past {QUICK_CONIC_ROWS:,} rows or {QUICK_CONIC_ENTRIES:,} "
@@ -75,30 +90,52 @@ def slowness(form: Form, solver: str) -> str | None:
     )
 
 
-def solve_by(form: Form, solver: str, tol: float) -> Outcome:
-    """Run one route to its certificate."""
+# Overflow and division by zero mark the edge of a domain, and every result is checked.
+@np.errstate(all="ignore")
+def solve_by(form: Form, solver: str, tol: float, start: Array | None = None) -> Outcome:
+    """Run one route to its certificate, restating a custom set for as long as that may help."""
     if reason := refusal(form, solver):
         raise ValueError(reason)
-    route: Route = newton if solver == NEWTON else lambda form, start, trace: conic(form, solver)
-    # Overflow and division by zero mark the edge of a domain, and every result is checked.
-    with np.errstate(all="ignore"):
-        return exchange(form, route, tol)
+    route: Route = newton if solver == NEWTON else partial(conic, solver)
+    best = outcome = exchange(form, route, tol, start)
+    while outcome.status == "inconclusive" and time_left():
+        found = outcome.candidate.cones
+        others = [own.fallback(found.get(own.set)) for own in form.components]
+        if not any(others):
+            return best
+        form = Form(
+            form.instance, [new or old for new, old in zip(others, form.components, strict=True)]
+        )
+        outcome = exchange(form, route, tol)
+        best = tighter(best, outcome)
+    return best if outcome.status == "inconclusive" else outcome
 
 
-def solve_by_any(form: Form, tol: float) -> tuple[str, Outcome]:
-    """Take the fastest route, and fall back on the others until one ends in a certificate."""
-    newton_refusal = refusal(form, NEWTON)
-    if newton_refusal and (reason := refusal(form, CONIC[0])):
-        raise ValueError(reason if form.design.direct else newton_refusal)
-    solvers = [NEWTON] * (not newton_refusal) + [*CONIC] * bool(
-        newton_refusal or not slowness(form, CONIC[0])
-    )
+def solve_instance(
+    instance: Instance, solver: str | None, tol: float, start: Array | None = None
+) -> tuple[str, Outcome]:
+    """Take the named route; or the fastest, and then the others until one ends in a certificate."""
+    form = Form.of(instance, by_newton=solver in (None, NEWTON))
+    if solver is not None:
+        return solver, solve_by(form, solver, tol, start)
     tried: dict[str, Outcome] = {}
-    for solver in solvers:
-        tried[solver] = outcome = solve_by(form, solver, tol)
-        if outcome.status != "inconclusive":
-            return solver, outcome
-    best = solvers[0]
-    for solver, outcome in tried.items():
-        best = solver if tighter(outcome, tried[best]) is outcome else best
-    return best, replace(tried[best], note=f"tried {', '.join(solvers)}")
+    if (reason := refusal(form, NEWTON)) is None:
+        tried[NEWTON] = outcome = solve_by(form, NEWTON, tol, start)
+        if outcome.status != "inconclusive" or slowness(form, CONIC[0]):
+            return NEWTON, outcome
+    elif too_large := refusal(form, CONIC[0]):
+        raise ValueError(too_large if is_per_row(form) else reason)
+    form = Form.of(instance, by_newton=False)
+    for name in CONIC:
+        if name in installed_solvers() and (time_left() or not tried):
+            tried[name] = outcome = solve_by(form, name, tol)
+            if outcome.status != "inconclusive":
+                return name, outcome
+    best = reduce(tighter, tried.values())
+    name = next(name for name, outcome in tried.items() if outcome is best)
+    return name, replace(best, note=f"tried {', '.join(tried)}" if time_left() else OUT_OF_TIME)
+
+
+def status_of(instance: Instance) -> str:
+    """The status that the default routes reach."""
+    return solve_instance(instance, None, DEFAULT_TOL)[1].status

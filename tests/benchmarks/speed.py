@@ -55,6 +55,14 @@ def races():
     large, medium = sample(1_000_000, 10), sample(100_000, 10)
     work = "EL, n = 1,000,000, q = 10"
     yield work, equality(large), "one product ξ'ξ", lambda: large.T @ large, None
+    far = large + 0.1
+    yield (
+        f"{work}, each mean 0.1 sd off",
+        equality(far),
+        "one product ξ'ξ",
+        lambda: far.T @ far,
+        None,
+    )
     yield work, equality(large), "cvxgel on a tenth of the rows", equality(medium), None
     wide = sample(100_000, 20)
     yield (

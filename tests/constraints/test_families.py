@@ -180,7 +180,7 @@ def test_the_smallest_kernel_radius():
 
 @pytest.mark.parametrize("max_rank", [600, 5])
 def test_a_rough_kernel_is_exact_whatever_the_rank(max_rank, data, monkeypatch):
-    monkeypatch.setattr("cvxgel.constraints.kernel_factor._MAX_RANK", max_rank)
+    monkeypatch.setattr("cvxgel.checker.indexed.kernel_factor._MAX_RANK", max_rank)
     x, y = data[:70, :2], data[70:, 2:]
 
     def kernel(a, b):

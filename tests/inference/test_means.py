@@ -7,9 +7,7 @@ from scipy import stats
 
 import cvxgel as gel
 from cvxgel import inference
-from cvxgel.duality.certificate import undecided
 from cvxgel.inference import mean_interval, mean_region, mean_test, moment_test
-from cvxgel.solvers import routes
 from tests.support import DIVERGENCES, case_id, cases, frame_of, moments_of
 
 NILE = gel.datasets.nile()["volume"]
@@ -112,7 +110,7 @@ def test_outside_the_hull():
 
 
 def test_an_inconclusive_solve_gives_no_number(monkeypatch):
-    monkeypatch.setattr(routes, "solve_by", lambda form, solver, tol: undecided(form, tol))
+    monkeypatch.setattr("cvxgel.checker.certificate.bounds_meet", lambda *bounds: False)
     for call in (lambda: mean_test(NILE, 900), lambda: mean_interval(NILE)):
         with pytest.raises(gel.InconclusiveError):
             call()

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
+from cvxgel.data.samples import Sample
 from cvxgel.inference import moment_test, ridge_test, sup_test
+from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.resampling import bootstrap, flipped_ridge, random_signs
 from cvxgel.inference.whitening import standardized
-from cvxgel.likelihood import Likelihood
-from cvxgel.sample import Sample
 from tests.support import DIVERGENCES, solve
 
 every_divergence = pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
@@ -19,7 +19,9 @@ either_mass = pytest.mark.parametrize("normalize", [True, False])
 def test_batched_resamples_match_single_solves(divergence, normalize, shape):
     n, sample = shape[0], Sample.read(shape[0], None, normalize)
     xi = standardized(np.random.default_rng(1).exponential(size=shape), sample.masses)
-    batched = bootstrap(Likelihood(divergence, sample), xi, 12, np.random.default_rng(2))
+    batched = bootstrap(
+        Likelihood(divergence, sample), xi, np.eye(shape[1]), 12, np.random.default_rng(2)
+    )
     picks = np.random.default_rng(2).integers(n, size=(12, n))
     alone = [solve(divergence, gel.Moments(xi[rows]), normalize=normalize) for rows in picks]
     assert batched == pytest.approx([s.statistic for s in alone], rel=2e-6, abs=2e-6)

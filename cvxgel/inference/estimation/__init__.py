@@ -1,15 +1,15 @@
 """Parameters defined by moment conditions: estimates, profile tests and intervals."""
 
-from cvxgel.inference.estimation.estimate import Fit, ProfileResult
-from cvxgel.inference.estimation.fitting import fit
-from cvxgel.inference.estimation.named import NamedArray
-from cvxgel.inference.estimation.profile import ProfileRegion
-from cvxgel.inference.estimation.ready import (
+from cvxgel.inference.estimation.common_moments import (
     ReadyMoments,
     correlation_moments,
     mean_difference_moments,
     variance_moments,
 )
+from cvxgel.inference.estimation.estimate import Fit, ProfileResult
+from cvxgel.inference.estimation.fitting import fit
+from cvxgel.inference.estimation.named import NamedArray
+from cvxgel.inference.estimation.profile import ProfileRegion
 from cvxgel.inference.estimation.regression import regress
 
 __all__ = [

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.arrays import Array
 from cvxgel.constraints import Moments, Ridge
-from cvxgel.crossing import InconclusiveError
+from cvxgel.data.arrays import Array
 from cvxgel.inference.estimation.model import MomentModel, rebasing
-from cvxgel.likelihood import Likelihood
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.solvers.crossing import InconclusiveError
 from cvxgel.solvers.routes import NEWTON
 
 _MAX_ITERATIONS = 60
@@ -23,7 +23,7 @@ _FLAT = 1e-6
 VALUE_PRECISION = 1e-11
 
 
-class Point(NamedTuple):
+class Minimum(NamedTuple):
     """Where a search ended, with the derivatives of W/2n along the columns of `basis`.
 
     Without a `failure` it is a strict local minimum or, if it has no derivatives, the nearest
@@ -66,17 +66,17 @@ class Search:
     metric: Array | None = None
     delta: float = 0.0
 
-    def minimize(self, theta: Array, basis: Array) -> Point:
+    def minimize(self, theta: Array, basis: Array) -> Minimum:
         """A local minimum near θ, even if W is infinite there."""
         inner = self._solve(theta)
         return self.recover(theta, basis) if inner is None else self._descend(theta, basis, inner)
 
-    def recover(self, theta: Array, basis: Array) -> Point:
+    def recover(self, theta: Array, basis: Array) -> Minimum:
         """Tighten a penalty, which is finite everywhere, until θ is drawn inside the hull."""
         distance, failed_before = np.inf, False
         for delta in 0.1 ** np.arange(10):
             if (xi := self.model.values(theta)) is None:
-                return Point(theta, basis, failure="the moments are not finite")
+                return Minimum(theta, basis, failure="the moments are not finite")
             # A mild penalty is only a stage on the way, and needs no exact minimum.
             metric, precision = self.model.whitening(xi), max(0.1 * delta**3, VALUE_PRECISION)
             relaxed = replace(self, precision=precision, goal=None, metric=metric, delta=delta)
@@ -91,8 +91,8 @@ class Search:
             # The moments of the penalized weights stop shrinking once they are as near as can be.
             before, distance = distance, delta * np.linalg.norm(inner.lam) / inner.mass
             if not failure and delta < 2e-3 and distance > 0.9 * before:
-                return Point(theta, basis)
-        return Point(theta, basis, failure="no value with a finite statistic was found")
+                return Minimum(theta, basis)
+        return Minimum(theta, basis, failure="no value with a finite statistic was found")
 
     def _solve(self, theta: Array) -> _Inner | None:
         """None where W gives no slope to follow."""
@@ -104,19 +104,19 @@ class Search:
             solution = self.likelihood.solve(term, solver=NEWTON)
         except InconclusiveError:
             return None
-        if solution.weights is None or solution._collapsed:
+        if solution.weights is None or solution.collapsed:
             return None
         mu, lam = solution.mass_multiplier or 0.0, solution.multiplier(term)
         return _Inner(solution.statistic, xi, white, mu, lam, solution.weights.sum())
 
-    def _descend(self, theta: Array, basis: Array, inner: _Inner) -> Point:
+    def _descend(self, theta: Array, basis: Array, inner: _Inner) -> Minimum:
         free, n, previous, radius = slice(self.free), self.model.sample.size, np.inf, 1.0
         for _ in range(_MAX_ITERATIONS):
             try:
                 basis, gradient, hessian = self._expand(theta, basis, inner)
                 curvatures, axes = np.linalg.eigh(hessian[free, free])
             except (InconclusiveError, np.linalg.LinAlgError):
-                return Point(theta, basis, inner.statistic, "the moments have no derivatives")
+                return Minimum(theta, basis, inner.statistic, "the moments have no derivatives")
             slopes = axes.T @ gradient[free]
             step = -slopes / np.maximum(np.abs(curvatures), _FLAT / 1000)
             # The fall in W that the step predicts, and its size beside W.
@@ -125,12 +125,12 @@ class Search:
             if curved and self.goal and fall < 0.01 * min(abs(inner.statistic - self.goal), 10):
                 theta, step = theta + basis[:, free] @ axes @ step, axes @ step
                 gradient = gradient + hessian[:, free] @ step
-                return Point(theta, basis, inner.statistic - fall, "", gradient, hessian)
+                return Minimum(theta, basis, inner.statistic - fall, "", gradient, hessian)
             settled = gain <= self.precision or previous / 2 < gain <= 1e-8
             if settled and curved:
-                return Point(theta, basis, inner.statistic, "", gradient, hessian)
+                return Minimum(theta, basis, inner.statistic, "", gradient, hessian)
             if settled and curvatures[0] > -_FLAT:
-                return Point(theta, basis, inner.statistic, "the statistic is flat")
+                return Minimum(theta, basis, inner.statistic, "the statistic is flat")
             if settled:  # At a saddle, only the curvature shows the way down.
                 step[0], gain = radius, np.inf
             length = float(np.linalg.norm(step))
@@ -143,8 +143,8 @@ class Search:
                     theta, inner, radius = theta + distance * move, trial, min(1.0, 4 * distance)
                     break
             else:
-                return Point(theta, basis, inner.statistic, "no step lowers the statistic")
-        return Point(theta, basis, inner.statistic, "the search keeps moving")
+                return Minimum(theta, basis, inner.statistic, "no step lowers the statistic")
+        return Minimum(theta, basis, inner.statistic, "the search keeps moving")
 
     def _expand(self, theta: Array, basis: Array, inner: _Inner) -> tuple[Array, Array, Array]:
         """A freshly whitened basis, and the gradient and Hessian along it."""

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
 from cvxgel.constraints import Moments
-from cvxgel.crossing import InconclusiveError
-from cvxgel.inference.estimation.descent import Point
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.inference.estimation.descent import Minimum
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.estimation.named import NamedArray, position_of
 from cvxgel.inference.estimation.profile import Profile, ProfileRegion, require_converged
-from cvxgel.inference.laws import ChiSquared, read_level
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import ChiSquared, read_level
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
-from cvxgel.inputs import read_number
-from cvxgel.likelihood import Likelihood
-from cvxgel.reports.solution import Solution
 from cvxgel.reports.text import Report, Rounded, Table
+from cvxgel.solution import Solution
+from cvxgel.solvers.crossing import InconclusiveError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,13 +69,13 @@ class Fit:
     overidentification: dict[str, Result]
     solution: Solution
     _title: str
-    _point: Point
+    _point: Minimum
     _model: MomentModel = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
     _root: Array = field(repr=False)  # Of the covariance.
 
     @classmethod
-    def at(cls, point: Point, model: MomentModel, likelihood: Likelihood, title: str) -> "Fit":
+    def at(cls, point: Minimum, model: MomentModel, likelihood: Likelihood, title: str) -> "Fit":
         """The fit whose estimate is a converged `point`.
 
         :meta private:

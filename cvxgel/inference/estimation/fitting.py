@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
-from cvxgel.crossing import InconclusiveError
+from cvxgel.data.arrays import Array
+from cvxgel.data.tables import label_order, read_array, read_sheet, require_finite
 from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.estimation.common_moments import ReadyMoments
 from cvxgel.inference.estimation.descent import Search
 from cvxgel.inference.estimation.estimate import Fit
 from cvxgel.inference.estimation.identification import require_regular, require_true_jacobian
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.estimation.profile import require_converged
-from cvxgel.inference.estimation.ready import ReadyMoments
 from cvxgel.inference.estimation.start import first_estimate
-from cvxgel.inputs import label_order, read_array, read_sheet, require_finite
-from cvxgel.likelihood import Likelihood
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.solvers.crossing import InconclusiveError
 
 MAX_PARAMETERS = 1000
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.inference.estimation.fitting import require_few_parameters
-from cvxgel.inputs import Sheet, read_sheet
 
 INSTRUMENTS_HINT = "Any instruments go in instruments="
 

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.arrays import EPS, Array
+from cvxgel.data.arrays import EPS, Array
 from cvxgel.inference.estimation.model import STEP, MomentModel, oblique, rebasing
 
 
-class Frame(NamedTuple):
+class Basis(NamedTuple):
     """Directions along which the whitened moments move at unit rate, if θ is identified."""
 
     basis: Array
     unidentified: list[str]
 
 
-def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Frame:
+def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Basis:
     """Stretch the weak directions until their slopes are clear, or prove to be only noise."""
     basis = axes = find_axes(model, theta, xi)
     for _ in range(7):
@@ -25,11 +25,11 @@ def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Fra
             # Another step length has other errors, but the same true slopes.
             noise = slopes - 3 * white.T @ model.mean_slopes(theta, xi, basis / 3)
             if np.linalg.norm(noise, 2) < 0.02 * sizes[-1]:
-                return Frame(basis @ rebasing(slopes, 1 / EPS), [])
+                return Basis(basis @ rebasing(slopes, 1 / EPS), [])
             break
         basis = basis @ rebasing(slopes, 100)
     shares = np.linalg.norm(basis / axes.diagonal()[:, None], axis=1)
-    return Frame(axes, [model.names[j] for j in np.flatnonzero(shares > 1e-3 * shares.max())])
+    return Basis(axes, [model.names[j] for j in np.flatnonzero(shares > 1e-3 * shares.max())])
 
 
 def find_axes(model: MomentModel, theta: Array, xi: Array) -> Array:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from cvxgel.arrays import Array
 from cvxgel.constraints import Moments
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
 from cvxgel.divergences import EL
 from cvxgel.inference.estimation.model import MomentModel, Slopes
 from cvxgel.problem import Problem
-from cvxgel.sample import Sample
 
 
 class Family(NamedTuple):

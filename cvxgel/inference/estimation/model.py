@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.arrays import Array
-from cvxgel.crossing import InconclusiveError
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import list_some, read_array, require_finite
 from cvxgel.inference.whitening import whitening
-from cvxgel.inputs import list_some, read_array, require_finite
-from cvxgel.sample import Sample
+from cvxgel.solvers.crossing import InconclusiveError
 
 STEP = 1e-4
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.arrays import Array
+from cvxgel.data.arrays import Array
 
 
 def position_of(key: Any, names: list[str]) -> int:

@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 from scipy.linalg import rq
 
-from cvxgel.arrays import Array
 from cvxgel.constraints import Moments
-from cvxgel.crossing import InconclusiveError, crossing
+from cvxgel.data.arrays import Array
+from cvxgel.data.tables import Sheet, read_per_column
 from cvxgel.divergences import Divergence
-from cvxgel.inference.estimation.descent import VALUE_PRECISION, Point, Search
+from cvxgel.inference.estimation.descent import VALUE_PRECISION, Minimum, Search
 from cvxgel.inference.estimation.model import MomentModel
+from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import plane_directions
 from cvxgel.inference.results import Interval, Result
-from cvxgel.inputs import Sheet, read_per_column
-from cvxgel.likelihood import Likelihood
-from cvxgel.reports.solution import Solution
+from cvxgel.solution import Solution
+from cvxgel.solvers import crossing
+from cvxgel.solvers.crossing import InconclusiveError
 
 
-def require_converged(point: Point, model: MomentModel) -> Point:
+def require_converged(point: Minimum, model: MomentModel) -> Minimum:
     """An unconverged search never becomes a number."""
     if point.failure:
         raise InconclusiveError(
@@ -38,7 +39,7 @@ class Profile:
     """W as a function of the parameters at the positions `fixed`."""
 
     def __init__(
-        self, model: MomentModel, likelihood: Likelihood, estimate: Point, fixed: list[int]
+        self, model: MomentModel, likelihood: Likelihood, estimate: Minimum, fixed: list[int]
     ) -> None:
         order = [j for j in range(len(estimate.theta)) if j not in fixed] + fixed
         self.model, self.fixed, self.free = model, fixed, len(order) - len(fixed)
@@ -54,7 +55,7 @@ class Profile:
         # Its columns are moves of the fixed parameters by about one standard error.
         self.errors = triangle[self.free :, self.free :] / np.sqrt(model.sample.size)
 
-    def _tangent(self, point: Point, change: Array) -> tuple[Array, float]:
+    def _tangent(self, point: Minimum, change: Array) -> tuple[Array, float]:
         """How θ and W move along the profile, to first order, for a `change` of the fixed part."""
         assert point.gradient is not None and point.hessian is not None  # noqa: PT018
         k, hessian = self.free, point.hessian
@@ -62,7 +63,7 @@ class Profile:
         move = np.r_[-np.linalg.solve(hessian[:k, :k], hessian[:k, k:] @ held), held]
         return point.basis @ move, 2 * self.model.sample.size * float(point.gradient @ move)
 
-    def _guess(self, point: Point, values: Array) -> Array:
+    def _guess(self, point: Minimum, values: Array) -> Array:
         """θ on the tangent from `point`, or short of it if the moments are not defined there."""
         change = values - point.theta[self.fixed]
         move = 0.0 if point.hessian is None else self._tangent(point, change)[0]
@@ -73,10 +74,10 @@ class Profile:
                 break
         return theta
 
-    def _step(self, point: Point, values: Array) -> Point:
+    def _step(self, point: Minimum, values: Array) -> Minimum:
         return self.search.minimize(self._guess(point, values), point.basis)
 
-    def _lowest(self, found: Point) -> Point:
+    def _lowest(self, found: Minimum) -> Minimum:
         """The profile is not convex, so look for a lower minimum from a second start."""
         if self.free:
             guess = self._guess(self.estimate, found.theta[self.fixed])
@@ -94,7 +95,7 @@ class Profile:
         xi = self.model.sample.restore(self.model.values_at(theta))
         return self.search.likelihood.solve(Moments(xi))
 
-    def rise(self, point: Point) -> float:
+    def rise(self, point: Minimum) -> float:
         """How far W at `point` is above its value at the estimate."""
         if (rise := point.statistic - self.estimate.statistic) < -1e-6 * max(1, point.statistic):
             raise InconclusiveError(
@@ -104,14 +105,14 @@ class Profile:
         return max(rise, 0.0)
 
     @np.errstate(all="ignore")
-    def at(self, values: Array) -> Point:
+    def at(self, values: Array) -> Minimum:
         """The best θ with the fixed parameters at `values`, reached in steps that double.
 
         With no free parameter there is no search, and the statistic is left to `solve`.
         """
         point, change = self.estimate, values - self.centre
         if not self.free:
-            return Point(values[np.argsort(self.fixed)], point.basis)
+            return Minimum(values[np.argsort(self.fixed)], point.basis)
         distance = np.linalg.norm(np.linalg.solve(self.errors, change))
         for halvings in range(int(np.clip(np.log2(distance), 0, 12)), 0, -1):
             if (nearer := self._step(point, self.centre + change / 2**halvings)).hessian is None:

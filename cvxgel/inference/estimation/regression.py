@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.data.arguments import require_choice
+from cvxgel.data.tables import Sheet
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.estimation.estimate import Fit
 from cvxgel.inference.estimation.fitting import estimate, require_few_parameters
@@ -14,8 +16,7 @@ from cvxgel.inference.estimation.formulas import (
     read_frame,
 )
 from cvxgel.inference.estimation.index_model import FAMILIES, IndexModel
-from cvxgel.inputs import Sheet, require_choice
-from cvxgel.likelihood import Likelihood
+from cvxgel.inference.likelihood import Likelihood
 
 
 def regress(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import least_squares
 
-from cvxgel.arrays import Array
+from cvxgel.data.arrays import Array
 from cvxgel.inference.estimation.identification import find_axes, find_frame
 from cvxgel.inference.estimation.model import MomentModel
 

@@ -1,0 +1,74 @@
+"""The two bounds for many small problems at once, each with Qξ = 0 or a ridge penalty."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cvxgel.checker.certificate import bounds_meet
+from cvxgel.checker.tolerances import VIOLATION_CHARGE, ZERO_SUM
+from cvxgel.data.arrays import EPS, Array
+
+if TYPE_CHECKING:
+    from cvxgel.divergences import Divergence
+
+
+@dataclass(frozen=True, eq=False)
+class BatchClaim:
+    """Member b has the rows ``factors[b, i] * xi[i]``, with the masses ``masses[b, i]``.
+
+    With `factors`, one row of `masses` serves all members. Without, a mass may be 0.
+    With a `delta` the constraint becomes the penalty |Qξ|² / (2δ).
+    """
+
+    divergence: "Divergence"
+    xi: Array
+    masses: Array
+    factors: Array | None
+    n: float
+    normalize: bool
+    delta: float | None = None
+
+    def __len__(self) -> int:
+        return len(self.masses if self.factors is None else self.factors)
+
+    def members(self, chosen: Array | slice) -> "BatchClaim":
+        """Some of the members."""
+        if self.factors is None:
+            return replace(self, masses=self.masses[chosen])
+        return replace(self, factors=self.factors[chosen])
+
+
+@np.errstate(all="ignore")
+def check_batch(claim: BatchClaim, mu: Array, lam: Array, ratios: Array, tol: float) -> Array:
+    """The statistic of each member whose bounds meet, and NaN for the others."""
+    divergence, masses = claim.divergence, claim.masses
+    mu = mu * claim.normalize
+    scores = _scores(claim, lam) + mu[:, None]
+    if not divergence.domain[0] < scores.min() <= scores.max() < divergence.domain[1]:
+        scores = np.where(masses > 0, scores, 0.0)  # A row that a member lacks does not bind it.
+    low, high = divergence.ratio_range
+    if not (np.all(low < ratios.min()) and np.all(ratios.max() < high)):
+        ratios = np.where(masses > 0, ratios.clip(low, high), 1.0)
+
+    weights = masses * ratios
+    terms = weights if claim.factors is None else weights * claim.factors
+    moments, sizes = terms @ claim.xi, np.abs(terms) @ np.abs(claim.xi)
+    rounding = EPS * (np.abs(mu) + np.vecdot(np.abs(lam), sizes))
+    lower = mu - np.vecdot(masses, divergence.psi(scores)[0]) - rounding
+    upper = np.vecdot(masses, divergence.cost(ratios))
+    missed_mass = (weights.sum(axis=1) - 1) * claim.normalize
+    feasible = np.abs(missed_mass) <= ZERO_SUM * np.abs(weights).sum(axis=1)
+    if claim.delta is None:
+        feasible &= (np.abs(moments) <= ZERO_SUM * sizes).all(axis=1)
+        upper += VIOLATION_CHARGE * np.abs(np.vecdot(lam, moments) + mu * missed_mass)
+    else:
+        lower -= claim.delta * np.vecdot(lam, lam) / 2
+        upper += np.vecdot(moments, moments) / (2 * claim.delta)
+    lower, upper = 2 * claim.n * lower, 2 * claim.n * upper
+    return np.where(feasible & bounds_meet(lower, upper, tol), np.maximum(lower, 0), np.nan)
+
+
+def _scores(claim: BatchClaim, lam: Array) -> Array:
+    scores = lam @ claim.xi.T
+    return scores if claim.factors is None else scores * claim.factors

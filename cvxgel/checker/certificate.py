@@ -1,0 +1,79 @@
+"""The certificate, which alone decides the status of an answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxgel.checker.claim import Finding
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.data.arrays import Array
+
+# The links of a proof, from the weakest.
+LINKS = ("search", "solver", "intervals", "numpy")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    r"""What has been proved about the statistic W, by checking a witness on the data.
+
+    .. math:: \text{lower} \le W \le \text{upper}
+
+    Attributes
+    ----------
+    lower : float
+        The dual value of the multipliers. It is infinite if they prove infeasibility.
+    upper : float
+        The primal value of the weights. It is infinite unless they are feasible.
+    residual : float
+        The largest violation of a constraint, relative to the size of its column.
+    direction : ndarray or None
+        For an infeasible problem, multipliers along which the dual rises without bound: one
+        entry per column, in the user's units and the order of the constraints.
+    checked_by : {"numpy", "solver", "search"}
+        The weakest link: closed forms; CVXPY's evaluation of a custom set; or a search of an
+        index set, which proves `lower` alone.
+    tol : float
+        The largest gap, relative to max(1, W), and the largest residual that count as optimal.
+    findings : tuple
+        How the weights fare against each condition of the claim.
+    """
+
+    lower: float
+    upper: float
+    residual: float
+    direction: Array | None = None
+    checked_by: str = "numpy"
+    tol: float = DEFAULT_TOL
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def gap(self) -> float:
+        """upper - lower, with its sign. It is 0 for a problem that is proved infeasible."""
+        return 0.0 if self.direction is not None else self.upper - self.lower
+
+    @property
+    def status(self) -> str:
+        """What the bounds prove: "optimal", "infeasible" or "inconclusive"."""
+        if self.direction is not None:
+            return "infeasible"
+        closed = bounds_meet(self.lower, self.upper, self.tol) and self.residual <= self.tol
+        return "optimal" if closed else "inconclusive"
+
+    def __repr__(self) -> str:
+        return (
+            f"<Certificate, {self.status}: {self.lower:.10g} <= W <= {self.upper:.10g}, residual "
+            f"{self.residual:.1e}, checked by {self.checked_by}>"
+        )
+
+
+def bounds_meet(lower: Any, upper: Any, tol: float) -> Any:
+    """Whether bounds on W, or arrays of them, agree to `tol`. Bounds that cross do not."""
+    gap = abs(upper - lower)
+    return ((gap <= tol) | (gap <= tol * lower)) & (gap < np.inf)
+
+
+def weakest(links: Iterable[str]) -> str:
+    """The weakest of some links of a proof."""
+    return min(links, key=LINKS.index)

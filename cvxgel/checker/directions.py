@@ -1,0 +1,105 @@
+"""Directions along which the dual never falls. They prove infeasibility, or find a face.
+
+For a direction d with scores x = Ξd, any feasible Q has h(d) ≤ d'm = Σ p r x. The right side is
+largest with each ratio at the end of its range that the sign of x favours. If even that falls
+short of h(d), no Q is feasible. If it just reaches h(d), those ratios have no other choice.
+"""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxgel.checker.claim import Claim, Support
+from cvxgel.checker.rows import visit
+from cvxgel.checker.tolerances import (
+    FACE_CLEAR_OF_FORGIVEN,
+    FACE_CLEAR_OF_ROUNDING,
+    FACE_FORGIVEN,
+    ZERO_SUM,
+)
+from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.samples import Pool
+
+
+class Separation(NamedTuple):
+    """What a direction proves: infeasibility, or that the ratios that are not NaN are forced."""
+
+    infeasible: bool
+    direction: Array  # Its entries for the constraints, without those for the masses.
+    pinned: Array | None = None
+
+
+@np.errstate(all="ignore")
+def examine(claim: Claim, direction: Sequence[Any], pinned: Array | None) -> Separation | None:
+    """What `direction` proves, given that the ratios in `pinned` are already forced."""
+    supports, masses = claim.supports(direction), claim.pool.masses
+    dual_term = sum(support.value for support in supports)
+    pairs = zip(claim.conditions, supports, strict=True)
+    if not isfinite(dual_term) or any(c.is_penalty and s.multipliers.any() for c, s in pairs):
+        return None
+    scores, slack = scores_and_slack(claim.pool, supports)
+    if not np.isfinite(scores + slack).all():
+        return None
+    level = np.abs(scores) <= slack  # These rows lie on the hyperplane.
+    clean = np.where(level, 0.0, scores)
+    ends = favoured_ends(claim.divergence.ratio_range, clean, pinned)
+    if np.isinf(ends).any():
+        return None
+
+    gain = dual_term - float(masses @ (ends * clean))
+    doubt = ZERO_SUM * sum(support.size for support in supports)
+    doubt += float(masses @ (np.abs(ends) * slack * ~level))
+    entries = _constraint_entries(claim, supports)
+    if gain > doubt + slack[level].max(initial=0):
+        return Separation(True, entries)
+
+    forgiven = max(-gain, np.abs(scores[level]).max(initial=0))
+    if gain < -doubt or forgiven > FACE_FORGIVEN * np.abs(scores).max():
+        return None
+    clearance = np.maximum(FACE_CLEAR_OF_ROUNDING * slack, FACE_CLEAR_OF_FORGIVEN * forgiven)
+    forced = (np.abs(clean) > clearance) & (True if pinned is None else np.isnan(pinned))
+    if not forced.any():
+        return None
+    if np.isinf(claim.divergence.cost(np.where(forced, ends, 1.0))).any():
+        return Separation(True, entries)  # As under EL, where no ratio may be 0.
+    return Separation(False, entries, np.where(forced, ends, np.nan if pinned is None else pinned))
+
+
+def scores_and_slack(pool: Pool, supports: Sequence[Support]) -> tuple[Array, Array]:
+    """The score of every row, and the size within which it counts as 0."""
+    multipliers = [support.multipliers for support in supports]
+    doubts = [ZERO_SUM * np.abs(support.multipliers) + support.doubt for support in supports]
+    short_types = sum(
+        float(np.sum(np.abs(support.multipliers[c.place]) * c.rounding)) / c.sample.share
+        for support in supports
+        for c in support.columns
+    )
+    scores, slack = np.empty(pool.size), np.empty(pool.size)
+    for rows in visit(pool, supports):
+        scores[rows.place] = rows.scores(multipliers, compensated=True)
+        slack[rows.place] = rows.score_sizes(doubts) + short_types
+    return scores, slack
+
+
+def favoured_ends(ratio_range: tuple[Any, Any], scores: Array, pinned: Array | None) -> Array:
+    """The ratio that makes r x largest in each row; 0 stands in where x is 0."""
+    low, high = ratio_range
+    ends = np.where(scores > 0, high, np.where(scores < 0, low, 0.0))
+    return ends if pinned is None else np.where(np.isnan(pinned), ends, pinned)
+
+
+def _constraint_entries(claim: Claim, supports: list[Support]) -> Array:
+    masses = len(claim.pool.samples) if claim.pool.normalize else 0
+    entries = np.concatenate([np.zeros(0), *(s.multipliers for s in supports[masses:])])
+    return frozen(entries / (np.abs(entries).max(initial=0) or 1))
+
+
+def pinned_by(claim: Claim, faces: Sequence[Sequence[Any]]) -> Array | None:
+    """The ratios that some directions force, one after another; NaN in the other rows."""
+    pinned = None
+    for direction in faces:
+        proved = examine(claim, direction, pinned)
+        pinned = proved.pinned if proved and not proved.infeasible else pinned
+    return pinned

@@ -1,0 +1,77 @@
+"""A ball in a kernel's Hilbert space, checked without an n × n matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgel.checker.claim import Condition, Finding, Means, Support, Trial
+from cvxgel.checker.indexed.kernel_factor import KernelFactor
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns
+from cvxgel.data.samples import Sample
+
+# The cheap bound on what a factor leaves out will do if it adds no more than this to a residual.
+_NEGLIGIBLE = 1e-9
+
+
+class KernelFunction(NamedTuple):
+    """A function of the Hilbert space, by its coordinates in a factor of the kernel matrix.
+
+    The factor is the pivoted one, extended by the embedding of each of some signed measures.
+    """
+
+    coordinates: Array
+    measures: tuple[Array, ...] = ()
+
+
+class InKernelBall(Condition):
+    """‖Q k(x, ·) - E k(Y, ·)‖ ≤ radius. The factor's points are the rows, and then those of Y."""
+
+    def __init__(self, sample: Sample, factor: KernelFactor, radius: float) -> None:
+        self.sample, self.radius, self._pivoted = sample, radius, factor
+        self._last: tuple[tuple[Array, ...], KernelFactor] = (), factor
+
+    def factor(self, measures: tuple[Array, ...]) -> KernelFactor:
+        """The factor that these measures extend. The last one is kept, as each step is dear."""
+        done, factor = self._last
+        if len(done) > len(measures) or not all(map(np.array_equal, done, measures)):
+            done, factor = (), self._pivoted
+        for measure in measures[len(done) :]:
+            factor = factor.extended(factor.remainder(measure)[1])
+        self._last = tuple(measure.copy() for measure in measures), factor
+        return factor
+
+    def columns(self, measures: tuple[Array, ...]) -> Columns:
+        """The coordinates of k(x, ·) - E k(Y, ·)."""
+        features, size = self.factor(measures).features, self.sample.size
+        return Columns(self.sample, features[:size], features[size:].mean(axis=0))
+
+    def signed_measure(self, weights: Array) -> Array:
+        """Q less the reference, on all the points."""
+        count = len(self._pivoted.points) - len(weights)
+        return np.r_[weights, np.full(count, -weights.sum() / count)]
+
+    def support(self, multiplier: KernelFunction | None) -> Support:
+        columns = self.columns(multiplier.measures if multiplier else ())
+        own = multiplier.coordinates if multiplier else np.zeros(len(columns.centre))
+        loss = self.radius * float(np.linalg.norm(own))
+        return Support([columns], own, -loss, loss)
+
+    def inspect(self, moments: Means, trial: Trial) -> Finding:
+        """The part in the factor must hold to rounding. The rest is paid for, within `tol`."""
+        factor = self.factor(trial.multiplier.measures if trial.multiplier else ())
+        measure = self.signed_measure(self.sample.masses * trial.ratios[self.sample.place])
+        inside = float(np.linalg.norm(moments.values))
+        feasible = (
+            np.linalg.norm(np.maximum(np.abs(moments.values) - moments.noise, 0)) <= self.radius
+        )
+        excess, worst = np.hypot(inside, factor.remainder_bound(measure)) - self.radius, None
+        if excess - max(inside - self.radius, 0) > _NEGLIGIBLE * self.radius:
+            outside, column = factor.remainder(measure)
+            excess, worst = (
+                np.hypot(inside, outside) - self.radius,
+                measure if column.any() else None,
+            )
+        excess = max(0.0, float(excess))
+        price = excess * float(np.linalg.norm(trial.support.multipliers))
+        return Finding(excess / self.radius, bool(feasible), 0.0, price, "numpy", worst)

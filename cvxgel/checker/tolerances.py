@@ -1,0 +1,42 @@
+"""Every tolerance on which a certificate rests. The arithmetic is in doubles."""
+
+from cvxgel.data.arrays import EPS
+
+# The largest gap, relative to max(1, W), and the largest residual that count as optimal.
+DEFAULT_TOL = 1e-6
+
+# A sum this small beside the sizes of its terms counts as 0: the data could be rounded so as to
+# make it so. It decides which weights are feasible and which rows lie on a hyperplane.
+ZERO_SUM = 256 * EPS
+
+# A target far from 0 was rounded before the data were centred on it, by this share of itself.
+TARGET_ROUNDING = 64 * EPS
+# That may excuse a repeated column, but never more than this share of the data's own spread.
+TARGET_ROUNDING_CAP = 1e-7
+
+# Taken off a lower bound, as a share of the terms that make it up. Huge multipliers could
+# otherwise make any value out of rounding error.
+DUAL_ROUNDING = 2 * EPS
+# Sums are compensated once plain rounding could reach this share of the allowed gap.
+COMPENSATE_AT = 1e-4
+# Compensation shrinks the error of a sum by at least this factor.
+COMPENSATED = 1e-6
+
+# Weights that miss a constraint by rounding can undercut the optimum. What they gain to first
+# order, times this, is added to the upper bound.
+VIOLATION_CHARGE = 2.0
+
+# A face forces a row only if its score stands this far clear of its own rounding,
+FACE_CLEAR_OF_ROUNDING = 1e3
+# and this far clear of every error that was forgiven, so that the mass it could keep is tiny.
+FACE_CLEAR_OF_FORGIVEN = 1e5
+# The most that may be forgiven, beside the largest score. Past it a face is only a near miss.
+FACE_FORGIVEN = 8 * ZERO_SUM
+
+# How closely a matrix root must reproduce its matrix, and be symmetric. Directions in which the
+# data vary by less than the first are taken not to vary.
+ROOT_RANGE = 1e-6
+ROOT_SYMMETRY = 1e-8
+
+# The relative error of evaluating one atom, or one affine map, of a user's expression.
+EVALUATION = 16 * EPS

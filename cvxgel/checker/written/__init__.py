@@ -1,0 +1,1 @@
+"""The user's own CVXPY constraints, checked as they were written."""

@@ -1,0 +1,217 @@
+"""The user's own CVXPY constraints, taken together as one convex set."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker.claim import Means
+from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.constraints.base import Constraint, Row, Solved, Source, Statement, read_multiplier
+from cvxgel.constraints.component import Component
+from cvxgel.constraints.custom.convexity import require_convex
+from cvxgel.constraints.custom.dual_values import dual_values
+from cvxgel.constraints.custom.in_cones import InCones
+from cvxgel.constraints.custom.polyhedron import Polyhedron
+from cvxgel.constraints.custom.small_solves import combination_for, frame_of
+from cvxgel.constraints.custom.variables import Expectation, Weights
+from cvxgel.cvxpy_internals import real_form, set_dual_value, set_value
+from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.data.columns import Columns, centre_near, moments_of
+from cvxgel.data.samples import Pool
+from cvxgel.data.tables import read_column
+from cvxgel.sets.frame import Frame
+from cvxgel.sets.users_own import UsersOwn
+
+
+class CustomSet(Constraint):
+    """CVXPY constraints, and the `expect` and `weights` variables that they mention."""
+
+    has_raw_columns = True
+
+    def __init__(self, constraints: Sequence[cp.Constraint]) -> None:
+        self.constraints, self.name, self.margin = list(constraints), "custom", 0.0
+        for constraint in constraints:
+            require_convex(constraint)
+        self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
+        self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
+        self.weights = [v for v in self.variables if isinstance(v, Weights)]
+
+    def terms(self) -> list[Any]:
+        return [*self.expectations, *self.weights]
+
+    def sources(self) -> list[Source]:
+        named = [
+            Source(f"expect({m.given_name or 'data'})", m.rows, m.sheet.index, m.sample)
+            for m in self.expectations
+        ]
+        return named + [Source(f"weights({w.rows})", w.rows, None, w.sample) for w in self.weights]
+
+    def condition(self, pool: Pool) -> AsWritten:
+        for constraint in self.constraints:
+            for parameter in constraint.parameters():
+                if parameter.value is None:
+                    raise ValueError(f"the Parameter {parameter.name()} has no value")
+        columns, coordinates, size = [], {}, 0
+        for m in self.expectations:
+            sample = pool[m.sample]
+            columns.append(Columns(sample, sample.select(m.sheet.values), np.zeros(m.size), size))
+            coordinates[m.id], size = size + np.arange(m.size).reshape(m.shape), size + m.size
+        for sample in pool:
+            if own := [w.id for w in self.weights if w.sample == sample.label]:
+                identity = sparse.eye_array(sample.size, format="csr")
+                columns.append(Columns(sample, identity, np.zeros(sample.size), size))
+                numbers = sample.restore(1 + size + np.arange(sample.size)).astype(int) - 1
+                coordinates, size = coordinates | dict.fromkeys(own, numbers), size + sample.size
+        is_complex = any(arg.is_complex() for c in self.constraints for arg in _leaves(c))
+        lifted = LiftedSet(
+            real_form(self.constraints) if is_complex else self.constraints, coordinates, size
+        )
+        if pool.normalize:
+            columns = [c._replace(centre=_centre(lifted, c)) for c in columns]
+        lifted.move_origin(np.concatenate([np.zeros(0), *(c.centre for c in columns)]))
+        if self.margin:
+            _tighten(lifted, frame_of(AsWritten(columns, lifted)), self.margin)
+        return AsWritten(columns, lifted)
+
+    def component(self, condition: AsWritten, by_newton: bool) -> Component:
+        polyhedron = None if self.weights else Polyhedron(condition)
+        if polyhedron and polyhedron.is_complete and polyhedron.is_small:
+            return polyhedron
+        return InCones(condition)
+
+    def as_written(self, component: Component) -> Component:
+        columns = component.condition.columns
+        moments, links = [cp.vec(m, order="C") for m in self.expectations], []
+        for sample in (own.sample for own in columns[len(moments) :]):
+            first, *others = [w for w in self.weights if w.sample == sample.label]
+            moments.append(sample.select(first))
+            links += [first == other for other in others]
+            links += [] if sample.kept is None else [first[~sample.kept] == 0]
+        centre = np.concatenate([own.centre for own in columns])
+        written = UsersOwn(cp.hstack(moments) - centre, self.constraints + links)
+        return Component(component.condition, columns, written)
+
+    def tightened(self, margin: float) -> Constraint | None:
+        stricter = copy(self)
+        stricter.margin = 100 * margin  # It has to stand well clear of a backend's accuracy.
+        return stricter
+
+    def statement(self, normalize: bool) -> Statement:
+        data = [f"the data of {m.name()}" for m in self.expectations]
+        data += [f"the indicator of the row, for {w.name()}" for w in self.weights]
+        written = "; ".join(label_of(constraint, 300) for constraint in self.constraints)
+        legend = f"ξ is {' and then '.join(data) or 'empty'}. C is the set where {written}."
+        return Statement(legend, ("m_# ∈ C",), "inf_{m ∈ C} λ_#′m")
+
+    def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
+        lam, exported = condition.support(multiplier).multipliers, {}
+        for m, columns in zip(self.expectations, condition.columns, strict=False):
+            exported[m] = (lam[columns.place] / columns.sample.share).reshape(m.shape)[()]
+        for columns in condition.columns[len(self.expectations) :]:
+            sample, own = columns.sample, lam[columns.place] / columns.sample.share
+            for k, w in enumerate(w for w in self.weights if w.sample == sample.label):
+                exported[w] = sample.restore(own * (k == 0))
+        return exported
+
+    def adopt(self, condition: AsWritten, given: Mapping[Any, Any]) -> Combination | None:
+        lam = np.zeros(condition.lifted.known)
+        for m, columns in zip(self.expectations, condition.columns, strict=False):
+            lam[columns.place] = columns.sample.share * read_multiplier(given, m, m.sheet)
+        for columns in condition.columns[len(self.expectations) :]:
+            sample = columns.sample
+            for w in (w for w in self.weights if w.sample == sample.label and w in given):
+                sample.require_rows(sheet := read_column(given[w], "multipliers"), "multipliers")
+                lam[columns.place] += sample.share * sample.select(sheet.values[:, 0])
+        return combination_for(condition, lam) if lam.any() else None
+
+    def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
+        exported, rows = self.export(condition, multiplier), []
+        for m, columns in zip(self.expectations, condition.columns, strict=False):
+            alone = len(self.expectations) == 1 or m.sheet.columns is not None
+            prefix = "" if m.given_name is None and alone else f"{m.name()}: "
+            means = solved.weights(columns.sample) @ columns.data
+            lines = zip(m.sheet.labels, means, np.ravel(exported[m]), strict=True)
+            rows += [Row(prefix + label, None, mean, None, own) for label, mean, own in lines]
+        values = condition.lifted.rows(point_of(condition, solved))
+        prices = dual_values(self.constraints, condition, multiplier)
+        for constraint, where, price in zip(
+            self.constraints, condition.lifted.locations, prices, strict=False
+        ):
+            own = values[where.rows][~condition.lifted.is_absent[where.rows]]
+            is_inequality = isinstance(constraint, cp.constraints.Inequality) and len(own)
+            scalar = price is not None and len(price) == 1 and np.size(price[0]) == 1
+            slack = -float(own.max()) if is_inequality else None
+            shown = np.asarray(price[0]).item() if scalar else None
+            rows.append(Row(label_of(constraint, 48), None, None, slack, None, shown))
+        return rows
+
+    def culprits(self, condition: AsWritten, direction: Any) -> str:
+        return "the custom constraints"
+
+    def publish(self, condition: AsWritten, multiplier: Any, solved: Solved) -> None:
+        lifted = condition.lifted
+        z = point_of(condition, solved) + lifted.origin
+        for variable in self.variables:
+            if variable.id in lifted.variables:
+                own = lifted.variables[variable.id]
+                set_value(variable, own.shaped(own.wide(len(z)) @ z))
+        prices = dual_values(self.constraints, condition, multiplier)
+        for constraint, price in zip(self.constraints, prices, strict=True):
+            set_dual_value(constraint, price)
+
+    def clear(self) -> None:
+        for variable in self.variables:
+            set_value(variable, None)
+        for constraint in self.constraints:
+            set_dual_value(constraint, None)
+
+
+def point_of(condition: AsWritten, solved: Solved) -> Array:
+    """The point z of the lifted set that a solution reaches."""
+    values = moments_of(condition.columns, solved.ratios)
+    noise = ROUNDING * (np.abs(values) + np.abs(condition.lifted.origin[: len(values)]))
+    return condition.evaluate(Means(values, noise, noise), solved.auxiliary).point
+
+
+def _leaves(constraint: cp.Constraint) -> list[cp.Expression]:
+    return [*constraint.variables(), *constraint.parameters(), *constraint.constants()]
+
+
+def _centre(lifted: LiftedSet, columns: Columns) -> Array:
+    """A bound on the moment alone, if there is one; else 0, unless the data lie far from it."""
+    if sparse.issparse(columns.data):
+        return columns.centre
+    matrix, offset, _ = lifted.rows
+    alone = np.flatnonzero((np.diff(matrix.indptr) == 1) & ~lifted.is_absent)
+    bounds, first = np.zeros(lifted.size), matrix.indptr[alone]
+    with np.errstate(all="ignore"):
+        bounds[matrix.indices[first]] = -offset[alone] / matrix.data[first]
+    return centre_near(columns.data, bounds[columns.place])
+
+
+def _tighten(lifted: LiftedSet, frame: Frame, margin: float) -> None:
+    """Move the curved constraints inwards. Linear ones need not be met strictly."""
+    curved = np.zeros(lifted.size)
+    for node in lifted.nodes:
+        curved[node.place] = not node.atom.is_pwl()
+    moved = margin * lifted.rows.spread(frame.unit) * (lifted.rows.spread(curved) > 0)
+    lifted.rows = lifted.rows._replace(offset=lifted.rows.offset + moved * ~lifted.is_definition)
+    for k, own in enumerate(lifted.matrices):
+        sizes = own.matrix.spread(frame.unit)
+        inward = margin * np.diag(
+            np.where(sizes.diagonal() > 0, sizes.diagonal(), sizes.max(axis=1))
+        )
+        offset = own.matrix.offset - inward.flatten("F") * (not own.is_definition)
+        lifted.matrices[k] = replace(own, matrix=own.matrix._replace(offset=offset))
+
+
+def label_of(constraint: cp.Constraint, width: int) -> str:
+    """A constraint in at most so many characters."""
+    label = " ".join((constraint.label or str(constraint)).split())
+    return label if len(label) <= width else label[: width - 3] + "..."

@@ -1,0 +1,54 @@
+"""The multiplier of each of the user's constraints, as CVXPY would give its ``dual_value``."""
+
+from collections.abc import Sequence
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.checker.written.lifting import LiftedSet, Location
+from cvxgel.data.arrays import Array
+
+
+def dual_values(
+    constraints: Sequence[cp.Constraint], condition: AsWritten, combination: Combination | None
+) -> list[list[Array] | None]:
+    """The parts of each dual value, on the scale of W; None where we have none to give."""
+    lifted = condition.lifted
+    if len(lifted.locations) != len(constraints) or any(
+        argument.is_complex() for constraint in constraints for argument in constraint.args
+    ):
+        return [None] * len(constraints)
+    combination = combination or Combination(np.zeros(len(lifted.rows.offset)))
+    sample = condition.columns[0].sample if condition.columns else None
+    scale = 2 * sample.n / sample.share if sample else 0.0
+    pairs = zip(constraints, lifted.locations, strict=True)
+    found = [_parts(constraint, where, lifted, combination) for constraint, where in pairs]
+    return [None if own is None else [scale * part for part in own] for own in found]
+
+
+def _parts(
+    constraint: cp.Constraint, where: Location, lifted: LiftedSet, combination: Combination
+) -> list[Array] | None:
+    rows, shapes = combination.rows[where.rows], [arg.shape for arg in constraint.args]
+    if 0 in map(np.prod, shapes):
+        return [np.zeros(own.shape) for own in constraint.dual_variables]
+    if isinstance(constraint, cp.PSD):
+        first, dual = len(lifted.nodes), np.zeros(constraint.shape)
+        matrices = dual.reshape(-1, *dual.shape[-2:])
+        for part, vectors, own in combination.cuts:
+            if 0 <= (k := part - first - where.matrices.stop + len(matrices)) < len(matrices):
+                matrices[k] += (vectors.T * own) @ vectors
+        return [dual]
+    if isinstance(constraint, cp.SOC | cp.ExpCone):
+        # Its one atom was read last. The dual vector is minus the slope of its inequality.
+        sign, slopes = 1 if isinstance(constraint, cp.SOC) else -1, [0.0] * (len(shapes) - 1)
+        for part, point, own in combination.cuts:
+            if part == where.nodes.stop - 1 >= where.nodes.start:
+                found = lifted.nodes[part].slopes(point) or []
+                slopes = [total + own @ slope for total, slope in zip(slopes, found, strict=True)]
+        flat = [sign * rows, *(-own for own in slopes)]
+        return [np.resize(own, shape[::-1]).T for own, shape in zip(flat, shapes, strict=True)]
+    if len(constraint.dual_variables) == 1 and len(rows) == constraint.size:
+        return [rows.reshape(constraint.shape, order="F")[()]]
+    return None

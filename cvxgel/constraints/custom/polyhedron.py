@@ -1,0 +1,171 @@
+"""A custom set as linear inequalities in the moments: bounds on the means of new columns.
+
+That gives it closed forms, and the same accuracy at the edge of the hull as `Moments`. A curved
+set is approached from outside by its tangents, which need no scaling.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker import Finding
+from cvxgel.checker.finite import Between
+from cvxgel.checker.written.affine import Affine, stack
+from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.constraints.component import Audit, Component, Proposal
+from cvxgel.constraints.custom.facets import linear_part, tangent_facets
+from cvxgel.constraints.custom.small_solves import frame_of, nearest
+from cvxgel.constraints.indexed.family import NEGLIGIBLE, pull_of
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns, centre_near, dense, moments_of
+from cvxgel.data.samples import Sample
+from cvxgel.sets import Box
+
+# The new columns are formed only if there are not too many of them.
+_MOST_ROWS, _MOST_ENTRIES = 200, 2**24
+# Tangents this many units around a point pin down a set that has no interior there.
+_STAR_RADIUS = 1e-7
+_LARGEST_STAR = 50
+_IDLE_ROUNDS = 20
+_PARALLEL = 1e-11
+
+
+class Polyhedron(Component):
+    """The set's linear rows, and some `facets`: combinations that involve only the moments."""
+
+    condition: AsWritten
+
+    def __init__(
+        self, condition: AsWritten, facets: Sequence[Combination] = (), idle: Array | None = None
+    ) -> None:
+        self.condition, self.facets = condition, list(facets)
+        self.idle = np.zeros(len(facets), dtype=int) if idle is None else idle
+        self.linear = linear_part(condition.lifted)
+        self.is_complete = self.linear.is_whole
+
+    @classmethod
+    def about(cls, condition: AsWritten, found: Combination, point: Array) -> "Polyhedron":
+        """Start from what an attempt in cones has found."""
+        lifted, unit = condition.lifted, frame_of(condition).unit
+        facets = [found]
+        if not len(lifted.free) and lifted.known <= _LARGEST_STAR:
+            steps = np.diag(_STAR_RADIUS * unit)[: lifted.known]
+            for z in (point, *(point + steps), *(point - steps)):
+                facets += tangent_facets(lifted, z, unit, reach=10 * _STAR_RADIUS)
+        return cls(condition, _usable(condition, facets))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a column for each row is cheaper than a conic solve at each step."""
+        count, rows = (
+            len(self.linear.rows.offset),
+            sum(c.sample.size for c in self.condition.columns),
+        )
+        return (
+            0 < count <= max(4 * self.condition.lifted.known, _MOST_ROWS)
+            and count * rows <= _MOST_ENTRIES
+        )
+
+    @cached_property
+    def _stated(self) -> tuple[list[Columns], Box]:
+        """Qξ A' + b ≤ 0, or = 0."""
+        supports = [self.condition.support(facet) for facet in self.facets]
+        facets = [
+            Affine(sparse.csr_array(-s.multipliers[None]), np.array([s.value]), (1,))
+            for s in supports
+        ]
+        matrix, offset, _ = stack([self.linear.rows, *facets])
+        is_equality = np.r_[self.linear.is_equality, np.zeros(len(facets), dtype=bool)]
+        if not len(offset):  # Until the first cut, the row 0 ≤ 1 stands in.
+            matrix, offset, is_equality = sparse.csr_array((1, matrix.shape[1])), -np.ones(1), False
+        tables: dict[Sample, Any] = {}
+        for own in self.condition.columns:
+            loading = matrix[:, own.place].T
+            table = own.centred() @ (loading if sparse.issparse(own.data) else loading.toarray())
+            tables[own.sample] = tables[own.sample] + table if own.sample in tables else table
+        columns, upper = [], -offset
+        for sample, table in tables.items():
+            table = dense(table) if np.prod(table.shape) <= _MOST_ENTRIES else table
+            centre = centre_near(table, upper) if sample.normalize else np.zeros(len(upper))
+            columns.append(Columns(sample, table, centre))
+            upper = upper - centre
+        return columns, Box(np.where(is_equality, upper, -np.inf), upper)
+
+    @property
+    def columns(self) -> list[Columns]:  # type: ignore[override]
+        return self._stated[0]
+
+    @property
+    def set(self) -> Box:  # type: ignore[override]
+        return self._stated[1]
+
+    def mass_shift(self, own: Array, sample: Sample) -> float:
+        return sum(float(own @ c.centre) for c in self.columns if c.sample is sample)
+
+    def multiplier(self, own: Array, proposal: Proposal) -> Combination:
+        count, nu = len(self.linear.rows.offset), -self.set.admissible(own)
+        rows, cuts = nu[:count] @ self.linear.mixing, []
+        for facet, share in zip(self.facets, nu[count:], strict=False):
+            if share:
+                rows = rows + share * facet.rows
+                cuts += [cut._replace(multipliers=share * cut.multipliers) for cut in facet.cuts]
+        return Combination(rows, tuple(cuts))
+
+    def relaxation(self) -> Between:
+        return Between(self.columns, self.set.lower, self.set.upper)
+
+    @cached_property
+    def _unit(self) -> Array:
+        return frame_of(self.condition).unit
+
+    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+        condition, lifted = self.condition, self.condition.lifted
+        z = np.r_[moments_of(condition.columns, ratios), np.zeros(lifted.size - lifted.known)]
+        if len(lifted.free):
+            # With variables of the user's in the set, only a solve can find a cut.
+            found = list(filter(None, nearest(condition, z[: lifted.known])[1:]))
+        else:
+            found = tangent_facets(lifted, z, self._unit)
+        found = _usable(condition, found)
+        distances = [self._distance(facet, z) for facet in found]
+        new = [f for f, d in zip(found, distances, strict=True) if d > NEGLIGIBLE]
+        count = len(self.linear.rows.offset)
+
+        def refine() -> tuple[Component, Array]:
+            mine = own[count : count + len(self.facets)]
+            idle, fresh = np.where(mine != 0, 0, self.idle + 1), np.zeros(len(new), dtype=int)
+            # A new facet that is parallel to an old one lies inside it.
+            normals = [self._normal(facet) for facet in new]
+            gaps = [
+                min(np.abs(self._normal(old) - own).max() for own in normals) for old in self.facets
+            ]
+            keep = np.flatnonzero((idle < _IDLE_ROUNDS) & (np.array(gaps) > _PARALLEL))
+            facets = [self.facets[j] for j in keep] + new
+            larger = Polyhedron(condition, facets, np.r_[idle[keep], fresh])
+            return larger, np.r_[own[:count], mine[keep], fresh]
+
+        # Distances are in standard errors, and a residual is beside the size of a column.
+        residual = max([0.0, *distances]) / np.sqrt(len(ratios))
+        return Audit(
+            residual, residual * float(pull_of(self.columns, own).sum()), refine if new else None
+        )
+
+    def _normal(self, facet: Combination) -> Array:
+        normal = (
+            self.condition.support(facet).multipliers * self._unit[: self.condition.lifted.known]
+        )
+        return normal / (np.abs(normal).sum() or 1.0)
+
+    def _distance(self, facet: Combination, z: Array) -> float:
+        support = self.condition.support(facet)
+        lam, known = support.multipliers, self.condition.lifted.known
+        miss = support.value - float(lam @ z[:known])
+        return miss / (float(np.abs(lam) @ self._unit[:known]) or abs(miss) or 1.0)
+
+
+def _usable(condition: AsWritten, facets: Sequence[Combination]) -> list[Combination]:
+    return [facet for facet in facets if isfinite(condition.support(facet).value)]

@@ -1,0 +1,118 @@
+"""Stochastic dominance over a reference sample."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxgel.checker import Finding
+from cvxgel.checker.indexed.dominance import Dominance
+from cvxgel.checker.indexed.measure import UPPER, Member
+from cvxgel.constraints.base import Statement
+from cvxgel.constraints.component import Component
+from cvxgel.constraints.indexed.family import (
+    NEGLIGIBLE,
+    Cuts,
+    IndexedConstraint,
+    family_statement,
+    read_box,
+)
+from cvxgel.data.arguments import require_choice
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool
+from cvxgel.data.tables import read_column
+
+_CUTS_PER_ROUND = 50
+
+
+class Dominates(IndexedConstraint):
+    r"""Make the reweighted `data` stochastically dominate a reference sample Y.
+
+    .. math:: \text{order 1:}\quad Q(X \le t) \le \Pr(Y \le t), \qquad
+              \text{order 2:}\quad E_Q (t - X)_+ \le E (t - Y)_+
+
+    for every t. Both sides are constant or linear between the points of the two samples, so
+    checking at those points is exact, with ties and with signed weights.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,)
+    reference : array_like, shape (m,)
+        Its points have equal weights.
+    order : {1, 2}, default 2
+    over : (float, float), optional
+        The thresholds t. All of them by default.
+    name : str, optional
+        Used in tables and messages.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        reference: Any,
+        *,
+        order: int = 2,
+        over: Any = None,
+        name: str | None = None,
+    ) -> None:
+        sheet = read_column(data, "data")
+        self.data, self.reference = (
+            sheet.values[:, 0],
+            read_column(reference, "reference").values[:, 0],
+        )
+        self.name, self.rows, self.index = name, len(self.data), sheet.index
+        require_choice(order, "order", (1, 2))
+        box = read_box((-np.inf, np.inf) if over is None else over)
+        if len(box) != 1 or box[0, 0] == np.inf or box[0, 1] == -np.inf:
+            raise ValueError(f"over must be one interval (a, b), not {over!r}")
+        self.order, self.over = order, box[0]
+
+    def condition(self, pool: Pool) -> Dominance:
+        sample = pool[self.sample]
+        x = sample.select(self.data)
+        return Dominance(sample, x, None, self.reference, self.order, self.over)
+
+    def component(self, condition: Dominance, by_newton: bool) -> Component:
+        last = (float(condition.thresholds[-1]),), UPPER
+        return Cuts(condition, partial(_worst_thresholds, condition), [last])
+
+    def statement(self, normalize: bool) -> Statement:
+        function = "1 where the data are at most t" if self.order == 1 else "max(t − data, 0)"
+        legend = (
+            f"f is {function}, and u is the mean of the same for the reference, for t from "
+            f"{self.over[0]:.7g} to {self.over[1]:.7g}"
+        )
+        return family_statement(legend, [UPPER])
+
+    def curves(self, condition: Dominance, ratios: Array) -> tuple[Array, Array, dict[int, Array]]:
+        means, bounds = condition.curves(ratios)
+        return condition.thresholds, means, {UPPER: bounds}
+
+    def impossible(self, condition: Dominance, member: Member, signed: bool) -> str | None:
+        if condition.other is not None or super().impossible(condition, member, signed) is None:
+            return None
+        [columns] = condition.columns([member])
+        what = "share at or below it" if self.order == 1 else "mean shortfall below it"
+        least, bound = columns.data.min(), columns.centre[0]
+        reach = (
+            f"the data cannot give less than {least:.7g}"
+            if least > bound
+            else "the data can match that only with weight 0 on some rows"
+        )
+        return (
+            f"dominance fails at the threshold t = {member[0][0]:.10g}, where the reference's "
+            f"{what} is {bound:.7g} and {reach}"
+        )
+
+
+def _worst_thresholds(
+    condition: Dominance, ratios: Array, atoms: list[tuple[Member, float]], finding: Finding | None
+) -> tuple[float, list[Member]]:
+    """The worst threshold between each two atoms, so that the rounds close in everywhere."""
+    violations, thresholds = condition.sweep(ratios, 0.0).worst, condition.thresholds
+    edges = np.searchsorted(thresholds, sorted(point[0] for (point, _), _ in atoms))
+    stretches = [part for part in np.split(np.arange(len(thresholds)), edges) if len(part)]
+    peaks = np.array([part[violations[part].argmax()] for part in stretches])
+    peaks = peaks[np.argsort(-violations[peaks])[:_CUTS_PER_ROUND]]
+    worst = thresholds[peaks[violations[peaks] > NEGLIGIBLE]].tolist()
+    return float(violations.max()), [((t,), UPPER) for t in worst]

@@ -1,0 +1,193 @@
+"""A constraint for every t. A solver imposes finitely many of its members: the cuts."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvxgel.checker import Finding
+from cvxgel.checker.finite import Between
+from cvxgel.checker.indexed.function import show_index
+from cvxgel.checker.indexed.measure import LOWER, UPPER, DualMeasure, ForEveryIndex, Member
+from cvxgel.constraints.base import Constraint, Row, Solved, Statement, range_obstacle
+from cvxgel.constraints.component import Audit, Component, Proposal
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns
+from cvxgel.data.tables import read_array, require_finite
+from cvxgel.sets import Box
+
+# Violations below this, relative to the size of the cut, are rounding and not worth a cut.
+NEGLIGIBLE = 1e-12
+# Dropping an idle cut sooner could bring it straight back.
+_IDLE_ROUNDS = 3
+
+# Takes the ratios, the active cuts with their multipliers, and any finding of the checker. Gives
+# the largest violation, and the members that should become cuts.
+Separator = Callable[
+    [Array, list[tuple[Member, float]], Finding | None], tuple[float, list[Member]]
+]
+
+
+class IndexedConstraint(Constraint):
+    """What `ForAll` and `Dominates` share: a multiplier that is a measure on t."""
+
+    def export(self, condition: ForEveryIndex, multiplier: DualMeasure | None) -> dict[Any, Any]:
+        points, masses = multiplier or measure_on(condition, [], np.zeros(0))
+        return {self: DualMeasure(points.copy(), masses / self.share(condition))}
+
+    def adopt(self, condition: ForEveryIndex, given: Mapping[Any, Any]) -> DualMeasure:
+        measure = given.get(self, ((), ()))
+        if not isinstance(measure, tuple | list) or len(measure) != 2:
+            raise ValueError(f"the multiplier of {self.title} must be a pair (points, masses)")
+        points, masses = (np.atleast_1d(read_array(part, "multipliers")) for part in measure)
+        require_finite(masses, "multipliers")
+        if points.size != masses.size * len(condition.box):
+            raise ValueError(f"the multiplier of {self.title} needs one point for each mass")
+        members = condition.members(DualMeasure(points, masses))
+        return measure_on(condition, members, masses * self.share(condition))
+
+    def share(self, condition: Any) -> float:
+        """The share of the pool on whose scale the masses are reported."""
+        return condition.sample.share
+
+    def summary(self, condition: ForEveryIndex, multiplier: Any, solved: Solved) -> list[Row]:
+        if not (members := condition.members(multiplier)):
+            return [Row("not binding at any t", multiplier=0.0)]
+        first, *others = condition.columns(members)
+        means = solved.weights(first.sample) @ first.data
+        bounds = first.centre * solved.weights(first.sample).sum()
+        for other in others:
+            bounds = -solved.weights(other.sample) @ other.data
+        masses = multiplier.masses / self.share(condition)
+        return [
+            Row(
+                show_index(point),
+                f"at {'most' if side == UPPER else 'least'} {bound:.7g}",
+                mean,
+                side * (bound - mean),
+                mass,
+            )
+            for (point, side), mean, bound, mass in zip(members, means, bounds, masses, strict=True)
+        ]
+
+    def _by_pull(self, condition: ForEveryIndex, direction: DualMeasure) -> list[Member]:
+        members = condition.members(direction)
+        pulls = pull_of(condition.columns(members), direction.masses)
+        return [members[j] for j in np.argsort(-pulls)]
+
+    def obstacle(self, condition: ForEveryIndex, direction: Any, signed: bool) -> str | None:
+        found = (self.impossible(condition, m, signed) for m in self._by_pull(condition, direction))
+        return next(filter(None, found), None)
+
+    def impossible(self, condition: Any, member: Member, signed: bool) -> str | None:
+        """Why this member alone cannot hold, if it cannot."""
+        [columns], (point, side) = condition.columns([member]), member
+        bound = columns.centre[0]
+        lower, upper = (-np.inf, bound) if side == UPPER else (bound, np.inf)
+        label = f"the function at {show_index(point)}"
+        return range_obstacle(label, columns.data[:, 0], lower, upper, signed)
+
+    def culprits(self, condition: ForEveryIndex, direction: Any) -> str:
+        used = "; ".join(show_index(point) for point, _ in self._by_pull(condition, direction)[:4])
+        return f"{self.title} (at {used})"
+
+    @abstractmethod
+    def curves(self, condition: Any, ratios: Array) -> tuple[Array, Array, dict[int, Array]]:
+        """Points t, the means Q f_t there, and the bounds on each side, for a picture.
+
+        :meta private:
+        """
+
+
+class Cuts(Component):
+    """The cuts made so far. They relax the constraint, so their optimum is a lower bound."""
+
+    is_complete = False
+    set: Box
+
+    def __init__(
+        self,
+        condition: ForEveryIndex,
+        separate: Separator,
+        members: list[Member],
+        idle: Array | None = None,
+    ) -> None:
+        upper = np.array([side == UPPER for _, side in members])
+        box = Box(np.where(upper, -np.inf, 0.0), np.where(upper, 0.0, np.inf))
+        super().__init__(condition, condition.columns(members), box)
+        self.separate, self.members = separate, members
+        self.idle = np.zeros(len(members), dtype=int) if idle is None else idle
+
+    def _active(self, own: Array) -> Array:
+        # An interior-point backend leaves a trace of a multiplier on every idle cut. But on a
+        # face one multiplier is huge, and the others are no less real for it.
+        pull = pull_of(self.columns, own)
+        return pull > np.clip(1e-8 * pull.max(), 1e-12, 1e-6)
+
+    def multiplier(self, own: Array, proposal: Proposal) -> DualMeasure:
+        own = self.set.admissible(own)
+        masses = own if proposal.is_direction else own * self._active(own)
+        return measure_on(self.condition, self.members, masses)
+
+    def relaxation(self) -> Between:
+        return Between(self.columns, self.set.lower, self.set.upper)
+
+    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+        active = self._active(own)
+        atoms = [(self.members[j], abs(own[j])) for j in np.flatnonzero(active)]
+        violation, worst = self.separate(ratios, atoms, finding)
+        new = [member for member in dict.fromkeys(worst) if member not in self.members]
+
+        def refine() -> tuple[Component, Array]:
+            idle, fresh = np.where(active, 0, self.idle + 1), np.zeros(len(new), dtype=int)
+            keep = np.flatnonzero(idle < _IDLE_ROUNDS)
+            members = [self.members[j] for j in keep] + new
+            cuts = Cuts(self.condition, self.separate, members, np.r_[idle[keep], fresh])
+            return cuts, np.r_[own[keep], fresh]
+
+        price = violation * float(pull_of(self.columns, own).sum())
+        return Audit(violation, price, refine if new else None)
+
+    def cut_points(self) -> Array:
+        points = np.array([point for point, _ in self.members])
+        return points[:, 0] if points.shape[1] == 1 else points
+
+
+def pull_of(columns: Sequence[Columns], multipliers: Array) -> Array:
+    """How much each cut moves the scores."""
+    return np.abs(multipliers) * sum(c.sample.masses @ np.abs(c.data - c.centre) for c in columns)
+
+
+def measure_on(condition: ForEveryIndex, members: list[Member], masses: Array) -> DualMeasure:
+    """The measure with these masses, its atoms in order and none of them empty."""
+    order = sorted(np.flatnonzero(masses), key=members.__getitem__)
+    points = np.reshape([members[j][0] for j in order], (len(order), len(condition.box)))
+    return DualMeasure(points[:, 0] if len(condition.box) == 1 else points, masses[order])
+
+
+def family_statement(legend: str, sides: list[int]) -> Statement:
+    """The lines of a family that is bounded on these sides. Its multiplier is a measure on t."""
+    bounds = {UPPER: ("u", "≤", "λ_#^−"), LOWER: ("l", "≥", "λ_#^+")}
+    parts = [
+        (f"(f_i(t) − {bound}(t))", sign, measure if len(sides) > 1 else "λ_#")
+        for bound, sign, measure in (bounds[side] for side in sides)
+    ]
+    return Statement(
+        f"{legend}. Its multiplier is a measure on t.",
+        tuple(f'Σ_i w_i {excess} {sign} 0 "for all" t' for excess, sign, _ in parts),
+        signs=tuple(f"{measure} {sign} 0" for _, sign, measure in parts),
+        score=" + ".join(f"∫ {excess} d{measure}(t)" for excess, _, measure in parts),
+        moments=(),
+    )
+
+
+def read_box(over: Any) -> Array:
+    """The index set as one row (a, b) per dimension."""
+    box = read_array(over, "over")
+    if box.ndim not in (1, 2) or box.shape[-1] != 2 or box.size == 0:
+        raise ValueError(f"over must be a pair (a, b) or a list of such pairs, not {over!r}")
+    box = box.reshape(-1, 2).copy()
+    if not (box[:, 0] <= box[:, 1]).all():
+        raise ValueError(f"over must have a <= b in each pair (a, b), not {over!r}")
+    return box

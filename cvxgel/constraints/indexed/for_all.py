@@ -1,0 +1,169 @@
+"""A constraint for every t in an interval or a box."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxgel.checker.indexed.continuum import Continuum
+from cvxgel.checker.indexed.function import Bound, IndexedFunction, show_index
+from cvxgel.checker.indexed.measure import LOWER, UPPER
+from cvxgel.constraints.base import Constraint, Solved, Statement
+from cvxgel.constraints.component import Component
+from cvxgel.constraints.indexed.family import Cuts, IndexedConstraint, family_statement, read_box
+from cvxgel.constraints.indexed.search import PeakSearch
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool
+from cvxgel.data.tables import read_array, require_finite
+
+MAX_KNOTS = 2_000_000
+
+
+class ForAll(IndexedConstraint):
+    r"""Bound a mean for every value of an index t: a semi-infinite constraint.
+
+    .. math:: Q(f_t - \text{lower}(t)) \ge 0 \ge Q(f_t - \text{upper}(t))
+              \quad \text{for all } t
+
+    It is solved by exchange: solve at finitely many t, add the worst t, and repeat. With
+    `knots` or `curvature` the weights are proved feasible at every t. With neither, the index
+    set can only be searched, and the statistic is proved only as a lower bound.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(t)`` gives the n values of :math:`f_t`. t is a float on an interval, and an
+        array on a box.
+    over : (float, float) or list of such pairs
+        An interval, or a box of up to three dimensions.
+    lower, upper : float or callable, optional
+        At least one is needed, and they must not coincide.
+    knots : array_like, optional
+        A promise that the function and its bounds are linear or constant in t between these
+        points. For a box, one array per axis.
+    curvature : float, optional
+        A promise that in each row the second derivative of :math:`f_t` minus its bound, along
+        each axis and between any knots, is at most this in absolute value.
+    name : str, optional
+        Used in tables and messages.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        over: Any,
+        *,
+        lower: Bound | None = None,
+        upper: Bound | None = None,
+        knots: Any = None,
+        curvature: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        if not callable(function):
+            raise TypeError("function must be callable: function(t) gives one value per row")
+        self.name, self.box = name, read_box(over)
+        if len(self.box) > 3 or not np.isfinite(self.box).all():
+            raise ValueError("over must be a bounded interval or box of at most three dimensions")
+        bounds = {
+            side: bound if callable(bound) else read_number(bound, argument)
+            for side, bound, argument in ((UPPER, upper, "upper"), (LOWER, lower, "lower"))
+            if bound is not None and (callable(bound) or not np.array_equal(bound, side * np.inf))
+        }
+        if not bounds:
+            raise ValueError(f"ForAll needs lower or upper. {_NO_EQUALITY}")
+        knots = None if knots is None else self._read_knots(knots)
+        curvature = None if curvature is None else read_number(curvature, "curvature", 0)
+        unsized = IndexedFunction(function, bounds, self.box, np.ndim(over) == 1, knots, curvature)
+        first = unsized.call(function, middle := self.box.mean(axis=1))
+        if np.ndim(first) == 0:
+            raise ValueError(
+                f"function must give one value per row, but gives one number at {show_index(middle)}"
+            )
+        self.rows, self.index = len(first), first.index if hasattr(first, "iloc") else None
+        self.function = replace(unsized, rows=self.rows)
+        self.function.values(middle)
+        if len(bounds) == 2:
+            self._require_band()
+
+    def _read_knots(self, knots: Any) -> list[Array]:
+        if len(self.box) > 1 and len(knots) != len(self.box):
+            raise ValueError(f"knots must be a list of {len(self.box)} arrays, one per axis")
+        axes = [
+            read_array(axis, "knots").ravel() for axis in ([knots] if len(self.box) == 1 else knots)
+        ]
+        for axis in axes:
+            require_finite(axis, "knots")
+        if (count := int(np.prod([len(axis) for axis in axes], dtype=float))) > MAX_KNOTS:
+            raise ValueError(
+                f"the knots make {count:,} points, above the limit of {MAX_KNOTS:,}; pass fewer, "
+                "or none"
+            )
+        return [
+            np.unique(np.r_[a, axis.clip(a, b), b])
+            for axis, (a, b) in zip(axes, self.box, strict=True)
+        ]
+
+    def _require_band(self) -> None:
+        """Refuse bounds that cross, or that coincide on a whole stretch of the index set."""
+        shares = np.linspace(0, 1, 65)[:, None]
+        points = [tuple(point) for point in self.box[:, 0] + shares * np.diff(self.box).T]
+        lower, upper = (
+            np.array([self.function.bound(t, side) for t in points]) for side in (LOWER, UPPER)
+        )
+        closed = np.abs(upper - lower) <= 1e-15 * np.abs(upper)
+        if (crossed := (lower > upper) & ~closed).any():
+            raise ValueError(f"lower is above upper at {show_index(points[int(crossed.argmax())])}")
+        if (
+            (closed[1:] & closed[:-1]).any()
+            and points[0] != points[-1]
+            and (self.function.knots is None or closed.all())
+        ):
+            raise ValueError(f"lower and upper coincide. {_NO_EQUALITY}")
+
+    def condition(self, pool: Pool) -> Continuum:
+        return Continuum(pool[self.sample], self.function)
+
+    def component(self, condition: Continuum, by_newton: bool) -> Component:
+        search = PeakSearch(condition)
+        return Cuts(condition, search, [search.first_cut()])
+
+    def tightened(self, margin: float) -> Constraint | None:
+        """The bounds move inwards, by a share of the function's spread."""
+        function = self.function
+        if function.knots is not None and function.curvature is None:
+            return None  # Finitely many linear constraints need not be met strictly.
+        corners = (self.box[:, 0], self.box.mean(axis=1), self.box[:, 1])
+        spreads = np.array([function.values(point).std() for point in corners])
+        margin *= 10 * min(spreads[spreads > 0], default=1.0)
+
+        def moved(side: int, t: Any) -> Any:
+            bound = function.bounds[side]
+            return (bound(t) if callable(bound) else bound) - side * margin
+
+        stricter = copy(self)
+        stricter.function = replace(
+            function, bounds={s: partial(moved, s) for s in function.bounds}
+        )
+        return stricter
+
+    def curves(self, condition: Continuum, ratios: Array) -> tuple[Array, Array, dict[int, Array]]:
+        sample, function, grid = condition.sample, self.function, condition.grid
+        weights = Solved(ratios).weights(sample)
+        means = np.array([weights @ sample.select(function.values(t)) for t in grid])
+        bounds = {s: np.array([function.bound(t, s) for t in grid]) for s in condition.sides}
+        return grid.squeeze(), means, {side: weights.sum() * own for side, own in bounds.items()}
+
+    def statement(self, normalize: bool) -> Statement:
+        over = " by ".join(f"[{a:.7g}, {b:.7g}]" for a, b in self.box)
+        return family_statement(f"f is the function, for t in {over}", list(self.function.bounds))
+
+
+_NO_EQUALITY = (
+    "An equality for every t is ill-posed, as its answer would depend on the tolerance. Give a "
+    "band, such as lower=target - margin and upper=target + margin, or use Moments at "
+    "finitely many t"
+)

@@ -1,0 +1,168 @@
+"""A bound on the maximum mean discrepancy from a reference sample."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+from cvxgel.checker import Finding
+from cvxgel.checker.finite import InBall, Metric
+from cvxgel.checker.indexed.kernel import InKernelBall, KernelFunction
+from cvxgel.checker.indexed.kernel_factor import KernelFactor
+from cvxgel.constraints.base import Constraint, Row, Solved, Statement
+from cvxgel.constraints.component import Audit, Component, Proposal
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import moments_of
+from cvxgel.data.samples import Pool
+from cvxgel.data.tables import read_array, read_column, read_like, read_sheet, require_finite
+from cvxgel.sets import EuclideanBall
+
+
+class KernelBall(Constraint):
+    r"""Match a reference sample Y on every function in the unit ball of a kernel's Hilbert space.
+
+    .. math:: \sup_{\|f\|_k \le 1} Q(f - E f(Y)) \le \text{radius}
+
+    The left side is the maximum mean discrepancy. No n × n matrix is formed: the constraint is
+    imposed on a subspace, which gives a lower bound, and the certificate accounts for what
+    lies outside it. The multiplier is a function f, given by its values
+    :math:`f(x_i) - E f(Y)` on the rows.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,) or (n, d)
+    reference : array_like, shape (m,) or (m, d)
+        Its points have equal weights.
+    radius : float
+    bandwidth : float, optional
+        h in the default kernel :math:`\exp(-\|x - y\|^2 / 2h^2)`. By default, the median
+        distance between distinct points of the two samples.
+    kernel : callable, optional
+        Any positive semidefinite kernel: ``kernel(A, B)`` gives the matrix of its values between
+        the rows of two 2-D arrays.
+    name : str, optional
+        Used in tables and messages.
+    """
+
+    radius: float
+
+    def __init__(
+        self,
+        data: Any,
+        reference: Any,
+        *,
+        radius: float,
+        bandwidth: float | None = None,
+        kernel: Callable[[Array, Array], Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        sheet = read_sheet(data, "data")
+        self.data, self.reference = sheet.values, read_like(reference, sheet, "reference")
+        self.name, self.rows, self.index = name, len(self.data), sheet.index
+        self.radius = read_number(radius, "radius", 0)
+        if self.radius == 0:
+            raise ValueError(
+                "radius 0 is an equality for every function of the space, which is ill-posed; "
+                "give a positive radius, or use Moments for finitely many functions"
+            )
+        if kernel is not None and not callable(kernel):
+            raise TypeError("kernel must be callable: kernel(A, B) gives a matrix")
+        if kernel is not None and bandwidth is not None:
+            raise ValueError("bandwidth belongs to the default kernel; give it or kernel, not both")
+        self.kernel = kernel
+        self.bandwidth = (
+            None if bandwidth is None else read_number(bandwidth, "bandwidth", 0, strict=True)
+        )
+
+    def condition(self, pool: Pool) -> InKernelBall:
+        sample = pool[self.sample]
+        points, kernel = np.vstack([sample.select(self.data), self.reference]), self._checked_kernel
+        if self.kernel is None:
+            points = (points - points[0]) / (self.bandwidth or _median_distance(points))
+            kernel = _gaussian  # type: ignore[assignment]
+        return InKernelBall(sample, KernelFactor.pivoted(kernel, points), self.radius)
+
+    def component(self, condition: InKernelBall, by_newton: bool) -> Component:
+        return Subspace(condition, ())
+
+    def tightened(self, margin: float) -> Constraint:
+        return self.resized(self.radius * (1 - margin))
+
+    def export(self, condition: InKernelBall, multiplier: KernelFunction | None) -> dict[Any, Any]:
+        ([columns], own, *_), sample = condition.support(multiplier), condition.sample
+        return {self: sample.restore(columns.data @ own - columns.centre @ own) / sample.share}
+
+    def adopt(self, condition: InKernelBall, given: Mapping[Any, Any]) -> KernelFunction | None:
+        if self not in given:
+            return None
+        sample, sheet = condition.sample, read_column(given[self], "multipliers")
+        sample.require_rows(sheet, f"the multiplier of {self.title}")
+        values = sample.share * sample.select(sheet.values[:, 0])
+        return KernelFunction(np.linalg.lstsq(condition.columns(()).centred(), values, 1e-10)[0])
+
+    def summary(self, condition: InKernelBall, multiplier: Any, solved: Solved) -> list[Row]:
+        [columns], own, *_ = condition.support(multiplier)
+        distance = float(np.linalg.norm(moments_of([columns], solved.ratios)))
+        radius, price = condition.radius, -float(np.linalg.norm(own)) / condition.sample.share
+        return [Row("discrepancy", f"at most {radius:.10g}", distance, radius - distance, price)]
+
+    def statement(self, normalize: bool) -> Statement:
+        return Statement(
+            "ξ is the kernel at the row, less its mean over the reference. Like λ it is a function "
+            "in the kernel's Hilbert space H, whose inner product is written with ′.",
+            (f"‖m_#‖_H ≤ {self.radius:.7g}",),
+            f"−{self.radius:.7g} ‖λ_#‖_H",
+        )
+
+    def _checked_kernel(self, left: Array, right: Array) -> Array:
+        assert self.kernel is not None
+        values = read_array(self.kernel(left.copy(), right.copy()), "kernel(A, B)")
+        if values.shape != (len(left), len(right)):
+            raise ValueError(
+                f"kernel(A, B) must have shape (len(A), len(B)) = {(len(left), len(right))}, "
+                f"not {values.shape}"
+            )
+        require_finite(values, "kernel(A, B)")
+        return values
+
+
+class Subspace(Component):
+    """Coordinates in a subspace of the Hilbert space, with their moments in a ball."""
+
+    is_complete = False
+    condition: InKernelBall
+
+    def __init__(self, condition: InKernelBall, measures: tuple[Array, ...]) -> None:
+        columns, self.measures = condition.columns(measures), measures
+        super().__init__(condition, [columns], EuclideanBall(len(columns.centre), condition.radius))
+
+    def multiplier(self, own: Array, proposal: Proposal) -> KernelFunction:
+        return KernelFunction(own, self.measures)
+
+    def relaxation(self) -> InBall:
+        return InBall(Metric(self.columns[0], None, None, False), self.condition.radius, 2.0)
+
+    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+        """Only the checker measures what lies outside the subspace, as that is the dear part."""
+        if finding is None:
+            return Audit()
+
+        def refine() -> tuple[Component, Array]:
+            return Subspace(self.condition, (*self.measures, finding.worst)), np.r_[own, 0]
+
+        return Audit(finding.residual, finding.price, None if finding.worst is None else refine)
+
+
+def _gaussian(left: Array, right: Array) -> Array:
+    values = cdist(left, right, "sqeuclidean")
+    values *= -0.5
+    return np.exp(values, out=values)
+
+
+def _median_distance(points: Array) -> float:
+    """Taken on at most 2,000 points, spaced evenly in sorted order so that row order is moot."""
+    ordered = points[np.lexsort(points.T)]
+    distances = pdist(ordered[:: 1 + (len(points) - 1) // 2000])
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0

@@ -1,0 +1,66 @@
+"""A problem at the present values of its parameters: its claim, and the user's terms for it."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from cvxgel.checker import Claim
+from cvxgel.constraints.base import Constraint
+from cvxgel.constraints.mass import Mass
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.divergences import Divergence
+
+
+class Instance:
+    """`constraints` has the mass of each sample first, if that is fixed, as the claim has."""
+
+    def __init__(self, divergence: Divergence, pool: Pool, terms: Sequence[Constraint]) -> None:
+        self.divergence, self.pool, self.terms = divergence, pool, list(terms)
+        self.masses = [Mass(sample) for sample in pool] if pool.normalize else []
+        self.constraints: list[Constraint] = [*self.masses, *terms]
+        self.claim = Claim(divergence, pool, [own.condition(pool) for own in self.constraints])
+
+    def with_terms(self, terms: Sequence[Constraint]) -> "Instance":
+        """The same divergence and samples under other constraints."""
+        return Instance(self.divergence, self.pool, terms)
+
+    def with_divergence(self, divergence: Divergence) -> "Instance":
+        """The same constraints under another divergence."""
+        other = copy(self)
+        other.divergence, other.claim = divergence, replace(self.claim, divergence=divergence)
+        return other
+
+    def parts(self, multipliers: Sequence[Any]) -> list[tuple[Constraint, Any, Any]]:
+        """Each of the user's constraints, with its condition and its entry of `multipliers`."""
+        triples = zip(self.constraints, self.claim.conditions, multipliers, strict=True)
+        return list(triples)[len(self.masses) :]
+
+    def export(self, multipliers: Sequence[Any]) -> dict[Any, Any]:
+        """λ for each term, in the user's units."""
+        by_term: dict[Any, Any] = {}
+        for constraint, condition, own in self.parts(multipliers):
+            by_term |= constraint.export(condition, own)
+        return by_term
+
+    def export_mass(self, multipliers: Sequence[Any]) -> Any:
+        """μ of each sample."""
+
+        def mu(sample: Sample) -> float:
+            if not self.masses:
+                return 0.0
+            own = multipliers[self.pool.samples.index(sample)]
+            return (float(own[0]) - self.centring(multipliers, sample)) / sample.share
+
+        return self.pool.by_sample(mu)
+
+    def centring(self, multipliers: Sequence[Any], sample: Sample) -> float:
+        """λ'centre, over the columns that we centre and the user did not. It moves into μ."""
+        parts = [part for part in self.parts(multipliers) if part[0].has_raw_columns]
+        supports = [condition.support(own) for _, condition, own in parts]
+        return sum(
+            float(support.multipliers[columns.place] @ columns.centre)
+            for support in supports
+            for columns in support.columns
+            if columns.sample is sample
+        )

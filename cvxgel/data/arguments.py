@@ -1,0 +1,38 @@
+"""Read the single numbers and the choices that users pass."""
+
+from collections.abc import Sequence
+from math import isfinite
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cvxgel.data.tables import read_array
+
+
+def read_number(
+    value: Any, argument: str, low: float = -np.inf, high: float = np.inf, *, strict: bool = False
+) -> float:
+    """Read one finite number between `low` and `high`, ends excluded if `strict`."""
+    array = read_array(value, argument)
+    if array.ndim or not isfinite(number := float(array)):
+        raise ValueError(f"{argument} must be one finite number, not {value!r}")
+    if not (low < number < high if strict else low <= number <= high):
+        above, below = ("above", "below") if strict else ("at least", "at most")
+        limits = [f"{above} {low:g}"] * (low > -np.inf) + [f"{below} {high:g}"] * (high < np.inf)
+        raise ValueError(f"{argument} must be {' and '.join(limits)}, not {value!r}")
+    return number
+
+
+def read_count(value: Any, argument: str) -> int:
+    """Read a positive whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{argument} must be a positive whole number, not {value!r}")
+    return int(value)
+
+
+def require_choice(value: Any, argument: str, choices: Sequence[Any]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if value not in choices:
+        listed = ", ".join(repr(choice) for choice in choices)
+        raise ValueError(f"{argument} must be one of {listed}, not {value!r}")

@@ -1,0 +1,63 @@
+"""The columns whose means a constraint speaks of, dense or sparse."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
+
+# A centre this many times the spread away from the data would cost them digits.
+_FAR = 16
+_GLANCE = 256
+
+
+class Columns(NamedTuple):
+    """ξ = data - centre on the rows of one sample. The difference is never stored whole.
+
+    Qξ adds to the moments of its constraint from `start` on, so one moment can span samples.
+    """
+
+    sample: Sample
+    data: Any  # An array or a CSR array.
+    centre: Array
+    start: int = 0
+    # How far each mean is in doubt because the user's numbers came in a short type.
+    rounding: Array | float = 0.0
+
+    @property
+    def place(self) -> slice:
+        """Its moments among those of its constraint."""
+        return slice(self.start, self.start + len(self.centre))
+
+    def centred(self) -> Any:
+        """ξ, all at once."""
+        return self.data - self.centre if self.centre.any() else self.data
+
+
+def moments_of(columns: Sequence[Columns], ratios: Array) -> Array:
+    """Qξ for columns that lie side by side, given the ratios of the whole pool."""
+    each = [(c.sample.masses * ratios[c.sample.place]) @ c.centred() for c in columns]
+    return np.concatenate([np.zeros(0), *each])
+
+
+def dense(data: Any) -> Array:
+    """An array, whether or not `data` is sparse."""
+    return data.toarray() if sparse.issparse(data) else data
+
+
+def glance(data: Any) -> Array:
+    """A few hundred rows, evenly spaced, from which to judge location and scale."""
+    return dense(data[:: 1 + data.shape[0] // _GLANCE])
+
+
+def centre_near(data: Any, bounds: Array) -> Array:
+    """A centre for each column: its bound, which makes the edge of the hull an exact 0.
+
+    Where the bound is infinite or far from the data, the centre is a value of the data.
+    """
+    rows = glance(data)
+    near = np.abs(bounds - rows[0]) <= _FAR * np.ptp(rows, axis=0)
+    return np.where(near, bounds, rows[0])

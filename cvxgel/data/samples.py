@@ -1,0 +1,141 @@
+"""A sample P with its base masses, and the pool of all the samples of a problem."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from cvxgel.data.arrays import Array, constant
+from cvxgel.data.tables import Sheet, read_column, shared_index
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Positive masses that sum to 1, on the rows whose base weight is not 0."""
+
+    masses: Array
+    n: float  # The number of observations, as in the statistic 2nI.
+    kept: Array | None = None  # A mask over the user's rows, if any are dropped.
+    normalize: bool = True
+    index: Any = None
+    counts: Array | None = None  # How many observations each row stands for, if not one.
+    label: Any = None
+    # Where its rows begin in the pool, and its share of the pool's observations.
+    first: int = 0
+    share: float = 1.0
+
+    @classmethod
+    def read(
+        cls, rows: int, base_weights: Any, normalize: bool = True, counts: Any = None
+    ) -> "Sample":
+        """Check the user's base weights and counts against the number of rows."""
+        if base_weights is None and counts is None:
+            return cls(constant(1 / rows, rows), rows, None, normalize)
+        given = {"base_weights": base_weights, "counts": counts}
+        sheets = {k: _read_masses(v, k, rows) for k, v in given.items() if v is not None}
+        index = shared_index([(argument, sheet.index) for argument, sheet in sheets.items()])
+        masses = np.prod([s.values[:, 0] / s.values.max() for s in sheets.values()], axis=0)
+        if not masses.any():
+            raise ValueError("every row has a base weight or a count of 0")
+        kept = None if masses.all() else masses > 0
+        masses = masses[masses > 0] / masses.sum()
+        if counts is None:
+            return cls(masses, len(masses), kept, normalize, index)
+        counts = sheets["counts"].values[:, 0]
+        if len(broken := np.flatnonzero(counts % 1)):
+            raise ValueError(
+                f"counts must be whole numbers, but row {broken[0]} is {counts[broken[0]]:g}; "
+                "sampling weights go in base_weights"
+            )
+        counts = counts.copy() if kept is None else counts[kept]
+        return cls(masses, float(counts.sum()), kept, normalize, index, counts)
+
+    @property
+    def size(self) -> int:
+        """The number of rows that take part."""
+        return len(self.masses)
+
+    @property
+    def rows(self) -> int:
+        """The number of the user's rows, dropped ones included."""
+        return self.size if self.kept is None else len(self.kept)
+
+    @property
+    def place(self) -> slice:
+        """Its rows among those of the pool."""
+        return slice(self.first, self.first + len(self.masses))
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        """Whether every row that takes part has the same mass."""
+        return self.masses.strides == (0,) or bool((self.masses == self.masses[0]).all())
+
+    def require_rows(self, sheet: Sheet, argument: str) -> None:
+        """Refuse later input that does not have the user's rows, in their order."""
+        if (rows := sheet.values.shape[0]) != self.rows:
+            raise ValueError(f"{argument} has {rows} rows, but the problem's data have {self.rows}")
+        shared_index([("the problem's data", self.index), (argument, sheet.index)])
+
+    def select(self, values: Any) -> Any:
+        """The rows of `values` that take part."""
+        return values if self.kept is None else values[np.flatnonzero(self.kept)]
+
+    def restore(self, values: Array) -> Array:
+        """Put zeros back for the rows that were dropped."""
+        if self.kept is None:
+            return values
+        full = np.zeros((self.rows, *values.shape[1:]))
+        full[self.kept] = values
+        return full
+
+
+class Pool:
+    """The samples of a problem, one after the other.
+
+    W = Σ_k 2 n_k I_k is 2nI on the pool, where sample k has the share n_k / n of the mass.
+    """
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self.n = sum(sample.n for sample in samples)
+        self.normalize = samples[0].normalize
+        self.samples, self.masses = list(samples), samples[0].masses
+        if len(samples) > 1:
+            firsts = accumulate((sample.size for sample in samples[:-1]), initial=0)
+            self.samples = [
+                replace(sample, first=first, share=sample.n / self.n)
+                for sample, first in zip(samples, firsts, strict=True)
+            ]
+            self.masses = np.concatenate([own.share * own.masses for own in self.samples])
+        self.size = len(self.masses)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return iter(self.samples)
+
+    def __getitem__(self, label: Any) -> Sample:
+        return next(sample for sample in self.samples if sample.label == label)
+
+    def weights(self, ratios: Array) -> Array:
+        """w = p r in every sample, each on its own scale."""
+        return np.concatenate([sample.masses * ratios[sample.place] for sample in self.samples])
+
+    def by_sample(self, function: Callable[[Sample], Any]) -> Any:
+        """What users get: a mapping from the labels, or the one value of an unnamed sample."""
+        if self.samples[0].label is None:
+            return function(self.samples[0])
+        return {sample.label: function(sample) for sample in self.samples}
+
+
+def _read_masses(values: Any, argument: str, rows: int) -> Sheet:
+    sheet = read_column(values, argument)
+    masses = sheet.values[:, 0]
+    if len(masses) != rows:
+        raise ValueError(f"{argument} has {len(masses)} rows, but the data have {rows}")
+    if masses.min() < 0:
+        row = int(masses.argmin())
+        raise ValueError(f"{argument} must not be negative, but row {row} is {masses[row]:g}")
+    if masses.max() == 0:
+        raise ValueError(f"{argument} are all 0")
+    return sheet

@@ -1,0 +1,1 @@
+"""Why a problem is infeasible, what conflicts, and whether multipliers exist."""

@@ -1,0 +1,112 @@
+"""Say in the user's terms why a problem is infeasible."""
+
+import numpy as np
+
+from cvxgel.checker import Witness
+from cvxgel.checker.written.condition import AsWritten
+from cvxgel.checker.written.lifting import EmptySetError
+from cvxgel.conic.deadline import time_left
+from cvxgel.constraints import Constraint, Instance
+from cvxgel.constraints.custom.small_solves import is_empty
+from cvxgel.divergences import Bounded, ChiSquare, Divergence
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.routes import status_of
+
+# The smallest feasible radius is found to this relative accuracy.
+_RADIUS_ACCURACY = 2e-5
+
+
+def require_nonempty(instance: Instance, witness: Witness) -> None:
+    """Constraints that contradict each other, whatever the data, are bad input."""
+    for _, condition, own in instance.parts(witness.direction or ()):
+        if isinstance(condition, AsWritten) and own is not None and is_empty(condition):
+            raise EmptySetError(
+                "the custom constraints describe an empty set: no values of their variables "
+                "meet them all, whatever the data. Problem.conflict() names the ones at fault"
+            )
+
+
+def why_infeasible(instance: Instance, witness: Witness, thorough: bool) -> str:
+    """The cause. If `thorough`, more solves look for the smallest change that would remove it."""
+    assert witness.direction is not None
+    signed = instance.divergence.is_signed
+    parts = instance.parts(witness.direction)
+    used = [part for part in parts if part[1].support(part[2]).multipliers.any()] or parts
+    causes = [
+        f"In {constraint.title}, {found}."
+        for constraint, condition, own in used
+        if (found := constraint.obstacle(condition, own, signed))
+    ]
+    bounds = _ratio_bounds_at_fault(instance) if thorough else None
+    if not causes:
+        names = " and ".join(constraint.culprits(*rest) for constraint, *rest in used)
+        kind = "weights" if signed or bounds else _allowed_weights(instance.divergence)
+        if bounds or (not thorough and isinstance(instance.divergence, Bounded)):
+            kind += " within the bounds on the ratios"
+        causes.append(f"No {kind} meet {names}{' together' if len(used) > 1 else ''}.")
+    if bounds:
+        causes.append(
+            f"The cause is {bounds} on the ratios dQ/dP: without it the problem is feasible."
+        )
+    for ball, _, _ in used if thorough else ():
+        if ball.radius is not None and (radius := smallest_radius(instance, ball)) is not None:
+            causes.append(
+                f"The smallest feasible radius of {ball.title} is about {radius:.4g}, "
+                f"not {ball.radius:.4g}."
+            )
+    if thorough and not (signed or bounds) and _is_feasible(instance.with_divergence(ChiSquare())):
+        causes.append("QuasiEL and ChiSquare allow signed weights, which give a finite statistic.")
+    return " ".join(causes)
+
+
+def smallest_radius(instance: Instance, ball: Constraint) -> float | None:
+    """The least radius at which the problem is feasible, by bisection; None if there is none."""
+    # Feasibility depends on the range of the ratios alone, and this is the quickest way to it.
+    instance = instance.with_divergence(Bounded(ChiSquare(), *instance.divergence.ratio_range))
+    others = [term for term in instance.terms if term is not ball]
+    if others and not _is_feasible(instance.with_terms(others)):
+        return None
+
+    def is_too_small(radius: float) -> bool:
+        return status_of(instance.with_terms([*others, ball.resized(radius)])) == "infeasible"
+
+    [columns] = Form.of(instance.with_terms([ball]), True).components[-1].columns
+    low = ball.radius or 0.0
+    high = max(2 * low, float(np.abs(columns.sample.masses @ columns.centred()).sum()))
+    while is_too_small(high):
+        low, high = high, 16 * high
+        if not 0 < high < 1e300:
+            return None
+    while high - low > _RADIUS_ACCURACY * high and high > 1e-300:
+        middle = np.sqrt(low) * np.sqrt(high) if low else high / 16
+        low, high = (middle, high) if is_too_small(middle) else (low, middle)
+        if not time_left():
+            return None
+    return float(low + high) / 2
+
+
+def _is_feasible(instance: Instance) -> bool:
+    return bool(time_left()) and status_of(instance) == "optimal"
+
+
+def _allowed_weights(divergence: Divergence) -> str:
+    with np.errstate(all="ignore"):
+        zero_allowed = np.isfinite(divergence.conjugate(np.array([-1.0]))).any()
+    return "nonnegative weights" if zero_allowed else "positive weights"
+
+
+def _ratio_bounds_at_fault(instance: Instance) -> str | None:
+    """Which bounds of `Bounded` make the problem infeasible, if any do."""
+    bounded = instance.divergence
+    if not isinstance(bounded, Bounded):
+        return None
+    inner, lower, upper = bounded.divergence, bounded.lower, bounded.upper
+    relaxations = [
+        (f"the bound upper={upper:g} of Bounded", Bounded(inner, lower=lower), upper < np.inf),
+        (f"the bound lower={lower:g} of Bounded", Bounded(inner, upper=upper), lower > -np.inf),
+        (f"the pair of bounds lower={lower:g}, upper={upper:g} of Bounded", inner, True),
+    ]
+    for name, divergence, applies in relaxations:
+        if applies and _is_feasible(instance.with_divergence(divergence)):
+            return name
+    return None

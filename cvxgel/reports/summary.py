@@ -1,0 +1,64 @@
+"""The table of a solution, and what it says in words."""
+
+from cvxgel.checker import Certificate, Witness
+from cvxgel.constraints import Instance, Row
+from cvxgel.constraints.base import Solved
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.reports.text import Rounded, Table
+
+_ROWS_SHOWN = 200
+
+
+def constraint_table(instance: Instance, witness: Witness) -> tuple[Table, str]:
+    """Each constraint's target, achieved value, slack and multiplier; and a note on the mass."""
+    assert witness.ratios is not None
+    lines = []
+    for k, (constraint, *own) in enumerate(
+        instance.parts(witness.multipliers), len(instance.masses)
+    ):
+        rows = constraint.summary(*own, Solved(witness.ratios, witness.auxiliary.get(k)))
+        if len(rows) > _ROWS_SHOWN:
+            rows = [*rows[:_ROWS_SHOWN], Row(f"and {len(rows) - _ROWS_SHOWN:,} more")]
+        for row in rows:
+            slack = None if row.slack is None else Rounded(row.slack, 4)
+            lines.append([constraint.title, *row._replace(slack=slack)])
+    header = ["constraint", "label", "target", "achieved", "slack", "multiplier", "dual_value"]
+    if all(line[-1] is None for line in lines):
+        header, lines = header[:-1], [line[:-1] for line in lines]
+    note = "The mass is free, so a named constraint aims at its target times the total mass."
+    return Table(header, lines), "" if instance.pool.normalize else note
+
+
+def weights_table(pool: Pool, ratios: Array) -> Table:
+    """The mass, the extreme ratios and the effective size of each sample."""
+    columns = []
+    for sample in pool:
+        own = ratios[sample.place]
+        weights = sample.masses * own
+        negative = -weights[weights < 0].sum()
+        columns.append([weights.sum(), negative, own.min(), own.max(), effective_size(sample, own)])
+    labels = (
+        "total mass",
+        "negative mass",
+        "smallest ratio",
+        "largest ratio",
+        "effective sample size",
+    )
+    header = ["", *("" if sample.label is None else str(sample.label) for sample in pool)]
+    return Table(header, list(zip(labels, *columns, strict=True)))
+
+
+def effective_size(sample: Sample, ratios: Array) -> float:
+    """Kish's (Σw)² / Σw², over the observations."""
+    weights = sample.masses * ratios
+    squares = weights @ (weights if sample.counts is None else weights / sample.counts)
+    return float(weights.sum() ** 2 / squares) if squares else 0.0
+
+
+def describe_certificate(certificate: Certificate) -> str:
+    """The proof in one line."""
+    return (
+        f"Certificate: {certificate.lower:.10g} <= W <= {certificate.upper:.10g}, residual "
+        f"{certificate.residual:.1e}, checked by {certificate.checked_by}."
+    )

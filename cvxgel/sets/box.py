@@ -1,0 +1,71 @@
+"""Equalities and bounds."""
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.conic import Dcp
+from cvxgel.data.arrays import Array, quotient
+from cvxgel.sets.base import ConvexSet, LocalModel
+
+
+class Box(ConvexSet):
+    """lower ≤ m ≤ upper, with h(λ) = Σ min(λ lower, λ upper)."""
+
+    def __init__(self, lower: Array, upper: Array) -> None:
+        self.lower, self.upper, self.size = lower, upper, len(lower)
+
+    @classmethod
+    def point(cls, values: Array) -> "Box":
+        """The equality m = values."""
+        return cls(values, values)
+
+    @property
+    def fixed(self) -> Array:
+        return self.lower == self.upper
+
+    @property
+    def fixed_values(self) -> Array:
+        return self.lower[self.fixed]
+
+    def support_point(self, multipliers: Array) -> Array:
+        idle = np.minimum(np.maximum(self.lower, 0), self.upper)
+        return np.where(multipliers > 0, self.lower, np.where(multipliers < 0, self.upper, idle))
+
+    def admissible(self, multipliers: Array) -> Array:
+        return np.where(np.isfinite(self.support_point(multipliers)), multipliers, 0.0)
+
+    def residual(self, moments: Array, scale: Array) -> float:
+        excess = np.maximum(np.maximum(self.lower - moments, moments - self.upper), 0)
+        return float(quotient(excess, scale).max(initial=0))
+
+    def local_model(self, multipliers: Array, moments: Array) -> LocalModel:
+        # h is linear while no multiplier changes sign. A zero one leans to the nearer bound.
+        nearer_lower = moments - self.lower < self.upper - moments
+        on_lower = np.where(multipliers == 0, nearer_lower, multipliers > 0)
+        slope = np.where(on_lower, self.lower, self.upper)
+        free, absent = self.fixed, np.isinf(slope)
+        low = np.where(on_lower & ~free | absent, -multipliers, -np.inf)
+        high = np.where(~on_lower & ~free | absent, -multipliers, np.inf)
+        return LocalModel(np.where(absent, moments, slope), low, high)
+
+    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
+        constraints = []
+        for sign, bound in ((-1, self.lower), (1, self.upper)):
+            present = np.flatnonzero(np.isfinite(bound) & ~self.fixed)
+            if len(present):
+                # A bound far from the data would otherwise set the backend's idea of scale.
+                limit = sign * bound[present] / unit[present]
+                shrink = 1 / np.maximum(1, limit)
+                constraints.append(cp.multiply(sign * shrink, scaled[present]) <= shrink * limit)
+        return cp.Constant(0), constraints
+
+    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
+        scaled = cp.multiply(unit, multipliers)
+        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
+        bound = np.where(has_lower, self.lower, np.where(has_upper, self.upper, 0))
+        value = bound @ multipliers
+        wide = np.flatnonzero(has_lower & has_upper & ~self.fixed)
+        if len(wide):
+            value -= ((self.upper - self.lower) / unit)[wide] @ cp.neg(scaled[wide])
+        signs = [(-1, np.flatnonzero(~has_lower)), (1, np.flatnonzero(~has_upper))]
+        return value, [sign * scaled[which] >= 0 for sign, which in signs if len(which)]

@@ -1,0 +1,39 @@
+"""The ridge penalty."""
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.conic import Dcp
+from cvxgel.data.arrays import Array
+from cvxgel.sets.base import ConvexSet, LocalModel
+
+
+class QuadraticPenalty(ConvexSet):
+    """g(m) = ‖m‖² / (2δ), with h(λ) = -δ ‖λ‖² / 2."""
+
+    is_set = False
+
+    def __init__(self, size: int, delta: float) -> None:
+        self.size, self.delta = size, delta
+
+    def support_point(self, multipliers: Array) -> Array:
+        return -self.delta * multipliers
+
+    def penalty(self, moments: Array) -> float:
+        return float(moments @ moments) / (2 * self.delta)
+
+    def residual(self, moments: Array, scale: Array) -> float:
+        return 0.0
+
+    def local_model(self, multipliers: Array, moments: Array) -> LocalModel:
+        far = np.full(self.size, np.inf)
+        curvature = np.sqrt(self.delta) * np.eye(self.size)
+        return LocalModel(self.support_point(multipliers), -far, far, None, curvature)
+
+    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
+        copy, size = cp.Variable(self.size), np.minimum(unit, np.sqrt(self.delta))
+        penalty = cp.sum_squares(cp.multiply(size / np.sqrt(self.delta), copy)) / 2
+        return penalty, [scaled == cp.multiply(size / unit, copy)]
+
+    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
+        return -cp.sum_squares(np.sqrt(self.delta) * multipliers) / 2, []

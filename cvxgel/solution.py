@@ -1,0 +1,242 @@
+"""The answer to a problem, with its certificate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from cvxgel.checker import Certificate, Witness
+from cvxgel.checker.directions import pinned_by
+from cvxgel.constraints import Instance
+from cvxgel.constraints.base import Solved, shaped_like
+from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import read_sheet
+from cvxgel.diagnosis.infeasibility import why_infeasible
+from cvxgel.reports.summary import constraint_table, describe_certificate, weights_table
+from cvxgel.reports.text import Printable, Report
+from cvxgel.solvers.completion import Multipliers
+from cvxgel.solvers.outcome import Iteration, Outcome, Round
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Printable):
+    r"""What `Problem.solve` returns. Its arrays are read-only, and no later solve changes it.
+
+    .. math:: r_i = 1 + \varphi'(\mu + \lambda' \xi_i), \qquad w_i = p_i r_i
+
+    Attributes
+    ----------
+    solver : str
+        The route that gave this answer.
+    certificate : Certificate
+        The proof, which decides `status`.
+    witness : Witness
+        The data behind the proof: the multipliers, the repaired ratios, and any faces.
+    instance : Instance
+        The problem that was solved, at the values that its parameters then had.
+    rounds : tuple of Round
+        The points, violation and statistic of each round of the exchange method, if any.
+    iterations : tuple of Iteration
+        The dual value and the predicted rise at each Newton iterate of the last round.
+    note : str
+        Why it is infeasible, or why the route stopped short.
+    """
+
+    solver: str
+    certificate: Certificate
+    witness: Witness
+    instance: Instance
+    rounds: tuple[Round, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
+    note: str = ""
+
+    @classmethod
+    def of(cls, solver: str, outcome: Outcome, note: str | None = None) -> "Solution":
+        """The solution that an outcome stands for.
+
+        :meta private:
+        """
+        witness, instance = outcome.witness, outcome.form.instance
+        if witness.ratios is not None:
+            frozen(witness.ratios)
+        history = outcome.rounds, tuple(outcome.iterations), outcome.note if note is None else note
+        return cls(solver, outcome.certificate, witness, instance, *history)
+
+    @property
+    def status(self) -> str:
+        """One of "optimal", "infeasible" and "inconclusive"."""
+        return self.certificate.status
+
+    @property
+    def statistic(self) -> float:
+        """W = 2n (I + penalties): inf if infeasible, and NaN if inconclusive."""
+        # The dual value is the sharper end: its error is second order in the multipliers.
+        return np.nan if self.status == "inconclusive" else max(self.certificate.lower, 0.0)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether there are weights and multipliers to read."""
+        return self.status == "optimal"
+
+    def _per_row(self, values: Callable[[Sample, Array], Array]) -> Any:
+        if not self.has_weights or (ratios := self.witness.ratios) is None:
+            return None
+        return self.instance.pool.by_sample(
+            lambda sample: frozen(sample.restore(values(sample, ratios[sample.place])))
+        )
+
+    @cached_property
+    def ratios(self) -> Any:
+        """dQ/dP by row, and 0 where the base weight is 0. None unless optimal."""
+        return self._per_row(lambda sample, ratios: ratios)
+
+    @cached_property
+    def weights(self) -> Any:
+        """The weights w by row. None unless optimal."""
+        return self._per_row(lambda sample, ratios: sample.masses * ratios)
+
+    @property
+    def mass_multiplier(self) -> Any:
+        """μ, which is 0 when the mass is free. None unless optimal."""
+        return self.instance.export_mass(self.witness.multipliers) if self.has_weights else None
+
+    @property
+    def multipliers(self) -> dict[Any, Any]:
+        """`multiplier` of every term, in the form that `Problem.certify` takes."""
+        self._require(self.has_weights, "multipliers")
+        return Multipliers(self.instance, self.witness)
+
+    def multiplier(self, term: Any) -> Any:
+        """The multiplier λ of one term, in the units of its data.
+
+        With mass 1, and any `cov` held fixed, the statistic changes by 2nλ per unit of the target.
+        On a face of the hull no finite λ may be optimal, and this one is only far out.
+
+        Parameters
+        ----------
+        term : Constraint, or a variable from `expect` or `weights`
+
+        Returns
+        -------
+        float, ndarray or DualMeasure
+            One number per column of the data; for `ForAll` and `Dominates`, the touching points
+            and their masses.
+        """
+        return _look_up(self.multipliers, term)
+
+    def direction(self, term: Any) -> Any:
+        """One term's part of the direction that proves infeasibility, shaped like `multiplier`."""
+        self._require(self.status == "infeasible", "separating direction")
+        assert self.witness.direction is not None
+        return _look_up(self.instance.export(self.witness.direction), term)
+
+    def expectation(self, data: Any) -> Any:
+        r"""The weighted sum :math:`\sum_i w_i \, \text{data}_i` of any data on the same rows."""
+        self._require(self.has_weights, "weights")
+        sheet = read_sheet(data, "data")
+        self.instance.pool.samples[0].require_rows(sheet, "data")
+        return shaped_like(sheet, self.weights @ sheet.values)
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether the weights are the zero measure, as they can be when the mass is free."""
+        ratios = self.witness.ratios
+        if not self.has_weights or ratios is None or self.instance.pool.normalize:
+            return False
+        return bool(np.abs(ratios).max() <= self.certificate.tol)
+
+    @cached_property
+    def message(self) -> str:
+        """The result in words, with the cause if the problem is infeasible."""
+        certificate = self.certificate
+        if self.status == "infeasible":
+            return f"Infeasible. {self.note or why_infeasible(self.instance, self.witness, False)}"
+        if self.status == "inconclusive":
+            note = f" ({self.note})" if self.note else ""
+            return (
+                f"Inconclusive{note}. The statistic is only known to lie between "
+                f"{max(certificate.lower, 0):.7g} and {certificate.upper:.7g}. Try another solver "
+                "or a larger tol; a target very near the edge of the hull is easier under QuasiEL."
+            )
+        sentences = [f"Optimal. The statistic is {self.statistic:.10g}."]
+        if self.collapsed:
+            sentences.append(
+                "The solution collapsed to the zero measure: every weight is 0, so the statistic "
+                "is at its ceiling and says nothing more about the data. Use normalize=True, or "
+                "fewer constraints."
+            )
+        elif (pinned := pinned_by(self.instance.claim, self.witness.faces)) is not None:
+            sentences.append(
+                "The constraints lie on the edge of what the data allow, which forces the ratios "
+                f"of {np.count_nonzero(~np.isnan(pinned))} row(s) to a bound."
+            )
+        if certificate.checked_by == "search":
+            sentences.append(
+                "An index set could only be searched, so the statistic is proved only as a lower "
+                "bound. True knots or curvature in ForAll would prove it for every t."
+            )
+        return " ".join(sentences)
+
+    def summary(self) -> Report:
+        """Each constraint's target, achieved value, slack and multiplier; then the weights.
+
+        Returns
+        -------
+        str
+            Plain text, which a notebook shows as tables.
+        """
+        instance, ratios = self.instance, self.witness.ratios
+        title = f"{instance.divergence!r} on {instance.pool.size:,} rows, solved by {self.solver}"
+        if not self.has_weights or ratios is None:
+            return Report.of(f"{title}\n{self.message}")
+        return Report.of(
+            f"{title}\n{self.message}",
+            *constraint_table(instance, self.witness),
+            weights_table(instance.pool, ratios),
+            describe_certificate(self.certificate),
+        )
+
+    def publish(self) -> None:
+        """Write this solution into your CVXPY variables and constraints, as a solve does.
+
+        Without weights, their values are cleared.
+        """
+        witness, first = self.witness, len(self.instance.masses)
+        for k, (constraint, *own) in enumerate(self.instance.parts(witness.multipliers), first):
+            if self.has_weights and witness.ratios is not None:
+                constraint.publish(*own, Solved(witness.ratios, witness.auxiliary.get(k)))
+            else:
+                constraint.clear()
+
+    def _require(self, present: bool, what: str) -> None:
+        if not present:
+            raise ValueError(f"this solution is {self.status}, so it has no {what}")
+
+    def __repr__(self) -> str:
+        return f"<Solution by {self.solver}: {self.message}>"
+
+    def __reduce__(self) -> Any:
+        # Users' functions are mostly lambdas, which the standard pickle refuses.
+        parts = [getattr(self, own.name) for own in fields(self)]
+        return _unpickle, (cloudpickle.dumps(parts),)
+
+
+def _unpickle(pickled: bytes) -> Solution:
+    solution = Solution(*cloudpickle.loads(pickled))
+    if solution.witness.ratios is not None:
+        frozen(solution.witness.ratios)
+    return solution
+
+
+def _look_up(by_term: dict[Any, Any], term: Any) -> Any:
+    for known, value in by_term.items():
+        if known is term or known.identity == getattr(term, "identity", None):
+            return value
+    raise ValueError(
+        "this is not a term of the problem; pass one of its named constraints, or a variable "
+        "from expect. A CVXPY constraint has its own dual_value"
+    )

@@ -1,0 +1,194 @@
+"""The moment matrix Ξ: the columns of every constraint, on the rows of every sample."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import fsum
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack, solve_triangular
+
+from cvxgel.checker.tolerances import TARGET_ROUNDING, TARGET_ROUNDING_CAP
+from cvxgel.data.arrays import ROUNDING, Array, constant
+from cvxgel.data.columns import Columns
+from cvxgel.data.samples import Pool
+from cvxgel.solvers.quadratic import cholesky
+from cvxgel.solvers.runs import DenseRun, Run, SparseRun
+
+_RUN_ENTRIES = 2**16
+_FEWEST_ROWS = 512
+_SPARSE_ROWS = 2**15
+# Up to this size the centred columns are kept. Above it they are formed again on each pass.
+_KEPT_ENTRIES = 2**19
+# A column counts as a combination of the others if it is one to this share of its length.
+DEPENDENT = 1e-10
+
+
+class MomentMatrix:
+    """A column is 0 outside its own sample, and is divided there by the sample's share.
+
+    So under the masses of the pool, its mean is its mean within the sample.
+    """
+
+    def __init__(self, pool: Pool, columns: Sequence[Columns], width: int) -> None:
+        self.pool, self.columns, self.width = pool, columns, width
+        self.is_sparse = not all(isinstance(own.data, np.ndarray) for own in columns)
+        self.is_large = width * pool.size > _KEPT_ENTRIES
+        self._kept: list[tuple[slice, Run, Array]] | None = None
+
+    def runs(self) -> Iterator[tuple[slice, Run, Array]]:
+        """The one pass over the rows: their place, their run of Ξ and their masses.
+
+        A run fits the cache, is read-only, and is valid until the next one.
+        """
+        if self._kept is None and (self.is_sparse or not self.is_large):
+            self._kept = list(self._form_runs(reuse=False))
+        return self._form_runs(reuse=True) if self._kept is None else iter(self._kept)
+
+    def _form_runs(self, reuse: bool) -> Iterator[tuple[slice, Run, Array]]:
+        step = max(_FEWEST_ROWS, _RUN_ENTRIES // self.width, self.width)
+        step = _SPARSE_ROWS if self.is_sparse else step
+        for sample in self.pool:
+            own, table = [c for c in self.columns if c.sample is sample], np.empty((0, 0))
+            for first in range(0, sample.size, step):
+                last = min(first + step, sample.size)
+                place = slice(sample.first + first, sample.first + last)
+                if not reuse or table.shape[1] != last - first:
+                    table = np.zeros((0 if self.is_sparse else self.width, last - first))
+                    masses = np.ascontiguousarray(self.pool.masses[place])
+                elif not sample.is_uniform:
+                    masses = self.pool.masses[place]
+                if self.is_sparse:
+                    yield place, self._sparse_run(own, slice(first, last), sample.share), masses
+                    continue
+                for columns in own:
+                    rows = columns.data[first:last].T
+                    np.subtract(rows, columns.centre[:, None], out=table[columns.place])
+                if sample.share != 1:
+                    table /= sample.share
+                yield place, DenseRun(table), masses
+
+    def _sparse_run(self, own: list[Columns], rows: slice, share: float) -> Run:
+        centre, parts, end, count = np.zeros(self.width), [], 0, rows.stop - rows.start
+        for columns in own:
+            data = columns.data[rows]
+            if sparse.issparse(data):
+                centre[columns.place] = columns.centre
+            else:
+                data = sparse.csr_array(data - columns.centre)
+            parts += [sparse.csr_array((count, columns.start - end)), data]
+            end = columns.place.stop
+        parts.append(sparse.csr_array((count, self.width - end)))
+        return SparseRun(sparse.hstack(parts, "csr") / share, centre / share)
+
+    def scores(self, multipliers: Array, precise: bool = False) -> Array:
+        """x = Ξλ."""
+        scores = np.empty(self.pool.size)
+        for place, run, _ in self.runs():
+            scores[place] = run.scores(multipliers, precise)
+        return scores
+
+    def moments(self, ratios: Array) -> Array:
+        """m = Ξ'(p r), without the error of summing."""
+        pieces = [
+            p for at, run, masses in self.runs() for p in run.moment_pieces(masses * ratios[at])
+        ]
+        table = np.array(pieces).T
+        if self.is_sparse or not np.isfinite(table).all():
+            return table.sum(axis=1)
+        return np.array([fsum(own) for own in table])
+
+    def moment_sizes(self, ratios: Array) -> Array:
+        """|Ξ|'(p |r|), beside which a moment counts as zero."""
+        each = (run.absolute().moments(p * np.abs(ratios[at])) for at, run, p in self.runs())
+        return sum(each, np.zeros(self.width))
+
+    def gram(self, curvature: Array) -> Array:
+        """P curvature ξξ'."""
+        each = (run.gram(masses * curvature[at]) for at, run, masses in self.runs())
+        return sum(each, np.zeros((self.width, self.width)))
+
+    def orthogonal_factor(self, curvature: Array) -> Array:
+        """R with R'R = P curvature ξξ', by QR, which does not square the conditioning."""
+        factor: Any = np.zeros((0, self.width))
+        for place, run, masses in self.runs():
+            rows = run.transposed() * np.sqrt(masses * curvature[place])
+            stacked = np.concatenate([factor.T, rows], axis=1).T
+            factor = np.linalg.qr(stacked, mode="r") if len(stacked) > self.width else stacked
+        return factor
+
+    def gram_factor(self, gram: Array) -> Array | None:
+        """R with R'R = gram by Cholesky's method, if the independent columns allow it."""
+        factor = cholesky(gram)
+        if factor is not None or not self.is_large or self.basis is None:
+            return factor
+        independent, loadings = self.basis
+        factor = cholesky(gram[np.ix_(independent, independent)])
+        return None if factor is None else factor @ loadings
+
+    @cached_property
+    def base(self) -> tuple[Array, Array | None]:
+        """Pξ, and Pξξ' unless there are more columns than rows."""
+        has_gram = self.width <= self.pool.size
+        first, second = np.zeros(self.width), np.zeros((self.width * has_gram,) * 2)
+        for _, run, masses in self.runs():
+            first += run.moments(masses)
+            second += run.gram(masses) if has_gram else 0
+        return first, second if has_gram else None
+
+    @cached_property
+    def basis(self) -> tuple[Array, Array] | None:
+        """Independent columns I, and B with Ξ = Ξ_I B. Full sets of dummies always need this."""
+        if (gram := self.base[1]) is None or not np.isfinite(gram).all():
+            return None
+        lengths = np.sqrt(gram.diagonal())
+        units = np.where(lengths > 0, lengths, 1.0)
+        upper, order, rank, _ = lapack.dpstrf(gram / np.outer(units, units), tol=DEPENDENT)
+        upper, order = np.triu(upper[:rank]), order - 1
+        if not 0 < rank < self.width:
+            return None
+        loadings = np.empty((rank, self.width))
+        loadings[:, order] = solve_triangular(upper[:, :rank], upper)
+        loadings *= units / units[order[:rank], None]
+        # The Gram matrix shows dependence only to the root of its rounding, so try it on the data.
+        mix = np.random.default_rng(0).normal(size=self.width) / units
+        null = mix - np.bincount(order[:rank], loadings @ mix, self.width)
+        allowed = np.abs(null) @ (DEPENDENT * lengths + self.noise(lengths))
+        is_null = self.pool.masses @ np.square(self.scores(null)) <= allowed**2
+        return (order[:rank], loadings) if is_null else None
+
+    @cached_property
+    def spread(self) -> Array:
+        """P|ξ| for each column, or 1 for a column of zeros."""
+        sizes = self.moment_sizes(constant(1.0, self.pool.size))
+        return np.where(sizes > 0, sizes, 1.0)
+
+    @cached_property
+    def _given_rounding(self) -> tuple[Array, Array]:
+        centres, rounding = np.zeros((2, self.width))
+        for columns in self.columns:
+            centres[columns.place] += np.abs(columns.centre)
+            rounding[columns.place] += columns.rounding
+        return centres, rounding
+
+    def noise(self, sizes: Array, centre_share: float = 1.0, mass: float = 1.0) -> Array:
+        """The rounding in sums of these `sizes`, as the checker will allow it."""
+        centres, rounding = self._given_rounding
+        target = np.minimum(
+            TARGET_ROUNDING * centre_share * mass * centres, TARGET_ROUNDING_CAP * sizes
+        )
+        return ROUNDING * sizes + target + mass * rounding
+
+    def select(self, which: Array) -> Any:
+        """Some whole columns, which stay sparse if the matrix is."""
+        if not self.is_sparse:
+            return np.concatenate([run.transposed()[which].T for _, run, _ in self.runs()])
+        parts = []
+        for _, run, _ in self.runs():
+            assert isinstance(run, SparseRun)
+            centre = sparse.csr_array(run.centre[None, which])
+            parts.append(
+                run.data[:, which] - sparse.csr_array(np.ones((run.data.shape[0], 1))) @ centre
+            )
+        return sparse.vstack(parts, "csr")

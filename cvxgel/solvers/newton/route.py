@@ -1,0 +1,74 @@
+"""The Newton route: watch the iterates, and propose one when they converge or run away."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from cvxgel.conic.deadline import time_left
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.faces import looks_recessive
+from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.newton.expansion import predicted_ratios
+from cvxgel.solvers.newton.iteration import Iterate, iterate
+from cvxgel.solvers.outcome import Iteration
+
+_MAX_ITERATIONS = 500
+_MAX_REJECTIONS = 30
+# A step on a set of cones costs a solve, and there is another way to state such a set.
+_MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS = 60, 2
+
+
+def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[Candidate]:
+    """Yield candidates until one is accepted, or the iterates lead nowhere."""
+    scale, before, last, rejections = 2 * form.n, None, None, 0
+    iterations, patience = (
+        (_MAX_ITERATIONS, _MAX_REJECTIONS)
+        if form.sets.closed_form
+        else (_MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS)
+    )
+    for last in islice(iterate(form, start), iterations):
+        multipliers, dual_term, here, model, step, decrement = last
+        if not time_left():
+            break
+        if step.is_ray:
+            yield Candidate(step.move, is_ray=True, cones=step.cones)
+            if not form.sets.closed_form:
+                return
+            yield Candidate(multipliers, is_ray=True)
+            continue
+        ascent = step.dual_term - dual_term - float(model.gradient @ step.move)
+        trace.append(Iteration(scale * last.value, scale * max(ascent - decrement / 2, 0.0)))
+        previous = before.decrement if before else np.inf
+        is_slow = decrement > previous / 8
+        has_stalled = is_slow and decrement <= 1e-8 * max(last.value, 1 / scale)
+        if has_stalled or _is_last(decrement, previous, min(last.value, 100 / scale)):
+            ratios = predicted_ratios(form, here, step.move, model.is_precise)
+            yield Candidate(step.end, ratios, cones=step.cones)
+            if (rejections := rejections + 1) > patience:
+                return
+        if before and is_slow and len(trace) > 2:
+            yield from _runaway(form, before, last)
+        before = last
+    if last is not None:
+        cones = {} if last.step.is_ray else last.step.cones
+        yield Candidate(last.step.end if cones else last.multipliers, last.here.ratios, cones=cones)
+
+
+def _is_last(decrement: float, previous: float, size: float) -> bool:
+    """Whether what this step leaves is negligible beside `size`, by the trend of the decrements."""
+    if decrement <= 1e-9 * size + 1e-28:
+        return True
+    rate = decrement / previous if decrement < previous < np.inf else 1.0
+    return decrement <= 1e-6 * size and decrement * rate**2 <= 1e-15 * size
+
+
+def _runaway(form: Form, before: Iterate, last: Iterate) -> Iterator[Candidate]:
+    """Where there is no maximum, the iterates run off along the direction that proves it."""
+    if looks_recessive(form, last.here.scores, last.dual_term):
+        cones = last.step.cones
+        yield Candidate(last.step.end if cones else last.multipliers, is_ray=True, cones=cones)
+    if looks_recessive(
+        form, last.here.scores - before.here.scores, last.dual_term - before.dual_term
+    ):
+        yield Candidate(last.multipliers - before.multipliers, is_ray=True)

@@ -1,0 +1,67 @@
+"""What a solve ends with: a witness, its certificate, and the way there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgel.checker import Certificate, Witness
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.form import Candidate, Form
+
+
+class Round(NamedTuple):
+    """One round of the exchange method.
+
+    Attributes
+    ----------
+    points : dict
+        For each `ForAll` and `Dominates`, the indices t at which it was imposed.
+    violation : float
+        The largest relative violation that was then found at any t.
+    statistic : float
+        The optimum under those cuts, which is a lower bound on W.
+    """
+
+    points: dict[object, Array]
+    violation: float
+    statistic: float
+
+
+class Iteration(NamedTuple):
+    """One iterate of Newton's method on the dual.
+
+    Attributes
+    ----------
+    dual : float
+        The dual value, on the scale of W.
+    decrement : float
+        The rise that the quadratic model predicts from here, on the same scale.
+    """
+
+    dual: float
+    decrement: float
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A checked witness, with the form and the candidate that it came from."""
+
+    form: Form
+    certificate: Certificate
+    witness: Witness
+    candidate: Candidate
+    note: str = ""  # Why a route stopped short.
+    rounds: tuple[Round, ...] = ()
+    iterations: Sequence[Iteration] = ()
+
+    @property
+    def status(self) -> str:
+        """The certificate's status."""
+        return self.certificate.status
+
+
+def tighter(first: Outcome, second: Outcome) -> Outcome:
+    """Of two inconclusive outcomes, the one that proves more."""
+    return max(second, first, key=lambda o: (o.certificate.upper < np.inf, o.certificate.lower))

@@ -1,0 +1,157 @@
+"""The primal as a CVXPY problem, scaled so that cone solvers get it right."""
+
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.constraints.custom.small_solves import nearest
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import dense
+from cvxgel.divergences.base import between
+from cvxgel.solvers.form import Candidate, Form
+
+
+class Equalities(NamedTuple):
+    """The equality constraints Ξ'w = b, restated on orthonormal columns.
+
+    This is what removes their units and their collinearity. Other constraints cannot be treated
+    so, as it would change their shape.
+    """
+
+    basis: Array  # Ξ @ loading, with orthonormal columns under P.
+    loading: Array
+    target: Array
+    # The part of b that no weights can reach, as a direction of the multipliers, if any.
+    conflict: Array | None
+
+    @classmethod
+    def whiten(cls, form: Form, columns: Array, masses: Array, taken: Array) -> "Equalities":
+        """`taken` is what rows outside `columns` add to the moments."""
+        matrix, fixed = form.matrix, np.flatnonzero(form.sets.fixed)
+        wanted, root = form.sets.fixed_values - taken[fixed], np.sqrt(masses)[:, None]
+        unit = matrix.noise(matrix.spread, 1 / 16)[fixed]
+        left, values, axes = np.linalg.svd(
+            root * dense(columns[:, fixed]) / unit, full_matrices=False
+        )
+        keep = values > 1
+        axes, loading = axes[keep], np.zeros((form.sets.size, keep.sum()))
+        loading[fixed] = axes.T / values[keep] / unit[:, None]
+        null = wanted / unit - (axes @ (wanted / unit)) @ axes
+        conflict = np.zeros(form.sets.size)
+        conflict[fixed] = null / unit
+        unreachable = np.linalg.norm(null) > 1e3
+        return cls(
+            left[:, keep] / root,
+            loading,
+            wanted @ loading[fixed],
+            conflict if unreachable else None,
+        )
+
+
+class Primal:
+    """The primal in the ratios r, with a linked copy of the moments for the sets to act on."""
+
+    def __init__(self, form: Form, every_row: bool = False) -> None:
+        """Unless `every_row` is kept, equal rows share a variable."""
+        self.form, matrix, self._every_row = form, form.matrix, every_row
+        self._free = (
+            np.ones(form.size, dtype=bool) if form.pinned is None else np.isnan(form.pinned)
+        )
+        self._held = np.zeros(form.size) if form.pinned is None else np.nan_to_num(form.pinned)
+        self.taken, self._rows = matrix.moments(self._held), np.flatnonzero(self._free)
+        columns, masses = (
+            matrix.select(np.arange(matrix.width))[self._rows],
+            form.masses[self._rows],
+        )
+        self._group = np.arange(len(masses))
+        is_alike = form.divergence.on_rows(self._rows) is form.divergence
+        if is_alike and not (every_row or matrix.is_sparse):
+            # Equal rows have equal ratios at the optimum.
+            columns, self._group = np.unique(columns, axis=0, return_inverse=True)
+            masses = np.bincount(self._group, masses)
+        self.masses, self.columns = masses, columns
+        self.divergence = form.divergence.on_rows(self._rows)
+        self.equalities = Equalities.whiten(form, columns, masses, self.taken)
+        # In r - 1 the objective has no large constant to blunt a backend's default tolerances.
+        # In r itself, a tiny ratio keeps its digits.
+        self.ratios = cp.Variable(len(masses)) + (every_row or form.divergence.is_signed)
+        self._scaled = cp.Variable(form.sets.size)
+        self._stated = form.sets.stated(self._scaled, matrix.spread)
+        self._others = np.flatnonzero(~form.sets.fixed)
+        self._reach = self.columns[:, self._others].T * masses / matrix.spread[self._others, None]
+        # Each row of the link has length about 1.
+        lengths = np.sqrt((self._reach * self._reach).sum(axis=1))
+        self._link_scale = np.where(lengths > 0.5, 1.0, np.sqrt(form.size))
+        self._links: list[tuple[cp.Constraint, Array | None]] = []
+        self._scale = 2 * (form.n if every_row else form.size)
+
+    def _link(self, pull: cp.Expression | None = None) -> list[cp.Constraint]:
+        """Tie the ratios to the moments. A `pull` moves every target that share of the way to P."""
+        form, others, unit = self.form, self._others, self.form.matrix.spread
+        basis, loading, target, _ = self.equalities
+        self._links = []
+        if len(target):
+            miss = (basis * self.masses[:, None]).T @ self.ratios - target
+            miss = miss if pull is None else miss - pull * (self.masses @ basis - target)
+            self._links.append((np.sqrt(form.size) * miss == 0, loading))
+        if len(others):
+            miss = self._reach @ self.ratios + (self.taken / unit)[others] - self._scaled[others]
+            if pull is not None:
+                base = form.matrix.moments(np.where(self._free, 1, self._held))
+                miss -= pull * ((base - self._inside_point()) / unit)[others]
+            self._links.append((cp.multiply(self._link_scale, miss) == 0, None))
+        return [link for link, _ in self._links] + self._stated.constraints
+
+    def _inside_point(self) -> Array:
+        """Moments that meet every set, or nearly."""
+        point = self.form.sets.support_point(np.zeros(self.form.sets.size))
+        for component, own in self.form.split(point):
+            if not component.set.closed_form:
+                found = nearest(component.condition, own)[0]
+                own[:] = own if found is None else found[: len(own)]
+        return point
+
+    def problem(self) -> cp.Problem:
+        """Minimize W: a sum over the rows, which backends solve far better than a mean."""
+        (cost, constraints), scale = self.divergence.cost_dcp(self.ratios), self._scale
+        if self._every_row and not self.divergence.is_signed:
+            # CVXPY evaluates the objective again, and at a ratio of -1e-12 it would be inf.
+            constraints = [cost <= (cost := cp.Variable(len(self.masses))), *constraints]
+        objective = cp.Minimize((scale * self.masses) @ cost + scale * self._stated.penalty)
+        return cp.Problem(objective, constraints + self._link())
+
+    def hull_problem(self) -> cp.Problem:
+        """How little the targets must move towards P to be reachable, whatever the divergence.
+
+        The answer is positive outside the hull and 0 on its boundary, and there the multipliers
+        are the direction that shows it.
+        """
+        pull = cp.Variable()
+        constraints = [
+            pull >= -1,
+            *self._link(pull),
+            *between(self.ratios, *self.divergence.ratio_range),
+        ]
+        return cp.Problem(cp.Minimize(np.sqrt(self.form.size) * pull), constraints)
+
+    def read(self) -> Candidate | None:
+        """A backend's answer, or its proof that there is none. λ is minus the link's dual value."""
+        form, multipliers = self.form, np.zeros(self.form.sets.size)
+        for link, loading in self._links:
+            if link.dual_value is None:
+                return None
+            if loading is None:
+                unit = form.matrix.spread[self._others]
+                multipliers[self._others] -= link.dual_value * self._link_scale / unit
+            else:
+                multipliers -= np.sqrt(form.size) * loading @ link.dual_value
+        multipliers, cones = (
+            form.sets.admissible(multipliers / self._scale),
+            self._stated.read(self._scale),
+        )
+        if self.ratios.value is None:
+            return Candidate(multipliers, None, True, cones)
+        ratios = self._held.copy()
+        ratios[self._free] = self.ratios.value[self._group]
+        return Candidate(multipliers, ratios.clip(*form.divergence.ratio_range), False, cones)

@@ -1,0 +1,107 @@
+"""Read weights and multipliers back from a CVXPY problem that the user has solved."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.finite import Between
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.primal.dual import Dual
+from cvxgel.solvers.primal.program import Primal
+
+
+class Reading(NamedTuple):
+    """A backend's answer, unchecked. ``problem.certify(*reading)`` checks it.
+
+    Attributes
+    ----------
+    weights : ndarray
+    multipliers : dict
+        By term, as from `Solution.multiplier`.
+    mass_multiplier : float
+    """
+
+    weights: Array
+    multipliers: dict[Any, Any]
+    mass_multiplier: float
+
+
+class _Handle(cp.Variable):
+    """A variable that knows how to read its problem, and so stays with any extension of it."""
+
+    def __init__(self, size: int, name: str, read: Callable[[], Reading]) -> None:
+        super().__init__(size, name=name)
+        self.read = read
+
+
+def primal_problem(form: Form) -> cp.Problem:
+    """The primal, with its weights in a variable named "weights" and the user's own constraints."""
+    pairs = zip(form.instance.constraints, form.components, strict=True)
+    form = Form(form.instance, [constraint.as_written(own) for constraint, own in pairs])
+    primal, pool = Primal(form, every_row=True), form.pool
+    problem = primal.problem()
+
+    def read() -> Reading:
+        candidate = primal.read()
+        assert candidate is not None
+        return _reading(
+            form, candidate.multipliers, {s.label: np.array(w.value) for s, w in weights.items()}
+        )
+
+    weights = {
+        sample: _Handle(
+            sample.rows, "weights" if sample.label is None else f"weights[{sample.label}]", read
+        )
+        for sample in pool
+    }
+    links = []
+    for sample, own in weights.items():
+        links.append(
+            cp.multiply(1 / sample.masses, sample.select(own)) == primal.ratios[sample.place]
+        )
+        links += [] if sample.kept is None else [own[~sample.kept] == 0]
+    # Whitening drops equalities that contradict the others, so restate the contradiction.
+    links += [] if primal.equalities.conflict is None else [own[0] == 0, own[0] == 1]
+    return cp.Problem(problem.objective, problem.constraints + links)
+
+
+def dual_problem(form: Form) -> cp.Problem:
+    """The dual, with μ + λ'ξ in a variable named "scores"."""
+    dual = Dual(form)
+
+    def read() -> Reading:
+        with np.errstate(all="ignore"):
+            ratios = form.psi(scores.value)[1]
+        weights = {s.label: s.restore(s.masses * ratios[s.place]) for s in form.pool}
+        return _reading(form, form.sets.admissible(dual.multipliers.value), weights)
+
+    scores = _Handle(form.size, "scores", read)
+    return dual.problem(scores)
+
+
+def _reading(form: Form, multipliers: Array, weights: dict[Any, Array]) -> Reading:
+    """A custom set's λ is taken as it stands: no cuts come with it."""
+    instance, expressed = form.instance, list(form.express(Candidate(multipliers), whole=True))
+    conditions = list(instance.claim.conditions)
+    for k, (component, own) in enumerate(form.split(multipliers)):
+        if not component.set.closed_form:
+            conditions[k], expressed[k] = Between(component.columns, 0 * own, 0 * own), own
+    instance = copy(instance)
+    instance.claim = replace(instance.claim, conditions=conditions)
+    by_sample = instance.pool.by_sample(lambda sample: weights[sample.label])
+    return Reading(by_sample, instance.export(expressed), instance.export_mass(expressed))
+
+
+def read_problem(problem: cp.Problem) -> Reading:
+    """Read a solved primal or dual, or a problem that extends one."""
+    handles = [v for v in problem.variables() if isinstance(v, _Handle)]
+    if len({handle.read for handle in handles}) != 1:
+        raise ValueError("pass a problem from primal() or dual(), or an extension of one")
+    if problem.status not in ("optimal", "optimal_inaccurate"):
+        raise ValueError(f"the problem must be solved first; its status is {problem.status}")
+    return handles[0].read()

@@ -1,0 +1,52 @@
+"""The conic route: hand the whole primal to a backend through CVXPY."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from cvxgel.conic.backends import BackendError, run
+from cvxgel.conic.deadline import time_left
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.primal.program import Primal
+
+# Settings to try in turn. With "accept_unknown", a stalled iterate is returned to be checked.
+_ATTEMPTS: dict[str, list[dict[str, Any]]] = {
+    "CLARABEL": [
+        {"accept_unknown": True},
+        {"accept_unknown": True, "equilibrate_enable": True, "max_step_fraction": 0.95},
+    ],
+    "ECOS": [{}, {"abstol": 1e-9, "reltol": 1e-9, "feastol": 1e-8}],
+}
+
+
+def conic(solver: str, form: Form, start: Array | None, trace: list[Any]) -> Iterator[Candidate]:
+    """Yield the backend's answer and, if that is not accepted, its view of the hull."""
+    if form.pinned is not None and not np.isnan(form.pinned).any():
+        # Every ratio is forced, so there is nothing to solve.
+        zeros = np.zeros(form.sets.size)
+        yield Candidate(zeros, form.pinned)
+        missed = form.sets.support_point(zeros) - form.matrix.moments(form.pinned)
+        yield Candidate(missed / form.matrix.spread**2, is_ray=True)
+        return
+    primal, failure = Primal(form), None
+    if primal.equalities.conflict is not None:
+        yield Candidate(primal.equalities.conflict, is_ray=True)
+    for options in _ATTEMPTS.get(solver, [{}]):
+        try:
+            status = run(primal.problem(), solver, **options)
+            if (candidate := primal.read()) is None:
+                raise BackendError(f"{solver} said {status}, without proof")
+            yield candidate
+        except BackendError as error:
+            if error.lacks_cone or not time_left():
+                raise
+            failure = error
+        with suppress(BackendError):
+            run(primal.hull_problem(), solver, **options)
+            if (candidate := primal.read()) is not None:
+                yield candidate._replace(ratios=None, is_ray=True)
+    if failure:
+        raise failure

@@ -1,0 +1,80 @@
+"""Turn a route's candidates into witnesses, until the checker accepts one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cvxgel.checker import Witness
+from cvxgel.conic.backends import BackendError
+from cvxgel.conic.deadline import OUT_OF_TIME, time_left
+from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.solvers.faces import sharpen, unfolded
+from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.outcome import Iteration, Outcome, tighter
+from cvxgel.solvers.repair import check_repaired
+
+# Takes a form, multipliers to start from, and a list in which to note its iterations.
+Route = Callable[[Form, Array | None, list[Iteration]], Iterator[Candidate]]
+
+# A route's weights are worth repairing up to this residual.
+_REPAIRABLE = 1e-4
+# Ratios that are all below this stand for the zero measure, which has no scale to round to.
+_COLLAPSED = 1e4 * ROUNDING
+
+
+def decide(form: Form, route: Route, tol: float, start: Array | None = None) -> Outcome:
+    """Solve a form as it stands. On a face, pin its rows and solve what is left."""
+    trace: list[Iteration] = []
+    best, note = None, ""
+    try:
+        for candidate in route(form, start, trace):
+            if candidate.is_ray:
+                if (found := sharpen(form, candidate)) is None:
+                    continue
+                if found.pinned is not None:
+                    return decide(form.on_face(found.ray.multipliers, found.pinned), route, tol)
+                candidate = found.ray
+            outcome = prove(form, candidate, tol)
+            if outcome.status != "inconclusive":
+                return replace(outcome, iterations=trace)
+            best = outcome if best is None else tighter(best, outcome)
+    except (BackendError, np.linalg.LinAlgError) as error:
+        note = str(error)
+    trivial = prove(form, Candidate(np.zeros(form.sets.size)), tol)
+    if best is None or not best.certificate.lower >= 0:
+        best = trivial if best is None else replace(trivial, candidate=best.candidate)
+    return replace(best, note=note if time_left() else OUT_OF_TIME, iterations=trace)
+
+
+def prove(form: Form, candidate: Candidate, tol: float, whole: bool = False) -> Outcome:
+    """Check a candidate against the form's claim, or against the `whole` of the instance's."""
+    claim, best = form.instance.claim if whole else form.claim, None
+    faces = tuple(form.express(Candidate(own, is_ray=True), whole) for own in form.faces)
+    for tried in unfolded(form, candidate):
+        expressed = form.express(tried, whole)
+        if tried.is_ray:
+            witness = Witness(expressed, None, {}, faces if tried is candidate else (), expressed)
+        else:
+            ratios = None if tried.ratios is None else _collapse(form, tried.ratios)
+            witness = Witness(expressed, ratios, _auxiliary(form, tried), faces)
+        certificate, witness = check_repaired(form, claim, witness, tol, max(tol, _REPAIRABLE))
+        outcome = Outcome(form, certificate, witness, candidate._replace(ratios=witness.ratios))
+        if outcome.status != "inconclusive":
+            return outcome
+        best = outcome if best is None else tighter(best, outcome)
+    assert best is not None
+    return best
+
+
+def _auxiliary(form: Form, candidate: Candidate) -> dict[int, Array]:
+    found = {k: candidate.cones.get(own.set) for k, own in enumerate(form.components)}
+    return {k: own.point for k, own in found.items() if own is not None}
+
+
+def _collapse(form: Form, ratios: Array) -> Array:
+    if form.pool.normalize or np.abs(ratios).max() > _COLLAPSED:
+        return ratios
+    zeros, divergence = np.zeros(form.size), form.divergence
+    possible = np.all(divergence.ratio_range[0] <= 0) and np.isfinite(divergence.cost(zeros)).all()
+    return zeros if possible else ratios

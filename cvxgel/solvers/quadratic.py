@@ -1,0 +1,93 @@
+"""Minimize |Au|²/2 + g'u between bounds, where A may be singular: an active-set method."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from cvxgel.data.arrays import ROUNDING, Array
+
+# Beyond this condition number, a Gram matrix has lost too much of what QR would keep.
+_MAX_CONDITION = 1e9
+
+
+class Quadratic(NamedTuple):
+    """|factor @ u|² / 2 + gradient @ u, with the rounding error of each column and entry."""
+
+    factor: Array
+    gradient: Array
+    factor_noise: Array
+    gradient_noise: Array
+    is_cholesky: bool = False  # Whether `factor` came from `cholesky`.
+    is_precise: bool = False  # Whether products with the columns need extra precision.
+
+
+def cholesky(gram: Array) -> Array | None:
+    """R with R'R = gram, unless gram is too ill conditioned, or too large or small, to trust."""
+    size = np.sqrt(gram.diagonal())
+    if not (min(sizes := size.tolist(), default=0) > 1e-125 and sum(sizes) < 1e125):
+        return None
+    factor, failed = lapack.dpotrf(gram / (size * size[:, None]))
+    if failed or not lapack.dpocon(factor, 1.0)[0] > 1 / _MAX_CONDITION:
+        return None
+    return factor * size
+
+
+def minimize_freely(quadratic: Quadratic) -> tuple[Array, bool]:
+    """The minimizer, or a ray on which the quadratic falls for ever; and which of the two."""
+    factor, gradient, factor_noise, gradient_noise, is_cholesky, _ = quadratic
+    root = factor if is_cholesky else None
+    if root is None and len(factor) >= len(gradient):
+        root = cholesky(factor.T @ factor)
+    if root is not None:
+        return -lapack.dpotrs(root, gradient)[0], False
+    # In units of each column's noise, a singular value below 1 is a null direction.
+    unit = np.maximum(factor_noise, ROUNDING * np.abs(factor).max(axis=0, initial=0))
+    unit = np.where(unit > 0, unit, ROUNDING * np.abs(gradient) + (gradient == 0))
+    _, values, axes = np.linalg.svd(factor / unit, full_matrices=False)
+    axes, values, scaled = axes[values > 1], values[values > 1], gradient / unit
+    along = axes @ scaled
+    null = scaled - along @ axes
+    null -= (axes @ null) @ axes
+    length = np.linalg.norm(null)
+    doubt = np.abs(null) @ (gradient_noise / unit) + length * np.linalg.norm(along / values)
+    if len(values) < len(gradient) and length**2 > doubt:
+        return -null / unit, True
+    return -((along / values**2) @ axes) / unit, False
+
+
+def minimize_between(quadratic: Quadratic, low: Array, high: Array) -> tuple[Array, bool]:
+    """Like `minimize_freely`, within ``low <= u <= high``, which must admit u = 0."""
+    factor, gradient, factor_noise, gradient_noise, *_ = quadratic
+    point, slope, free = np.zeros(len(gradient)), gradient, (low < 0) & (high > 0)
+    unit = np.where(factor_noise > 0, factor_noise, np.finfo(float).tiny)
+    cautious, before = False, np.full(len(point), np.nan)
+    for _ in range(100 + 10 * len(gradient)):
+        if free.any():
+            own = Quadratic(factor[:, free], slope[free], factor_noise[free], gradient_noise[free])
+            step = np.zeros(len(point))
+            step[free], is_ray = minimize_freely(own)
+            wall = np.where(step < 0, low, high)
+            room = np.divide(wall - point, step, out=np.full(len(point), np.inf), where=step != 0)
+            share = room.min()
+            if is_ray and share == np.inf:
+                return step, True
+            blocked = (room == share) & (is_ray or share < 1)
+            point = np.where(blocked, wall, point + (share if blocked.any() else 1) * step).clip(
+                low, high
+            )
+            slope = gradient + (factor @ point) @ factor
+            free &= ~blocked
+            if blocked.any():
+                continue
+        # At the minimum for this free set: release the bounds that hold the point back most.
+        pull = np.where(slope < 0, point < high, point > low) * np.abs(slope) * ~free
+        doubt = gradient_noise / 16 + ROUNDING / 16 * np.abs(slope - gradient)
+        wanted = np.flatnonzero(pull > doubt)
+        stuck = np.array_equal(point, before)
+        if not len(wanted) or (stuck and cautious):
+            break
+        cautious, before = stuck, point
+        count = 1 if cautious else 2 + int(free.sum())
+        free[wanted[np.argsort(-pull[wanted] / unit[wanted])[:count]]] = True
+    return point, False

@@ -1,0 +1,173 @@
+"""Move nearly feasible weights the shortest way to feasible ones.
+
+Each ratio moves in proportion to its room, so that none leaves its range.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker import Certificate, Claim, Witness, check
+from cvxgel.checker.claim import Means
+from cvxgel.checker.written.affine import Affine, stack
+from cvxgel.checker.written.condition import AsWritten
+from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.constraints import Component
+from cvxgel.constraints.custom.facets import least_directions, linearize
+from cvxgel.constraints.custom.small_solves import frame_of, nearest
+from cvxgel.data.arrays import Array, quotient
+from cvxgel.data.columns import moments_of
+from cvxgel.sets import Box
+from cvxgel.sets.combinations import least_norm
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.local_model import maximize_model, precise_model
+
+_PASSES = 6
+# Where a set has no interior each step only halves the distance to it, so many may be needed.
+_STEPS = 200
+# The checker's sums differ from ours by rounding, so aim at this share of what it allows.
+_SAFELY = 0.25
+# A ratio that has used up all but this share of its room belongs on its bound.
+_USED_UP = 1e-6
+# The user's own variables cost nothing to move, so they move this much more readily.
+_READILY = 1e3
+
+
+def check_repaired(
+    form: Form, claim: Claim, witness: Witness, tol: float, limit: float
+) -> tuple[Certificate, Witness]:
+    """Check a witness. If its weights miss by no more than `limit`, repair them first."""
+    written = {k: own for k, own in enumerate(claim.conditions) if isinstance(own, AsWritten)}
+    if written and witness.ratios is not None and np.isfinite(witness.ratios).all():
+        witness = _with_auxiliary(written, witness)
+    certificate = check(claim, witness, tol)
+    best = certificate, witness
+    for attempt in range(3 if written else 1):
+        if not certificate.residual <= limit or all(own.feasible for own in certificate.findings):
+            break
+        assert witness.ratios is not None
+        ratios = witness.ratios.clip(*form.divergence.ratio_range)
+        failed = {k for k, own in enumerate(certificate.findings) if not own.feasible}
+        witness = replace(witness, ratios=_onto_sets(form, ratios))
+        for k in written:
+            if not (form.components[k].is_complete and form.components[k].set.closed_form):
+                witness = _onto_written(form, k, witness, overshoot=attempt if k in failed else 0)
+        certificate = check(claim, witness, tol)
+        if all(own.feasible for own in certificate.findings):
+            return certificate, witness
+    return best
+
+
+def _with_auxiliary(written: dict[int, AsWritten], witness: Witness) -> Witness:
+    """Find values for the user's own variables, where no backend has given any."""
+    assert witness.ratios is not None
+    found = dict(witness.auxiliary)
+    for k, condition in written.items():
+        if len(condition.lifted.free) and k not in found:
+            point = nearest(condition, moments_of(condition.columns, witness.ratios))[0]
+            found |= {} if point is None else {k: point}
+    return replace(witness, auxiliary=found)
+
+
+def _room(form: Form, ratios: Array) -> Array:
+    low, high = form.divergence.ratio_range
+    return np.minimum(np.minimum(ratios - low, high - ratios), np.maximum(1, np.abs(ratios)))
+
+
+def _moved(form: Form, ratios: Array, room: Array, shares: Array) -> Array:
+    (low, high), ratios = form.divergence.ratio_range, ratios + room * shares
+    ratios = np.where(high - ratios < _USED_UP * room, high, ratios)
+    return np.where(ratios - low < _USED_UP * room, low, ratios)
+
+
+def _onto_sets(form: Form, ratios: Array) -> Array:
+    """Meet every set that has closed forms, by Newton's own model about λ = 0."""
+    closed = [own for own in form.components if own.set.closed_form and own.set.is_set]
+    part = form if len(closed) == len(form.components) else Form(form.instance, closed)
+    for _ in range(_PASSES if closed else 0):
+        room = _room(form, ratios)
+        model = precise_model(part.matrix, ratios, room, form.divergence.is_signed)
+        if part.sets.residual(model.gradient, model.gradient_noise) <= _SAFELY:
+            break
+        step = maximize_model(part.sets, model, np.zeros(part.sets.size))
+        if step.is_ray:
+            break
+        ratios = _moved(form, ratios, room, part.matrix.scores(step.move, precise=True))
+    return ratios
+
+
+def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witness:
+    """Meet a custom set by Gauss-Newton steps on the rows that it violates.
+
+    The equalities of other constraints are held. With `overshoot`, it aims inside inequalities.
+    """
+    condition, ratios = form.components[k].condition, witness.ratios
+    assert ratios is not None
+    lifted, known = condition.lifted, condition.lifted.known
+    held = [own for j, own in enumerate(form.components) if j != k and own.set.fixed.any()]
+    free = Box(np.full(known, -np.inf), np.full(known, np.inf))
+    part = Form(form.instance, [Component(condition, condition.columns, free), *held])
+    room, matrix = _room(form, ratios), part.matrix
+    # The moments change by `response` @ y, where |y| is the length of the move of the ratios.
+    if matrix.width > form.size and matrix.is_sparse:
+        response = matrix.select(np.arange(matrix.width)).T * np.sqrt(form.masses * room)
+    else:
+        response = precise_model(matrix, ratios, room, form.divergence.is_signed).factor.T
+    response = sparse.csr_array(response)
+    sizes = matrix.moment_sizes(np.abs(ratios) + form.divergence.is_signed)
+    values, noise = matrix.moments(ratios), _SAFELY * matrix.noise(sizes)
+    fixed, unit = np.flatnonzero(part.sets.fixed), frame_of(condition).unit
+    z, y = witness.auxiliary.get(k), np.zeros(response.shape[1])
+    active = lifted.is_equality & ~lifted.is_definition
+    for _ in range(_STEPS if matrix.width <= form.size else _PASSES):
+        moments = values + response @ y
+        state = condition.evaluate(Means(moments[:known], noise[:known], sizes[:known]), z)
+        violated = ~(state.excess <= state.noise) & ~lifted.is_definition
+        if not violated.any() and not (state.least_eigenvalues < 0).any():
+            break
+        active |= violated
+        slopes, misses = _linearized(lifted, state.point, unit, active, overshoot)
+        in_others = slopes[:, lifted.free] * (_READILY * unit[lifted.free])
+        system = sparse.block_array(
+            [[slopes[:, :known] @ response[:known], in_others], [response[fixed], None]],
+            format="csr",
+        )
+        misses = np.r_[misses, moments[fixed] - part.sets.fixed_values]
+        lengths = np.sqrt((system * system).sum(axis=1))
+        shrink = quotient(np.sign(lengths), lengths)
+        if not np.isfinite(shrink * misses).all():
+            break
+        move = least_norm(sparse.diags_array(shrink) @ system, -shrink * misses)
+        y, z = y + move[: len(y)], state.point.copy()
+        z[lifted.free] += _READILY * unit[lifted.free] * move[len(y) :]
+
+    if matrix.width > form.size and matrix.is_sparse:
+        shares = quotient(y * (room > 0), np.sqrt(form.masses * room))
+    else:
+        lengths = np.maximum(np.sqrt((response * response).sum(axis=1)), np.finfo(float).tiny)
+        shares = matrix.scores(least_norm(response.T / lengths, y) / lengths, precise=True)
+    auxiliary = {**witness.auxiliary, **({} if z is None else {k: z})}
+    return replace(witness, ratios=_moved(form, ratios, room, shares), auxiliary=auxiliary)
+
+
+def _linearized(
+    lifted: LiftedSet, z: Array, unit: Array, active: Array, overshoot: int
+) -> tuple[Any, Array]:
+    """The slopes of the active rows and of any negative eigenvalues, and what each must lose."""
+    z, cuts = linearize(lifted, z, unit)
+    rows = [lifted.rows.take(np.flatnonzero(active))]
+    for own in lifted.matrices:
+        if not own.is_definition and len(vectors := least_directions(own, z, unit, 0.0)):
+            matrix, offset, _ = own.tangent(vectors)
+            rows.append(Affine(matrix, offset, offset.shape))
+    slopes, misses = stack(rows).matrix, stack(rows)(z)
+    for cut in reversed(cuts):
+        node = lifted.nodes[cut.part]
+        tangent = node.tangent(cut.point)
+        assert tangent is not None
+        slopes = slopes + node.sign * slopes[:, node.place] @ tangent.matrix
+    is_equality = np.zeros(len(misses), dtype=bool)
+    is_equality[: active.sum()] = lifted.is_equality[active]
+    return slopes, np.where(is_equality, misses, np.maximum(misses, 0) * (1 + overshoot))

@@ -1,0 +1,96 @@
+"""A run of consecutive rows of the moment matrix, dense or sparse, behind one protocol."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.precise import split_product
+
+
+class Run(Protocol):
+    """Some rows of Ξ."""
+
+    def scores(self, multipliers: Array, precise: bool = False) -> Array:
+        """Ξλ."""
+
+    def moments(self, weights: Array) -> Array:
+        """Ξ'w."""
+
+    def moment_pieces(self, weights: Array) -> Sequence[Array]:
+        """Vectors whose exact sum is Ξ'w, to far below a rounding of its terms."""
+
+    def gram(self, weights: Array) -> Array:
+        """Σ w ξξ'."""
+
+    def absolute(self) -> "Run":
+        """A bound on |Ξ|."""
+
+    def transposed(self) -> Array:
+        """Ξ' as an array."""
+
+
+class DenseRun(NamedTuple):
+    """The centred rows, stored one column after another."""
+
+    columns: Array
+
+    def scores(self, multipliers: Array, precise: bool = False) -> Array:
+        if precise:
+            return np.add(*split_product(self.columns.T, multipliers))
+        return multipliers @ self.columns
+
+    def moments(self, weights: Array) -> Array:
+        return self.columns @ weights
+
+    def moment_pieces(self, weights: Array) -> Sequence[Array]:
+        return split_product(self.columns, weights)
+
+    def gram(self, weights: Array) -> Array:
+        columns = self.columns
+        if len(columns) <= _NARROW:
+            return (columns * weights) @ columns.T
+        weighted = columns * np.sqrt(weights)
+        return weighted @ weighted.T
+
+    def absolute(self) -> Run:
+        return DenseRun(np.abs(self.columns))
+
+    def transposed(self) -> Array:
+        return self.columns
+
+
+# BLAS's symmetric product does half the work, but is slower up to this many columns.
+_NARROW = 12
+
+
+class SparseRun(NamedTuple):
+    """Ξ = data - centre, where taking the centre off would fill the matrix in."""
+
+    data: Any
+    centre: Array
+
+    def scores(self, multipliers: Array, precise: bool = False) -> Array:
+        return self.data @ multipliers - self.centre @ multipliers
+
+    def moments(self, weights: Array) -> Array:
+        return sum(self.moment_pieces(weights), np.zeros(len(self.centre)))
+
+    def moment_pieces(self, weights: Array) -> Sequence[Array]:
+        # A sparse product adds one term at a time, and equal weights all round the same way.
+        grid = 2 * np.abs(weights).sum()
+        coarse = (weights + grid) - grid
+        return coarse @ self.data, (weights - coarse) @ self.data, -weights.sum() * self.centre
+
+    def gram(self, weights: Array) -> Array:
+        products = (self.data.T @ (sparse.diags_array(weights) @ self.data)).toarray()
+        cross = np.outer(self.centre, weights @ self.data - weights.sum() / 2 * self.centre)
+        return products - cross - cross.T
+
+    def absolute(self) -> Run:
+        return SparseRun(abs(self.data), -np.abs(self.centre))
+
+    def transposed(self) -> Array:
+        return self.data.toarray().T - self.centre[:, None]
