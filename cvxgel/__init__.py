@@ -36,7 +36,7 @@ from cvxgel.solvers.outcome import Iteration, Round
 from cvxgel.solvers.primal.reading import Reading
 from cvxgel.verification import Verification
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "EL",

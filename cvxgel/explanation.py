@@ -48,8 +48,8 @@ def explain(solution: Solution, qualification: tuple[bool | None, str]) -> Expla
         for k, (term, statement) in enumerate(zip(terms, statements, strict=True), 1)
     ]
     setting = (
-        f"{instance.divergence!r} on n = {pool.size:,} rows. Row i has the base mass p, the ratio r "
-        "and the weight w = p r."
+        f"{instance.divergence!r} on n = {pool.size:,} rows. Row i has the base mass p, the "
+        "ratio r and the weight w = p r."
     )
     kkt = _kkt(solution) if solution.status == "optimal" else []
     qualified, verdict = qualification

@@ -14,7 +14,6 @@ from cvxgel.constraints.listing import group, read_constraints, read_pool
 from cvxgel.data.arguments import read_number, require_choice
 from cvxgel.data.tables import read_column
 from cvxgel.diagnosis.conflict import minimal_conflict
-from cvxgel.diagnosis.infeasibility import require_nonempty, why_infeasible
 from cvxgel.diagnosis.qualification import qualification
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.explanation import Explanation, explain
@@ -22,7 +21,6 @@ from cvxgel.solution import Solution
 from cvxgel.solvers import routes
 from cvxgel.solvers.completion import certify
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.outcome import Outcome
 from cvxgel.solvers.primal.reading import Reading, dual_problem, primal_problem, read_problem
 from cvxgel.verification import Verification
 
@@ -102,7 +100,7 @@ class Problem:
         tol, solver = _read_tol(tol), None if solver is None else routes.read_solver(solver)
         seconds = None if time_limit is None else read_number(time_limit, "time_limit", 0)
         with within(seconds):
-            solution = _diagnosed(*routes.solve_instance(self.instance(), solver, tol))
+            solution = Solution.of(*routes.solve_instance(self.instance(), solver, tol))
         solution.publish()
         return solution
 
@@ -134,7 +132,8 @@ class Problem:
             else map(routes.read_solver, named)
         )
         forms = {by_newton: Form.of(instance, by_newton) for by_newton in (True, False)}
-        solutions, seconds, skipped, note = {}, {}, {}, None
+        solutions: dict[str, Solution] = {}
+        seconds, skipped = {}, {}
         for name in dict.fromkeys(names):
             form = forms[name == routes.NEWTON]
             if reason := routes.refusal(form, name) or (
@@ -145,11 +144,9 @@ class Problem:
             started = perf_counter()
             outcome = routes.solve_by(form, name, tol)
             seconds[name] = perf_counter() - started
-            if outcome.status == "infeasible":
-                note = note or _diagnosed(name, outcome).note
-            solutions[name] = Solution.of(
-                name, outcome, note if outcome.status == "infeasible" else None
-            )
+            # The summary shows the cause once, so it is sought once.
+            is_first = not any(own.status == "infeasible" for own in solutions.values())
+            solutions[name] = Solution.of(name, outcome, diagnose=is_first)
         # The user's variables should hold a certified answer, not just the last one.
         for solution in [own for own in solutions.values() if own.has_weights][:1]:
             solution.publish()
@@ -291,16 +288,6 @@ class Problem:
         mass = "mass 1" if self._pool.normalize else "free mass"
         size = f"{len(self.constraints)} constraint(s), {self._pool.size} rows"
         return f"<Problem: {self.divergence!r}, {size}, {mass}>"
-
-
-def _diagnosed(solver: str, outcome: Outcome) -> Solution:
-    """The cause of infeasibility is found now, so that printing the result solves nothing."""
-    if outcome.status != "infeasible":
-        return Solution.of(solver, outcome)
-    require_nonempty(outcome.form.instance, outcome.witness)
-    return Solution.of(
-        solver, outcome, why_infeasible(outcome.form.instance, outcome.witness, True)
-    )
 
 
 def _read_tol(tol: float) -> float:

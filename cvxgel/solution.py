@@ -15,7 +15,7 @@ from cvxgel.constraints.base import Solved, shaped_like
 from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import read_sheet
-from cvxgel.diagnosis.infeasibility import why_infeasible
+from cvxgel.diagnosis.infeasibility import require_nonempty, why_infeasible
 from cvxgel.reports.summary import constraint_table, describe_certificate, weights_table
 from cvxgel.reports.text import Printable, Report
 from cvxgel.solvers.completion import Multipliers
@@ -55,15 +55,21 @@ class Solution(Printable):
     note: str = ""
 
     @classmethod
-    def of(cls, solver: str, outcome: Outcome, note: str | None = None) -> "Solution":
+    def of(cls, solver: str, outcome: Outcome, diagnose: bool = True) -> "Solution":
         """The solution that an outcome stands for.
+
+        With `diagnose`, the cause of infeasibility is sought now, so that printing solves nothing.
 
         :meta private:
         """
         witness, instance = outcome.witness, outcome.form.instance
         if witness.ratios is not None:
             frozen(witness.ratios)
-        history = outcome.rounds, tuple(outcome.iterations), outcome.note if note is None else note
+        note = "" if outcome.status == "infeasible" else outcome.note
+        if diagnose and outcome.status == "infeasible":
+            require_nonempty(instance, witness)
+            note = why_infeasible(instance, witness, thorough=True)
+        history = outcome.rounds, tuple(outcome.iterations), note
         return cls(solver, outcome.certificate, witness, instance, *history)
 
     @property
@@ -206,9 +212,11 @@ class Solution(Printable):
         Without weights, their values are cleared.
         """
         witness, first = self.witness, len(self.instance.masses)
-        for k, (constraint, *own) in enumerate(self.instance.parts(witness.multipliers), first):
+        for k, (constraint, condition, own) in enumerate(
+            self.instance.parts(witness.multipliers), first
+        ):
             if self.has_weights and witness.ratios is not None:
-                constraint.publish(*own, Solved(witness.ratios, witness.auxiliary.get(k)))
+                constraint.publish(condition, own, Solved(witness.ratios, witness.auxiliary.get(k)))
             else:
                 constraint.clear()
 

@@ -166,10 +166,3 @@ def atom_case(name, unit, offset):
 
 def every_case():
     return [(name, *scale) for name in NAMES for scale in product(UNITS, OFFSETS)]
-
-
-def lacks_cone(name, solver):
-    """ECOS has neither power cones nor semidefinite ones."""
-    return (
-        solver == "ECOS" and "lacks a cone" in atom_case(name, 1.0, 0).problem.solve(solver).message
-    )

@@ -192,3 +192,11 @@ def verdict(solution, truth):
         return "inconclusive" if proof.lower - slack <= truth <= proof.upper + slack else "wrong"
     close = solution.statistic == truth or abs(solution.statistic - truth) <= slack
     return "right" if close else "wrong"
+
+
+def certifies_again(problem, solution):
+    """Whether the public parts of an optimal solution, even as a plain dict, prove it again."""
+    return solution.status != "optimal" or all(
+        problem.certify(solution.weights, multipliers, solution.mass_multiplier).status == "optimal"
+        for multipliers in (solution.multipliers, dict(solution.multipliers))
+    )

@@ -80,7 +80,7 @@ def _within_range(claim: Claim, ratios: Array | None) -> tuple[Array, float]:
     if ratios is None:
         return constant(1.0, claim.pool.size), 0.0
     low, high = claim.divergence.ratio_range
-    if np.ndim(low) + np.ndim(high) == 0 and low <= ratios.min() and ratios.max() <= high:
+    if ((low <= ratios) & (ratios <= high)).all():
         return ratios, 0.0
     inside = ratios.clip(low, high)
     return inside, float(np.abs(inside - ratios).max())
@@ -90,8 +90,8 @@ def _add_up(
     claim: Claim, supports: list[Support], ratios: Array, pinned: Array | None, compensated: bool
 ) -> _Totals:
     multipliers = [support.multipliers for support in supports]
+    totals = [np.zeros((3, len(own))) for own in multipliers]  # Moments, and two sizes.
     pieces: list[list[Array]] = [[] for _ in supports]
-    sizes = [np.zeros((2, len(own))) for own in multipliers]
     mean_psi = cost = 0.0
     for rows in visit(claim.pool, supports):
         divergence, own = claim.divergence.on_rows(rows.place), ratios[rows.place]
@@ -102,16 +102,17 @@ def _add_up(
         weights = rows.masses * own
         # A signed ratio of 0 is 1 - 1, so it is rounded as a number of size 1 is.
         weight_sizes = np.abs(weights) + rows.masses if divergence.is_signed else weights
-        for k, columns, moments, size in rows.sums(
-            weights, np.array([weight_sizes, rows.masses]), compensated
-        ):
-            pieces[k].append(np.zeros(len(multipliers[k])))
-            pieces[k][-1][columns.place] = moments
-            sizes[k][:, columns.place] += size
+        for k, columns, *sums in rows.sums(weights, weight_sizes, compensated):
+            totals[k][:, columns.place] += sums
+            if compensated:
+                pieces[k].append(np.zeros(len(multipliers[k])))
+                pieces[k][-1][columns.place] = sums[0]
 
     all_moments, rounding = [], 0.0
-    for support, own_pieces, (size, base_size) in zip(supports, pieces, sizes, strict=True):
-        values = exact_total(own_pieces) if compensated else sum(own_pieces, np.zeros(len(size)))
+    for support, own_pieces, (values, size, base_size) in zip(
+        supports, pieces, totals, strict=True
+    ):
+        values = exact_total(own_pieces) if own_pieces else values
         all_moments.append(Means(values, _noise(support, size), size + base_size))
         exact = compensated and all(isinstance(c.data, np.ndarray) for c in support.columns)
         doubt = EPS * (COMPENSATED if exact else 1) * np.abs(support.multipliers) + support.doubt
@@ -132,10 +133,10 @@ def _noise(support: Support, sizes: Array) -> Array:
     noise = ZERO_SUM * sizes
     for columns in support.columns:
         own = columns.place
-        target = np.minimum(
-            TARGET_ROUNDING * np.abs(columns.centre), TARGET_ROUNDING_CAP * sizes[own]
-        )
-        noise[own] += target + columns.rounding
+        if columns.centre.any():
+            target = TARGET_ROUNDING * np.abs(columns.centre)
+            noise[own] += np.minimum(target, TARGET_ROUNDING_CAP * sizes[own])
+        noise[own] += columns.rounding
     return noise
 
 

@@ -12,7 +12,9 @@ from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
 from cvxgel.data.samples import Pool, Sample
 
-_BATCH_ENTRIES = 2**16
+_RUN_ENTRIES, _SPARSE_RUN_ENTRIES = 2**16, 2**20
+# A residual is measured against the size of its column, which this many rows of a run show.
+_SCALE_ROWS = 512
 _FEWEST_ROWS = 256
 
 
@@ -20,75 +22,82 @@ class Rows:
     """A run of rows of one sample, with each of its columns centred afresh from the raw data."""
 
     def __init__(self, sample: Sample, own: slice, parts: list[tuple[int, Columns, Any]]) -> None:
-        """A part is the position of a support, its columns, and their centred rows if dense."""
-        self.sample, self.own, self.parts = sample, own, parts
+        """A part is the position of a support, its columns, and ξ on these rows.
+
+        ξ is one row if they are all alike, and sparse data are left for us to centre.
+        """
+        self.sample, self.parts = sample, parts
         self.masses = np.ascontiguousarray(sample.masses[own])
         self.place = slice(sample.first + own.start, sample.first + own.stop)
 
     def scores(self, multipliers: Sequence[Array], compensated: bool = False) -> Array:
         """x = λ'ξ, over the sample's share of the pool."""
-        total, tables, factors = np.zeros(len(self.masses)), [], []
+        total: Any = 0.0
+        tables, factors, count = [], [], len(self.masses)
         for k, columns, xi in self.parts:
             own = multipliers[k][columns.place]
-            if xi is None:
-                total += columns.data[self.own] @ own - columns.centre @ own
+            if not isinstance(xi, np.ndarray):
+                total = total + (xi @ own - columns.centre @ own)
             elif compensated:
-                tables.append(xi)
+                tables.append(np.broadcast_to(xi, (count, len(own))))
                 factors.append(own)
             else:
-                total += np.dot(xi, own)
+                total = total + xi.dot(own)
         if tables:
-            total += compensated_dot(np.hstack(tables), np.concatenate(factors))
-        return total if self.sample.share == 1 else total / self.sample.share
+            total = total + compensated_dot(np.hstack(tables), np.concatenate(factors))
+        scores = total if np.size(total) == count else np.zeros(count) + total
+        return np.atleast_1d(scores if self.sample.share == 1 else scores / self.sample.share)
 
     def score_sizes(self, multipliers: Sequence[Array]) -> Array:
         """|λ|'|ξ|, beside which a score can count as 0."""
         total = np.zeros(len(self.masses))
         for k, columns, xi in self.parts:
             own = np.abs(multipliers[k][columns.place])
-            if xi is None:
-                total += abs(columns.data[self.own]) @ own + np.abs(columns.centre) @ own
-            else:
-                total += np.abs(xi) @ own
+            total += abs(xi) @ own + (
+                0 if isinstance(xi, np.ndarray) else abs(columns.centre) @ own
+            )
         return total / self.sample.share
 
     def sums(self, weights: Array, sizes: Array, compensated: bool) -> Iterator[tuple[Any, ...]]:
-        """For each part: its position and columns, Σ weights ξ, and Σ s |ξ| for each row s."""
+        """For each part: its position and columns, Σ weights ξ, Σ sizes |ξ|, and about P|ξ|."""
+        some = slice(None, None, 1 + len(weights) // _SCALE_ROWS)
         for k, columns, xi in self.parts:
-            if xi is None:
-                data, centre = columns.data[self.own], columns.centre
+            if not isinstance(xi, np.ndarray):
                 # Summing a column at a time is pairwise, where a sparse product would not be.
-                terms = sparse.csc_array(sparse.diags_array(weights) @ data)
+                terms, centre = sparse.csc_array(sparse.diags_array(weights) @ xi), columns.centre
                 moments = terms.sum(axis=0) - weights.sum() * centre
+                size = sizes @ abs(xi) + sizes.sum() * np.abs(centre)
+                yield k, columns, moments, size, self.masses @ abs(xi)
+            elif len(xi) < len(weights):
+                size = sizes.sum() * abs(xi[0])
                 yield (
                     k,
                     columns,
-                    moments,
-                    sizes @ abs(data) + np.outer(sizes.sum(axis=1), abs(centre)),
+                    (fsum(weights) if compensated else weights.sum()) * xi[0],
+                    size,
+                    size,
                 )
             else:
-                moments = compensated_dot(xi.T, weights) if compensated else np.dot(weights, xi)
-                yield k, columns, moments, np.dot(sizes, np.abs(xi))
+                moments = compensated_dot(xi.T, weights) if compensated else weights.dot(xi)
+                absolute = np.abs(xi)
+                scale = some.step * self.masses[some].dot(absolute[some])
+                yield k, columns, moments, sizes.dot(absolute), scale
 
 
-def visit(pool: Pool, supports: Sequence[Support], whole: bool = False) -> Iterator[Rows]:
-    """Every row of the pool, in runs that fit the cache; or each sample `whole`."""
+def visit(pool: Pool, supports: Sequence[Support]) -> Iterator[Rows]:
+    """Every row of the pool, in runs that fit the cache."""
     for sample in pool:
         parts = [(k, c) for k, s in enumerate(supports) for c in s.columns if c.sample is sample]
         widths = [len(c.centre) for _, c in parts if isinstance(c.data, np.ndarray)]
-        step = max(_FEWEST_ROWS, _BATCH_ENTRIES // max(1, sum(widths)))
-        if whole or len(widths) < len(parts):
-            step = max(step, sample.size if whole else 64 * _BATCH_ENTRIES // max(1, sum(widths)))
+        entries = _RUN_ENTRIES if len(widths) == len(parts) else _SPARSE_RUN_ENTRIES
+        step = max(_FEWEST_ROWS, entries // max(1, sum(widths)))
         # NumPy subtracts a whole table much faster than it repeats a short row.
         repeats = step if sample.size > 2 * step else 1
         centres = [_repeated(columns, repeats) for _, columns in parts]
         for first in range(0, sample.size, step):
             own = slice(first, min(first + step, sample.size))
-            centred = [
-                (k, columns, _centred(columns.data, own, centre))
-                for (k, columns), centre in zip(parts, centres, strict=True)
-            ]
-            yield Rows(sample, own, centred)
+            pairs = zip(parts, centres, strict=True)
+            yield Rows(sample, own, [(k, c, _centred(c, own, centre)) for (k, c), centre in pairs])
 
 
 def _repeated(columns: Columns, repeats: int) -> Array | None:
@@ -97,10 +106,9 @@ def _repeated(columns: Columns, repeats: int) -> Array | None:
     return columns.centre[None].repeat(repeats, axis=0)
 
 
-def _centred(data: Any, own: slice, centre: Array | None) -> Array | None:
-    if not isinstance(data, np.ndarray):
-        return None
-    return data[own] if centre is None else data[own] - centre[: own.stop - own.start]
+def _centred(columns: Columns, own: slice, centre: Array | None) -> Any:
+    data = columns.data[:1] if columns.is_constant else columns.data[own]
+    return data if centre is None else data - centre[: len(data)]
 
 
 def compensated_dot(table: Array, vector: Array) -> Array:

@@ -32,6 +32,11 @@ class Columns(NamedTuple):
         """Its moments among those of its constraint."""
         return slice(self.start, self.start + len(self.centre))
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether every row is stored as the same one, as in the column of ones."""
+        return isinstance(self.data, np.ndarray) and self.data.strides[0] == 0
+
     def centred(self) -> Any:
         """ξ, all at once."""
         return self.data - self.centre if self.centre.any() else self.data

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import cvxpy as cp
@@ -120,10 +120,11 @@ class Divergence(ABC):
         """
         return self.conjugate(ratios - 1)
 
-    @cached_property
+    @property
     def is_signed(self) -> bool:
         """Whether any ratio may be negative."""
-        return bool(np.min(self.ratio_range[0]) < 0)
+        low = self.ratio_range[0]
+        return bool((low.min() if isinstance(low, np.ndarray) else low) < 0)
 
     def on_rows(self, rows: slice | Array) -> "Divergence":
         """This divergence for some of the rows. It is the same unless it differs by row."""

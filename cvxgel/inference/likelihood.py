@@ -13,8 +13,7 @@ from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet, shared_index
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.solution import Solution
-from cvxgel.solvers import crossing
-from cvxgel.solvers.crossing import InconclusiveError
+from cvxgel.solvers.crossing import InconclusiveError, crossing
 from cvxgel.solvers.routes import solve_instance
 
 
@@ -28,6 +27,7 @@ class Likelihood:
     divergence: Divergence
     sample: Sample
     adjustment: float = 0.0
+    diagnoses: bool = False  # Whether to seek the cause of infeasibility, for a result to show.
 
     @classmethod
     def read(
@@ -50,7 +50,7 @@ class Likelihood:
         elif term.rows < sample.rows:
             sample = replace(sample, kept=None, index=None)
         instance = Instance(self.divergence, Pool([sample]), [term])
-        solution = Solution.of(*solve_instance(instance, solver, DEFAULT_TOL))
+        solution = Solution.of(*solve_instance(instance, solver, DEFAULT_TOL), self.diagnoses)
         if solution.status == "inconclusive":
             raise InconclusiveError(solution.message)
         return solution

@@ -1,5 +1,6 @@
 """Tests of moment conditions and of means."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,10 @@ def run_test(
     sample = likelihood.sample
     data = sample.select(term.sheet.values)
     rank = whitening(data, term.lower, np.array(sample.masses)).shape[1]
-    law, adjusted = options.law(likelihood, data, rank), options.adjust(likelihood)
+    law, adjusted = (
+        options.law(likelihood, data, rank),
+        replace(options.adjust(likelihood), diagnoses=True),
+    )
     solution = (
         adjusted.solve_at(data, term.lower)[0] if adjusted.adjustment else adjusted.solve(term)
     )

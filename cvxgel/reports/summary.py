@@ -14,15 +14,15 @@ def constraint_table(instance: Instance, witness: Witness) -> tuple[Table, str]:
     """Each constraint's target, achieved value, slack and multiplier; and a note on the mass."""
     assert witness.ratios is not None
     lines = []
-    for k, (constraint, *own) in enumerate(
+    for k, (constraint, condition, own) in enumerate(
         instance.parts(witness.multipliers), len(instance.masses)
     ):
-        rows = constraint.summary(*own, Solved(witness.ratios, witness.auxiliary.get(k)))
+        rows = constraint.summary(condition, own, Solved(witness.ratios, witness.auxiliary.get(k)))
         if len(rows) > _ROWS_SHOWN:
             rows = [*rows[:_ROWS_SHOWN], Row(f"and {len(rows) - _ROWS_SHOWN:,} more")]
         for row in rows:
             slack = None if row.slack is None else Rounded(row.slack, 4)
-            lines.append([constraint.title, *row._replace(slack=slack)])
+            lines.append([constraint.title, *row[:3], slack, *row[4:]])
     header = ["constraint", "label", "target", "achieved", "slack", "multiplier", "dual_value"]
     if all(line[-1] is None for line in lines):
         header, lines = header[:-1], [line[:-1] for line in lines]

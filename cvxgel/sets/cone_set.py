@@ -79,7 +79,7 @@ class ConeSet(ConvexSet):
             multipliers = np.zeros(len(row_sizes))
             for which, constraint in rows:
                 multipliers[which] = np.ravel(constraint.dual_value) / (scale * row_sizes[which])
-            prices = {
+            prices: Any = {
                 k: [None if c is None else c.dual_value / (scale * size) for c, size in own]
                 for k, own in links.items()
             }

@@ -34,9 +34,14 @@ def looks_recessive(form: Form, scores: Array, dual_term: float) -> bool:
     low, high = form.divergence.ratio_range
     if np.isinf(low).all() and np.isinf(high).all():
         return False
-    ends = _ends(form, scores)
-    size, leak = np.abs(scores).max(), np.abs(scores[np.isinf(ends)]).max(initial=0)
-    gain = dual_term - float(form.masses @ (np.where(np.isinf(ends), 0, ends) * scores))
+    top, bottom = max(scores.max(), 0.0), max(-scores.min(), 0.0)
+    size = max(top, bottom)
+    if form.pinned is None and np.all(low == 0) and np.all(high == np.inf):
+        gain, leak = dual_term, top  # The usual case, which needs no pass over the rows.
+    else:
+        is_open = np.isinf(ends := _ends(form, scores))
+        gain = dual_term - float(form.masses @ (np.where(is_open, 0, ends) * scores))
+        leak = np.abs(scores[is_open]).max(initial=0)
     return bool(gain > leak or (leak < _NEARLY * size and gain > -_NEARLY * size))
 
 

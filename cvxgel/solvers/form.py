@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,9 +72,10 @@ class Form:
 
     def express(self, candidate: Candidate, whole: bool = False) -> tuple[Any, ...]:
         """Our multipliers as the checker takes them: for `claim`, or for the `whole` instance."""
-        scores = cache(partial(self.matrix.scores, candidate.multipliers, precise=True))
+        scores = partial(self.matrix.scores, candidate.multipliers, precise=True)
         proposal = Proposal(scores, candidate.cones, candidate.is_ray)
-        expressed, masses = [], self.pool.samples[: len(self.instance.masses)]
+        expressed: list[Any] = []
+        masses = self.pool.samples[: len(self.instance.masses)]
         for k, (component, own) in enumerate(self.split(candidate.multipliers)):
             if whole or self._relaxations[k] is None:
                 for j, sample in enumerate(masses[:k]):

@@ -91,7 +91,7 @@ def maximize_model(sets: Product, model: Quadratic, multipliers: Array) -> Step:
 def _shorten(
     sets: Product, model: Quadratic, multipliers: Array, move: Array, is_ray: bool
 ) -> tuple[float, float]:
-    """A local model is right only near λ, so halve the move until h agrees. Returns share and gain."""
+    """A local model holds only near λ, so halve the move until h agrees. Gives share and gain."""
     dual_term = sets.dual_term(multipliers)
     slope, bend = model.gradient @ move, np.sum((model.factor @ move) ** 2) / 2
     noise = 8 * EPS * (abs(dual_term) + np.abs(model.gradient) @ np.abs(multipliers))

@@ -11,16 +11,18 @@ from scipy.linalg import lapack, solve_triangular
 
 from cvxgel.checker.tolerances import TARGET_ROUNDING, TARGET_ROUNDING_CAP
 from cvxgel.data.arrays import ROUNDING, Array, constant
-from cvxgel.data.columns import Columns
+from cvxgel.data.columns import Columns, glance
 from cvxgel.data.samples import Pool
 from cvxgel.solvers.quadratic import cholesky
-from cvxgel.solvers.runs import DenseRun, Run, SparseRun
+from cvxgel.solvers.runs import DenseRun, Run, SparseRun, UncentredRun
 
-_RUN_ENTRIES = 2**16
+_RUN_ENTRIES = 2**15
 _FEWEST_ROWS = 512
 _SPARSE_ROWS = 2**15
 # Up to this size the centred columns are kept. Above it they are formed again on each pass.
 _KEPT_ENTRIES = 2**19
+# A centre within this many spreads of 0 can be taken off after a product.
+_NEAR = 16
 # A column counts as a combination of the others if it is one to this share of its length.
 DEPENDENT = 1e-10
 
@@ -37,11 +39,14 @@ class MomentMatrix:
         self.is_large = width * pool.size > _KEPT_ENTRIES
         self._kept: list[tuple[slice, Run, Array]] | None = None
 
-    def runs(self) -> Iterator[tuple[slice, Run, Array]]:
+    def runs(self, in_place: bool = False) -> Iterator[tuple[slice, Any, Array]]:
         """The one pass over the rows: their place, their run of Ξ and their masses.
 
-        A run fits the cache, is read-only, and is valid until the next one.
+        A run fits the cache, is read-only, and is valid until the next one. Products with vectors
+        may be taken `in_place`, where a few lost digits do no harm.
         """
+        if in_place and self.is_near_origin:
+            return self._uncentred_runs()
         if self._kept is None and (self.is_sparse or not self.is_large):
             self._kept = list(self._form_runs(reuse=False))
         return self._form_runs(reuse=True) if self._kept is None else iter(self._kept)
@@ -69,6 +74,29 @@ class MomentMatrix:
                     table /= sample.share
                 yield place, DenseRun(table), masses
 
+    @cached_property
+    def is_near_origin(self) -> bool:
+        """Whether reading the data in place pays, and costs few digits."""
+        if self.is_sparse or not self.is_large or len(self.pool.samples) > 1:
+            return False
+        varying = [own for own in self.columns if not own.is_constant]
+        return bool(varying) and all(
+            (np.abs(centre) <= _NEAR * np.abs(glance(data) - centre).mean(axis=0)).all()
+            for _, data, centre, *_ in varying
+        )
+
+    def _uncentred_runs(self) -> Iterator[tuple[slice, UncentredRun, Array]]:
+        centre, step = np.zeros(self.width), max(_FEWEST_ROWS, 4 * _RUN_ENTRIES // self.width)
+        for own in self.columns:
+            centre[own.place] = own.centre - (own.data[0] if own.is_constant else 0)
+        parts = [(own.data, own.place) for own in self.columns if not own.is_constant]
+        masses = np.empty(0)
+        for first in range(0, self.pool.size, step):
+            rows = slice(first, min(first + step, self.pool.size))
+            if len(masses) != rows.stop - first or not self.pool.samples[0].is_uniform:
+                masses = np.ascontiguousarray(self.pool.masses[rows])
+            yield rows, UncentredRun([(data[rows], own) for data, own in parts], centre), masses
+
     def _sparse_run(self, own: list[Columns], rows: slice, share: float) -> Run:
         centre, parts, end, count = np.zeros(self.width), [], 0, rows.stop - rows.start
         for columns in own:
@@ -85,7 +113,7 @@ class MomentMatrix:
     def scores(self, multipliers: Array, precise: bool = False) -> Array:
         """x = Ξλ."""
         scores = np.empty(self.pool.size)
-        for place, run, _ in self.runs():
+        for place, run, _ in self.runs(in_place=not precise):
             scores[place] = run.scores(multipliers, precise)
         return scores
 
@@ -132,9 +160,12 @@ class MomentMatrix:
         """Pξ, and Pξξ' unless there are more columns than rows."""
         has_gram = self.width <= self.pool.size
         first, second = np.zeros(self.width), np.zeros((self.width * has_gram,) * 2)
-        for _, run, masses in self.runs():
-            first += run.moments(masses)
-            second += run.gram(masses) if has_gram else 0
+        for _, run, masses in self.runs(in_place=self.pool.samples[0].is_uniform):
+            first += (own := run.moments(masses))
+            if has_gram and isinstance(run, UncentredRun):
+                second += masses[0] * run.plain_gram(own / masses[0])
+            elif has_gram:
+                second += run.gram(masses)
         return first, second if has_gram else None
 
     @cached_property

@@ -1,6 +1,7 @@
 """A run of consecutive rows of the moment matrix, dense or sparse, behind one protocol."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +9,9 @@ from scipy import sparse
 
 from cvxgel.data.arrays import Array
 from cvxgel.solvers.precise import split_product
+
+# BLAS's symmetric product does half the work, but is slower up to this many columns.
+_NARROW = 12
 
 
 class Run(Protocol):
@@ -62,8 +66,34 @@ class DenseRun(NamedTuple):
         return self.columns
 
 
-# BLAS's symmetric product does half the work, but is slower up to this many columns.
-_NARROW = 12
+class UncentredRun(NamedTuple):
+    """Dense data read in place, with the centre taken off afterwards. That saves a copy a pass.
+
+    It is as accurate as centring first only if the centre is near the data.
+    """
+
+    parts: list[tuple[Array, slice]]  # Data, with their places among the columns.
+    centre: Array
+
+    def scores(self, multipliers: Array, precise: bool = False) -> Array:
+        (data, own), *others = self.parts
+        scores = data @ multipliers[own]
+        scores -= self.centre @ multipliers
+        return sum((data @ multipliers[own] for data, own in others), scores)
+
+    def moments(self, weights: Array) -> Array:
+        moments = -weights.sum() * self.centre
+        for data, own in self.parts:
+            moments[own] += weights @ data
+        return moments
+
+    def plain_gram(self, total: Array) -> Array:
+        """Σ ξξ', given Σ ξ."""
+        cross = np.outer(self.centre, total + len(self.parts[0][0]) / 2 * self.centre)
+        gram = -cross - cross.T
+        for (left, down), (right, across) in product(self.parts, repeat=2):
+            gram[down, across] += left.T @ right
+        return gram
 
 
 class SparseRun(NamedTuple):

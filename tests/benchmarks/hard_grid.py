@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from time import perf_counter
 
-from tests.hard_grid import equality_case, relaxed_case, verdict
+from tests.hard_grid import certifies_again, equality_case, relaxed_case, verdict
 
 SIZES = [12, 12, 40, 40, 200, 200, 2000, 20_000]
 
@@ -24,6 +24,8 @@ def main():
             case = (relaxed_case if seed % 3 == 2 else equality_case)(seed, sizes)
             solution = case.problem.solve(None if route == "default" else route)
             result = verdict(solution, case.truth)
+            if not certifies_again(case.problem, solution):
+                result = "not certified again"
             tally[
                 "no cone" if result != "right" and "lacks a cone" in solution.message else result
             ] += 1

@@ -7,16 +7,33 @@ from cvxgel.inference import moment_test, ridge_test, sup_test
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.resampling import bootstrap, flipped_ridge, random_signs
 from cvxgel.inference.whitening import standardized
+from cvxgel.solvers.batch import solve_batch
 from tests.support import DIVERGENCES, solve
 
 every_divergence = pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
 either_mass = pytest.mark.parametrize("normalize", [True, False])
 
 
+@pytest.fixture
+def certified(monkeypatch):
+    """The batch lane itself must certify members, or these tests compare a thing to itself."""
+    found = []
+
+    def recorded(*arguments):
+        statistics = solve_batch(*arguments)
+        found.append((statistics.copy(), statistics))  # The caller fills in the second.
+        return statistics
+
+    monkeypatch.setattr("cvxgel.inference.resampling.solve_batch", recorded)
+    yield
+    by_batch, final = np.concatenate(found, axis=1)
+    assert np.isfinite(by_batch).sum() >= 0.5 * np.isfinite(final).sum()
+
+
 @every_divergence
 @either_mass
 @pytest.mark.parametrize("shape", [(9, 2), (80, 14)])
-def test_batched_resamples_match_single_solves(divergence, normalize, shape):
+def test_batched_resamples_match_single_solves(divergence, normalize, shape, certified):
     n, sample = shape[0], Sample.read(shape[0], None, normalize)
     xi = standardized(np.random.default_rng(1).exponential(size=shape), sample.masses)
     batched = bootstrap(
@@ -30,7 +47,7 @@ def test_batched_resamples_match_single_solves(divergence, normalize, shape):
 @every_divergence
 @either_mass
 @pytest.mark.parametrize("width", [3, 20])
-def test_batched_sign_flips_match_single_solves(divergence, normalize, width):
+def test_batched_sign_flips_match_single_solves(divergence, normalize, width, certified):
     left, values, _ = np.linalg.svd(np.random.default_rng(1).normal(size=(25, width)), False)
     xi, likelihood = left * values, Likelihood(divergence, Sample.read(25, None, normalize))
     batched = flipped_ridge(likelihood, xi, 0.1, 8, np.random.default_rng(2))
@@ -42,7 +59,7 @@ def test_batched_sign_flips_match_single_solves(divergence, normalize, width):
 
 
 @every_divergence
-def test_batched_columns_match_single_solves(divergence, data):
+def test_batched_columns_match_single_solves(divergence, data, certified):
     xi = np.c_[data * [1e-8, 1, 1e8, 1], data[:, 0] + 5]
     alone = [solve(divergence, gel.Moments(column)).statistic for column in xi.T]
     assert sup_test(xi, divergence, resamples=9).statistics == pytest.approx(alone, 2e-6, 2e-6)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
-from tests.hard_grid import equality_case, relaxed_case, verdict
+from tests.hard_grid import certifies_again, equality_case, relaxed_case, verdict
 from tests.support import ONE_TO_FIVE, SOLVERS, case_id, cases, solve
 
 
@@ -28,7 +28,9 @@ def test_no_backend_is_believed_when_wrong(case, solver):
 @pytest.mark.parametrize("seed", range(100))
 def test_quick_grid(generate, seed):
     case = generate(seed, [12, 40, 200, 2000])
-    assert verdict(case.problem.solve(), case.truth) == "right", case.name
+    solution = case.problem.solve()
+    assert verdict(solution, case.truth) == "right", case.name
+    assert certifies_again(case.problem, solution)
 
 
 @pytest.mark.parametrize("generate", [equality_case, relaxed_case])

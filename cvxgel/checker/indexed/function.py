@@ -1,6 +1,6 @@
 """The user's function of t and its bounds, with what is promised about them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
@@ -27,11 +27,11 @@ class IndexedFunction:
     curvature: float | None
     rows: int = 0
 
-    def call(self, function: Callable[[Any], Any], point: Sequence[float]) -> Any:
+    def call(self, function: Callable[[Any], Any], point: Any) -> Any:
         """One of the user's callables at an index."""
         return function(float(point[0]) if self.takes_a_number else np.array(point, dtype=float))
 
-    def values(self, point: Sequence[float]) -> Array:
+    def values(self, point: Any) -> Array:
         """The function at one index."""
         values = self.call(self.function, point)
         is_clean = type(values) is np.ndarray and values.dtype == float
@@ -45,7 +45,7 @@ class IndexedFunction:
             require_finite(values, argument)
         return values.reshape(-1)
 
-    def bound(self, point: Sequence[float], side: int) -> float:
+    def bound(self, point: Any, side: int) -> float:
         """The bound on one side at one index."""
         bound = self.bounds[side]
         if not callable(bound):
@@ -57,7 +57,7 @@ class IndexedFunction:
         return read_number(np.squeeze(value), argument)
 
 
-def show_index(point: Sequence[float]) -> str:
+def show_index(point: Any) -> str:
     """An index, as it appears in tables and messages."""
     numbers = ", ".join(f"{coordinate:.7g}" for coordinate in point)
     return f"t = {numbers}" if len(point) == 1 else f"t = ({numbers})"

@@ -130,13 +130,13 @@ def apply_affine(atom: cp.Expression, read: Callable[[cp.Expression], Affine]) -
         numbers = [own.positions() + first for own, first in zip(maps, firsts, strict=False)]
         return stack(maps).take(atom_value(atom, numbers).astype(int))
 
-    maps = {k: read(own) for k, own in enumerate(atom.args) if not own.is_constant()}
+    inner = {k: read(own) for k, own in enumerate(atom.args) if not own.is_constant()}
     at_zero = [
-        maps[k].shaped(maps[k].offset) if k in maps else argument.value
+        inner[k].shaped(inner[k].offset) if k in inner else argument.value
         for k, argument in enumerate(atom.args)
     ]
     jacobians = atom_jacobians(atom, at_zero)
     assert jacobians is not None
     zero = np.zeros(atom.size)
-    slopes = [Affine(jacobians[k] @ own.matrix, zero, atom.shape) for k, own in maps.items()]
+    slopes = [Affine(jacobians[k] @ own.matrix, zero, atom.shape) for k, own in inner.items()]
     return total([*slopes, Affine.constant(atom_value(atom, at_zero))])

@@ -4,7 +4,7 @@ A smooth atom is known by its tangents. An atom with kinks also has a definition
 matrix inequalities, as no one tangent is tight at a kink. Any other is read in its cone form.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -65,7 +65,7 @@ def _nuclear_norm(atom: Any, t: cp.Expression, x: cp.Expression) -> list[cp.Cons
 
 
 # Constraints that can be met, with their own variables, when t is the atom's value.
-DEFINITIONS: dict[type, Callable[..., list[cp.Constraint]]] = {
+DEFINITIONS: dict[type, Any] = {
     cp.abs: lambda atom, t, x: [x <= t, -x <= t],
     cp.maximum: lambda atom, t, *xs: [x <= t for x in xs],
     cp.minimum: lambda atom, t, *xs: [x >= t for x in xs],

@@ -68,8 +68,8 @@ class AsWritten(Condition):
                 return nothing
             terms.append((own, tangent))
 
-        slope = sum(own @ rows.matrix for own, rows in terms)
-        magnitude = sum(np.abs(own) @ abs(rows.matrix) for own, rows in terms)
+        slope: Any = sum(own @ rows.matrix for own, rows in terms)
+        magnitude: Any = sum(np.abs(own) @ abs(rows.matrix) for own, rows in terms)
         value = sum(float(own @ rows.offset) for own, rows in terms)
         size = sum(float(np.abs(own) @ rows.sizes) for own, rows in terms)
         left_over = np.where(np.abs(slope) <= ZERO_SUM * magnitude, slope, 0.0)

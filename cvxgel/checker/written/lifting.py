@@ -24,6 +24,7 @@ from cvxgel.checker.written.curved import Node, Semidefinite
 from cvxgel.cvxpy_internals import (
     AffAtom,
     Elementwise,
+    Power,
     approximating_cones,
     cone_form,
     coordinates_of,
@@ -34,7 +35,8 @@ from cvxgel.data.columns import dense
 # The derivative of a longer running sum would be a huge dense triangle.
 _LONGEST_CUMSUM = 500
 _SIGNS = {
-    cp.constraints.Inequality: 1, cp.constraints.Equality: 1, cp.NonPos: 1, cp.Zero: 1, cp.NonNeg: -1,
+    cp.constraints.Inequality: 1, cp.constraints.Equality: 1, cp.NonPos: 1, cp.Zero: 1,
+    cp.NonNeg: -1,
 }  # fmt: skip
 
 
@@ -162,7 +164,9 @@ class LiftedSet:
         atom = rebuilt(written, [self._stand_in(own) for own in arguments])
         first = self.size
         value = self._allocate(np.arange(atom.size).reshape(atom.shape, order="F"))
-        sign, define = 1.0 if written.is_convex() else -1.0, DEFINITIONS.get(type(atom))
+        # CVXPY takes a power whose exponent it rounds to 0 for a constant.
+        sign = 1.0 if (atom if isinstance(atom, Power) else written).is_convex() else -1.0
+        define = DEFINITIONS.get(type(atom))
         self.nodes.append(Node(atom, arguments, slice(first, self.size), sign, bool(define)))
         self._add_all(domain(atom))
         if define:

@@ -147,7 +147,7 @@ class CustomSet(Constraint):
             is_inequality = isinstance(constraint, cp.constraints.Inequality) and len(own)
             scalar = price is not None and len(price) == 1 and np.size(price[0]) == 1
             slack = -float(own.max()) if is_inequality else None
-            shown = np.asarray(price[0]).item() if scalar else None
+            shown = np.asarray(price[0]).item() if price and scalar else None
             rows.append(Row(label_of(constraint, 48), None, None, slack, None, shown))
         return rows
 

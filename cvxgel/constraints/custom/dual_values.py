@@ -1,6 +1,7 @@
 """The multiplier of each of the user's constraints, as CVXPY would give its ``dual_value``."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -31,7 +32,7 @@ def _parts(
     constraint: cp.Constraint, where: Location, lifted: LiftedSet, combination: Combination
 ) -> list[Array] | None:
     rows, shapes = combination.rows[where.rows], [arg.shape for arg in constraint.args]
-    if 0 in map(np.prod, shapes):
+    if any(0 in shape for shape in shapes):
         return [np.zeros(own.shape) for own in constraint.dual_variables]
     if isinstance(constraint, cp.PSD):
         first, dual = len(lifted.nodes), np.zeros(constraint.shape)
@@ -47,7 +48,7 @@ def _parts(
             if part == where.nodes.stop - 1 >= where.nodes.start:
                 found = lifted.nodes[part].slopes(point) or []
                 slopes = [total + own @ slope for total, slope in zip(slopes, found, strict=True)]
-        flat = [sign * rows, *(-own for own in slopes)]
+        flat: Any = [sign * rows, *(-own for own in slopes)]
         return [np.resize(own, shape[::-1]).T for own, shape in zip(flat, shapes, strict=True)]
     if len(constraint.dual_variables) == 1 and len(rows) == constraint.size:
         return [rows.reshape(constraint.shape, order="F")[()]]

@@ -65,7 +65,7 @@ class ForAll(IndexedConstraint):
     ) -> None:
         if not callable(function):
             raise TypeError("function must be callable: function(t) gives one value per row")
-        self.name, self.box = name, read_box(over)
+        self.function, self.name, self.box = function, name, read_box(over)
         if len(self.box) > 3 or not np.isfinite(self.box).all():
             raise ValueError("over must be a bounded interval or box of at most three dimensions")
         bounds = {
@@ -81,11 +81,12 @@ class ForAll(IndexedConstraint):
         first = unsized.call(function, middle := self.box.mean(axis=1))
         if np.ndim(first) == 0:
             raise ValueError(
-                f"function must give one value per row, but gives one number at {show_index(middle)}"
+                "function must give one value per row, but gives one number at "
+                f"{show_index(middle)}"
             )
         self.rows, self.index = len(first), first.index if hasattr(first, "iloc") else None
-        self.function = replace(unsized, rows=self.rows)
-        self.function.values(middle)
+        self.indexed = replace(unsized, rows=self.rows)
+        self.indexed.values(middle)
         if len(bounds) == 2:
             self._require_band()
 
@@ -112,7 +113,7 @@ class ForAll(IndexedConstraint):
         shares = np.linspace(0, 1, 65)[:, None]
         points = [tuple(point) for point in self.box[:, 0] + shares * np.diff(self.box).T]
         lower, upper = (
-            np.array([self.function.bound(t, side) for t in points]) for side in (LOWER, UPPER)
+            np.array([self.indexed.bound(t, side) for t in points]) for side in (LOWER, UPPER)
         )
         closed = np.abs(upper - lower) <= 1e-15 * np.abs(upper)
         if (crossed := (lower > upper) & ~closed).any():
@@ -120,12 +121,12 @@ class ForAll(IndexedConstraint):
         if (
             (closed[1:] & closed[:-1]).any()
             and points[0] != points[-1]
-            and (self.function.knots is None or closed.all())
+            and (self.indexed.knots is None or closed.all())
         ):
             raise ValueError(f"lower and upper coincide. {_NO_EQUALITY}")
 
     def condition(self, pool: Pool) -> Continuum:
-        return Continuum(pool[self.sample], self.function)
+        return Continuum(pool[self.sample], self.indexed)
 
     def component(self, condition: Continuum, by_newton: bool) -> Component:
         search = PeakSearch(condition)
@@ -133,7 +134,7 @@ class ForAll(IndexedConstraint):
 
     def tightened(self, margin: float) -> Constraint | None:
         """The bounds move inwards, by a share of the function's spread."""
-        function = self.function
+        function = self.indexed
         if function.knots is not None and function.curvature is None:
             return None  # Finitely many linear constraints need not be met strictly.
         corners = (self.box[:, 0], self.box.mean(axis=1), self.box[:, 1])
@@ -145,13 +146,11 @@ class ForAll(IndexedConstraint):
             return (bound(t) if callable(bound) else bound) - side * margin
 
         stricter = copy(self)
-        stricter.function = replace(
-            function, bounds={s: partial(moved, s) for s in function.bounds}
-        )
+        stricter.indexed = replace(function, bounds={s: partial(moved, s) for s in function.bounds})
         return stricter
 
     def curves(self, condition: Continuum, ratios: Array) -> tuple[Array, Array, dict[int, Array]]:
-        sample, function, grid = condition.sample, self.function, condition.grid
+        sample, function, grid = condition.sample, self.indexed, condition.grid
         weights = Solved(ratios).weights(sample)
         means = np.array([weights @ sample.select(function.values(t)) for t in grid])
         bounds = {s: np.array([function.bound(t, s) for t in grid]) for s in condition.sides}
@@ -159,7 +158,7 @@ class ForAll(IndexedConstraint):
 
     def statement(self, normalize: bool) -> Statement:
         over = " by ".join(f"[{a:.7g}, {b:.7g}]" for a, b in self.box)
-        return family_statement(f"f is the function, for t in {over}", list(self.function.bounds))
+        return family_statement(f"f is the function, for t in {over}", list(self.indexed.bounds))
 
 
 _NO_EQUALITY = (

@@ -20,8 +20,7 @@ from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import plane_directions
 from cvxgel.inference.results import Interval, Result
 from cvxgel.solution import Solution
-from cvxgel.solvers import crossing
-from cvxgel.solvers.crossing import InconclusiveError
+from cvxgel.solvers.crossing import InconclusiveError, crossing
 
 
 def require_converged(point: Minimum, model: MomentModel) -> Minimum:

@@ -9,6 +9,8 @@ from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import gram_model, precise_model
 from cvxgel.solvers.quadratic import Quadratic
 
+_FLAT = 1e-3
+
 
 class Expansion(NamedTuple):
     """Pψ at the scores x. Its gradient is the moments of the ratios ψ'(x)."""
@@ -16,41 +18,50 @@ class Expansion(NamedTuple):
     scores: Array
     ratios: Array
     curvature: Array  # ψ'' by row.
-    mean_psi: float  # If this is inf, only the scores are of use.
+    mean_psi: float  # If this is inf, the rest is of no use.
     moments: Array
     gram: Array | None  # P ψ''ξξ', unless there are more columns than rows.
+    is_reused: bool = False  # Whether `curvature` and `gram` are those of an earlier point.
 
 
 def origin(form: Form) -> Expansion:
     """The point λ = 0, where every ratio and every curvature is 1."""
     zeros, ones = constant(0.0, form.size), constant(1.0, form.size)
     if form.pinned is not None or form.divergence is not form.instance.divergence:
-        return expand(form, zeros, None, 0.0)
+        return expand(form, zeros, 0.0)
     return Expansion(zeros, ones, ones, 0.0, *form.matrix.base)
 
 
-def expand(
-    form: Form, scores: Array, move: Array | None, floor: float, precise: bool = False
-) -> Expansion:
-    """Add Ξ·move to the scores and expand Pψ there, with ψ'' no less than `floor`."""
+def expand(form: Form, scores: Array, floor: float) -> Expansion:
+    """Expand Pψ at these scores, with ψ'' no less than `floor`."""
     size, width = form.size, form.matrix.width
-    moved = scores if move is None else np.empty(size)
     ratios, curvature = np.empty(size), np.empty(size)
     mean_psi, moments = 0.0, np.zeros(width)
     gram = np.zeros((width, width)) if width <= size else None
     for rows, run, masses in form.matrix.runs():
-        if move is not None:
-            np.add(scores[rows], run.scores(move, precise), out=moved[rows])
-        if not mean_psi < np.inf:
-            continue
-        value, ratios[rows], curvature[rows] = form.psi(moved[rows], rows)
+        value, ratios[rows], curvature[rows] = form.psi(scores[rows], rows)
         mean_psi += masses @ value
         moments += run.moments(masses * ratios[rows])
         if gram is not None:
             gram += run.gram(masses * _floored(form, curvature[rows], floor, rows))
-    return Expansion(
-        moved, ratios, curvature, float(mean_psi if mean_psi < np.inf else np.inf), moments, gram
-    )
+    return Expansion(scores, ratios, curvature, np.fmin(mean_psi, np.inf), moments, gram)
+
+
+def expand_reusing(form: Form, here: Expansion, move: Array) -> Expansion | None:
+    """Expand Pψ after a move, with the Hessian from before it. That takes time in q, not q².
+
+    None if some row's curvature nears 0 or infinity, so that the old one would mislead.
+    """
+    scores, ratios = np.empty(form.size), np.empty(form.size)
+    mean_psi, moments = 0.0, np.zeros(form.matrix.width)
+    for rows, run, masses in form.matrix.runs(in_place=True):
+        np.add(here.scores[rows], run.scores(move), out=scores[rows])
+        value, ratios[rows], curvature = form.psi(scores[rows], rows)
+        mean_psi += masses @ value
+        if not (curvature.min() > _FLAT and mean_psi < np.inf):
+            return None
+        moments += run.moments(masses * ratios[rows])
+    return Expansion(scores, ratios, here.curvature, mean_psi, moments, here.gram, True)
 
 
 def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
@@ -64,7 +75,7 @@ def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
 def predicted_ratios(form: Form, here: Expansion, move: Array, precise: bool) -> Array:
     """The ratios that the model predicts after a move. Their moments are exactly the model's."""
     ratios = np.empty(form.size)
-    for rows, run, _ in form.matrix.runs():
+    for rows, run, _ in form.matrix.runs(in_place=here.is_reused):
         own = here.ratios[rows] + here.curvature[rows] * run.scores(move, precise)
         own.clip(*form.divergence.on_rows(rows).ratio_range, out=ratios[rows])
     return ratios

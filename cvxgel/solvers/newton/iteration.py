@@ -13,7 +13,13 @@ import numpy as np
 from cvxgel.data.arrays import EPS, Array, constant
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import Step, maximize_model
-from cvxgel.solvers.newton.expansion import Expansion, expand, origin, quadratic_model
+from cvxgel.solvers.newton.expansion import (
+    Expansion,
+    expand,
+    expand_reusing,
+    origin,
+    quadratic_model,
+)
 from cvxgel.solvers.newton.proximal import STEP_ACCURACY, proximal_step
 from cvxgel.solvers.quadratic import Quadratic
 
@@ -44,86 +50,115 @@ class Iterate(NamedTuple):
 
 def iterate(form: Form, start: Array | None) -> Iterator[Iterate]:
     """Newton's iterates, for as long as a step leads anywhere."""
-    sets, floor = form.sets, _FIRST_FLOOR
+    floor, previous = _FIRST_FLOOR, np.inf
     multipliers, dual_term, here = _first_point(form, start)
-    while True:
-        model = quadratic_model(form, here, floor)
-        if not isfinite(sum(model.gradient.tolist()) + model.factor.sum()):
-            return
-        if sets.closed_form:
-            step = maximize_model(sets, model, multipliers)
-        else:
-            step = proximal_step(form, model, multipliers, dual_term - here.mean_psi)
-        bent = model.factor @ step.move
-        current = Iterate(multipliers, dual_term, here, model, step, float(bent @ bent))
+    while (current := _with_step(form, multipliers, dual_term, here, floor)) is not None:
+        step, is_quick = current.step, current.decrement < _reuse_rate(form) * previous
+        if here.is_reused and not is_quick:
+            here = expand(form, here.scores, floor)
+            continue
         yield current
 
-        share, there = (0.0, None) if step.is_ray else _line_search(form, current, floor / 100)
-        if share == 1:
-            multipliers, dual_term, floor = step.end, step.dual_term, floor / 100
-        elif share > 0:
-            multipliers = (1 - share) * multipliers + share * step.end
-            # h is concave, so its chord is a lower bound where h itself would need a solve.
-            chord = (1 - share) * dual_term + share * step.dual_term
-            dual_term = sets.dual_term(multipliers) if sets.closed_form else chord
-            floor = min(1.0, floor / (16 * share))
+        share, there = 0.0, here
+        if not step.is_ray:
+            share, there = _line_search(form, current, floor / 100, reuse=is_quick)
+        if share > 0:
+            multipliers, dual_term = _part_way(form, current, share)
+            floor = floor / 100 if share == 1 else min(1.0, floor / (16 * share))
+            here, previous = there, current.decrement
         elif floor < 1:
             floor = min(1.0, max(1e4 * floor, 1e-16))
+            here = expand(form, here.scores, floor)
         else:
             return
-        here = (
-            there
-            if isinstance(there, Expansion)
-            else expand(form, here.scores if there is None else there, None, floor)
-        )
 
 
 def _first_point(form: Form, start: Array | None) -> tuple[Array, float, Expansion]:
     """λ, h(λ) and Pψ there: at `start` if that beats λ = 0."""
-    zeros = constant(0.0, form.size)
     if start is not None and form.sets.closed_form:
-        warm, dual_term = expand(form, zeros, start, _FIRST_FLOOR), form.sets.dual_term(start)
-        at_zero = 0.0 if form.divergence is form.instance.divergence else -form.mean_psi(zeros)
-        if dual_term - warm.mean_psi > at_zero:
+        warm = expand(form, form.matrix.scores(start), _FIRST_FLOOR)
+        is_plain = form.divergence is form.instance.divergence
+        at_zero = 0.0 if is_plain else -form.mean_psi(constant(0.0, form.size))
+        if (dual_term := form.sets.dual_term(start)) - warm.mean_psi > at_zero:
             return start, dual_term, warm
     return np.zeros(form.sets.size), 0.0, origin(form)
 
 
+def _with_step(
+    form: Form, multipliers: Array, dual_term: float, here: Expansion, floor: float
+) -> Iterate | None:
+    """The point with its Newton step, unless the model there has overflowed."""
+    model = quadratic_model(form, here, floor)
+    if not isfinite(sum(model.gradient.tolist()) + model.factor.sum()):
+        return None
+    if form.sets.closed_form:
+        step = maximize_model(form.sets, model, multipliers)
+    else:
+        step = proximal_step(form, model, multipliers, dual_term - here.mean_psi)
+    bent = model.factor @ step.move
+    return Iterate(multipliers, dual_term, here, model, step, float(bent @ bent))
+
+
+def _reuse_rate(form: Form) -> float:
+    """A Hessian is used again while each decrement is below this share of the one before.
+
+    The wider the data, the more passes a new Hessian costs, and the longer an old one pays.
+    """
+    return min(0.1, form.matrix.width / 300) if form.matrix.is_large else 0.0
+
+
 def _line_search(
-    form: Form, current: Iterate, floor: float
-) -> tuple[float, Expansion | Array | None]:
-    """The share of the step to take; and the expansion there, or just the scores."""
+    form: Form, current: Iterate, floor: float, reuse: bool
+) -> tuple[float, Expansion]:
+    """The share of the step to take, and the expansion there."""
     _, dual_term, here, model, step, decrement = current
-    chord = step.dual_term - dual_term
-    trial = expand(form, here.scores, step.move, floor, model.is_precise)
+    chord = step.dual_term - dual_term  # h is concave, so it rises at least along its chord.
     noise = 16 * EPS * (abs(dual_term) + abs(here.mean_psi) + abs(current.value) ** 0.5)
     if not form.sets.closed_form:
         noise += STEP_ACCURACY * max(current.value, 1 / form.n)
-    if chord - (trial.mean_psi - here.mean_psi) >= _SUFFICIENT * decrement - noise:
-        return 1.0, trial
 
-    change = trial.scores - here.scores
-    del trial
+    def is_enough(share: float, there: Expansion) -> bool:
+        rise = share * chord - (there.mean_psi - here.mean_psi)
+        return rise >= _SUFFICIENT * share * decrement - noise
+
+    there = expand_reusing(form, here, step.move) if reuse and not model.is_precise else None
+    if there is not None and is_enough(1.0, there):
+        return 1.0, there
+    change = form.matrix.scores(step.move, model.is_precise)
+    share = min(1.0, _TO_THE_EDGE * _share_to_edge(form, here.scores, change))
+    there = expand(form, here.scores + share * change, floor)
+    if is_enough(share, there):
+        return share, there
+    # Halve the step for as long as that improves it.
     best_rise, best_share = 0.0, 0.0
-    longest = min(
-        0.5 / _TO_THE_EDGE if isfinite(form.mean_psi(here.scores, change, 1)) else 1,
-        _to_the_edge(form, here.scores, change),
-    )
-    for share in _TO_THE_EDGE * longest * 0.5 ** np.arange(200):
-        rise = share * chord - (form.mean_psi(here.scores, change, share) - here.mean_psi)
-        # Halve while that improves it: to stop sooner would hug the edge of the domain.
-        if rise > max(best_rise, 1e-4 * share * decrement):
-            best_rise, best_share = rise, share
-        elif best_share or share * decrement < EPS * abs(here.mean_psi):
+    for shorter in share * 0.5 ** np.arange(1, 200):
+        rise = shorter * chord - (form.mean_psi(here.scores, change, shorter) - here.mean_psi)
+        if rise > max(best_rise, 1e-4 * shorter * decrement):
+            best_rise, best_share = rise, shorter
+        elif best_share or shorter * decrement < EPS * abs(here.mean_psi):
             break
-    return best_share, here.scores + best_share * change if best_share else None
+    return best_share, expand(
+        form, here.scores + best_share * change, floor
+    ) if best_share else here
 
 
-def _to_the_edge(form: Form, scores: Array, change: Array) -> float:
+def _share_to_edge(form: Form, scores: Array, change: Array) -> float:
     """The share of `change` at which the first score leaves the domain of ψ."""
     (low, high), pull = form.divergence.domain, 0.0
     change = change if form.pinned is None else change * np.isnan(form.pinned)
     for edge in (low, high):
-        if np.isfinite(edge).any():
-            pull = max(pull, float((change / (edge - scores)).max()))
+        if isinstance(edge, np.ndarray) or isfinite(edge):
+            room = np.subtract(edge, scores)
+            pull = max(pull, float(np.divide(change, room, out=room).max()))
     return 1 / pull if pull > 0 else np.inf
+
+
+def _part_way(form: Form, current: Iterate, share: float) -> tuple[Array, float]:
+    """λ and h(λ) at a share of the step. Where h would need a solve, its chord stands in."""
+    step = current.step
+    if share == 1:
+        return step.end, step.dual_term
+    multipliers = (1 - share) * current.multipliers + share * step.end
+    if form.sets.closed_form:
+        return multipliers, form.sets.dual_term(multipliers)
+    return multipliers, (1 - share) * current.dual_term + share * step.dual_term

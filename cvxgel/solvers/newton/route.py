@@ -42,7 +42,7 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
         previous = before.decrement if before else np.inf
         is_slow = decrement > previous / 8
         has_stalled = is_slow and decrement <= 1e-8 * max(last.value, 1 / scale)
-        if has_stalled or _is_last(decrement, previous, min(last.value, 100 / scale)):
+        if has_stalled or _is_last(last, previous, min(last.value, 100 / scale)):
             ratios = predicted_ratios(form, here, step.move, model.is_precise)
             yield Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
@@ -55,11 +55,16 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
         yield Candidate(last.step.end if cones else last.multipliers, last.here.ratios, cones=cones)
 
 
-def _is_last(decrement: float, previous: float, size: float) -> bool:
+def _is_last(current: Iterate, previous: float, size: float) -> bool:
     """Whether what this step leaves is negligible beside `size`, by the trend of the decrements."""
+    decrement = current.decrement
     if decrement <= 1e-9 * size + 1e-28:
         return True
     rate = decrement / previous if decrement < previous < np.inf else 1.0
+    if (
+        current.here.is_reused
+    ):  # The rate is about steady, where with a new Hessian it would square.
+        return decrement * rate <= 1e-10 * size
     return decrement <= 1e-6 * size and decrement * rate**2 <= 1e-15 * size
 
 
