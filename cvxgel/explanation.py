@@ -8,7 +8,7 @@ from cvxgel.checker.directions import pinned_by, scores_and_slack
 from cvxgel.checker.indexed.function import show_index
 from cvxgel.checker.indexed.measure import DualMeasure
 from cvxgel.constraints import Constraint, Statement
-from cvxgel.data.tables import list_some
+from cvxgel.data.labels import list_some
 from cvxgel.divergences import Divergence
 from cvxgel.reports.summary import constraint_table
 from cvxgel.reports.text import Heading, Part, Report, Rounded, Table
@@ -77,7 +77,8 @@ def _within(symbol: str, ends: tuple[float, float], sign: str) -> str:
 
 
 def _derivation(divergence: Divergence, statements: list[Statement], normalize: bool) -> list[Part]:
-    formulas, least = divergence.formulas, np.array(divergence.ratio_range[:1])
+    ends = float(np.min(divergence.ratio_range[0])), float(np.max(divergence.ratio_range[1]))
+    formulas, least = divergence.formulas, np.array(ends[:1])
     with np.errstate(all="ignore"):
         sign = "<" if least[0] > -np.inf and divergence.cost(least)[0] == np.inf else "≤"
     cost, mu = "Σ_i p_i φ^*(r_i − 1)", "μ" * normalize
@@ -107,7 +108,7 @@ def _derivation(divergence: Divergence, statements: list[Statement], normalize: 
         Equations(
             [
                 'min_r [φ^*(r − 1) − r x] = −ψ(x) "with" ψ(x) = x + φ(x)',
-                f"φ^*(r − 1) = {formulas.conjugate}{_within('r', divergence.ratio_range, sign)}",
+                f"φ^*(r − 1) = {formulas.conjugate}{_within('r', ends, sign)}",
                 f"φ(x) = {formulas.phi}{_within('x', divergence.domain, '<')}",
             ]
         ),

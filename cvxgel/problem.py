@@ -38,6 +38,9 @@ class Problem:
         variables, in any mix.
     base_weights : array_like, optional
         The masses :math:`p_i` of the sample, rescaled to sum to 1. A row with 0 is as if dropped.
+    counts : array_like, optional
+        Row i stands for ``counts[i]`` observations. W is that of the repeated rows, and a row's
+        weight is the sum of theirs.
     normalize : bool, default True
         Whether the weights must sum to 1. If False their mass is free.
 
@@ -55,20 +58,22 @@ class Problem:
         constraints: Iterable[Constraint | cp.Constraint] | Constraint | cp.Constraint,
         *,
         base_weights: Any = None,
+        counts: Any = None,
         normalize: bool = True,
     ) -> None:
         require_divergence(divergence)
         require_choice(normalize, "normalize", (True, False))
         self.divergence, self.constraints = divergence, read_constraints(constraints)
         self._terms = group(self.constraints)
-        self._pool = read_pool(self._terms, base_weights, bool(normalize))
+        self._pool = read_pool(self._terms, base_weights, counts, bool(normalize))
+        self._divergence = divergence.for_pool(self._pool)
 
     def instance(self) -> Instance:
         """This problem at the present values of its parameters.
 
         :meta private:
         """
-        return Instance(self.divergence, self._pool, self._terms)
+        return Instance(self._divergence, self._pool, self._terms)
 
     def solve(
         self,
@@ -126,11 +131,9 @@ class Problem:
             term.clear()
         tol, instance = _read_tol(tol), self.instance()
         named = [solvers] if isinstance(solvers, str) else solvers
-        names = (
-            [routes.NEWTON, *sorted(routes.CONIC)]
-            if named is None
-            else map(routes.read_solver, named)
-        )
+        names = [routes.NEWTON, *sorted(routes.CONIC)]
+        if named is not None:
+            names = [routes.read_solver(name, may_be_absent=True) for name in named]
         forms = {by_newton: Form.of(instance, by_newton) for by_newton in (True, False)}
         solutions: dict[str, Solution] = {}
         seconds, skipped = {}, {}
@@ -282,7 +285,7 @@ class Problem:
         list
             Some of `constraints`, or none if the problem is feasible.
         """
-        return minimal_conflict(self.divergence, self._pool, self.constraints)
+        return minimal_conflict(self._divergence, self._pool, self.constraints)
 
     def __repr__(self) -> str:
         mass = "mass 1" if self._pool.normalize else "free mass"

@@ -1,6 +1,7 @@
 """Worst-case expectations over a divergence ball, for use inside the user's own CVXPY model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,8 @@ from cvxpy.atoms.affine.wraps import Wrap
 from cvxgel.conic import ConeProgram
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
-from cvxgel.data.samples import Sample
+from cvxgel.data.labels import shared_index, with_row_labels
+from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import read_column
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.divergences.base import minimum_of
@@ -88,13 +90,15 @@ def worst_case(
         A convex CVXPY expression.
     """
     require_divergence(divergence)
-    radius, loss = read_number(radius, "radius", 0), _read_loss(loss)
+    radius, (loss, index) = read_number(radius, "radius", 0), _read_loss(loss)
     sample = Sample.read(loss.size, base_weights)
+    sample = replace(sample, index=shared_index([("loss", index), ("base_weights", sample.index)]))
+    divergence = divergence.for_pool(Pool([sample]))
     if not loss.is_convex():
         raise ValueError(
             f"loss must be convex by the rules of DCP, but is {loss.curvature.lower()}"
         )
-    if radius > 0 and divergence.ratio_range[0] < 0 and not loss.is_affine():
+    if radius > 0 and divergence.is_signed and not loss.is_affine():
         raise ValueError(
             f"{divergence!r} allows negative weights, under which the worst case of a loss that "
             f"is not affine need not be convex; use Bounded({divergence!r}, lower=0)"
@@ -128,14 +132,15 @@ def _worst_weights(divergence: Divergence, radius: float, sample: Sample, losses
     )
     if weights is None:
         raise InconclusiveError("the radius is too large for the worst case to be located")
-    return sample.restore(weights)
+    return with_row_labels(sample.restore(weights), sample.index)
 
 
-def _read_loss(loss: Any) -> cp.Expression:
+def _read_loss(loss: Any) -> tuple[cp.Expression, Any]:
     if isinstance(loss, list | tuple) and any(isinstance(entry, cp.Expression) for entry in loss):
         loss = cp.hstack(loss)
     if not isinstance(loss, cp.Expression):
-        return cp.Constant(read_column(loss, "loss").values[:, 0])
+        sheet = read_column(loss, "loss")
+        return cp.Constant(sheet.values[:, 0]), sheet.index
     if loss.ndim == 0 or loss.size != loss.shape[0]:
         raise ValueError(f"loss must have one entry per scenario, but has shape {loss.shape}")
-    return loss if loss.ndim == 1 else cp.vec(loss, order="F")
+    return loss if loss.ndim == 1 else cp.vec(loss, order="F"), None

@@ -10,16 +10,27 @@ import numpy as np
 
 from cvxgel.checker import Certificate, Witness
 from cvxgel.checker.directions import pinned_by
+from cvxgel.conic.deadline import within
 from cvxgel.constraints import Instance
-from cvxgel.constraints.base import Solved, shaped_like
+from cvxgel.constraints.base import Solved
 from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import read_sheet
 from cvxgel.diagnosis.infeasibility import require_nonempty, why_infeasible
-from cvxgel.reports.summary import constraint_table, describe_certificate, weights_table
+from cvxgel.reports.summary import (
+    constraint_table,
+    describe_certificate,
+    describe_negative_weights,
+    effective_size,
+    weights_table,
+)
 from cvxgel.reports.text import Printable, Report
 from cvxgel.solvers.completion import Multipliers
 from cvxgel.solvers.outcome import Iteration, Outcome, Round
+
+# The search for what would make a problem feasible is given up after this long.
+_DIAGNOSIS_SECONDS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,9 +77,11 @@ class Solution(Printable):
         if witness.ratios is not None:
             frozen(witness.ratios)
         note = "" if outcome.status == "infeasible" else outcome.note
-        if diagnose and outcome.status == "infeasible":
-            require_nonempty(instance, witness)
-            note = why_infeasible(instance, witness, thorough=True)
+        if diagnose and outcome.status in ("infeasible", "inconclusive"):
+            with within(_DIAGNOSIS_SECONDS), np.errstate(all="ignore"):
+                require_nonempty(instance, witness)
+                if outcome.status == "infeasible":
+                    note = why_infeasible(instance, witness, thorough=True)
         history = outcome.rounds, tuple(outcome.iterations), note
         return cls(solver, outcome.certificate, witness, instance, *history)
 
@@ -91,19 +104,29 @@ class Solution(Printable):
     def _per_row(self, values: Callable[[Sample, Array], Array]) -> Any:
         if not self.has_weights or (ratios := self.witness.ratios) is None:
             return None
-        return self.instance.pool.by_sample(
-            lambda sample: frozen(sample.restore(values(sample, ratios[sample.place])))
-        )
 
-    @cached_property
+        def labelled(sample: Sample) -> Any:
+            own = frozen(sample.restore(values(sample, ratios[sample.place])))
+            return with_row_labels(own, sample.index)
+
+        return self.instance.pool.by_sample(labelled)
+
+    @property
     def ratios(self) -> Any:
         """dQ/dP by row, and 0 where the base weight is 0. None unless optimal."""
         return self._per_row(lambda sample, ratios: ratios)
 
-    @cached_property
+    @property
     def weights(self) -> Any:
-        """The weights w by row. None unless optimal."""
+        """The weights w by row: a Series if the rows had a pandas index. None unless optimal."""
         return self._per_row(lambda sample, ratios: sample.masses * ratios)
+
+    @property
+    def effective_size(self) -> Any:
+        r"""Kish's :math:`(\sum_i w_i)^2 / \sum_i w_i^2`. None unless optimal."""
+        if not self.has_weights or (ratios := self.witness.ratios) is None:
+            return None
+        return self.instance.pool.by_sample(lambda own: effective_size(own, ratios[own.place]))
 
     @property
     def mass_multiplier(self) -> Any:
@@ -143,9 +166,9 @@ class Solution(Printable):
     def expectation(self, data: Any) -> Any:
         r"""The weighted sum :math:`\sum_i w_i \, \text{data}_i` of any data on the same rows."""
         self._require(self.has_weights, "weights")
-        sheet = read_sheet(data, "data")
+        sheet = read_sheet(data, "data", keep_sparse=True)
         self.instance.pool.samples[0].require_rows(sheet, "data")
-        return shaped_like(sheet, self.weights @ sheet.values)
+        return sheet.by_column(np.asarray(self.weights) @ sheet.values)
 
     @property
     def collapsed(self) -> bool:
@@ -180,6 +203,7 @@ class Solution(Printable):
                 "The constraints lie on the edge of what the data allow, which forces the ratios "
                 f"of {np.count_nonzero(~np.isnan(pinned))} row(s) to a bound."
             )
+        sentences += describe_negative_weights(self.instance, self.witness)
         if certificate.checked_by == "search":
             sentences.append(
                 "An index set could only be searched, so the statistic is proved only as a lower "

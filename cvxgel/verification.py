@@ -76,7 +76,10 @@ class Verification(Printable):
             rows.append([name, solution.status, *values, *numbers, Rounded(self.seconds[name])])
             if solution.status == "inconclusive":
                 notes.append(f"{name}: {solution.note or 'its answer did not pass the check'}.")
-        rows += [[name, "skipped", *[None] * 6] for name in self.skipped]
+        rows += [
+            [name, "not installed" if "not installed" in why else "skipped", *[None] * 6]
+            for name, why in self.skipped.items()
+        ]
         for reason in dict.fromkeys(self.skipped.values()):
             names = ", ".join(name for name, own in self.skipped.items() if own == reason)
             notes.append(f"Skipped {names}: {reason}.")

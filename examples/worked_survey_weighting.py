@@ -4,15 +4,15 @@ Survey weighting
 ================
 
 Reweight the 20,190 records of the RAND Health Insurance Experiment, as statsmodels distributes
-them, to a sicker population. The population's margins are invented for the example.
+them, to a sicker population. The design weights and the population's counts are invented for the
+example.
 """
 
 # %% [markdown]
-# Some margins are exact and some have a tolerance. No record may count for less than half or more
-# than three times its share. The effective sample size, $1/\sum_i w_i^2$, must be at least 18,900.
+# We start from what a survey statistician holds: categorical columns, design weights, and a
+# count of the population in each level.
 
 # %%
-import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
 from statsmodels.datasets import randhie
@@ -20,27 +20,47 @@ from statsmodels.datasets import randhie
 import cvxgel as gel
 
 people = randhie.load_pandas().data
-n = len(people)
-
-
-def calibrate(fair=0.11, disease=12.5, least_size=18_900):
-    exact = gel.Moments(people[["hlthg", "hlthf", "hlthp"]], [0.40, fair, 0.03], name="health")
-    near = gel.NormBall(people[["disea", "lncoins"]], [disease, 1.9], radius=0.05, norm=np.inf)
-    floor = cp.norm(gel.weights(n, name="w")) * np.sqrt(least_size) <= 1
-    solution = gel.Problem(gel.Bounded(gel.EL(), 0.5, 3), [exact, near, floor]).solve()
-    prices = {
-        "fair": 2 * n * solution.multiplier(exact)[1],
-        "disease": 2 * n * solution.multiplier(near)[0],
-        "least_size": floor.dual_value / (2 * least_size),
-    }
-    return solution, prices
-
-
-solution, prices = calibrate()
-print(solution.summary())
-print(
-    f"visits a year: {people['mdvis'].mean():.3f}, then {solution.expectation(people['mdvis']):.3f}"
+people["health"] = np.select(
+    [people["hlthp"] == 1, people["hlthf"] == 1, people["hlthg"] == 1],
+    ["poor", "fair", "good"],
+    "excellent",
 )
+people["plan"] = np.where(people["idp"] == 1, "deductible", "other")
+design = 80.0 + 40 * (people["plan"] == "other")
+
+health = gel.Margins(
+    people["health"], {"excellent": 1_058_000, "good": 920_000, "fair": 253_000, "poor": 69_000}
+)
+plan = gel.Margins(people["plan"], {"deductible": 575_000, "other": 1_725_000})
+population = health.total
+
+# %% [markdown]
+# The mean index of chronic disease should be near 12.5. No record may count for less than half or
+# more than twice its design weight, and the effective sample size must be at least 18,500.
+#
+# `Bounded` limits the ratio of a record's *share* of the population to its share of the design
+# weights. These design weights do not add up to the population, so bounds on the ratio of the
+# weights themselves are divided by the growth.
+
+# %%
+growth = population / design.sum()
+divergence = gel.Bounded(gel.ET(), 0.5 / growth, 2 / growth)
+disease = gel.Moments(people["disea"], lower=12.45, upper=12.55, name="disease")
+
+
+def calibrate(least_size):
+    floor = gel.EffectiveSize(least_size)
+    solution = gel.Problem(divergence, [health, plan, disease, floor], base_weights=design).solve()
+    return solution, 2 * len(people) * solution.multiplier(floor)
+
+
+solution, price = calibrate(18_500)
+print(solution.summary())
+
+weights = population * solution.weights
+print(weights.groupby(people["health"]).sum().round())
+assert np.isclose(weights.sum(), population)
+assert (weights / design).between(0.5 - 1e-9, 2 + 1e-9).all()
 
 # %%
 gel.plot.ratios(people["disea"].rename("index of chronic disease"), solution)
@@ -48,15 +68,11 @@ plt.show()
 
 # %% [markdown]
 # The multipliers are **shadow prices**: what the statistic would gain for each unit of a target.
-# Moving a target a little changes the statistic by the mean of the prices before and after.
+# Raising the floor a little changes the statistic by the mean of the prices before and after.
 
 # %%
-for name, value, step in (
-    ("fair", 0.11, 2e-5),
-    ("disease", 12.5, 5e-4),
-    ("least_size", 18_900, 0.5),
-):
-    moved, later = calibrate(**{name: value + step})
-    price, slope = (prices[name] + later[name]) / 2, (moved.statistic - solution.statistic) / step
-    print(f"{name}: price {price:.5g}, finite difference {slope:.5g}")
-    assert np.isclose(price, slope, rtol=1e-3)
+higher, later = calibrate(18_500.5)
+slope = (higher.statistic - solution.statistic) / 0.5
+print(f"price {(price + later) / 2:.5g}, finite difference {slope:.5g}")
+assert price > 0
+assert np.isclose((price + later) / 2, slope, rtol=1e-3)

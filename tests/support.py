@@ -21,6 +21,7 @@ DIVERGENCES = [
     gel.CressieRead(-2),
     gel.QuasiEL(0.1),
     gel.Bounded(gel.EL(), 0.5, 1.8),
+    gel.Logit(0.2, 3),
 ]
 ONE_TO_FIVE = [1, 2, 3, 4, 5]
 

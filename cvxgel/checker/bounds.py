@@ -92,6 +92,7 @@ def _add_up(
     multipliers = [support.multipliers for support in supports]
     totals = [np.zeros((3, len(own))) for own in multipliers]  # Moments, and two sizes.
     pieces: list[list[Array]] = [[] for _ in supports]
+    is_dense = [all(isinstance(c.data, np.ndarray) for c in s.columns) for s in supports]
     mean_psi = cost = 0.0
     for rows in visit(claim.pool, supports):
         divergence, own = claim.divergence.on_rows(rows.place), ratios[rows.place]
@@ -102,11 +103,11 @@ def _add_up(
         weights = rows.masses * own
         # A signed ratio of 0 is 1 - 1, so it is rounded as a number of size 1 is.
         weight_sizes = np.abs(weights) + rows.masses if divergence.is_signed else weights
-        for k, columns, *sums in rows.sums(weights, weight_sizes, compensated):
-            totals[k][:, columns.place] += sums
-            if compensated:
+        for k, place, *sums in rows.sums(weights, weight_sizes, compensated):
+            totals[k][:, place] += sums
+            if compensated and is_dense[k]:
                 pieces[k].append(np.zeros(len(multipliers[k])))
-                pieces[k][-1][columns.place] = sums[0]
+                pieces[k][-1][place] = sums[0]
 
     all_moments, rounding = [], 0.0
     for support, own_pieces, (values, size, base_size) in zip(
@@ -114,8 +115,9 @@ def _add_up(
     ):
         values = exact_total(own_pieces) if own_pieces else values
         all_moments.append(Means(values, _noise(support, size), size + base_size))
-        exact = compensated and all(isinstance(c.data, np.ndarray) for c in support.columns)
-        doubt = EPS * (COMPENSATED if exact else 1) * np.abs(support.multipliers) + support.doubt
+        doubt = (
+            EPS * (COMPENSATED if own_pieces else 1) * np.abs(support.multipliers) + support.doubt
+        )
         rounding += float(doubt @ size)
     return _Totals(mean_psi, cost, all_moments, rounding)
 

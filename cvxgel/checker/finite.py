@@ -94,6 +94,7 @@ class Metric:
             white = xi @ root
             gram, noise = white.T @ white, np.abs(white).T @ (np.abs(xi) @ np.abs(root))
             left_out, sizes = xi - white @ (white.T @ xi), np.abs(xi).max(axis=0)
+            sizes = sizes + self.columns.rounding / ROOT_RANGE
         else:
             mapped, sizes = cov @ root, np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
             gram, noise = root.T @ mapped, np.abs(root).T @ np.abs(cov) @ np.abs(root)

@@ -24,9 +24,9 @@ class Rows:
     def __init__(self, sample: Sample, own: slice, parts: list[tuple[int, Columns, Any]]) -> None:
         """A part is the position of a support, its columns, and ξ on these rows.
 
-        ξ is one row if they are all alike, and sparse data are left for us to centre.
+        ξ is None for the identity and one row if they are all alike, and sparse data are left for us to centre.
         """
-        self.sample, self.parts = sample, parts
+        self.sample, self.own, self.parts = sample, own, parts
         self.masses = np.ascontiguousarray(sample.masses[own])
         self.place = slice(sample.first + own.start, sample.first + own.stop)
 
@@ -36,7 +36,9 @@ class Rows:
         tables, factors, count = [], [], len(self.masses)
         for k, columns, xi in self.parts:
             own = multipliers[k][columns.place]
-            if not isinstance(xi, np.ndarray):
+            if columns.is_identity:
+                total = total + own[self.own]
+            elif not isinstance(xi, np.ndarray):
                 total = total + (xi @ own - columns.centre @ own)
             elif compensated:
                 tables.append(np.broadcast_to(xi, (count, len(own))))
@@ -53,26 +55,30 @@ class Rows:
         total = np.zeros(len(self.masses))
         for k, columns, xi in self.parts:
             own = np.abs(multipliers[k][columns.place])
-            total += abs(xi) @ own + (
-                0 if isinstance(xi, np.ndarray) else abs(columns.centre) @ own
-            )
+            if isinstance(xi, np.ndarray):
+                total += np.abs(xi) @ own
+            else:
+                total += own[self.own] if xi is None else abs(xi) @ own + abs(columns.centre) @ own
         return total / self.sample.share
 
     def sums(self, weights: Array, sizes: Array, compensated: bool) -> Iterator[tuple[Any, ...]]:
-        """For each part: its position and columns, Σ weights ξ, Σ sizes |ξ|, and about P|ξ|."""
+        """For each part: its position, the place of its moments, Σ weights ξ, Σ sizes |ξ|, and about P|ξ|."""
         some = slice(None, None, 1 + len(weights) // _SCALE_ROWS)
         for k, columns, xi in self.parts:
-            if not isinstance(xi, np.ndarray):
+            if columns.is_identity:
+                place = slice(columns.start + self.own.start, columns.start + self.own.stop)
+                yield k, place, weights, sizes, self.masses
+            elif not isinstance(xi, np.ndarray):
                 # Summing a column at a time is pairwise, where a sparse product would not be.
                 terms, centre = sparse.csc_array(sparse.diags_array(weights) @ xi), columns.centre
                 moments = terms.sum(axis=0) - weights.sum() * centre
                 size = sizes @ abs(xi) + sizes.sum() * np.abs(centre)
-                yield k, columns, moments, size, self.masses @ abs(xi)
+                yield k, columns.place, moments, size, self.masses @ abs(xi)
             elif len(xi) < len(weights):
                 size = sizes.sum() * abs(xi[0])
                 yield (
                     k,
-                    columns,
+                    columns.place,
                     (fsum(weights) if compensated else weights.sum()) * xi[0],
                     size,
                     size,
@@ -81,7 +87,7 @@ class Rows:
                 moments = compensated_dot(xi.T, weights) if compensated else weights.dot(xi)
                 absolute = np.abs(xi)
                 scale = some.step * self.masses[some].dot(absolute[some])
-                yield k, columns, moments, sizes.dot(absolute), scale
+                yield k, columns.place, moments, sizes.dot(absolute), scale
 
 
 def visit(pool: Pool, supports: Sequence[Support]) -> Iterator[Rows]:
@@ -107,6 +113,8 @@ def _repeated(columns: Columns, repeats: int) -> Array | None:
 
 
 def _centred(columns: Columns, own: slice, centre: Array | None) -> Any:
+    if columns.is_identity:
+        return None
     data = columns.data[:1] if columns.is_constant else columns.data[own]
     return data if centre is None else data - centre[: len(data)]
 

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
+from scipy import sparse
 
-from cvxgel.constraints.component import Component
+from cvxgel.constraints.component import Component, Setting
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.data.samples import Pool, Sample
-from cvxgel.data.tables import Sheet, read_per_column
+from cvxgel.data.tables import Sheet
+from cvxgel.data.targets import read_per_column
 
 
 class Row(NamedTuple):
@@ -89,7 +91,7 @@ class Constraint(ABC):
         """What this constraint asks of the weights, as the checker will judge it."""
 
     @abstractmethod
-    def component(self, condition: Any, by_newton: bool) -> Component:
+    def component(self, condition: Any, setting: Setting) -> Component:
         """The condition in standard form, for Newton's method or for a backend."""
 
     def as_written(self, component: Component) -> Component:
@@ -104,7 +106,7 @@ class Constraint(ABC):
         """The multiplier in the user's units, by term."""
         raise NotImplementedError
 
-    def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Any:
+    def adopt(self, condition: Any, given: Mapping[Any, Any], ratios: Array | None) -> Any:
         """The reverse of `export`. A term that is left out has the multiplier 0."""
         raise NotImplementedError
 
@@ -115,6 +117,10 @@ class Constraint(ABC):
     def obstacle(self, condition: Any, direction: Any, signed: bool) -> str | None:
         """If this constraint alone is plainly impossible, say why."""
         return None
+
+    def hint(self, condition: Any) -> str:
+        """A likely mistake, for when the weights come out negative or do not exist."""
+        return ""
 
     def culprits(self, condition: Any, direction: Any) -> str:
         """The parts of this constraint that a separating direction uses."""
@@ -169,16 +175,13 @@ def read_multiplier(given: Mapping[Any, Any], term: Any, sheet: Sheet) -> Array:
     return read_per_column(given.get(term, 0.0), sheet, "multipliers")
 
 
-def shaped_like(sheet: Sheet, values: Array) -> Any:
-    """One number for a vector of data, and an array for a matrix."""
-    return values[0] if sheet.is_vector else values
-
-
 def snap_to_constants(data: Array, target: Array) -> Array:
     """Treat a target within a few roundings of a constant column as equal to it.
 
     The computed mean of a column of 0.1 is not 0.1, and that is no reason to be infeasible.
     """
+    if sparse.issparse(data):
+        return target
     miss = np.abs(data[0] - target)
     for j in ((miss > 0) & (miss <= 64 * EPS * np.abs(target))).nonzero()[0]:
         if (data[:, j] == data[0, j]).all():

@@ -6,10 +6,18 @@ from typing import Any, NamedTuple
 from cvxgel.checker import Condition, Finding
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
-from cvxgel.data.samples import Sample
+from cvxgel.data.samples import Pool, Sample
 from cvxgel.divergences import Divergence
 from cvxgel.sets import ConvexSet
 from cvxgel.sets.cone_set import ConeSolution
+
+
+class Setting(NamedTuple):
+    """What a component is built for."""
+
+    divergence: Divergence
+    pool: Pool
+    by_newton: bool
 
 
 class Proposal(NamedTuple):

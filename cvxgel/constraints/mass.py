@@ -4,7 +4,7 @@ import numpy as np
 
 from cvxgel.checker.finite import Between
 from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.component import Component
+from cvxgel.constraints.component import Component, Setting
 from cvxgel.data.arrays import constant, frozen
 from cvxgel.data.columns import Columns
 from cvxgel.data.samples import Pool, Sample
@@ -24,5 +24,5 @@ class Mass(Constraint):
         sample = pool[self.sample]
         return Between([Columns(sample, constant(1.0, sample.size)[:, None], _ZERO)], _ONE, _ONE)
 
-    def component(self, condition: Between, by_newton: bool) -> Component:
+    def component(self, condition: Between, setting: Setting) -> Component:
         return Component(condition, condition.columns, _POINT)

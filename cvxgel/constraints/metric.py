@@ -8,28 +8,16 @@ from scipy.linalg import polar
 
 from cvxgel.checker.claim import Means
 from cvxgel.checker.finite import Metric
-from cvxgel.constraints.base import (
-    Constraint,
-    Row,
-    Solved,
-    read_multiplier,
-    shaped_like,
-    snap_to_constants,
-)
+from cvxgel.constraints.base import Constraint, Row, Solved, read_multiplier, snap_to_constants
 from cvxgel.constraints.component import Component, Proposal
 from cvxgel.data.arguments import require_choice
-from cvxgel.data.arrays import EPS, ROUNDING, Array
-from cvxgel.data.columns import Columns, dense, moments_of
+from cvxgel.data.arrays import EPS, ROUNDING, Array, dense
+from cvxgel.data.columns import Columns, moments_of
+from cvxgel.data.conversion import read_array, require_finite
+from cvxgel.data.labels import label_order, list_some
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import (
-    Sheet,
-    label_order,
-    list_some,
-    read_array,
-    read_per_column,
-    read_sheet,
-    require_finite,
-)
+from cvxgel.data.tables import Sheet, read_sheet
+from cvxgel.data.targets import read_target, target_precision
 from cvxgel.sets import ConvexSet
 
 
@@ -37,9 +25,10 @@ class MetricConstraint(Constraint):
     """A constraint on R^(-1/2) Q(data - target)."""
 
     def __init__(self, data: Any, target: Any, cov: Any, name: str | None) -> None:
-        self.sheet = sheet = read_sheet(data, "data")
-        self.name, self.rows, self.index = name, len(sheet.values), sheet.index
-        self.target = snap_to_constants(sheet.values, read_per_column(target, sheet, "target"))
+        self.sheet = sheet = read_sheet(data, "data", shift=True)
+        self.name, self.rows, self.index = name, sheet.rows, sheet.index
+        self.target = snap_to_constants(sheet.values, read_target(target, sheet, "target"))
+        self.rounding = sheet.rounding(self.target, target_precision(target))
         self.cov = read_cov(cov, sheet)
 
     @property
@@ -51,18 +40,23 @@ class MetricConstraint(Constraint):
     def _metric(self, pool: Pool, symmetric: bool) -> Metric:
         """R with a root of its inverse. Any root will do for a set that sees only lengths."""
         sample = pool[self.sample]
-        columns, root = Columns(sample, sample.select(self.sheet.values), self.target), None
+        columns, root = (
+            Columns(sample, sample.select(self.sheet.values), self.target, 0, self.rounding),
+            None,
+        )
         if self.cov is not None:
-            root = inverse_root(self.cov, columns.centred(), sample.masses, self.target, symmetric)
+            root = inverse_root(
+                self.cov, columns.centred(), sample.masses, self.target, symmetric, self.rounding
+            )
         return Metric(columns, self.cov, root, symmetric)
 
     def _to_user(self, metric: Metric, eta: Array) -> Array:
         return metric.support(eta, 0.0).multipliers / metric.columns.sample.share
 
     def export(self, condition: Any, multiplier: Array) -> dict[Any, Any]:
-        return {self: shaped_like(self.sheet, self._to_user(condition.metric, multiplier).copy())}
+        return {self: self.sheet.by_column(self._to_user(condition.metric, multiplier).copy())}
 
-    def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Array:
+    def adopt(self, condition: Any, given: Mapping[Any, Any], ratios: Array | None) -> Array:
         root, share = condition.metric.root, condition.metric.columns.sample.share
         own = share * read_multiplier(given, self, self.sheet)
         if root is None or root.ndim == 1:
@@ -75,10 +69,9 @@ class MetricConstraint(Constraint):
         return metric.whiten(Means(moments, moments, moments)).values
 
     def _column_rows(self, metric: Metric, eta: Array, solved: Solved) -> list[Row]:
-        achieved = solved.weights(metric.columns.sample) @ metric.columns.data
-        lines = zip(
-            self.sheet.labels, self.target, achieved, self._to_user(metric, eta), strict=True
-        )
+        achieved = (weights := solved.weights(metric.columns.sample)) @ metric.columns.data
+        target = self.target * (1 if metric.columns.sample.normalize else weights.sum())
+        lines = zip(self.sheet.labels, target, achieved, self._to_user(metric, eta), strict=True)
         return [Row(label, target, mean, None, own) for label, target, mean, own in lines]
 
 
@@ -125,7 +118,12 @@ def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:
 
 
 def inverse_root(
-    cov: str | Array, xi: Array, masses: Array, target: Array, symmetric: bool = False
+    cov: str | Array,
+    xi: Array,
+    masses: Array,
+    target: Array,
+    symmetric: bool = False,
+    rounding: Any = 0.0,
 ) -> Array:
     """A matrix T with T T' = R⁻¹ on the span of the rows `xi`, or the diagonal of one.
 
@@ -137,7 +135,7 @@ def inverse_root(
         if cov == "diagonal":
             return 1 / size
         _, roots, axes = np.linalg.svd(np.sqrt(masses)[:, None] * xi / size, full_matrices=False)
-        noise = ROUNDING + np.minimum(4 * EPS * np.abs(target) / size, 1e-7)
+        noise = ROUNDING + np.minimum(4 * EPS * np.abs(target) / size, 1e-7) + rounding / size
         keep = roots > np.abs(axes) @ noise
         keep[0] = True
         root = axes[keep].T / _positive(roots[keep]) / size[:, None]

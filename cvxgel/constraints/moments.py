@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from cvxgel.checker.finite import Between
 from cvxgel.constraints.base import (
@@ -14,15 +15,19 @@ from cvxgel.constraints.base import (
     describe_bounds,
     range_obstacle,
     read_multiplier,
-    shaped_like,
     snap_to_constants,
 )
-from cvxgel.constraints.component import Component
-from cvxgel.data.arrays import Array
+from cvxgel.constraints.component import Component, Setting
+from cvxgel.data.arrays import Array, dense, glance
 from cvxgel.data.columns import Columns, centre_near
+from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import list_some, read_per_column, read_sheet
+from cvxgel.data.tables import read_sheet
+from cvxgel.data.targets import read_target, target_precision
 from cvxgel.sets import Box
+
+# A target further than this many times the data's size outside their range may be a total.
+_LIKE_A_TOTAL = 1.0
 
 
 class Moments(Constraint):
@@ -34,6 +39,7 @@ class Moments(Constraint):
     Parameters
     ----------
     data : array_like, shape (n,) or (n, q)
+        A frame, a dict of columns or a sparse matrix will do. Sparse data stay sparse.
     target : float, array_like or mapping, optional
         0 if neither it nor a bound is given. Labels are matched to those of the columns.
     lower, upper : float, array_like or mapping, optional
@@ -52,15 +58,13 @@ class Moments(Constraint):
         upper: Any = None,
         name: str | None = None,
     ) -> None:
-        self.sheet = sheet = read_sheet(data, "data")
-        self.name, self.rows, self.index = name, len(sheet.values), sheet.index
+        self.sheet = sheet = read_sheet(data, "data", keep_sparse=True, shift=True)
+        self.name, self.rows, self.index = name, sheet.rows, sheet.index
         self.has_bounds = lower is not None or upper is not None
         if not self.has_bounds:
-            self.lower = self.upper = (
-                np.zeros(sheet.values.shape[1])
-                if target is None
-                else snap_to_constants(sheet.values, read_per_column(target, sheet, "target"))
-            )
+            values = read_target(0 if target is None else target, sheet, "target")
+            self.lower = self.upper = snap_to_constants(sheet.values, values)
+            self.rounding = sheet.rounding(values, target_precision(target))
             return
         if target is not None:
             raise ValueError(
@@ -68,9 +72,11 @@ class Moments(Constraint):
                 "and upper to the same value"
             )
         self.lower, self.upper = (
-            read_per_column(absent if bound is None else bound, sheet, argument, absent)
+            read_target(absent if bound is None else bound, sheet, argument, absent)
             for bound, argument, absent in ((lower, "lower", -np.inf), (upper, "upper", np.inf))
         )
+        nearer = np.minimum(np.abs(self.lower), np.abs(self.upper))
+        self.rounding = sheet.rounding(nearer, target_precision(lower, upper))
         if (crossed := self.lower > self.upper).any():
             j = int(crossed.argmax())
             raise ValueError(
@@ -99,7 +105,7 @@ class Moments(Constraint):
         data = sample.select(self.sheet.values)
         if not self.has_bounds:
             zeros = np.zeros(len(lower))
-            return Between([Columns(sample, data, lower)], zeros, zeros)
+            return Between([Columns(sample, data, lower, 0, self.rounding)], zeros, zeros)
         if len(twice := self._source(sample.normalize)[len(lower) :]):
             data = data[:, self._source(sample.normalize)]
             lower, upper = np.r_[lower, np.full(len(twice), -np.inf)], np.r_[upper, upper[twice]]
@@ -107,9 +113,10 @@ class Moments(Constraint):
         # Each column is centred on one of its bounds, so that no digit is lost to a shift.
         centre = np.where(np.abs(lower) < np.abs(upper), lower, upper)
         centre = centre_near(data, centre) if sample.normalize else np.nan_to_num(centre, posinf=0)
-        return Between([Columns(sample, data, centre)], lower - centre, upper - centre)
+        rounding = np.resize(self.rounding, len(self.lower))[self._source(sample.normalize)]
+        return Between([Columns(sample, data, centre, 0, rounding)], lower - centre, upper - centre)
 
-    def component(self, condition: Between, by_newton: bool) -> Component:
+    def component(self, condition: Between, setting: Setting) -> Component:
         return Component(condition, condition.columns, Box(condition.lower, condition.upper))
 
     def statement(self, normalize: bool) -> Statement:
@@ -127,9 +134,9 @@ class Moments(Constraint):
         return np.bincount(self._source(sample.normalize), multiplier) / sample.share
 
     def export(self, condition: Between, multiplier: Array) -> dict[Any, Any]:
-        return {self: shaped_like(self.sheet, self._by_column(condition, multiplier))}
+        return {self: self.sheet.by_column(self._by_column(condition, multiplier))}
 
-    def adopt(self, condition: Between, given: Mapping[Any, Any]) -> Array:
+    def adopt(self, condition: Between, given: Mapping[Any, Any], ratios: Array | None) -> Array:
         sample = condition.columns[0].sample
         source = self._source(sample.normalize)
         own = sample.share * read_multiplier(given, self, self.sheet)[source]
@@ -146,18 +153,54 @@ class Moments(Constraint):
         ):
             sides = [(1, lower), (-1, upper)]
             slacks = [sign * (mean - mass * bound) for sign, bound in sides if np.isfinite(bound)]
-            target = lower if lower == upper else describe_bounds(lower, upper)
+            # With free mass the target counts once for each unit of it.
+            times = 1.0 if sample.normalize else mass
+            low, high = (bound * times if np.isfinite(bound) else bound for bound in (lower, upper))
+            target = low if lower == upper else describe_bounds(low, high)
             rows.append(Row(label, target, mean, min(slacks, default=np.inf), own))
         return rows
 
     def obstacle(self, condition: Between, direction: Array, signed: bool) -> str | None:
         data = condition.columns[0].sample.select(self.sheet.values)
+        if not self.has_bounds and (total := _total_of_shares(data, self.lower)) is not None:
+            return (
+                f"the columns add up to 1 in every row, but their shares add up to {total:.10g}; "
+                "Margins rescales shares that are off by rounding"
+            )
+        data = sparse.csc_array(data) if sparse.issparse(data) else data
         found = (
-            range_obstacle(label, data[:, j], self.lower[j], self.upper[j], signed)
+            range_obstacle(label, dense(data[:, [j]]), self.lower[j], self.upper[j], signed)
             for j, label in enumerate(self.sheet.labels)
         )
-        return next(filter(None, found), None)
+        if (fault := next(filter(None, found), None)) is None:
+            return None
+        return f"{fault}. {hint}" if (hint := self.hint(condition)) else fault
+
+    def hint(self, condition: Between) -> str:
+        data = condition.columns[0].sample.select(self.sheet.values)
+        low, high = (np.ravel(dense(extreme(axis=0))) for extreme in (data.min, data.max))
+        size = np.maximum(np.abs(low), np.abs(high))
+        beyond = np.maximum(self.lower - high, low - self.upper) > _LIKE_A_TOTAL * size
+        return (
+            "A target is a mean, not a total: divide it by the population" if beyond.any() else ""
+        )
 
     def culprits(self, condition: Between, direction: Array) -> str:
         labels, source = self.sheet.labels, self._source(condition.columns[0].sample.normalize)
         return f"{self.title} ({list_some([labels[j] for j in np.unique(source[direction != 0])])})"
+
+
+def _total_of_shares(data: Any, target: Array) -> float | None:
+    """The total of some consecutive targets, if it is not 1 though their columns add up to 1."""
+    rows, first = glance(data), 0
+    for last in range(1, rows.shape[1] + 1):
+        sums = rows[:, first:last].sum(axis=1)
+        if (sums > 1 + 1e-6).any() or (rows[:, last - 1] < 0).any():
+            first = last
+        elif (np.abs(sums - 1) <= 1e-6).all():
+            is_whole = np.allclose(data[:, first:last].sum(axis=1), 1, 0, 1e-6)
+            total = float(target[first:last].sum())
+            if is_whole and last - first > 1 and 1e-12 < abs(total - 1) < 1:
+                return total
+            first = last if is_whole else first
+    return None

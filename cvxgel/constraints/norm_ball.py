@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgel.checker.finite import DUAL_ORDER, InBall
 from cvxgel.constraints.base import Constraint, Row, Solved, Statement
-from cvxgel.constraints.component import Component
+from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.metric import MetricConstraint, Whitened
 from cvxgel.data.arguments import read_number, require_choice
 from cvxgel.data.arrays import Array
@@ -55,7 +55,7 @@ class NormBall(MetricConstraint):
     def condition(self, pool: Pool) -> InBall:
         return InBall(self._metric(pool, symmetric=self.norm != 2), self.radius, self.norm)
 
-    def component(self, condition: InBall, by_newton: bool) -> Component:
+    def component(self, condition: InBall, setting: Setting) -> Component:
         return Whitened(condition, self._ball)
 
     def _ball(self, width: int) -> ConvexSet:

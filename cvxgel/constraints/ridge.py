@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgel.checker.finite import InBall, Penalized
 from cvxgel.constraints.base import Row, Solved, Statement
-from cvxgel.constraints.component import Component
+from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.metric import MetricConstraint, Whitened
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
@@ -49,7 +49,7 @@ class Ridge(MetricConstraint):
         # The penalty counts 2 n_k times, as the divergence of its own sample does.
         return Penalized(metric, self.delta / metric.columns.sample.share)
 
-    def component(self, condition: InBall | Penalized, by_newton: bool) -> Component:
+    def component(self, condition: InBall | Penalized, setting: Setting) -> Component:
         if isinstance(condition, InBall):
             return Whitened(condition, lambda width: Box.point(np.zeros(width)))
         return Whitened(condition, lambda width: QuadraticPenalty(width, condition.delta))

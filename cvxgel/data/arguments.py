@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.data.tables import read_array
+from cvxgel.data.conversion import read_array
 
 
 def read_number(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array = NDArray[Any]
 
@@ -12,6 +13,8 @@ EPS = float(np.finfo(float).eps)
 # A sum that is this small beside the size of its terms is taken to be zero. It decides what is
 # collinear, what lies on a face of the hull, and which weights are exactly feasible.
 ROUNDING = 256 * EPS
+
+_GLANCE = 256
 
 
 def quotient(numerator: Array, denominator: Array) -> Array:
@@ -28,3 +31,13 @@ def frozen(values: Array) -> Array:
     """Make an array of ours read-only before it is handed to the user."""
     values.flags.writeable = False
     return values
+
+
+def dense(data: Any) -> Array:
+    """An array, whether or not `data` is sparse."""
+    return data.toarray() if sparse.issparse(data) else data
+
+
+def glance(data: Any) -> Array:
+    """A few hundred rows, evenly spaced, from which to judge location and scale."""
+    return dense(data[:: 1 + data.shape[0] // _GLANCE])

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import Array, glance
 from cvxgel.data.samples import Sample
 
 # A centre this many times the spread away from the data would cost them digits.
 _FAR = 16
-_GLANCE = 256
+
+
+class Identity(sparse.csr_array):
+    """The data whose means are the weights themselves."""
 
 
 class Columns(NamedTuple):
@@ -37,6 +40,11 @@ class Columns(NamedTuple):
         """Whether every row is stored as the same one, as in the column of ones."""
         return isinstance(self.data, np.ndarray) and self.data.strides[0] == 0
 
+    @property
+    def is_identity(self) -> bool:
+        """Whether its moments are the weights themselves."""
+        return isinstance(self.data, Identity)
+
     def centred(self) -> Any:
         """ξ, all at once."""
         return self.data - self.centre if self.centre.any() else self.data
@@ -46,16 +54,6 @@ def moments_of(columns: Sequence[Columns], ratios: Array) -> Array:
     """Qξ for columns that lie side by side, given the ratios of the whole pool."""
     each = [(c.sample.masses * ratios[c.sample.place]) @ c.centred() for c in columns]
     return np.concatenate([np.zeros(0), *each])
-
-
-def dense(data: Any) -> Array:
-    """An array, whether or not `data` is sparse."""
-    return data.toarray() if sparse.issparse(data) else data
-
-
-def glance(data: Any) -> Array:
-    """A few hundred rows, evenly spaced, from which to judge location and scale."""
-    return dense(data[:: 1 + data.shape[0] // _GLANCE])
 
 
 def centre_near(data: Any, bounds: Array) -> Array:

@@ -1,6 +1,6 @@
 """A sample P with its base masses, and the pool of all the samples of a problem."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cvxgel.data.arrays import Array, constant
-from cvxgel.data.tables import Sheet, read_column, shared_index
+from cvxgel.data.labels import shared_index
+from cvxgel.data.tables import Sheet, read_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,21 +112,39 @@ class Pool:
             self.masses = np.concatenate([own.share * own.masses for own in self.samples])
         self.size = len(self.masses)
 
+    @property
+    def labels(self) -> list[Any]:
+        """Of each sample. One that has no name has None."""
+        return [sample.label for sample in self.samples]
+
     def __iter__(self) -> Iterator[Sample]:
         return iter(self.samples)
 
     def __getitem__(self, label: Any) -> Sample:
         return next(sample for sample in self.samples if sample.label == label)
 
-    def weights(self, ratios: Array) -> Array:
-        """w = p r in every sample, each on its own scale."""
-        return np.concatenate([sample.masses * ratios[sample.place] for sample in self.samples])
-
     def by_sample(self, function: Callable[[Sample], Any]) -> Any:
         """What users get: a mapping from the labels, or the one value of an unnamed sample."""
         if self.samples[0].label is None:
             return function(self.samples[0])
         return {sample.label: function(sample) for sample in self.samples}
+
+
+def by_sample(given: Any, labels: list[Any], argument: str) -> list[Any]:
+    """An argument's entry for each sample: a mapping for named ones, with None for any left out."""
+    if given is None:
+        return [None] * len(labels)
+    if not isinstance(given, Mapping) and len(labels) == 1:
+        return [given]
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f"with several samples, {argument} must be a dict from their labels {labels}"
+        )
+    if unknown := [label for label in given if label not in labels]:
+        raise ValueError(
+            f"{argument} names the sample {unknown[0]!r}, which no constraint mentions"
+        )
+    return [given.get(label) for label in labels]
 
 
 def _read_masses(values: Any, argument: str, rows: int) -> Sheet:

@@ -1,42 +1,99 @@
-"""Turn what users hold into float arrays, or say what is wrong with it."""
+"""Rows of numbers with their labels, from any container."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from math import isfinite
-from numbers import Real
+from numbers import Integral
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from scipy import sparse
 
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import EPS, Array, dense, glance
+from cvxgel.data.conversion import as_doubles, as_frame, as_given, precision_of, require_finite
+from cvxgel.data.labels import label_order, shared_index, with_column_labels
 
 # Smaller arrays are copied, so that later edits cannot reach a problem. Larger ones are read in
 # place, which is what lets a memory map stay on disk.
 COPY_LIMIT = 2**18
+# Where only dense data will do, sparse data are filled in up to this size.
+_MOST_FILLED_IN = 2**27
+# Whole numbers are converted as they are if that moves them by less than this share of their range.
+_HARMLESS = 1e-9
+# The rounding of a short type may excuse a miss of at most this many standard deviations.
+_MOST_EXCUSED = 1e-3
 
 
 @dataclass(frozen=True)
 class Sheet:
     """Rows of finite numbers, with the labels that they came with."""
 
-    values: Array
+    values: Any  # An array, or a CSR array where that was allowed.
     columns: list[Any] | None
     index: Any
     is_vector: bool
+    # The relative rounding of each column's type, where that is shorter than a double.
+    precision: Array | None = None
+    # What was taken off each column, where its whole numbers were too long for a double.
+    origin: list[int] | None = None
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return self.values.shape[0]
 
     @property
     def labels(self) -> list[str]:
         """A name for each column."""
-        if self.columns is not None:
-            return [str(column) for column in self.columns]
-        return [f"column {j}" for j in range(self.values.shape[1])]
+        names = self.columns or [f"column {j}" for j in range(self.values.shape[1])]
+        origins = self.origin or [0] * len(names)
+        return [f"{n} less {o}" if o else str(n) for n, o in zip(names, origins, strict=True)]
+
+    def by_column(self, values: Array) -> Any:
+        """A result with one entry per column: a number for a vector, and labelled if we are."""
+        if self.is_vector:
+            return values[0]
+        return with_column_labels(values, self.columns, as_pandas=self.index is not None)
+
+    def rounding(self, target: Any = 0.0, target_precision: float = 0.0) -> Array | float:
+        """How far each mean is in doubt because the data, or their `target`, had a short type."""
+        if self.precision is None and not target_precision:
+            return 0.0
+        rows, doubt = (
+            glance(self.values),
+            target_precision * np.nan_to_num(np.abs(target), posinf=0),
+        )
+        if sparse.issparse(self.values) or not np.ptp(rows, axis=0).all():
+            spread = np.ravel(dense(self.values.max(axis=0) - self.values.min(axis=0)))
+        else:
+            spread = rows.std(axis=0)
+        if self.precision is not None:
+            doubt = doubt + 2 * self.precision * np.sqrt(np.square(rows).mean(axis=0))
+        return np.minimum(doubt, np.where(spread > 0, _MOST_EXCUSED * spread, np.inf))
 
 
-def read_sheet(data: Any, argument: str) -> Sheet:
-    """Read a vector or a matrix with one row per observation."""
-    columns = _column_labels(data)
-    values = read_array(data, argument, columns)
+def read_sheet(
+    data: Any, argument: str, *, keep_sparse: bool = False, shift: bool = False
+) -> Sheet:
+    """Read a vector or a matrix with one row per observation.
+
+    With `shift`, whole numbers too long for a double are measured from an origin, not refused.
+    """
+    if sparse.issparse(data):
+        return _read_sparse(data, argument, keep_sparse)
+    frame, columns, index = as_frame(data, argument), None, None
+    if isinstance(data, list | tuple) and data and all(hasattr(row, "items") for row in data):
+        data = _columns_of_records(data, argument)
+    if frame is not None:
+        index = nw.maybe_get_index(frame)
+        columns = list(frame.columns) if isinstance(frame, nw.DataFrame) else _name_of(frame)
+    if isinstance(frame, nw.DataFrame) and len(set(frame.schema.dtypes())) > 1:
+        data = {column.name: column.to_native() for column in frame.iter_columns()}
+    if isinstance(data, Mapping):
+        return _read_columns(data, argument, shift)
+
+    given = as_given(data, argument)
+    values = as_doubles(given, argument, columns)
     if values.ndim not in (1, 2):
         raise ValueError(
             f"{argument} must be a vector or a matrix with one row per observation, "
@@ -45,83 +102,98 @@ def read_sheet(data: Any, argument: str) -> Sheet:
     if values.size == 0:
         raise ValueError(f"{argument} is empty: it has shape {values.shape}")
     require_finite(values, argument, columns)
-    if values.size <= COPY_LIMIT:
-        values = values.copy()
-    index = data.index if hasattr(data, "iloc") else None
-    return Sheet(values.reshape(len(values), -1), columns, index, values.ndim == 1)
+    table, origin, precision = values.reshape(len(values), -1), None, None
+    if given.dtype.kind in "iuO":
+        table, origin = _exactly(given.reshape(table.shape), table, argument, shift)
+    elif short := precision_of(given.dtype):
+        precision = short * (table != np.round(table)).any(axis=0)  # Dummies are exact.
+    table = table.copy() if table.size <= COPY_LIMIT else table
+    return Sheet(table, columns, index, values.ndim == 1, precision, origin)
 
 
-def read_column(data: Any, argument: str) -> Sheet:
+def _name_of(series: Any) -> list[Any] | None:
+    return None if series.name is None or series.name == "" else [series.name]
+
+
+def _columns_of_records(rows: Sequence[Any], argument: str) -> dict[Any, list[Any]]:
+    records = [dict(row.items()) for row in rows]
+    for k, record in enumerate(records):
+        if record.keys() != records[0].keys():
+            raise ValueError(f"{argument} has other labels in row {k} than in row 0")
+    return {label: [record[label] for record in records] for label in records[0]}
+
+
+def _read_columns(data: Mapping[Any, Any], argument: str, shift: bool) -> Sheet:
+    """Each column is read in its own type, which a common one could lose."""
+    if not data:
+        raise ValueError(f"{argument} is empty: it has no columns")
+    sheets = {}
+    for name, column in data.items():
+        try:
+            sheets[name] = read_column(column, argument, shift=shift)
+        except ValueError as error:
+            raise ValueError(_naming(str(error), name)) from None
+    if len(lengths := {sheet.rows for sheet in sheets.values()}) > 1:
+        raise ValueError(f"the columns of {argument} have unequal lengths: {sorted(lengths)}")
+    index = shared_index([(f"column {name!r}", sheet.index) for name, sheet in sheets.items()])
+    precision = np.array([0.0 if s.precision is None else s.precision[0] for s in sheets.values()])
+    origin = [sheet.origin[0] if sheet.origin else 0 for sheet in sheets.values()]
+    values = np.hstack([sheet.values for sheet in sheets.values()])
+    return Sheet(
+        values,
+        list(data),
+        index,
+        False,
+        precision if precision.any() else None,
+        origin if any(origin) else None,
+    )
+
+
+def _naming(message: str, name: Any) -> str:
+    return message if f"column {name!r}" in message else f"{message} (column {name!r})"
+
+
+def _exactly(
+    given: Array, table: Array, argument: str, shift: bool
+) -> tuple[Array, list[int] | None]:
+    """Measure from an origin any column whose whole numbers a double cannot tell apart."""
+    largest = np.maximum(table.max(axis=0), -table.min(axis=0))
+    at_risk = (largest >= 2**53) & (EPS * largest > _HARMLESS * np.ptp(table, axis=0))
+    origin = [0] * len(largest)
+    for j in np.flatnonzero(at_risk):
+        if not all(isinstance(cell, Integral) for cell in given[:, j]):
+            continue
+        origin[j] = int(given[:, j].min())
+        if not shift:
+            raise ValueError(
+                f"{argument} has whole numbers near {origin[j]}, too large for a double to keep "
+                "their differences; subtract a constant from them first"
+            )
+        table[:, j] = given[:, j] - given[:, j].min()
+    return table, origin if any(origin) else None
+
+
+def _read_sparse(data: Any, argument: str, keep_sparse: bool) -> Sheet:
+    if not keep_sparse or data.ndim == 1 or 0 in data.shape:
+        if np.prod(data.shape, dtype=float) > _MOST_FILLED_IN:
+            raise ValueError(
+                f"{argument} is too large to fill in; only Moments and expect stay sparse"
+            )
+        return read_sheet(data.toarray(), argument)
+    values = sparse.csr_array(data, copy=True)
+    values.sum_duplicates()
+    short = precision_of(values.dtype) * bool((values.data.real % 1).any())
+    values.data = as_doubles(values.data, argument)
+    require_finite(values, argument)
+    return Sheet(values, None, None, False, np.full(values.shape[1], short) if short else None)
+
+
+def read_column(data: Any, argument: str, *, shift: bool = False) -> Sheet:
     """Read exactly one number per observation."""
-    sheet = read_sheet(data, argument)
+    sheet = read_sheet(data, argument, shift=shift)
     if sheet.values.shape[1] != 1:
         raise ValueError(f"{argument} must be one column, but has {sheet.values.shape[1]}")
     return sheet
-
-
-def read_array(data: Any, argument: str, columns: Sequence[Any] | None = None) -> Array:
-    """Convert to floats. Missing values become NaN; text and dates are refused."""
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(float), np.nan)
-    try:
-        values = np.asarray(data)
-    except ValueError:
-        raise ValueError(f"{argument} has rows of unequal lengths") from None
-    if values.dtype.kind in "biuf":
-        return values.astype(float, copy=False)
-    if values.dtype.kind in "mM":
-        raise ValueError(f"{argument} holds dates or durations; convert them to numbers")
-    # One string turns a whole list into strings, so look at the original entries.
-    cells = np.asarray(data, dtype=object) if values.dtype.kind in "US" else values
-    for position, cell in np.ndenumerate(cells):
-        if not isinstance(cell, Real | Decimal | np.bool_):
-            shown = repr(cell)[:60]
-            raise ValueError(
-                f"{argument} must hold real numbers, but has {shown}{_place(position, columns)}"
-            )
-    return cells.astype(float)
-
-
-def require_finite(values: Array, argument: str, columns: Sequence[Any] | None = None) -> None:
-    """Refuse NaN and infinity, naming the first place that has one."""
-    # One sum shows that all is well, and BLAS is the quickest way to one.
-    with np.errstate(all="ignore"):
-        total = np.vdot(flat := values.ravel("K"), flat) if values.flags.forc else values.sum()
-    if isfinite(total):
-        return
-    faults = np.argwhere(~np.isfinite(values))
-    if len(faults):
-        position = tuple(faults[0])
-        what = "a missing value (NaN)" if np.isnan(values[position]) else "an infinite value"
-        raise ValueError(f"{argument} has {what}{_place(position, columns)}")
-
-
-def read_per_column(value: Any, sheet: Sheet, argument: str, absent: float | None = None) -> Array:
-    """Read one number per column of `sheet`, by label where both sides have labels.
-
-    `absent` stands in for a column that a labelled `value` leaves out. It is given for bounds,
-    which alone may be infinite.
-    """
-    count = sheet.values.shape[1]
-    labelled = _labelled_entries(value, argument)
-    if labelled is not None and sheet.columns is not None:
-        _require_known(list(labelled), sheet.columns, argument, complete=absent is None)
-        value = [labelled.get(column, absent) for column in sheet.columns]
-    elif isinstance(value, Mapping):
-        raise ValueError(f"{argument} has labels but the data's columns have none; pass a list")
-    if absent is not None and isinstance(value, list | tuple):
-        value = [absent if entry is None else entry for entry in value]
-    values = read_array(value, argument)
-    if values.ndim and (values.size != count or values.size not in values.shape):
-        raise ValueError(
-            f"{argument} has shape {values.shape}, but the data have {count} column(s)"
-        )
-    values = np.full(count, values) if values.ndim == 0 else values.flatten()
-    faults = ~np.isfinite(values) if absent is None else np.isnan(values) | (values == -absent)
-    if faults.any():
-        j = int(faults.argmax())
-        raise ValueError(f"{argument} is {values[j]} for {sheet.labels[j]}")
-    return values
 
 
 def read_like(data: Any, sheet: Sheet, argument: str) -> Array:
@@ -135,71 +207,3 @@ def read_like(data: Any, sheet: Sheet, argument: str) -> Array:
     if count == 1 or sheet.columns is None or other.columns in (None, sheet.columns):
         return other.values
     return other.values[:, label_order(other.columns, sheet.columns, argument)]
-
-
-def label_order(given: Any, columns: list[Any], argument: str) -> list[int]:
-    """The position in `given` of each of `columns`."""
-    given = list(given)
-    _require_known(given, columns, argument, complete=True)
-    if len(set(given)) < len(given):
-        raise ValueError(f"{argument} has repeated labels, so they cannot be matched")
-    return [given.index(column) for column in columns]
-
-
-def shared_index(indexes: Sequence[tuple[str, Any]]) -> Any:
-    """The row labels that some named inputs share, if any has them.
-
-    Rows are matched by position, so pandas objects that were sorted differently are refused.
-    """
-    known = [(name, index) for name, index in indexes if index is not None]
-    for name, index in known[1:]:
-        first_name, first = known[0]
-        if not index.equals(first) and index.isin(first).all() and first.isin(index).all():
-            raise ValueError(
-                f"{name} and {first_name} have the same row labels in different orders; "
-                "sort them alike, or pass arrays to match the rows by position"
-            )
-    return known[0][1] if known else None
-
-
-def list_some(labels: Sequence[str]) -> str:
-    """The first few of many labels."""
-    return ", ".join(labels[:8]) + ", ..." * (len(labels) > 8)
-
-
-def _column_labels(data: Any) -> list[Any] | None:
-    if hasattr(data, "columns"):
-        return list(data.columns)
-    name = getattr(data, "name", None)
-    return None if name is None or name == "" else [name]
-
-
-def _labelled_entries(value: Any, argument: str) -> dict[Any, Any] | None:
-    if hasattr(value, "columns") and len(value) == 1:
-        pairs = list(zip(value.columns, np.asarray(value)[0], strict=True))
-    elif hasattr(value, "items") and not hasattr(value, "columns"):
-        pairs = list(value.items())
-    else:
-        return None
-    entries = dict(pairs)
-    if any(entries[label] is not entry and entries[label] != entry for label, entry in pairs):
-        raise ValueError(f"{argument} gives different values under one label")
-    return entries
-
-
-def _require_known(given: list[Any], columns: list[Any], argument: str, complete: bool) -> None:
-    unknown = [label for label in given if label not in columns]
-    missing = [column for column in columns if complete and column not in given]
-    if unknown or missing:
-        faults = [f"the data have no column {unknown}"] * bool(unknown)
-        faults += [f"nothing is given for {missing}"] * bool(missing)
-        raise ValueError(f"{argument} is matched to the columns by label: {'; '.join(faults)}")
-
-
-def _place(position: tuple[Any, ...], columns: Sequence[Any] | None) -> str:
-    if not position:
-        return ""
-    if len(position) == 1:
-        return f" in row {position[0]}" + (f", column {columns[0]!r}" if columns else "")
-    column = repr(columns[position[1]]) if columns else position[1]
-    return f" in row {position[0]}, column {column}"

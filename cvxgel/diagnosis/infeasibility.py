@@ -2,24 +2,30 @@
 
 import numpy as np
 
-from cvxgel.checker import Witness
+from cvxgel.checker import DEFAULT_TOL, Witness
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.lifting import EmptySetError
 from cvxgel.conic.deadline import time_left
-from cvxgel.constraints import Constraint, Instance
+from cvxgel.constraints import Constraint, EffectiveSize, Instance
+from cvxgel.constraints.base import Solved
 from cvxgel.constraints.custom.small_solves import is_empty
-from cvxgel.divergences import Bounded, ChiSquare, Divergence
+from cvxgel.constraints.effective_size import sum_of_squares
+from cvxgel.divergences import ET, Bounded, ChiSquare, Divergence, Logit
+from cvxgel.divergences.bounded import show_bound
+from cvxgel.divergences.row_terms import Squares
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.routes import status_of
+from cvxgel.solvers.routes import solve_instance, status_of
 
 # The smallest feasible radius is found to this relative accuracy.
 _RADIUS_ACCURACY = 2e-5
+# In the search for the largest effective size of one sample, the others cost next to nothing.
+_INDIFFERENT = 1e-6
 
 
 def require_nonempty(instance: Instance, witness: Witness) -> None:
     """Constraints that contradict each other, whatever the data, are bad input."""
-    for _, condition, own in instance.parts(witness.direction or ()):
-        if isinstance(condition, AsWritten) and own is not None and is_empty(condition):
+    for _, condition, own in instance.parts(witness.multipliers):
+        if isinstance(condition, AsWritten) and is_empty(condition, own):
             raise EmptySetError(
                 "the custom constraints describe an empty set: no values of their variables "
                 "meet them all, whatever the data. Problem.conflict() names the ones at fault"
@@ -41,7 +47,7 @@ def why_infeasible(instance: Instance, witness: Witness, thorough: bool) -> str:
     if not causes:
         names = " and ".join(constraint.culprits(*rest) for constraint, *rest in used)
         kind = "weights" if signed or bounds else _allowed_weights(instance.divergence)
-        if bounds or (not thorough and isinstance(instance.divergence, Bounded)):
+        if bounds or (not thorough and isinstance(instance.divergence, Bounded | Logit)):
             kind += " within the bounds on the ratios"
         causes.append(f"No {kind} meet {names}{' together' if len(used) > 1 else ''}.")
     if bounds:
@@ -54,6 +60,11 @@ def why_infeasible(instance: Instance, witness: Witness, thorough: bool) -> str:
                 f"The smallest feasible radius of {ball.title} is about {radius:.4g}, "
                 f"not {ball.radius:.4g}."
             )
+    for floor, _, _ in used if thorough else ():
+        if isinstance(floor, EffectiveSize) and (size := largest_size(instance, floor)) is not None:
+            causes.append(
+                f"The largest effective size that can be had is {size:.7g}, not {floor.lower:.7g}."
+            )
     if thorough and not (signed or bounds) and _is_feasible(instance.with_divergence(ChiSquare())):
         causes.append("QuasiEL and ChiSquare allow signed weights, which give a finite statistic.")
     return " ".join(causes)
@@ -62,7 +73,9 @@ def why_infeasible(instance: Instance, witness: Witness, thorough: bool) -> str:
 def smallest_radius(instance: Instance, ball: Constraint) -> float | None:
     """The least radius at which the problem is feasible, by bisection; None if there is none."""
     # Feasibility depends on the range of the ratios alone, and this is the quickest way to it.
-    instance = instance.with_divergence(Bounded(ChiSquare(), *instance.divergence.ratio_range))
+    instance = instance.with_divergence(
+        Bounded.between(ChiSquare(), *instance.divergence.ratio_range)
+    )
     others = [term for term in instance.terms if term is not ball]
     if others and not _is_feasible(instance.with_terms(others)):
         return None
@@ -85,26 +98,62 @@ def smallest_radius(instance: Instance, ball: Constraint) -> float | None:
     return float(low + high) / 2
 
 
+def largest_size(instance: Instance, floor: EffectiveSize) -> float | None:
+    """The largest 1 / Σw² under the other constraints; None if they allow no weights."""
+    pool, sample = instance.pool, instance.pool[floor.sample]
+    each = sample.masses * sample.n / (1 if sample.counts is None else sample.counts)
+    stiffness = np.full(pool.size, _INDIFFERENT)
+    stiffness[sample.place] = each
+    centre = np.ones(pool.size)
+    centre[sample.place] = pool.normalize / each  # With mass 1 this only takes off a constant.
+    squares = Bounded.between(Squares(stiffness, centre), *instance.divergence.ratio_range)
+    parts = instance.parts([None] * len(instance.constraints))
+    others = [own for own, condition, _ in parts if own is not floor and not condition.is_penalty]
+    outcome = (
+        solve_instance(Instance(squares, pool, others), None, DEFAULT_TOL)[1]
+        if others or pool.normalize
+        else None
+    )
+    if outcome is None or outcome.status != "optimal" or outcome.witness.ratios is None:
+        return None
+    return float(1 / sum_of_squares(sample, Solved(outcome.witness.ratios).weights(sample)))
+
+
 def _is_feasible(instance: Instance) -> bool:
     return bool(time_left()) and status_of(instance) == "optimal"
 
 
 def _allowed_weights(divergence: Divergence) -> str:
     with np.errstate(all="ignore"):
-        zero_allowed = np.isfinite(divergence.conjugate(np.array([-1.0]))).any()
+        low = np.atleast_1d(divergence.ratio_range[0])
+        zero_allowed = np.isfinite(divergence.cost(low))[low == 0].any()
     return "nonnegative weights" if zero_allowed else "positive weights"
 
 
 def _ratio_bounds_at_fault(instance: Instance) -> str | None:
     """Which bounds of `Bounded` make the problem infeasible, if any do."""
     bounded = instance.divergence
+    if isinstance(bounded, Logit) and _is_feasible(instance.with_divergence(ET())):
+        return f"the pair of bounds of {bounded!r}"
     if not isinstance(bounded, Bounded):
         return None
     inner, lower, upper = bounded.divergence, bounded.lower, bounded.upper
     relaxations = [
-        (f"the bound upper={upper:g} of Bounded", Bounded(inner, lower=lower), upper < np.inf),
-        (f"the bound lower={lower:g} of Bounded", Bounded(inner, upper=upper), lower > -np.inf),
-        (f"the pair of bounds lower={lower:g}, upper={upper:g} of Bounded", inner, True),
+        (
+            f"the bound upper={show_bound(upper)} of Bounded",
+            Bounded.between(inner, lower, np.inf),
+            np.isfinite(upper).any(),
+        ),
+        (
+            f"the bound lower={show_bound(lower)} of Bounded",
+            Bounded.between(inner, -np.inf, upper),
+            np.isfinite(lower).any(),
+        ),
+        (
+            f"the pair of bounds lower={show_bound(lower)}, upper={show_bound(upper)} of Bounded",
+            inner,
+            True,
+        ),
     ]
     for name, divergence, applies in relaxations:
         if applies and _is_feasible(instance.with_divergence(divergence)):

@@ -55,6 +55,6 @@ def _has_inner_weights(instance: Instance, status: str, witness: Witness) -> boo
     if not np.all((low + _MARGIN <= 1) & (high - _MARGIN >= 1)):
         return False if instance.pool.normalize else None
     status = status_of(
-        instance.with_divergence(Bounded(ChiSquare(), low + _MARGIN, high - _MARGIN))
+        instance.with_divergence(Bounded.between(ChiSquare(), low + _MARGIN, high - _MARGIN))
     )
     return None if status == "inconclusive" else status != "infeasible"

@@ -5,6 +5,7 @@ from cvxgel.divergences.bounded import Bounded
 from cvxgel.divergences.check import DivergenceReport, check_divergence
 from cvxgel.divergences.chi_square import ChiSquare
 from cvxgel.divergences.cressie_read import EL, ET, CressieRead, Hellinger
+from cvxgel.divergences.logit import Logit
 from cvxgel.divergences.quasi_el import QuasiEL
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "DivergenceReport",
     "Formulas",
     "Hellinger",
+    "Logit",
     "QuasiEL",
     "check_divergence",
     "require_divergence",

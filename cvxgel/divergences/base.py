@@ -12,7 +12,7 @@ from cvxpy.transforms.partial_optimize import partial_optimize
 from cvxgel.conic import ConeProgram, Dcp
 from cvxgel.conic.backends import SETTINGS
 from cvxgel.data.arrays import Array
-from cvxgel.data.samples import Sample
+from cvxgel.data.samples import Pool, Sample
 
 Self = TypeVar("Self")
 
@@ -71,9 +71,11 @@ class Divergence(ABC):
     """
 
     domain: tuple[float, float] = (-np.inf, np.inf)
-    ratio_range: tuple[float, float] = (-np.inf, np.inf)
+    ratio_range: tuple[Any, Any] = (-np.inf, np.inf)
     least_curvature: float = 0.0
     formulas: Formulas = Formulas()
+    # Whether ψ(0) = 0 and ψ'(0) = ψ''(0) = 1 in every row. Only the solvers' own may differ.
+    is_standard = True
 
     @abstractmethod
     def phi(self, x: Array) -> Array:
@@ -127,7 +129,17 @@ class Divergence(ABC):
         return bool((low.min() if isinstance(low, np.ndarray) else low) < 0)
 
     def on_rows(self, rows: slice | Array) -> "Divergence":
-        """This divergence for some of the rows. It is the same unless it differs by row."""
+        """This divergence for some of the rows. It is the same unless it differs by row.
+
+        :meta private:
+        """
+        return self
+
+    def for_pool(self, pool: Pool) -> "Divergence":
+        """This divergence on the rows of a problem that take part.
+
+        :meta private:
+        """
         return self
 
     def cost_dcp(self, ratios: cp.Expression) -> Dcp:
@@ -162,7 +174,8 @@ class Divergence(ABC):
         if weights.ndim != 1 or not weights.is_affine():
             raise ValueError("weights must be an affine CVXPY vector with one entry per row")
         sample = Sample.read(weights.size, base_weights)
-        cost, constraints = self.cost_dcp(cp.multiply(1 / sample.masses, sample.select(weights)))
+        own = self.for_pool(Pool([sample]))
+        cost, constraints = own.cost_dcp(cp.multiply(1 / sample.masses, sample.select(weights)))
         if sample.kept is not None:
             constraints.append(weights[~sample.kept] == 0)
         total = sample.masses @ cost

@@ -1,12 +1,20 @@
 """Any divergence, with bounds on the ratios."""
 
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 
 from cvxgel.conic import Dcp
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
-from cvxgel.divergences.base import Divergence, Formulas, elementwise, require_divergence
+from cvxgel.data.conversion import read_array
+from cvxgel.data.samples import Pool, by_sample
+from cvxgel.data.tables import Sheet, read_column
+from cvxgel.divergences.base import Divergence, Formulas, between, elementwise, require_divergence
 
 
 class Bounded(Divergence):
@@ -19,46 +27,104 @@ class Bounded(Divergence):
     ----------
     divergence : Divergence
         The divergence between the bounds.
-    lower, upper : float, optional
-        They must satisfy lower ≤ 1 ≤ upper.
+    lower, upper : float or array_like of shape (n,), optional
+        They must satisfy lower ≤ 1 ≤ upper. With several samples, a bound per row is a mapping
+        from each sample's label.
+
+    See Also
+    --------
+    Logit : A divergence that approaches its bounds smoothly.
 
     Examples
     --------
     ``Bounded(ChiSquare(), lower=0)`` is least squares with nonnegative weights.
     """
 
-    def __init__(
-        self, divergence: Divergence, lower: float | None = None, upper: float | None = None
-    ) -> None:
+    def __init__(self, divergence: Divergence, lower: Any = None, upper: Any = None) -> None:
         require_divergence(divergence)
-        self.divergence = divergence
-        self.lower = _read_bound(lower, "lower", -np.inf)
-        self.upper = _read_bound(upper, "upper", np.inf)
-        if not self.lower <= 1 <= self.upper:
+        self._given = {
+            "lower": _read_bound(lower, "lower", -np.inf),
+            "upper": _read_bound(upper, "upper", np.inf),
+        }
+        lower, upper = (_joined(own) for own in self._given.values())
+        if (
+            np.ndim(lower)
+            and np.ndim(upper)
+            and not isinstance(self._given["lower"], dict)
+            and len(lower) != len(upper)
+        ):
+            raise ValueError(f"lower has {len(lower)} rows, but upper has {len(upper)}")
+        if not np.max(lower) <= 1 <= np.min(upper):
             raise ValueError(
                 "the bounds are on the ratios dQ/dP, which are 1 for the sample itself, so they "
-                f"need lower <= 1 <= upper; got lower={self.lower:g}, upper={self.upper:g}"
+                f"need lower <= 1 <= upper; got lower={np.max(lower):g}, upper={np.min(upper):g}"
             )
+        self._set(divergence, lower, upper)
+        self.is_standard = divergence.is_standard
+
+    @classmethod
+    def between(cls, divergence: Divergence, lower: Any, upper: Any) -> "Bounded":
+        """Bounds of a solver's own, on the rows that take part. They need not admit the ratio 1.
+
+        :meta private:
+        """
+        bounded = cls.__new__(cls)
+        bounded._given = {}
+        bounded._set(divergence, lower, upper)
+        bounded.is_standard = divergence.is_standard and np.max(lower) <= 1 <= np.min(upper)
+        return bounded
+
+    def _set(self, divergence: Divergence, lower: Any, upper: Any) -> None:
+        self.divergence, self.lower, self.upper = divergence, lower, upper
         low, high = divergence.ratio_range
-        self.ratio_range = (max(low, self.lower), min(high, self.upper))
-        self.domain = (
-            -np.inf if self.lower > low else divergence.domain[0],
-            np.inf if self.upper < high else divergence.domain[1],
-        )
+        self.ratio_range = (np.maximum(low, lower), np.minimum(high, upper))
         self.formulas = Formulas(
             conjugate=divergence.formulas.conjugate,
             ratio=f'{divergence.formulas.ratio} "until it reaches a bound on" r',
         )
         # The sides on which a bound of ours is tighter than the inner divergence's own.
-        tighter = [(-1, self.lower)] * (self.lower > low) + [(1, self.upper)] * (self.upper < high)
-        self._sides = [(sign, bound, divergence.conjugate(np.array([bound - 1.0]))[0])
-                       for sign, bound in tighter]  # fmt: skip
+        self._sides, domain = [], list(divergence.domain)
+        for k, (sign, bound, end) in enumerate(((-1, lower, low), (1, upper, high))):
+            if np.any(is_tighter := sign * bound < sign * end):
+                with np.errstate(all="ignore"):
+                    cost = divergence.cost(np.atleast_1d(np.where(is_tighter, bound, 1.0)))
+                self._sides.append((sign, np.where(is_tighter, bound, sign * np.inf)[()], cost))
+                domain[k] = sign * np.inf
+        self.domain = (domain[0], domain[1])
+
+    def on_rows(self, rows: slice | Array) -> Divergence:
+        inner = self.divergence.on_rows(rows)
+        if inner is self.divergence and not (np.ndim(self.lower) or np.ndim(self.upper)):
+            return self
+
+        def own(values: Any) -> Any:
+            return values[rows] if np.size(values) > 1 else values
+
+        part = copy(self)
+        part.divergence, part.lower, part.upper, part._given = (
+            inner,
+            own(self.lower),
+            own(self.upper),
+            {},
+        )
+        part.ratio_range = own(self.ratio_range[0]), own(self.ratio_range[1])
+        part._sides = [(sign, own(bound), own(cost)) for sign, bound, cost in self._sides]
+        return part
+
+    def for_pool(self, pool: Pool) -> Divergence:
+        inner = self.divergence.for_pool(pool)
+        if inner is self.divergence and all(isinstance(own, float) for own in self._given.values()):
+            return self
+        bounds = [_on_pool(own, argument, pool) for argument, own in self._given.items()]
+        return Bounded.between(inner, *bounds)
 
     def psi(self, x: Array) -> tuple[Array, Array, Array]:
         value, ratios, curvature = self.divergence.psi(x)
         past_domain = ~np.isfinite(value)
         for sign, bound, cost in self._sides:
-            held = np.where(past_domain, sign * x > 0, sign * ratios > sign * bound)
+            held = np.where(
+                past_domain, (sign * x > 0) & np.isfinite(bound), sign * ratios > sign * bound
+            )
             value = np.where(held, bound * x - cost, value)
             ratios = np.where(held, bound, ratios)
             curvature = np.where(held, 0.0, curvature)
@@ -91,24 +157,63 @@ class Bounded(Divergence):
         return self.divergence.cost_dcp(1 + y)
 
     def _range_dcp(self, ratios: cp.Expression) -> list[cp.Constraint]:
-        return [sign * ratios <= sign * bound for sign, bound, _ in self._sides]
+        bounds = {-1: -np.inf, 1: np.inf} | {sign: bound for sign, bound, _ in self._sides}
+        return between(ratios, bounds[-1], bounds[1])
 
     def psi_dcp(self, x: cp.Expression, masses: Array) -> Dcp:
         # Each bound has a multiplier per row, which takes over the part of x beyond it.
         paid = cp.Constant(0)
         for sign, bound, _ in self._sides:
-            beyond = sign * cp.Variable(x.shape, nonneg=True)
-            x, paid = x - beyond, paid + bound * (masses @ beyond)
+            is_bounded = np.broadcast_to(np.isfinite(bound), x.shape)
+            beyond = cp.multiply(sign * is_bounded, cp.Variable(x.shape, nonneg=True))
+            x, paid = x - beyond, paid + (masses * np.where(is_bounded, bound, 0)) @ beyond
         value, constraints = self.divergence.psi_dcp(x, masses)
         return value + paid, constraints
 
     def __repr__(self) -> str:
         bounds = {"lower": self.lower, "upper": self.upper}
-        given = "".join(f", {key}={bound:g}" for key, bound in bounds.items() if np.isfinite(bound))
-        return f"Bounded({self.divergence!r}{given})"
+        shown = [
+            f", {key}={show_bound(own)}" for key, own in bounds.items() if np.isfinite(own).any()
+        ]
+        return f"Bounded({self.divergence!r}{''.join(shown)})"
 
 
-def _read_bound(bound: float | None, argument: str, absent: float) -> float:
+def show_bound(bound: Any) -> str:
+    """One bound, or that there is one per row."""
+    return "<by row>" if np.ndim(bound) else f"{bound:g}"
+
+
+def _read_bound(bound: Any, argument: str, absent: float) -> Any:
+    """A number, a sheet with one per row, or a dict of those by sample."""
+    if isinstance(bound, Mapping):
+        return {label: _read_bound(own, argument, absent) for label, own in bound.items()}
     if bound is None or (np.ndim(bound) == 0 and bound == absent):
         return absent
-    return read_number(bound, argument)
+    if np.ndim(bound) == 0:
+        return read_number(bound, argument)
+    values = read_array(bound, argument)
+    sheet = read_column(np.where(values == absent, 1.0, values), argument)
+    index = bound.index if hasattr(bound, "iloc") else None
+    return replace(sheet, values=values.reshape(-1, 1).copy(), index=index)
+
+
+def _joined(bound: Any) -> Any:
+    if isinstance(bound, dict):
+        return np.array(
+            [extreme(_joined(own)) for own in bound.values() for extreme in (np.min, np.max)]
+        )
+    return bound.values[:, 0] if isinstance(bound, Sheet) else bound
+
+
+def _on_pool(bound: Any, argument: str, pool: Pool) -> Any:
+    if isinstance(bound, float):
+        return bound
+    parts = []
+    for sample, own in zip(pool, by_sample(bound, pool.labels, argument), strict=True):
+        if isinstance(own, Sheet):
+            sample.require_rows(own, argument)
+            parts.append(sample.select(own.values[:, 0]))
+        else:
+            absent = np.inf if argument == "upper" else -np.inf
+            parts.append(np.full(sample.size, absent if own is None else own))
+    return np.concatenate(parts)

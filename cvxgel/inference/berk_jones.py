@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 from scipy.optimize import newton
 from scipy.stats import poisson
-from tqdm import tqdm
 
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array, frozen
-from cvxgel.data.tables import read_array, read_column
+from cvxgel.data.conversion import read_array
+from cvxgel.data.progress import progress
+from cvxgel.data.tables import read_column
 from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.supremum import Band
 from cvxgel.reports.text import Printable, Report
@@ -137,7 +138,7 @@ def _coverage(n: int, critical: float) -> float:
     means = n * np.diff(times[order], prepend=0)
     chances, least, most = np.ones(1), 0, 0  # For the counts from `least` to `most`.
     blocks = np.array_split(np.arange(len(times)), 1 + len(times) // 4096)
-    for block in tqdm(blocks, desc="critical value", delay=2, leave=False):
+    for block in progress(blocks, "critical value"):
         top = means[block].max()
         jumps = poisson.pmf(np.arange(int(14 + top + 9 * np.sqrt(top))), means[block, None])
         for corner, jump in zip(order[block].tolist(), jumps, strict=True):

@@ -8,14 +8,14 @@ import numpy as np
 
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
-from cvxgel.data.samples import Sample
 from cvxgel.data.tables import read_sheet
-from cvxgel.divergences import CressieRead, QuasiEL
+from cvxgel.divergences import EL, CressieRead, QuasiEL
 from cvxgel.inference.bounds import Exponential, Pinelis, finite_sample_null
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import ChiSquared, Hotelling, NullDistribution, Resampled
 from cvxgel.inference.resampling import bootstrap, draw_all
 from cvxgel.inference.whitening import standardized, weighted_mean, whitening
+from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
 
 CALIBRATIONS = ("chi2", "f", "bartlett", "adjusted", "bootstrap", "pinelis", "exponential")
 # Quasi-EL's Bartlett factor differs from EL's in proportion to eps.
@@ -39,9 +39,10 @@ def bartlett_factor(data: Any, *, base_weights: Any = None) -> float:
     -------
     float
     """
-    values = read_sheet(data, "data").values
-    sample = Sample.read(len(values), base_weights)
-    return _bartlett(standardized(sample.select(values), sample.masses), np.array(sample.masses))
+    sheet = read_sheet(data, "data", shift=True)
+    sample = Likelihood.read(sheet, EL(), base_weights, True).sample
+    rows = standardized(sample.select(sheet.values), sample.masses, sheet.rounding())
+    return _bartlett(rows, np.array(sample.masses))
 
 
 def _bartlett(rows: Array, masses: Array) -> float:
@@ -79,7 +80,9 @@ class Calibration:
         size = max(1.0, float(np.log(likelihood.sample.size)) / 2)
         return replace(likelihood, adjustment=size) if self.name == "adjusted" else likelihood
 
-    def law(self, likelihood: Likelihood, data: Array, q: int) -> NullDistribution:
+    def law(
+        self, likelihood: Likelihood, data: Array, q: int, rounding: Any = 0.0
+    ) -> NullDistribution:
         """The law of W under the hypothesis, for data of rank q."""
         n, masses = likelihood.sample.size, np.array(likelihood.sample.masses)
         self._require_few_columns(likelihood, q)
@@ -90,24 +93,33 @@ class Calibration:
             return finite_sample_null(likelihood, bound, self.name)
         if self.name == "bartlett":
             _require_correctable(likelihood)
-            return ChiSquared(q, 1 + _bartlett(standardized(data, masses), masses) / n)
+            return ChiSquared(q, 1 + _bartlett(standardized(data, masses, rounding), masses) / n)
         if self.name == "f" and q:
             return Hotelling(q, n)
         mean = weighted_mean(data, masses)
-        if self.name == "bootstrap" and (white := whitening(data, mean, masses)).size:
+        if self.name == "bootstrap" and (white := whitening(data, mean, masses, rounding)).size:
             draw = partial(bootstrap, likelihood, data - mean, white)
             return Resampled(draw_all(draw, n, self.resamples, self.rng, self.n_jobs))
         return ChiSquared(q)
 
     def _require_few_columns(self, likelihood: Likelihood, q: int) -> None:
         """Past n/2 the hull of symmetric data misses their true mean more often than not."""
-        n, signed = likelihood.sample.size, likelihood.divergence.ratio_range[0] < 0
+        n, signed = likelihood.sample.size, likelihood.divergence.is_signed
         exact = self.name in ("pinelis", "exponential") or (self.name == "f" and signed)
         if q > (most := n - 1 if exact else n // 2):
             raise ValueError(
                 f"{q} independent constraints on {n} rows are too many for calibration="
                 f"{self.name!r}, which allows {most}; use ridge_test, which is made for large q"
             )
+
+
+def require_tractable(rows: int, columns: int) -> None:
+    """Refuse, before any work, data whose rank alone would take minutes to find."""
+    if min(rows, columns) > MAX_NEWTON_COLUMNS:
+        raise ValueError(
+            f"the smaller of n and q must be at most {MAX_NEWTON_COLUMNS:,}, which is the limit; "
+            "test a subsample of the rows, or a projection of the columns"
+        )
 
 
 def _require_correctable(likelihood: Likelihood) -> None:

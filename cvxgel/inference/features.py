@@ -7,7 +7,8 @@ import numpy as np
 from cvxgel.constraints.metric import inverse_root
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.samples import Sample
-from cvxgel.data.tables import Sheet, read_per_column
+from cvxgel.data.tables import Sheet
+from cvxgel.data.targets import read_per_column
 
 
 def read_gram(sheet: Sheet, sample: Sample) -> Array:

@@ -9,8 +9,9 @@ from cvxgel.checker import DEFAULT_TOL
 from cvxgel.constraints import Constraint, Instance, Moments
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
+from cvxgel.data.labels import shared_index
 from cvxgel.data.samples import Pool, Sample
-from cvxgel.data.tables import Sheet, shared_index
+from cvxgel.data.tables import Sheet
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.solution import Solution
 from cvxgel.solvers.crossing import InconclusiveError, crossing
@@ -36,9 +37,10 @@ class Likelihood:
         """Check the user's arguments against their data."""
         require_divergence(divergence)
         require_choice(normalize, "normalize", (True, False))
-        sample = Sample.read(len(sheet.values), base_weights, bool(normalize))
-        shared_index([("the data", sheet.index), ("base_weights", sample.index)])
-        return cls(divergence, sample)
+        sample = Sample.read(sheet.rows, base_weights, bool(normalize))
+        index = shared_index([("the data", sheet.index), ("base_weights", sample.index)])
+        sample = replace(sample, index=index)
+        return cls(divergence.for_pool(Pool([sample])), sample)
 
     def solve(
         self, term: Constraint, base_weights: Array | None = None, solver: str | None = None
@@ -81,7 +83,7 @@ class Likelihood:
             solution, term = self.solve_at(column, mean + distance)
             if solution.weights is None:
                 return np.inf, np.nan
-            weights, size = solution.weights, 2 * len(solution.weights)
+            weights, size = np.asarray(solution.weights), 2 * len(solution.weights)
             if self.adjustment:  # The appended row is a combination of the others.
                 weights = weights[:-1] - self.adjustment * weights[-1] * masses
             found[distance] = weights
@@ -93,7 +95,7 @@ class Likelihood:
 
     def _admits_zero_measure(self, critical: float) -> bool:
         """With free mass the zero measure meets every hypothesis, which caps W."""
-        if self.sample.normalize or self.divergence.ratio_range[0] > 0:
+        if self.sample.normalize or np.any(self.divergence.ratio_range[0] > 0):
             return False
         with np.errstate(all="ignore"):
             return bool(2 * self.sample.size * self.divergence.cost(np.zeros(1))[0] <= critical)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from cvxgel.constraints import Moments
-from cvxgel.data.tables import list_some, read_per_column, read_sheet
+from cvxgel.data.arrays import dense
+from cvxgel.data.labels import list_some
+from cvxgel.data.tables import read_sheet
+from cvxgel.data.targets import read_target
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibration import Calibration
+from cvxgel.inference.calibration import Calibration, require_tractable
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.resampling import RESAMPLES
 from cvxgel.inference.results import Result
@@ -69,10 +72,11 @@ def moment_test(
     InconclusiveError
         If a solve ends without a certificate.
     """
-    sheet = read_sheet(xi, "xi")
-    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
+    read_sheet(xi, "xi", keep_sparse=True, shift=True)
+    term = Moments(xi)
+    likelihood = Likelihood.read(term.sheet, divergence, base_weights, normalize)
     options = Calibration(calibration, kurtosis, resamples, rng, n_jobs)
-    return run_test(Moments(xi), likelihood, options, "every column of xi has mean 0")
+    return run_test(term, likelihood, options, "every column of xi has mean 0")
 
 
 def mean_test(
@@ -108,13 +112,13 @@ def mean_test(
     >>> round(result.statistic, 4), round(result.pvalue, 4)
     (3.165, 0.0752)
     """
-    sheet = read_sheet(data, "data")
-    mean = read_per_column(mean, sheet, "mean")
+    sheet = read_sheet(data, "data", shift=True)
+    values = read_target(mean, sheet, "mean")
     likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
     options = Calibration(calibration, kurtosis, resamples, rng, n_jobs)
     named = sheet.columns is not None
     claims = [
-        f"{label} = " * named + f"{m:.7g}" for label, m in zip(sheet.labels, mean, strict=True)
+        f"{label} = " * named + f"{m:.7g}" for label, m in zip(sheet.labels, values, strict=True)
     ]
     return run_test(Moments(data, mean), likelihood, options, f"the mean is {list_some(claims)}")
 
@@ -124,10 +128,11 @@ def run_test(
 ) -> Result:
     """Calibrate first, so that a refusal comes before any solve."""
     sample = likelihood.sample
-    data = sample.select(term.sheet.values)
-    rank = whitening(data, term.lower, np.array(sample.masses)).shape[1]
+    require_tractable(sample.size, len(term.lower))
+    data = sample.select(dense(term.sheet.values))
+    rank = whitening(data, term.lower, np.array(sample.masses), term.rounding).shape[1]
     law, adjusted = (
-        options.law(likelihood, data, rank),
+        options.law(likelihood, data, rank, term.rounding),
         replace(options.adjust(likelihood), diagnoses=True),
     )
     solution = (

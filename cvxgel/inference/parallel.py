@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from joblib import Parallel, delayed
-from tqdm import tqdm
+
+from cvxgel.data.progress import progress
 
 
 def run_all(
     function: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, what: str
 ) -> list[Any]:
-    """`function` of each task, in order."""
-    results = Parallel(n_jobs, return_as="generator")(delayed(function)(task) for task in tasks)
-    return list(tqdm(results, desc=what, total=len(tasks), delay=2, leave=False))
+    """`function` of each task, in order. The bar counts tasks as they are handed out."""
+    return Parallel(n_jobs)(delayed(function)(task) for task in progress(tasks, what))

@@ -7,9 +7,10 @@ import numpy as np
 
 from cvxgel.data.arguments import read_count
 from cvxgel.data.arrays import Array, frozen
-from cvxgel.data.tables import Sheet, read_column, read_per_column, read_sheet
+from cvxgel.data.tables import Sheet, read_column, read_sheet
+from cvxgel.data.targets import read_per_column
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibration import Calibration
+from cvxgel.inference.calibration import Calibration, require_tractable
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import NullDistribution, read_level
 from cvxgel.inference.resampling import RESAMPLES
@@ -170,8 +171,9 @@ def mean_region(
     options = Calibration(calibration, kurtosis, resamples, rng, n_jobs)
     rows, masses = likelihood.sample.select(sheet.values), np.array(likelihood.sample.masses)
     centre = frozen(weighted_mean(rows, masses))
-    rank = whitening(rows, centre, masses).shape[1]
-    law = options.law(likelihood, rows, rank)
+    require_tractable(*rows.shape)
+    rank = whitening(rows, centre, masses, sheet.rounding()).shape[1]
+    law = options.law(likelihood, rows, rank, sheet.rounding())
     return MeanRegion(
         centre, level, law.quantile(level), rank, sheet, options.adjust(likelihood), law
     )

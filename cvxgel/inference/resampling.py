@@ -1,6 +1,7 @@
 """The statistic on resamples, on sign flips and on single columns, solved in batches."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -58,7 +59,8 @@ def bootstrap(
 
     def alone(b: int) -> float:
         rows = picks[b] - n * b
-        return likelihood.solve(Moments(xi[rows]), sample.masses[rows]).statistic
+        resampled = replace(likelihood, divergence=likelihood.divergence.on_rows(rows))
+        return resampled.solve(Moments(xi[rows]), sample.masses[rows]).statistic
 
     return _statistics(likelihood, xi, white, masses, None, None, alone)
 

@@ -14,6 +14,7 @@ from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.divergences import ChiSquare, Divergence, QuasiEL
+from cvxgel.inference.calibration import require_tractable
 from cvxgel.inference.features import features_of_gram, features_of_rows, read_gram
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import (
@@ -26,7 +27,6 @@ from cvxgel.inference.null_distributions import (
 )
 from cvxgel.inference.resampling import draw_all, flipped_ridge
 from cvxgel.inference.results import Result
-from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,11 +134,7 @@ def ridge_test(
     sample, calibration = likelihood.sample, _read_calibration(calibration, likelihood)
     delta = None if delta is None else read_number(delta, "delta", 0, strict=True)
     kept = None if truncate is None else read_count(truncate, "truncate")
-    if min(sample.size, sheet.values.shape[1]) > MAX_NEWTON_COLUMNS:
-        raise ValueError(
-            f"the smaller of n and q must be at most {MAX_NEWTON_COLUMNS:,}; test a subsample "
-            "of the rows, or a projection of the columns"
-        )
+    require_tractable(sample.size, sheet.values.shape[1])
     cov, seed = read_cov(cov, sheet), int(np.random.default_rng(rng).integers(2**63))
     simulate = partial(draw_all, resamples=resamples, rng=seed, n_jobs=n_jobs)
     return _RidgeTest(

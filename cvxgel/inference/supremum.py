@@ -9,7 +9,8 @@ import numpy as np
 from cvxgel.constraints import Moments
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array, frozen
-from cvxgel.data.tables import list_some, read_sheet
+from cvxgel.data.labels import NamedArray, list_some
+from cvxgel.data.tables import read_sheet
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.bounds import Pinelis, finite_sample_null
 from cvxgel.inference.likelihood import Likelihood
@@ -68,7 +69,8 @@ class SupResult(Result):
         """
         law = self._centred_null() if self._centred_null else self._null
         interval = partial(interval_of, self._likelihood, critical=law.quantile(read_level(level)))
-        return Band(*np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T)
+        ends = np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T
+        return Band(*(NamedArray.of(own, self.labels) for own in ends))
 
     def _details(self) -> list[tuple[str, Any]]:
         return [
@@ -152,7 +154,7 @@ def sup_test(
     statistics[top] = solution.statistic
     return SupResult(
         "every function has mean 0", solution.statistic, 1, calibration, solution, law,
-        frozen(statistics), sheet.labels, rows, likelihood, centred_null,
+        frozen(NamedArray.of(statistics, sheet.columns)), sheet.labels, rows, likelihood, centred_null,
     )  # fmt: skip
 
 

@@ -1,5 +1,7 @@
 """Centre and whiten rows, and find their rank, whatever their units."""
 
+from typing import Any
+
 import numpy as np
 
 from cvxgel.constraints.base import snap_to_constants
@@ -8,7 +10,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.solvers.quadratic import cholesky
 
 
-def whitening(data: Array, centre: Array, masses: Array) -> Array:
+def whitening(data: Array, centre: Array, masses: Array, rounding: Any = 0.0) -> Array:
     """T such that (data - centre) T is orthonormal under P. It has as many columns as the rank."""
     xi = data - snap_to_constants(data, centre)
     with np.errstate(all="ignore"):
@@ -16,7 +18,9 @@ def whitening(data: Array, centre: Array, masses: Array) -> Array:
         factor = cholesky(weighted.T @ weighted) if xi.shape[1] <= len(xi) else None
     if factor is not None:
         return np.linalg.inv(factor)
-    return inverse_root("sample", xi, masses, centre) if xi.any() else np.zeros((len(centre), 0))
+    if not xi.any():
+        return np.zeros((len(centre), 0))
+    return inverse_root("sample", xi, masses, centre, rounding=rounding)
 
 
 def weighted_mean(data: Array, masses: Array) -> Array:
@@ -24,7 +28,7 @@ def weighted_mean(data: Array, masses: Array) -> Array:
     return data[0] + np.ascontiguousarray(masses) @ (data - data[0])
 
 
-def standardized(data: Array, masses: Array) -> Array:
+def standardized(data: Array, masses: Array, rounding: Any = 0.0) -> Array:
     """The rows centred and whitened, without any column that repeats the others."""
     mean = weighted_mean(data, masses)
-    return (data - mean) @ whitening(data, mean, masses)
+    return (data - mean) @ whitening(data, mean, masses, rounding)

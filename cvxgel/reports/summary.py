@@ -1,8 +1,11 @@
 """The table of a solution, and what it says in words."""
 
-from cvxgel.checker import Certificate, Witness
+import numpy as np
+
+from cvxgel.checker import DEFAULT_TOL, Certificate, Witness
 from cvxgel.constraints import Instance, Row
 from cvxgel.constraints.base import Solved
+from cvxgel.constraints.effective_size import sum_of_squares
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.reports.text import Rounded, Table
@@ -26,7 +29,7 @@ def constraint_table(instance: Instance, witness: Witness) -> tuple[Table, str]:
     header = ["constraint", "label", "target", "achieved", "slack", "multiplier", "dual_value"]
     if all(line[-1] is None for line in lines):
         header, lines = header[:-1], [line[:-1] for line in lines]
-    note = "The mass is free, so a named constraint aims at its target times the total mass."
+    note = "The mass is free, so the target shown is the one given times the total mass."
     return Table(header, lines), "" if instance.pool.normalize else note
 
 
@@ -52,7 +55,7 @@ def weights_table(pool: Pool, ratios: Array) -> Table:
 def effective_size(sample: Sample, ratios: Array) -> float:
     """Kish's (Σw)² / Σw², over the observations."""
     weights = sample.masses * ratios
-    squares = weights @ (weights if sample.counts is None else weights / sample.counts)
+    squares = sum_of_squares(sample, weights)
     return float(weights.sum() ** 2 / squares) if squares else 0.0
 
 
@@ -62,3 +65,15 @@ def describe_certificate(certificate: Certificate) -> str:
         f"Certificate: {certificate.lower:.10g} <= W <= {certificate.upper:.10g}, residual "
         f"{certificate.residual:.1e}, checked by {certificate.checked_by}."
     )
+
+
+def describe_negative_weights(instance: Instance, witness: Witness) -> list[str]:
+    """Say so if some weights are negative, with any likely mistake behind that."""
+    assert witness.ratios is not None
+    if not (count := np.count_nonzero(witness.ratios < -DEFAULT_TOL)):
+        return []
+    hints = [own.hint(condition) for own, condition, _ in instance.parts(witness.multipliers)]
+    return [
+        f"{count:,} of the weights are negative; Bounded(..., lower=0) would forbid that.",
+        *(f"{hint}." for hint in dict.fromkeys(hints) if hint),
+    ]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import nnls
 from scipy.sparse.linalg import lsqr
 
 from cvxgel.checker.tolerances import ZERO_SUM
@@ -14,8 +15,7 @@ from cvxgel.checker.written.condition import Combination, Cut
 from cvxgel.checker.written.curved import Node, Semidefinite
 from cvxgel.checker.written.lifting import LiftedSet
 from cvxgel.cvxpy_internals import Pnorm
-from cvxgel.data.arrays import Array, quotient
-from cvxgel.data.columns import dense
+from cvxgel.data.arrays import Array, dense, quotient
 from cvxgel.sets.cone_set import ConeSolution
 from cvxgel.sets.frame import Frame, inside_domain
 
@@ -49,8 +49,29 @@ def from_solution(
             lifted, frame, Combination(rows, tuple(used)), free_from, idle
         )
         if is_balanced:
-            break
-    return combination
+            return combination
+    nudged = Combination(rows, tuple(used))
+    return _balanced(lifted, frame, _refitted(lifted, frame, nudged, free_from), free_from, 0.0)[0]
+
+
+def _refitted(
+    lifted: LiftedSet, frame: Frame, combination: Combination, free_from: int
+) -> Combination:
+    """Multipliers near these that balance, by nonnegative least squares. Idle rows may now join."""
+    cuts = [cut for cut in combination.cuts if lifted.curved[cut.part].tangent(cut.point)]
+    rows, count = stacked_rows(lifted, cuts), len(lifted.is_equality)
+    if len(rows.offset) * (len(rows.offset) + lifted.size) > _DENSE_ENTRIES:
+        return combination
+    sizes = rows.spread(frame.unit) + np.finfo(float).tiny
+    start = np.concatenate([combination.rows, *(cut.multipliers for cut in cuts)]) * sizes
+    matrix = dense(rows.matrix) * frame.unit / sizes[:, None]
+    matrix[:, free_from:] /= _NUDGE
+    target = np.r_[start @ matrix[:, :free_from], np.zeros(lifted.size - free_from), _NUDGE * start]
+    system = np.vstack([matrix.T, _NUDGE * np.eye(len(start))])
+    signed = np.flatnonzero(lifted.is_equality[:count])
+    found = nnls(np.c_[system, -system[:, signed]], np.nan_to_num(target), maxiter=10**5)[0]
+    found[signed] -= found[len(start) :]
+    return split_rows(lifted, cuts, found[: len(start)] / sizes)
 
 
 def _of_node(
@@ -121,6 +142,8 @@ def _balanced(
     lifted: LiftedSet, frame: Frame, combination: Combination, free_from: int, idle: float
 ) -> tuple[Combination, bool]:
     """Change each multiplier by a small share of itself, so that z[free_from:] cancels exactly."""
+    usable = (cut for cut in combination.cuts if lifted.curved[cut.part].tangent(cut.point))
+    combination = combination._replace(cuts=tuple(usable))
     rows = stacked_rows(lifted, combination.cuts)
     multipliers = np.concatenate([combination.rows, *(c.multipliers for c in combination.cuts)])
     is_signed = np.r_[

@@ -44,7 +44,7 @@ class ConeSet(ConvexSet):
 
     closed_form = False
 
-    def __init__(self, lifted: LiftedSet, frame: Frame, margin: float = 0.0) -> None:
+    def __init__(self, lifted: LiftedSet, frame: Frame, margin: Any = 0.0) -> None:
         """Inequalities are tightened by `margin`, in units in which their rows have size 1."""
         self.lifted, self.frame, self.margin, self.size = lifted, frame, margin, lifted.known
 
@@ -102,7 +102,7 @@ class ConeSet(ConvexSet):
         matrix = sparse.diags_array(shrink) @ affine.matrix @ sparse.diags_array(unit)
         return cp.reshape(matrix @ inner + shrink * flat, affine.shape, order="F")
 
-    def _rows(self, inner: cp.Variable, slack: float) -> tuple[list[tuple[Array, Any]], Array]:
+    def _rows(self, inner: cp.Variable, slack: Any) -> tuple[list[tuple[Array, Any]], Array]:
         lifted, (reference, unit) = self.lifted, self.frame
         # A bound far from the data would otherwise set the backend's idea of scale.
         sizes = np.maximum(lifted.rows.spread(unit), -lifted.rows(reference) * ~lifted.is_equality)
@@ -134,7 +134,7 @@ class ConeSet(ConvexSet):
         bound = node.sign * (scaled - inner[node.place]) <= 0
         return [(bound, own_unit), *links], cones
 
-    def _matrix(self, affine: Affine, inner: cp.Variable, slack: float) -> tuple[Any, Array]:
+    def _matrix(self, affine: Affine, inner: cp.Variable, slack: Any) -> tuple[Any, Array]:
         reference, unit = self.frame
         roots = np.sqrt(Argument(None, affine(reference), affine.spread(unit)).size.diagonal())
         sizes = np.outer(roots, roots)

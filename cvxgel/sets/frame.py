@@ -3,7 +3,7 @@
 Both spread outward from the moments, whose location and standard error the data give.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -49,7 +49,7 @@ def choose_frame(
             _from_matrices(lifted.matrices, reference, unit)
         if np.count_nonzero(unit) == before:
             # Nothing ties these to the data, so the constants beside them are all there is.
-            _from_constants(relations, unit, ~is_node)
+            _from_constants(relations._replace(offset=relations(reference)), unit, ~is_node)
     return Frame(reference, unit)
 
 
@@ -61,8 +61,11 @@ def _of_node(node: Node, reference: Array, unit: Array) -> tuple[Array, Array]:
         point = inside_domain(node, point, reach)
     value = node.value(point).flatten("F")
     outward = [x + np.where(x < 0, -own, own) for x, own in zip(point, reach, strict=True)]
-    slopes = node.slopes(outward) or node.slopes(point) or []
-    change = sum(abs(slope) @ own.flatten("F") for slope, own in zip(slopes, reach, strict=False))
+    change: Any = 0.0
+    # A square is flat at 0, so look outward too; but an exponential would overstate itself there.
+    for at in [point] if isinstance(node.atom, cp.exp | cp.xexp) else [point, outward]:
+        pairs = zip(node.slopes(at) or [], reach, strict=False)
+        change = np.maximum(change, sum(abs(slope) @ own.flatten("F") for slope, own in pairs))
     value = np.where(np.isfinite(value), value, 0.0)
     return value, np.where(change > 0, change, np.abs(value) + (value == 0))
 

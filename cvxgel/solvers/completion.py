@@ -41,7 +41,7 @@ def certify(
 ) -> Certificate:
     """Check a candidate. `mass` has the user's μ for each sample."""
     form, claim = Form.of(instance, by_newton=True), instance.claim
-    witness = _carried(instance, given) or Witness(_adopted(instance, given))
+    witness = _carried(instance, given) or Witness(_adopted(instance, given, ratios))
     witness = replace(
         witness, multipliers=_with_mass(instance, witness.multipliers, mass), ratios=ratios
     )
@@ -88,10 +88,12 @@ def _same(ours: Any, theirs: Any) -> bool:
     return np.array_equal(ours, theirs)
 
 
-def _adopted(instance: Instance, given: Mapping[Any, Any]) -> tuple[Any, ...]:
+def _adopted(instance: Instance, given: Mapping[Any, Any], ratios: Array | None) -> tuple[Any, ...]:
     zeros = [np.zeros(1)] * len(instance.masses)
     parts = instance.parts([None] * len(instance.constraints))
-    return *zeros, *(constraint.adopt(condition, given) for constraint, condition, _ in parts)
+    return *zeros, *(
+        constraint.adopt(condition, given, ratios) for constraint, condition, _ in parts
+    )
 
 
 def _with_mass(

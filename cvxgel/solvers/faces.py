@@ -109,7 +109,7 @@ def _level(form: Form, direction: Array) -> Recession | None:
     matrix, sets, spread = form.matrix, form.sets, form.matrix.spread
     # Along collinear equalities the guess may hold any amount of a null vector. Take it out.
     everywhere = np.ones(form.size, dtype=bool)
-    direction = direction - _project(direction * sets.fixed, _row_space(form, everywhere), spread)
+    direction = direction - _project(direction * sets.fixed, matrix.row_space(everywhere), spread)
     direction = direction / (np.abs(direction * spread).max() or 1)
     scores = matrix.scores(direction)
     ends, level = _ends(form, scores), ~everywhere
@@ -118,7 +118,7 @@ def _level(form: Form, direction: Array) -> Recession | None:
     for _ in range(6):
         now = _ends(form, scores)
         level |= np.isinf(now) | (now != ends)
-        conditions = _row_space(form, level)
+        conditions = matrix.row_space(level)
         # On a face the gain is exactly 0, which is one more linear condition.
         gain = sets.support_point(direction) - matrix.moments(np.where(level, 0, ends))
         if not gain @ direction > _NEARLY * np.abs(scores).max():
@@ -132,11 +132,6 @@ def _level(form: Form, direction: Array) -> Recession | None:
             return found
         scores = matrix.scores(direction)
     return None
-
-
-def _row_space(form: Form, rows: Array) -> Array:
-    """A few rows that span what these rows of Ξ span."""
-    return form.matrix.orthogonal_factor(rows / (form.size * form.masses))
 
 
 def unfolded(form: Form, candidate: Candidate) -> Iterator[Candidate]:

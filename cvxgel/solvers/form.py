@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxgel.checker import Claim, Condition
 from cvxgel.constraints import Component, Instance, Proposal
+from cvxgel.constraints.component import Setting
 from cvxgel.data.arrays import Array
 from cvxgel.sets import ConvexSet, Product
 from cvxgel.sets.cone_set import ConeSolution
@@ -51,7 +52,8 @@ class Form:
     def of(cls, instance: Instance, by_newton: bool) -> "Form":
         """The first form of an instance, for Newton's method or for a backend."""
         pairs = zip(instance.constraints, instance.claim.conditions, strict=True)
-        return cls(instance, [own.component(condition, by_newton) for own, condition in pairs])
+        setting = Setting(instance.divergence, instance.pool, by_newton)
+        return cls(instance, [own.component(condition, setting) for own, condition in pairs])
 
     def split(self, multipliers: Array) -> Iterator[tuple[Component, Array]]:
         """Each component, with its own multipliers."""

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
 from cvxgel.checker.tolerances import TARGET_ROUNDING, TARGET_ROUNDING_CAP
-from cvxgel.data.arrays import ROUNDING, Array, constant
-from cvxgel.data.columns import Columns, glance
+from cvxgel.data.arrays import ROUNDING, Array, constant, glance
+from cvxgel.data.columns import Columns
 from cvxgel.data.samples import Pool
 from cvxgel.solvers.quadratic import cholesky
 from cvxgel.solvers.runs import DenseRun, Run, SparseRun, UncentredRun
@@ -21,6 +21,7 @@ _FEWEST_ROWS = 512
 _SPARSE_ROWS = 2**15
 # Up to this size the centred columns are kept. Above it they are formed again on each pass.
 _KEPT_ENTRIES = 2**19
+_DEAR_PRODUCTS = 2**31
 # A centre within this many spreads of 0 can be taken off after a product.
 _NEAR = 16
 # A column counts as a combination of the others if it is one to this share of its length.
@@ -37,6 +38,8 @@ class MomentMatrix:
         self.pool, self.columns, self.width = pool, columns, width
         self.is_sparse = not all(isinstance(own.data, np.ndarray) for own in columns)
         self.is_large = width * pool.size > _KEPT_ENTRIES
+        # Whether a QR factor of all the rows would take seconds.
+        self.is_dear = width <= pool.size and pool.size * width**2 > _DEAR_PRODUCTS
         self._kept: list[tuple[slice, Run, Array]] | None = None
 
     def runs(self, in_place: bool = False) -> Iterator[tuple[slice, Any, Array]]:
@@ -145,6 +148,29 @@ class MomentMatrix:
             stacked = np.concatenate([factor.T, rows], axis=1).T
             factor = np.linalg.qr(stacked, mode="r") if len(stacked) > self.width else stacked
         return factor
+
+    def row_space(self, chosen: Array) -> Array:
+        """A few rows that span what the `chosen` rows span, and have about their mean square."""
+        if not self.is_dear:
+            return self.orthogonal_factor(chosen / (self.pool.size * self.pool.masses))
+        # Random sums of the rows span the same space, if each row enters several.
+        generator, sums = np.random.default_rng(0), np.zeros((4 * self.width, self.width))
+        for place, run, _ in self.runs():
+            count = place.stop - place.start
+            signs = (
+                generator.normal(size=(count, 3))
+                * chosen[place, None]
+                / np.sqrt(3 * self.pool.size)
+            )
+            buckets = generator.integers(len(sums), size=3 * count)
+            mix = sparse.csc_array(
+                (signs.ravel(), buckets, np.r_[0 : 3 * count + 1 : 3]), (len(sums), count)
+            )
+            if isinstance(run, SparseRun):
+                sums += (mix @ run.data).toarray() - np.outer(mix.sum(axis=1), run.centre)
+            else:
+                sums += mix @ run.transposed().T
+        return sums
 
     def gram_factor(self, gram: Array) -> Array | None:
         """R with R'R = gram by Cholesky's method, if the independent columns allow it."""

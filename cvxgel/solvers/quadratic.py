@@ -1,14 +1,16 @@
 """Minimize |Au|²/2 + g'u between bounds, where A may be singular: an active-set method."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, qr, solve_triangular
 
 from cvxgel.data.arrays import ROUNDING, Array
 
 # Beyond this condition number, a Gram matrix has lost too much of what QR would keep.
 _MAX_CONDITION = 1e9
+_WIDE = 50
 
 
 class Quadratic(NamedTuple):
@@ -44,16 +46,32 @@ def minimize_freely(quadratic: Quadratic) -> tuple[Array, bool]:
     # In units of each column's noise, a singular value below 1 is a null direction.
     unit = np.maximum(factor_noise, ROUNDING * np.abs(factor).max(axis=0, initial=0))
     unit = np.where(unit > 0, unit, ROUNDING * np.abs(gradient) + (gradient == 0))
-    _, values, axes = np.linalg.svd(factor / unit, full_matrices=False)
-    axes, values, scaled = axes[values > 1], values[values > 1], gradient / unit
+    axes, inverse = _row_axes(factor / unit)
+    scaled = gradient / unit
     along = axes @ scaled
     null = scaled - along @ axes
     null -= (axes @ null) @ axes
-    length = np.linalg.norm(null)
-    doubt = np.abs(null) @ (gradient_noise / unit) + length * np.linalg.norm(along / values)
-    if len(values) < len(gradient) and length**2 > doubt:
+    length, reduced = np.linalg.norm(null), inverse(along, 0)
+    doubt = np.abs(null) @ (gradient_noise / unit) + length * np.linalg.norm(reduced)
+    if len(axes) < len(gradient) and length**2 > doubt:
         return -null / unit, True
-    return -((along / values**2) @ axes) / unit, False
+    return -(inverse(reduced, 1) @ axes) / unit, False
+
+
+def _row_axes(matrix: Array) -> tuple[Array, Callable[[Array, int], Array]]:
+    """Orthonormal rows V with matrix = A V, bar singular values below 1; and division by A.
+
+    The second argument of the division is 0 for A' and 1 for A.
+    """
+    if _WIDE <= len(matrix) < matrix.shape[1]:
+        # For many columns of full row rank, QR is several times as quick as the SVD.
+        axes, triangle = qr(matrix.T, mode="economic", check_finite=False)
+        if lapack.dtrcon(triangle)[0] * np.abs(triangle).max() > len(matrix):
+            return axes.T, lambda vector, side: solve_triangular(
+                triangle, vector, side, check_finite=False
+            )
+    _, values, axes = np.linalg.svd(matrix, full_matrices=False)
+    return axes[values > 1], lambda vector, side: vector / values[values > 1]
 
 
 def minimize_between(quadratic: Quadratic, low: Array, high: Array) -> tuple[Array, bool]:
@@ -76,6 +94,11 @@ def minimize_between(quadratic: Quadratic, low: Array, high: Array) -> tuple[Arr
             point = np.where(blocked, wall, point + (share if blocked.any() else 1) * step).clip(
                 low, high
             )
+            if blocked.any() and free.sum() > _WIDE:
+                point = _past_many_walls(
+                    quadratic, point, step, np.sort(room[free]) - share, low, high
+                )
+                blocked = (step != 0) & (point == wall)
             slope = gradient + (factor @ point) @ factor
             free &= ~blocked
             if blocked.any():
@@ -91,3 +114,15 @@ def minimize_between(quadratic: Quadratic, low: Array, high: Array) -> tuple[Arr
         count = 1 if cautious else 2 + int(free.sum())
         free[wanted[np.argsort(-pull[wanted] / unit[wanted])[:count]]] = True
     return point, False
+
+
+def _past_many_walls(
+    quadratic: Quadratic, point: Array, step: Array, distances: Array, low: Array, high: Array
+) -> Array:
+    """Go on along the step, sliding along the walls, so that one solve can settle many bounds."""
+    reached = distances[np.isfinite(distances)]
+    trials = (point + reached[2 ** np.arange(len(reached).bit_length()) - 1, None] * step).clip(
+        low, high
+    )
+    values = np.square(trials @ quadratic.factor.T).sum(axis=1) / 2 + trials @ quadratic.gradient
+    return trials[values.argmin()]

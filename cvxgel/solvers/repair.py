@@ -17,7 +17,7 @@ from cvxgel.checker.written.lifting import LiftedSet
 from cvxgel.constraints import Component
 from cvxgel.constraints.custom.facets import least_directions, linearize
 from cvxgel.constraints.custom.small_solves import frame_of, nearest
-from cvxgel.data.arrays import Array, quotient
+from cvxgel.data.arrays import EPS, Array, quotient
 from cvxgel.data.columns import moments_of
 from cvxgel.sets import Box
 from cvxgel.sets.combinations import least_norm
@@ -45,7 +45,11 @@ def check_repaired(
     certificate = check(claim, witness, tol)
     best = certificate, witness
     for attempt in range(3 if written else 1):
-        if not certificate.residual <= limit or all(own.feasible for own in certificate.findings):
+        # A set with variables of the user's may miss only because their values are poor.
+        misses = [
+            own.residual for k, own in enumerate(certificate.findings) if k not in witness.auxiliary
+        ]
+        if all(own.feasible for own in certificate.findings) or not max(misses, default=0) <= limit:
             break
         assert witness.ratios is not None
         ratios = witness.ratios.clip(*form.divergence.ratio_range)
@@ -56,7 +60,8 @@ def check_repaired(
                 witness = _onto_written(form, k, witness, overshoot=attempt if k in failed else 0)
         certificate = check(claim, witness, tol)
         if all(own.feasible for own in certificate.findings):
-            return certificate, witness
+            moved = form.masses @ np.abs(witness.ratios - best[1].ratios)  # type: ignore[operator]
+            return (certificate, witness) if min(best[0].residual, moved / 10) <= limit else best
     return best
 
 
@@ -142,6 +147,7 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
         move = least_norm(sparse.diags_array(shrink) @ system, -shrink * misses)
         y, z = y + move[: len(y)], state.point.copy()
         z[lifted.free] += _READILY * unit[lifted.free] * move[len(y) :]
+        z[np.abs(z) < EPS * unit] = 0  # A variable held at 0 has no rounding to hide in.
 
     if matrix.width > form.size and matrix.is_sparse:
         shares = quotient(y * (room > 0), np.sqrt(form.masses * room))

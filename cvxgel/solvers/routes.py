@@ -9,7 +9,6 @@ import numpy as np
 from cvxgel.checker import DEFAULT_TOL
 from cvxgel.conic.deadline import OUT_OF_TIME, time_left
 from cvxgel.constraints import Instance
-from cvxgel.constraints.custom.small_solves import is_identity
 from cvxgel.data.arrays import Array
 from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
@@ -31,27 +30,31 @@ QUICK_CONIC_ENTRIES = 2_000_000
 installed_solvers = cache(cp.installed_solvers)
 
 
-def read_solver(solver: object) -> str:
+def read_solver(solver: object, may_be_absent: bool = False) -> str:
     """The name of a route, in capitals."""
     name = solver.upper() if isinstance(solver, str) else None
-    if name is None or (name != NEWTON and name not in installed_solvers()):
+    if name in CONIC and name not in installed_solvers() and not may_be_absent:
+        raise ValueError(f"{name} is not installed")
+    if name is None or name not in (NEWTON, *CONIC, *installed_solvers()):
         raise ValueError(f"solver must be one of {[NEWTON, *installed_solvers()]}, not {solver!r}")
     return name
 
 
 def is_per_row(form: Form) -> bool:
     """Whether some constraint keeps a variable for each row, and so has no small dual."""
-    return form.matrix.is_sparse and any(map(is_identity, form.matrix.columns))
+    return form.matrix.is_sparse and any(own.is_identity for own in form.matrix.columns)
 
 
 def _width(form: Form) -> int:
-    return sum(len(own.centre) for own in form.matrix.columns if not is_identity(own))
+    return sum(len(own.centre) for own in form.matrix.columns if not own.is_identity)
 
 
 def refusal(form: Form, solver: str) -> str | None:
     """Why this route cannot take this problem, if it cannot."""
     rows = form.size
     if solver != NEWTON:
+        if solver not in installed_solvers():
+            return "it is not installed"
         if rows <= MAX_CONIC_ROWS and rows * _width(form) <= MAX_CONIC_ENTRIES:
             return None
         way = (

@@ -90,6 +90,7 @@ def races():
             lambda model=model: model(medium, ordered),
             agreement,
         )
+    yield from weighting_races()
     yield bootstrap_race()
     yield exchange_race()
     yield interval_race()
@@ -100,6 +101,64 @@ def races():
         "one product ξξ'",
         lambda: curves @ curves.T,
         None,
+    )
+
+
+def weighting_races():
+    n, rng = 200_000, np.random.default_rng(0)
+    codes = [rng.integers(levels, size=n) for levels in (2, 20, 80, 300)]
+    shares = [rng.dirichlet(np.full(own.max() + 1, 30)) for own in codes]
+
+    def solved(divergence, *terms, solver=None):
+        solution = gel.Problem(divergence, terms).solve(solver)
+        assert solution.status == "optimal"
+        return solution.statistic
+
+    def margins():
+        pairs = zip(codes, shares, strict=True)
+        return solved(gel.ET(), *(gel.Margins(own, dict(enumerate(s))) for own, s in pairs))
+
+    def raking():
+        w = np.full(n, 1 / n)
+        for own, target in list(zip(codes, shares, strict=True)) * 20:
+            w *= (target / np.bincount(own, w))[own]
+        return 2 * n * w @ np.log(n * w)
+
+    yield "Four margins, 402 levels, n = 200,000", margins, "20 sweeps of raking", raking, 1e-6
+    xi = sample(n, 10) + 0.1
+    means = gel.Moments(xi)
+    yield (
+        "w <= c, n = 200,000, q = 10",
+        lambda: solved(gel.ET(), means, gel.weights(n) <= 1.8 / n),
+        "Bounded",
+        lambda: solved(gel.Bounded(gel.ET(), upper=1.8), means),
+        1e-6,
+    )
+    yield (
+        "A binding EffectiveSize, n = 200,000, q = 10",
+        lambda: solved(gel.EL(), means, gel.EffectiveSize(0.9 * n)),
+        "cvxgel's equality",
+        lambda: solved(gel.EL(), means),
+        None,
+    )
+    wide = rng.normal(size=(100, 1000))
+    ball = gel.NormBall(wide, radius=0.96 * np.abs(wide.mean(axis=0)).sum(), norm=1)
+    yield (
+        "NormBall(norm=1), n = 100, q = 1,000",
+        lambda: solved(gel.EL(), ball),
+        "Clarabel",
+        lambda: solved(gel.EL(), ball, solver="CLARABEL"),
+        1e-5,
+    )
+    table = np.hstack([np.eye(len(s))[own] for own, s in zip(codes, shares, strict=True)])
+    target, kept = np.concatenate(shares), np.delete(np.arange(402), [0, 2, 22, 102])
+    fewer = np.ascontiguousarray(table[:, kept])
+    yield (
+        "Four margins as dense dummies",
+        lambda: solved(gel.ET(), gel.Moments(table, target)),
+        "one level dropped",
+        lambda: solved(gel.ET(), gel.Moments(fewer, target[kept])),
+        1e-6,
     )
 
 

@@ -12,6 +12,7 @@ import cvxgel as gel
 from cvxgel.checker import Witness, check
 from cvxgel.checker.batch import BatchClaim, check_batch
 from cvxgel.checker.directions import examine
+from cvxgel.checker.finite import Metric
 from cvxgel.checker.rows import compensated_dot
 from cvxgel.checker.written.condition import Combination, Cut
 from tests.support import ONE_TO_FIVE
@@ -171,7 +172,7 @@ def test_a_combination_must_have_the_right_signs_and_no_other_variable():
 
 def test_a_tangent_must_be_taken_in_the_domain_with_a_positive_multiplier():
     condition = written(cp.inv_pos(gel.expect(np.r_[-2.0:3])) <= 1)
-    rows = np.array([0, 1.0])
+    rows = np.array([0, 0, 1.0])
     assert condition.support(Combination(rows, (Cut(0, [1.0], np.ones(1)),))).value == 1
     assert condition.support(Combination(rows, (Cut(0, [-1.0], np.ones(1)),))).value == -np.inf
     twice = Cut(0, [1.0], np.full(1, 2.0)), Cut(0, [3.0], -np.ones(1))
@@ -220,3 +221,42 @@ def test_the_compensated_product_survives_cancellation():
     table, vector = np.c_[first, first * (1 + 1e-12)], np.array([1e12 / 3, -1e12 / 3])
     exact = [float(sum(map(lambda a, b: Fraction(a) * Fraction(b), row, vector))) for row in table]
     assert compensated_dot(table, vector) == pytest.approx(exact, rel=1e-14)
+
+
+def test_a_direction_that_loses_is_no_face():
+    # It falls short by far less than may be forgiven in a level row, but by more than rounding.
+    claim = claim_of(gel.EL(), gel.Moments([-1, -1, 0], lower=-1e-13, upper=5))
+    claim.conditions[1].columns[0].centre[:] = 0
+    claim.conditions[1].lower[:] = -1e-13
+    assert examine(claim, vectors(0, 1), None) is None
+
+
+def test_a_slope_that_was_rounded_away_is_taken_off():
+    m = gel.expect(np.r_[-2.0:3])
+    claim = claim_of(gel.ChiSquare(), m >= 0, (1 + 100 * EPS) * m <= 0)
+    assert check(claim, Witness((np.zeros(1), Combination(np.full(2, 1e12)))), 1e-6).lower < -0.1
+
+
+def test_the_batch_lane_allows_for_huge_multipliers():
+    xi, masses = np.array([[-1.0, -1], [1, 1]]), np.full((1, 2), 0.5)
+    claim = BatchClaim(gel.ChiSquare(), xi, masses, None, 2, False)
+    assert check_batch(claim, np.zeros(1), np.array([[1.0, -1]]), np.ones((1, 2)), 1e-6) == 0
+    assert np.isnan(
+        check_batch(claim, np.zeros(1), np.array([[1e12, -1e12]]), np.ones((1, 2)), 1e-6)
+    )
+    # The miss is within rounding, but at this price it is worth more than the tolerance.
+    claim = BatchClaim(gel.ChiSquare(), xi, masses, None, 2, True)
+    mu, ratios = np.array([1e-3]), np.full((1, 2), 1 + 200 * EPS)
+    gap = 2 * 2 * (1e-3**2 / 2 + EPS * 1e-3)
+    assert check_batch(claim, mu, np.zeros((1, 2)), ratios, gap + 1e-15) == 0
+    assert np.isnan(check_batch(claim, mu, np.zeros((1, 2)), ratios, gap + 1e-16))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda t: t * 1.0000001, lambda t: t * [1, 0], lambda t: t[:, ::-1], lambda t: -t]
+)
+def test_a_root_is_multiplied_back(change):
+    ball = gel.NormBall(np.eye(2), radius=1, norm=1, cov=np.diag([4.0, 9]))
+    metric = claim_of(gel.EL(), ball).conditions[1].metric
+    assert metric.is_true
+    assert not Metric(metric.columns, metric.cov, change(metric.root), True).is_true

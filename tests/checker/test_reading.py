@@ -34,7 +34,7 @@ CONVEX = [
     cp.log_sum_exp, cp.sum_squares, lambda m: cp.power(m, 3), lambda m: -cp.power(m, 1e-4),
     lambda m: cp.power(m - 1, 2.0), lambda m: cp.huber(m - 1, 0.2), lambda m: cp.pnorm(m - 1, 3),
     lambda m: -cp.log(m), lambda m: -cp.log1p(m), lambda m: -cp.entr(m), lambda m: -cp.min(m),
-    lambda m: cp.rel_entr(m[0], m[1:]), lambda m: cp.kl_div(table(m), m[:3]),
+    lambda m: cp.rel_entr(m[0], m[1:]), lambda m: cp.kl_div(m[:3], m[3:]),
     lambda m: cp.xexp(cp.abs(m)), lambda m: -cp.geo_mean(m, [1, 2, 3, 1, 0, 1]),
     lambda m: -cp.pnorm(m, -1), lambda m: cp.quad_form(m, P),
     lambda m: cp.quad_over_lin(m[1:], m[0]),
@@ -123,6 +123,7 @@ def test_values_can_be_set_and_cleared():
         lambda m: cp.RSOC(m[3] + 0.1, m[2] + 0.2, m[:2]),
         lambda m: cp.ExpCone(m[0], m[1] + 1, m[2] + 1.2),
         lambda m: cp.PowConeND(m[1:] + 0.2, m[0], np.array([0.2, 0.3, 0.5])),
+        lambda m: cp.PowCone3D(m[1] + 0.2, m[2] + 0.2, m[0], 0.3),
         lambda m: cp.constraints.RelEntrConeQuad(m[0] + 1, m[1] + 1, m[2], 2, 2),
         lambda m: cp.bmat([[m[0] - 0.4, m[1]], [m[1], m[2] + 0.2]]) >> 0,
         lambda m: cp.NonNeg(m[2] - 0.1),
@@ -133,6 +134,6 @@ def test_each_cone_and_its_dual_value(constrain, data):
     expected = by_hand(gel.ET(), 120, lambda w: theirs.extend([constrain(data.T @ w)]) or theirs)
     solution = solve(gel.ET(), ours := constrain(gel.expect(data)), solver="NEWTON")
     assert solution.statistic == pytest.approx(expected, rel=1e-6)
-    if isinstance(ours, cp.SOC | cp.ExpCone | cp.PSD | cp.NonNeg):
+    if isinstance(ours, cp.SOC | cp.ExpCone | cp.PSD | cp.NonNeg | cp.PowCone3D):
         for found, wanted in zip(ours.dual_variables, theirs[0].dual_variables, strict=True):
             assert found.value == pytest.approx(wanted.value, rel=1e-3, abs=1e-3)

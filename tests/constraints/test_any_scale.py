@@ -92,3 +92,45 @@ def test_a_curved_set_that_just_misses_the_hull(miss):
     assert solve(gel.ET(), cp.sqrt(m) >= np.sqrt(5 + miss)).status == "infeasible"
     inside = solve(gel.EL(), cp.sqrt(m) >= np.sqrt(5 - 1e3 * miss)).statistic
     assert inside == pytest.approx(solve(gel.EL(), m >= 5 - 1e3 * miss).statistic, rel=1e-6)
+
+
+ROWS = np.random.default_rng(0).normal(size=(60, 3)) + 0.35
+
+
+def symmetric(m):
+    return cp.bmat([[m[0], m[1]], [m[1], m[2]]])
+
+
+@pytest.mark.parametrize(
+    "constrain",
+    [
+        lambda m, u: [cp.matrix_frac(np.ones(2), symmetric(m)) <= 1.5, cp.norm1(m) <= 0.4],
+        lambda m, u: [cp.tr_inv(symmetric(m)) <= 4, cp.quad_over_lin(m, u) + u <= 0.7],
+        lambda m, u: [cp.inv_pos(m[0]) <= 1, cp.norm(m) <= 0.5],
+    ],
+)
+def test_curved_sets_that_are_empty(constrain):
+    with pytest.raises(ValueError, match="empty set"):
+        solve(gel.EL(), *constrain(gel.expect(ROWS), cp.Variable()), solver="NEWTON")
+
+
+@pytest.mark.parametrize(
+    ("constrain", "twin"),
+    [
+        (lambda m, u: [m[0] == u, u == 0], lambda m: m[0] == 0),
+        (lambda m, u: [m[0] == u, u >= 0, u <= 0], lambda m: m[0] == 0),
+        (lambda m, u: [cp.exp(u) <= m[0] - 0.7, u >= -100], lambda m: m[0] >= 0.7),
+        (lambda m, u: [cp.square(u - 1e4) + m[0] <= 0.1], lambda m: m[0] <= 0.1),
+        (lambda m, u: [cp.exp(200 * m[0]) <= 1], lambda m: m[0] <= 0),
+        (
+            lambda m, u: [cp.lambda_sum_largest(symmetric(m), 1) <= 0.3],
+            lambda m: symmetric(m) << 0.3 * np.eye(2),
+        ),
+    ],
+)
+def test_variables_at_zero_or_far_away(constrain, twin):
+    problem = gel.Problem(gel.EL(), constrain(m := gel.expect(ROWS), cp.Variable()))
+    solution = problem.solve("NEWTON")
+    assert solution.statistic == pytest.approx(solve(gel.EL(), twin(m)).statistic, rel=1e-6)
+    proof = problem.certify(solution.weights, dict(solution.multipliers), solution.mass_multiplier)
+    assert proof.lower == pytest.approx(solution.statistic, rel=1e-5)

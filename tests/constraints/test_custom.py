@@ -116,8 +116,7 @@ def test_constraints_on_the_weights(divergence, data):
     assert w.value == pytest.approx(solution.weights)
     assert solve_tightly(problem.dual()) == pytest.approx(expected, rel=1e-6)
     assert problem.verify(["NEWTON", "CLARABEL"]).ok
-    with pytest.raises(ValueError, match="no small dual"):
-        problem.solve("NEWTON")
+    assert solution.solver == "NEWTON"
 
 
 def test_weights_forced_to_zero(data):

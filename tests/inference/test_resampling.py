@@ -27,7 +27,7 @@ def certified(monkeypatch):
     monkeypatch.setattr("cvxgel.inference.resampling.solve_batch", recorded)
     yield
     by_batch, final = np.concatenate(found, axis=1)
-    assert np.isfinite(by_batch).sum() >= 0.5 * np.isfinite(final).sum()
+    assert np.isfinite(by_batch).sum() >= np.isfinite(final).sum() // 2
 
 
 @every_divergence

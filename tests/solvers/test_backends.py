@@ -28,24 +28,25 @@ def test_no_backend_error_escapes_and_no_value_is_left(error, data, monkeypatch)
 
 
 INTERRUPTED = """
-import os, signal, subprocess, sys, numpy as np, cvxgel as gel, {module}
-solve = {module}.solve
+import os, subprocess, sys, numpy as np, cvxgel as gel, ecos, scs
+solve = {function}
 def interrupted(*args, **options):
-    killer = subprocess.Popen(["sh", "-c", f"sleep 0.3; kill -INT {{os.getpid()}}"])
+    {function} = solve
+    subprocess.Popen(["sh", "-c", f"sleep 0.1; kill -INT {{os.getpid()}}"])
     return solve(*args, **options)
-{module}.solve = interrupted
-data = np.random.default_rng(0).lognormal(size=(40_000, 8))
+{function} = interrupted
+data = np.random.default_rng(0).lognormal(size=(8000, 8))
 try:
-    gel.Problem(gel.EL(), [gel.Moments(data, 1.2)]).solve("{name}")
+    gel.Problem(gel.EL(), [gel.Moments(data, 1.2)]).solve("{name}", time_limit={limit})
 except KeyboardInterrupt:
     sys.exit(42)
 """
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="it needs the command kill")
-@pytest.mark.parametrize("name", ["SCS", "ECOS"])
-def test_ctrl_c_interrupts(name):
-    code = INTERRUPTED.format(module=name.lower(), name=name)
+@pytest.mark.parametrize(("name", "function"), [("SCS", "scs.SCS.solve"), ("ECOS", "ecos.solve")])
+def test_ctrl_c_interrupts(name, function):
+    code = INTERRUPTED.format(function=function, name=name, limit=20 if name == "SCS" else None)
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 42
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
-from cvxgel.solvers import matrix, runs
+from cvxgel.solvers import matrix, routes, runs
 from cvxgel.solvers.newton import iteration
 from tests.hard_grid import equality_case, relaxed_case, verdict
 from tests.support import solve
@@ -78,3 +78,15 @@ def test_a_grid_too_large_to_keep(data, monkeypatch):
     expected = solve(gel.EL(), term).statistic
     monkeypatch.setattr("cvxgel.constraints.indexed.search._CACHED_ENTRIES", 0)
     assert solve(gel.EL(), term).statistic == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(("share", "status"), [(0.93, "optimal"), (0.7, "infeasible")])
+def test_a_wide_ball_of_the_1_norm(share, status):
+    xi = np.random.default_rng(0).normal(size=(52, 200))
+    ball = gel.NormBall(xi, radius=share * np.abs(xi.mean(axis=0)).sum(), norm=1)
+    ours, theirs = (
+        routes.solve_instance(gel.Problem(gel.ET(), ball).instance(), s, 1e-6)[1]
+        for s in ("NEWTON", "CLARABEL")
+    )
+    assert ours.status == theirs.status == status
+    assert ours.certificate.lower == pytest.approx(theirs.certificate.lower, rel=2e-6)

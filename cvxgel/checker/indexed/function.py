@@ -10,7 +10,8 @@ import numpy as np
 from cvxgel.checker.indexed.measure import UPPER
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
-from cvxgel.data.tables import read_array, require_finite
+from cvxgel.data.labels import shared_index
+from cvxgel.data.tables import read_column
 
 Bound = float | Callable[[Any], Any]
 
@@ -26,6 +27,7 @@ class IndexedFunction:
     knots: list[Array] | None
     curvature: float | None
     rows: int = 0
+    index: Any = None
 
     def call(self, function: Callable[[Any], Any], point: Any) -> Any:
         """One of the user's callables at an index."""
@@ -37,12 +39,13 @@ class IndexedFunction:
         is_clean = type(values) is np.ndarray and values.dtype == float
         if not (is_clean and values.shape == (self.rows,) and isfinite(values.sum())):
             argument = f"function at {show_index(point)}"
-            values = read_array(values, argument)
-            if values.shape not in ((self.rows,), (self.rows, 1)):
+            sheet = read_column(values, argument)
+            if sheet.rows != self.rows:
                 raise ValueError(
-                    f"{argument} has shape {values.shape}; it must give {self.rows} values"
+                    f"{argument} has shape ({sheet.rows},); it must give {self.rows} values"
                 )
-            require_finite(values, argument)
+            shared_index([("the function", self.index), (argument, sheet.index)])
+            values = sheet.values
         return values.reshape(-1)
 
     def bound(self, point: Any, side: int) -> float:

@@ -17,8 +17,7 @@ from cvxgel.cvxpy_internals import (
     atom_jacobians,
     atom_value,
 )
-from cvxgel.data.arrays import Array
-from cvxgel.data.columns import dense
+from cvxgel.data.arrays import Array, dense
 
 
 class Affine(NamedTuple):
@@ -54,6 +53,8 @@ class Affine(NamedTuple):
     def take(self, positions: Array) -> "Affine":
         """The entries at these positions, in their shape."""
         flat = positions.flatten("F")
+        if not self.matrix.nnz:
+            return Affine.constant(self.offset[positions])
         return Affine(self.matrix[flat], self.offset[flat], positions.shape)
 
     def positions(self) -> Array:
@@ -86,9 +87,14 @@ class Affine(NamedTuple):
     def __call__(self, z: Array) -> Array:
         return self.shaped(self.matrix @ z + self.offset)
 
+    def absolute(self) -> Any:
+        """|A|."""
+        matrix = self.matrix
+        return sparse.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+
     def spread(self, sizes: Array) -> Array:
         """How far each entry moves when the entries of z move by `sizes`."""
-        return self.shaped(abs(self.matrix) @ sizes)
+        return self.shaped(self.absolute() @ sizes)
 
     def shaped(self, flat: Array) -> Array:
         """One number per entry, in the shape of the array."""

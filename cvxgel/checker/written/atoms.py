@@ -81,6 +81,14 @@ DEFINITIONS: dict[type, Any] = {
 }
 
 
+def asymptote(atom: Any, t: cp.Expression, *arguments: cp.Expression) -> list[cp.Constraint]:
+    """The tangent at infinity, for a smooth atom that levels off at 0."""
+    levels_off = isinstance(atom, cp.exp | cp.logistic) or (
+        isinstance(atom, Power) and atom.p.value < 0
+    )
+    return [t >= 0] if levels_off else []
+
+
 def is_known(atom: cp.Expression) -> bool:
     """Whether the atom is read by its own value and slope."""
     if type(atom) in MATRIX_ARGUMENT and atom.args[MATRIX_ARGUMENT[type(atom)]].ndim != 2:
@@ -132,6 +140,10 @@ def by_reduction(atom: Any, slopes: Array) -> Any:
     """The derivative of a reduction, given the slope of each entry in its own result."""
     shape = np.empty(slopes.shape, dtype=bool).any(atom.axis, keepdims=True).shape
     results = np.broadcast_to(np.arange(atom.size).reshape(shape, order="F"), slopes.shape)
+    if atom.size == 1:
+        return sparse.csr_array(
+            (slopes.flatten("F"), np.arange(slopes.size), [0, slopes.size]), (1, slopes.size)
+        )
     entries = slopes.flatten("F"), (results.flatten("F"), np.arange(slopes.size))
     return sparse.csr_array(entries, shape=(atom.size, slopes.size))
 

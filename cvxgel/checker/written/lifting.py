@@ -16,6 +16,7 @@ from cvxgel.checker.written.atoms import (
     DEFINITIONS,
     MATRIX_ARGUMENT,
     as_inequalities,
+    asymptote,
     domain,
     is_known,
     rebuilt,
@@ -29,8 +30,7 @@ from cvxgel.cvxpy_internals import (
     cone_form,
     coordinates_of,
 )
-from cvxgel.data.arrays import Array
-from cvxgel.data.columns import dense
+from cvxgel.data.arrays import Array, dense
 
 # The derivative of a longer running sum would be a huge dense triangle.
 _LONGEST_CUMSUM = 500
@@ -169,10 +169,9 @@ class LiftedSet:
         define = DEFINITIONS.get(type(atom))
         self.nodes.append(Node(atom, arguments, slice(first, self.size), sign, bool(define)))
         self._add_all(domain(atom))
-        if define:
-            self._defining = True
-            self._add_all(define(atom, self._stand_in(value), *atom.args))
-            self._defining = False
+        self._defining = True
+        self._add_all((define or asymptote)(atom, self._stand_in(value), *atom.args))
+        self._defining = False
         return value.take(np.arange(atom.size).reshape(written.shape, order="F"))
 
     def _finish(self) -> None:

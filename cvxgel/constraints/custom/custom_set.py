@@ -13,16 +13,18 @@ from cvxgel.checker.claim import Means
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifting import LiftedSet
 from cvxgel.constraints.base import Constraint, Row, Solved, Source, Statement, read_multiplier
-from cvxgel.constraints.component import Component
+from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.custom.convexity import require_convex
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.in_cones import InCones
 from cvxgel.constraints.custom.polyhedron import Polyhedron
+from cvxgel.constraints.custom.row_by_row import RowByRow
 from cvxgel.constraints.custom.small_solves import combination_for, frame_of
 from cvxgel.constraints.custom.variables import Expectation, Weights
 from cvxgel.cvxpy_internals import real_form, set_dual_value, set_value
-from cvxgel.data.arrays import ROUNDING, Array
-from cvxgel.data.columns import Columns, centre_near, moments_of
+from cvxgel.data.arrays import ROUNDING, Array, glance
+from cvxgel.data.columns import Columns, Identity, centre_near, moments_of
+from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column
 from cvxgel.sets.frame import Frame
@@ -60,11 +62,13 @@ class CustomSet(Constraint):
         columns, coordinates, size = [], {}, 0
         for m in self.expectations:
             sample = pool[m.sample]
-            columns.append(Columns(sample, sample.select(m.sheet.values), np.zeros(m.size), size))
+            rounding = m.sheet.rounding(glance(m.sheet.values).mean(axis=0), self._precision(m))
+            data = sample.select(m.sheet.values)
+            columns.append(Columns(sample, data, np.zeros(m.size), size, rounding))
             coordinates[m.id], size = size + np.arange(m.size).reshape(m.shape), size + m.size
         for sample in pool:
             if own := [w.id for w in self.weights if w.sample == sample.label]:
-                identity = sparse.eye_array(sample.size, format="csr")
+                identity = Identity(sparse.eye_array(sample.size, format="csr"))
                 columns.append(Columns(sample, identity, np.zeros(sample.size), size))
                 numbers = sample.restore(1 + size + np.arange(sample.size)).astype(int) - 1
                 coordinates, size = coordinates | dict.fromkeys(own, numbers), size + sample.size
@@ -79,11 +83,17 @@ class CustomSet(Constraint):
             _tighten(lifted, frame_of(AsWritten(columns, lifted)), self.margin)
         return AsWritten(columns, lifted)
 
-    def component(self, condition: AsWritten, by_newton: bool) -> Component:
-        polyhedron = None if self.weights else Polyhedron(condition)
-        if polyhedron and polyhedron.is_complete and polyhedron.is_small:
-            return polyhedron
-        return InCones(condition)
+    def _precision(self, m: Expectation) -> float:
+        """Of the shortest type among the constants that a mean is compared with."""
+        own = [c for c in self.constraints if any(v is m for v in c.variables())]
+        return max(getattr(k, "precision", 0.0) for c in own for k in [None, *c.constants()])
+
+    def component(self, condition: AsWritten, setting: Setting) -> Component:
+        if self.weights:
+            by_row = RowByRow.of(condition, setting) if setting.by_newton else None
+            return by_row or InCones(condition)
+        polyhedron = Polyhedron(condition)
+        return polyhedron if polyhedron.is_complete and polyhedron.is_small else InCones(condition)
 
     def as_written(self, component: Component) -> Component:
         columns = component.condition.columns
@@ -112,14 +122,16 @@ class CustomSet(Constraint):
     def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
         lam, exported = condition.support(multiplier).multipliers, {}
         for m, columns in zip(self.expectations, condition.columns, strict=False):
-            exported[m] = (lam[columns.place] / columns.sample.share).reshape(m.shape)[()]
+            exported[m] = m.sheet.by_column(lam[columns.place] / columns.sample.share)
         for columns in condition.columns[len(self.expectations) :]:
             sample, own = columns.sample, lam[columns.place] / columns.sample.share
             for k, w in enumerate(w for w in self.weights if w.sample == sample.label):
-                exported[w] = sample.restore(own * (k == 0))
+                exported[w] = with_row_labels(sample.restore(own * (k == 0)), sample.index)
         return exported
 
-    def adopt(self, condition: AsWritten, given: Mapping[Any, Any]) -> Combination | None:
+    def adopt(
+        self, condition: AsWritten, given: Mapping[Any, Any], ratios: Array | None
+    ) -> Combination | None:
         lam = np.zeros(condition.lifted.known)
         for m, columns in zip(self.expectations, condition.columns, strict=False):
             lam[columns.place] = columns.sample.share * read_multiplier(given, m, m.sheet)
@@ -128,7 +140,7 @@ class CustomSet(Constraint):
             for w in (w for w in self.weights if w.sample == sample.label and w in given):
                 sample.require_rows(sheet := read_column(given[w], "multipliers"), "multipliers")
                 lam[columns.place] += sample.share * sample.select(sheet.values[:, 0])
-        return combination_for(condition, lam) if lam.any() else None
+        return combination_for(condition, lam, ratios) if lam.any() else None
 
     def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
         exported, rows = self.export(condition, multiplier), []

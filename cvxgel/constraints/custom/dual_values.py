@@ -1,6 +1,7 @@
 """The multiplier of each of the user's constraints, as CVXPY would give its ``dual_value``."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import cvxpy as cp
@@ -49,6 +50,20 @@ def _parts(
                 found = lifted.nodes[part].slopes(point) or []
                 slopes = [total + own @ slope for total, slope in zip(slopes, found, strict=True)]
         flat: Any = [sign * rows, *(-own for own in slopes)]
+        return [np.resize(own, shape[::-1]).T for own, shape in zip(flat, shapes, strict=True)]
+    if isinstance(constraint, cp.PowCone3D | cp.PowConeND):
+        # One geometric mean for each cone was read last, and bounds its top on both sides.
+        count = len(rows) // 2
+        bases = np.zeros((count, sum(map(prod, shapes[:-1])) // count))
+        for part, point, own in combination.cuts:
+            if 0 <= (k := part - where.nodes.stop + count) < count:
+                bases[k] += own @ (lifted.nodes[part].slopes(point) or [0])[0]
+        by_cone = (
+            [*bases.T]
+            if isinstance(constraint, cp.PowCone3D)
+            else [bases.T if constraint.axis else bases]
+        )
+        flat = [*by_cone, rows[count:] - rows[:count]]
         return [np.resize(own, shape[::-1]).T for own, shape in zip(flat, shapes, strict=True)]
     if len(constraint.dual_variables) == 1 and len(rows) == constraint.size:
         return [rows.reshape(constraint.shape, order="F")[()]]

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.written.affine import Affine
-from cvxgel.checker.written.condition import Combination, Cut
+from cvxgel.checker.written.condition import AsWritten, Combination, Cut
 from cvxgel.checker.written.curved import Semidefinite
 from cvxgel.checker.written.lifting import LiftedSet
 from cvxgel.conic.atoms import Argument
+from cvxgel.constraints.custom.small_solves import frame_of
 from cvxgel.data.arrays import Array
+from cvxgel.data.columns import moments_of
 from cvxgel.sets.combinations import tangent_point
 
 _MOST_FACETS = 50
@@ -22,7 +24,8 @@ class LinearPart(NamedTuple):
     rows: Affine
     is_equality: Array
     mixing: Any
-    is_whole: bool  # Whether they are the whole set.
+    others: Affine  # The user's rows that still involve more than the moments.
+    is_whole: bool  # Whether `rows` are the whole set.
 
 
 def linear_part(lifted: LiftedSet) -> LinearPart:
@@ -61,37 +64,53 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
     is_needed = in_use & (mixing @ (~lifted.is_definition).astype(float) > 0)
     has_matrices = any(not own.is_definition for own in lifted.matrices)
     is_whole = not ((is_needed & has_others).any() or has_matrices or len(lifted.free))
-    kept = np.flatnonzero(in_use & ~has_others)
+    kept, left = np.flatnonzero(in_use & ~has_others), np.flatnonzero(is_needed & has_others)
     rows = Affine(matrix[kept][:, : lifted.known], offset[kept], kept.shape)
-    return LinearPart(rows, lifted.is_equality[kept], mixing[kept], is_whole)
+    return LinearPart(
+        rows,
+        lifted.is_equality[kept],
+        mixing[kept],
+        Affine(matrix[left], offset[left], left.shape),
+        is_whole,
+    )
 
 
 @np.errstate(all="ignore")
 def tangent_facets(
-    lifted: LiftedSet, z: Array, unit: Array, reach: float = 0.0
+    lifted: LiftedSet, z: Array, unit: Array, reach: float = 0.0, among: Any = True
 ) -> list[Combination]:
     """The tangent at z of each curved constraint that is violated there, or is within `reach`."""
     z, cuts = linearize(lifted, z, unit)
     values, sizes = lifted.rows(z), lifted.rows.spread(unit)
     is_curved = np.diff(lifted.rows.matrix[:, lifted.known :].indptr) > 0
-    wanted = np.flatnonzero(is_curved & ~lifted.is_definition & (values > -reach * sizes))
-    tangents = [lifted.nodes[cut.part].tangent(cut.point) for cut in cuts]
-    facets = []
-    for row in wanted[np.argsort(-values[wanted] / sizes[wanted])[:_MOST_FACETS]]:
-        rows = np.eye(1, len(values), row)[0]
-        slope, used = rows @ lifted.rows.matrix, []
-        # The chain rule, from the outermost atom in.
-        for cut, tangent in reversed(list(zip(cuts, tangents, strict=True))):
-            node = lifted.nodes[cut.part]
-            if tangent and (own := node.sign * slope[node.place]).any():
-                slope = slope + own @ tangent.matrix
-                used.append(cut._replace(multipliers=own))
-        facets.append(Combination(rows, tuple(used)))
+    wanted = np.flatnonzero(among & is_curved & ~lifted.is_definition & (values > -reach * sizes))
+    order = wanted[np.argsort(-values[wanted] / sizes[wanted])[:_MOST_FACETS]]
+    facets = [chained(lifted, np.eye(1, len(values), row)[0], cuts) for row in order]
     for k, own in enumerate(lifted.matrices, len(lifted.nodes)):
         if not own.is_definition:
             vectors = least_directions(own, z, unit, reach)
             facets += [Combination(0 * values, (Cut(k, v[None], np.ones(1)),)) for v in vectors]
     return facets
+
+
+def chained(lifted: LiftedSet, rows: Array, cuts: list[Cut]) -> Combination:
+    """Multipliers of the rows, with the tangents that the chain rule then calls for."""
+    slope, used = rows @ lifted.rows.matrix, []
+    for cut in reversed(cuts):
+        node = lifted.nodes[cut.part]
+        if (own := node.sign * slope[node.place]).any() and (tangent := node.tangent(cut.point)):
+            slope = slope + own @ tangent.matrix
+            used.append(cut._replace(multipliers=own))
+    return Combination(rows, tuple(used))
+
+
+def with_tangents(condition: AsWritten, rows: Array, ratios: Array | None) -> Combination:
+    """`chained`, with the tangents taken at some ratios, or else at the sample."""
+    lifted, frame = condition.lifted, frame_of(condition)
+    z = frame.reference.copy()
+    if ratios is not None:
+        z[: lifted.known] = moments_of(condition.columns, ratios)
+    return chained(lifted, rows, linearize(lifted, z, frame.unit)[1])
 
 
 def linearize(lifted: LiftedSet, z: Array, unit: Array) -> tuple[Array, list[Cut]]:

@@ -5,7 +5,7 @@ import numpy as np
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.constraints.component import Component, Proposal
 from cvxgel.constraints.custom.polyhedron import Polyhedron
-from cvxgel.constraints.custom.small_solves import frame_of, is_identity
+from cvxgel.constraints.custom.small_solves import frame_of
 from cvxgel.data.arrays import Array
 from cvxgel.sets import ConeSet
 from cvxgel.sets.combinations import from_solution
@@ -27,7 +27,7 @@ class InCones(Component):
 
     def __init__(self, condition: AsWritten, near: Array | None = None) -> None:
         lifted, frame = condition.lifted, frame_of(condition)
-        self.is_per_row = any(is_identity(columns) for columns in condition.columns)
+        self.is_per_row = any(columns.is_identity for columns in condition.columns)
         margin = _MARGIN_PER_ROW if self.is_per_row else _MARGIN
         self.is_first_attempt = near is None
         if near is not None:

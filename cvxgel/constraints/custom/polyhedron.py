@@ -5,23 +5,25 @@ set is approached from outside by its tangents, which need no scaling.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from math import isfinite
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from cvxgel.checker import Finding
+from cvxgel.checker.claim import Support
 from cvxgel.checker.finite import Between
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.constraints.component import Audit, Component, Proposal
-from cvxgel.constraints.custom.facets import linear_part, tangent_facets
+from cvxgel.constraints.custom.facets import LinearPart, linear_part, tangent_facets
 from cvxgel.constraints.custom.small_solves import frame_of, nearest
 from cvxgel.constraints.indexed.family import NEGLIGIBLE, pull_of
 from cvxgel.data.arrays import Array
-from cvxgel.data.columns import Columns, centre_near, dense, moments_of
+from cvxgel.data.columns import Columns, centre_near, moments_of
 from cvxgel.data.samples import Sample
 from cvxgel.sets import Box
 
@@ -31,6 +33,7 @@ _MOST_ROWS, _MOST_ENTRIES = 200, 2**24
 _STAR_RADIUS = 1e-7
 _LARGEST_STAR = 50
 _IDLE_ROUNDS = 20
+_FEW_COLUMNS = 8
 _PARALLEL = 1e-11
 
 
@@ -40,12 +43,16 @@ class Polyhedron(Component):
     condition: AsWritten
 
     def __init__(
-        self, condition: AsWritten, facets: Sequence[Combination] = (), idle: Array | None = None
+        self,
+        condition: AsWritten,
+        facets: Sequence[Combination] = (),
+        linear: LinearPart | None = None,
     ) -> None:
         self.condition, self.facets = condition, list(facets)
-        self.idle = np.zeros(len(facets), dtype=int) if idle is None else idle
-        self.linear = linear_part(condition.lifted)
+        self.idle = np.zeros(len(facets), dtype=int)
+        self.linear = linear or linear_part(condition.lifted)
         self.is_complete = self.linear.is_whole
+        self._supports: dict[int, tuple[Combination, Support]] = {}
 
     @classmethod
     def about(cls, condition: AsWritten, found: Combination, point: Array) -> "Polyhedron":
@@ -65,17 +72,20 @@ class Polyhedron(Component):
             len(self.linear.rows.offset),
             sum(c.sample.size for c in self.condition.columns),
         )
-        return (
-            0 < count <= max(4 * self.condition.lifted.known, _MOST_ROWS)
-            and count * rows <= _MOST_ENTRIES
-        )
+        is_sparse = all(sparse.issparse(own.data) for own in self.condition.columns)
+        is_few = 0 < count <= max(4 * self.condition.lifted.known, _MOST_ROWS)
+        return is_few and (is_sparse or count * rows <= _MOST_ENTRIES)
 
     @cached_property
     def _stated(self) -> tuple[list[Columns], Box]:
         """Qξ A' + b ≤ 0, or = 0."""
-        supports = [self.condition.support(facet) for facet in self.facets]
+        supports = list(map(self.support_of, self.facets))
         facets = [
-            Affine(sparse.csr_array(-s.multipliers[None]), np.array([s.value]), (1,))
+            Affine(
+                sparse.csr_array(-s.multipliers[None]),
+                np.array([s.value + self.tightening(s)]),
+                (1,),
+            )
             for s in supports
         ]
         matrix, offset, _ = stack([self.linear.rows, *facets])
@@ -83,16 +93,25 @@ class Polyhedron(Component):
         if not len(offset):  # Until the first cut, the row 0 ≤ 1 stands in.
             matrix, offset, is_equality = sparse.csr_array((1, matrix.shape[1])), -np.ones(1), False
         tables: dict[Sample, Any] = {}
+        rounding = np.zeros(len(offset))
         for own in self.condition.columns:
             loading = matrix[:, own.place].T
-            table = own.centred() @ (loading if sparse.issparse(own.data) else loading.toarray())
+            loading = loading if sparse.issparse(own.data) else loading.toarray()
+            table = loading if own.is_identity else own.centred() @ loading
+            rounding += (
+                np.resize(own.rounding, len(own.centre)) @ abs(loading)
+                if np.any(own.rounding)
+                else 0
+            )
             tables[own.sample] = tables[own.sample] + table if own.sample in tables else table
         columns, upper = [], -offset
         for sample, table in tables.items():
-            table = dense(table) if np.prod(table.shape) <= _MOST_ENTRIES else table
+            if sparse.issparse(table):
+                is_thin = table.shape[1] <= _FEW_COLUMNS or table.nnz > np.prod(table.shape) / 4
+                table = table.toarray() if is_thin else sparse.csr_array(table)
             centre = centre_near(table, upper) if sample.normalize else np.zeros(len(upper))
-            columns.append(Columns(sample, table, centre))
-            upper = upper - centre
+            columns.append(Columns(sample, table, centre, 0, rounding))
+            upper, rounding = upper - centre, 0 * rounding
         return columns, Box(np.where(is_equality, upper, -np.inf), upper)
 
     @property
@@ -102,6 +121,24 @@ class Polyhedron(Component):
     @property
     def set(self) -> Box:  # type: ignore[override]
         return self._stated[1]
+
+    def support_of(self, facet: Combination) -> Support:
+        """The inequality that a facet comes to."""
+        if id(facet) not in self._supports:
+            self._supports[id(facet)] = facet, self.condition.support(facet)
+        return self._supports[id(facet)][1]
+
+    def tightening(self, support: Support) -> float:
+        """How far inside a facet to aim."""
+        return 0.0
+
+    def with_facets(self, facets: Sequence[Combination]) -> Self:
+        """The same linear rows with other facets."""
+        other = copy(self)
+        other.facets = list(facets)
+        other._supports = {id(own): (own, self.support_of(own)) for own in facets}
+        vars(other).pop("_stated", None)
+        return other
 
     def mass_shift(self, own: Array, sample: Sample) -> float:
         return sum(float(own @ c.centre) for c in self.columns if c.sample is sample)
@@ -119,7 +156,8 @@ class Polyhedron(Component):
         return Between(self.columns, self.set.lower, self.set.upper)
 
     @cached_property
-    def _unit(self) -> Array:
+    def unit(self) -> Array:
+        """Of each coordinate of the set."""
         return frame_of(self.condition).unit
 
     def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
@@ -129,9 +167,9 @@ class Polyhedron(Component):
             # With variables of the user's in the set, only a solve can find a cut.
             found = list(filter(None, nearest(condition, z[: lifted.known])[1:]))
         else:
-            found = tangent_facets(lifted, z, self._unit)
+            found = tangent_facets(lifted, z, self.unit)
         found = _usable(condition, found)
-        distances = [self._distance(facet, z) for facet in found]
+        distances = [self.distance(facet, z) for facet in found]
         new = [f for f, d in zip(found, distances, strict=True) if d > NEGLIGIBLE]
         count = len(self.linear.rows.offset)
 
@@ -145,7 +183,8 @@ class Polyhedron(Component):
             ]
             keep = np.flatnonzero((idle < _IDLE_ROUNDS) & (np.array(gaps) > _PARALLEL))
             facets = [self.facets[j] for j in keep] + new
-            larger = Polyhedron(condition, facets, np.r_[idle[keep], fresh])
+            larger = self.with_facets(facets)
+            larger.idle = np.r_[idle[keep], fresh]
             return larger, np.r_[own[:count], mine[keep], fresh]
 
         # Distances are in standard errors, and a residual is beside the size of a column.
@@ -155,16 +194,15 @@ class Polyhedron(Component):
         )
 
     def _normal(self, facet: Combination) -> Array:
-        normal = (
-            self.condition.support(facet).multipliers * self._unit[: self.condition.lifted.known]
-        )
+        normal = self.support_of(facet).multipliers * self.unit[: self.condition.lifted.known]
         return normal / (np.abs(normal).sum() or 1.0)
 
-    def _distance(self, facet: Combination, z: Array) -> float:
-        support = self.condition.support(facet)
+    def distance(self, facet: Combination, z: Array) -> float:
+        """How far z lies beyond a facet, in units."""
+        support = self.support_of(facet)
         lam, known = support.multipliers, self.condition.lifted.known
         miss = support.value - float(lam @ z[:known])
-        return miss / (float(np.abs(lam) @ self._unit[:known]) or abs(miss) or 1.0)
+        return miss / (float(np.abs(lam) @ self.unit[:known]) or abs(miss) or 1.0)
 
 
 def _usable(condition: AsWritten, facets: Sequence[Combination]) -> list[Combination]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -10,8 +11,8 @@ from scipy import sparse
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.conic.backends import BackendError, run_small
-from cvxgel.data.arrays import ROUNDING, Array
-from cvxgel.data.columns import Columns, glance
+from cvxgel.data.arrays import ROUNDING, Array, glance
+from cvxgel.data.columns import moments_of
 from cvxgel.sets import ConeSet
 from cvxgel.sets.combinations import from_solution
 from cvxgel.sets.cone_set import ConeSolution
@@ -21,16 +22,8 @@ from cvxgel.sets.frame import Frame, choose_frame
 _TETHER = 1e-8
 # The unit of a column that does not vary, as a share of its value.
 _CONSTANT = 1e-6
-
-
-def is_identity(columns: Columns) -> bool:
-    """Whether these moments are the weights themselves."""
-    data = columns.data
-    return (
-        sparse.issparse(data)
-        and data.shape == (data.nnz, data.nnz)
-        and (data.diagonal() == 1).all()
-    )
+# A larger set is not solved again just to tell emptiness from infeasibility.
+_QUICK_SIZE = 5000
 
 
 def frame_of(condition: AsWritten) -> Frame:
@@ -40,7 +33,7 @@ def frame_of(condition: AsWritten) -> Frame:
         sample, data = columns.sample, columns.data
         mean = np.ascontiguousarray(sample.masses) @ data - columns.centre
         if sparse.issparse(data):
-            spread = sample.masses @ abs(data) * np.sqrt(sample.size if is_identity(columns) else 1)
+            spread = sample.masses @ abs(data) * np.sqrt(sample.size if columns.is_identity else 1)
         else:
             spread = np.abs(glance(data) - columns.centre - mean).mean(axis=0)
         size = np.abs(mean + columns.centre)
@@ -52,51 +45,65 @@ def frame_of(condition: AsWritten) -> Frame:
 
 
 def _solve_over(
-    condition: AsWritten, objective: Callable[[cp.Expression, Frame], cp.Expression], scale: float
-) -> tuple[Frame, ConeSolution | None]:
+    condition: AsWritten,
+    frame: Frame,
+    objective: Callable[[cp.Expression], cp.Expression],
+    scale: float = 1.0,
+    margin: Any = 0.0,
+) -> ConeSolution | None:
     """Minimize a function of the moments, in the units of the frame, over the set."""
-    lifted, frame = condition.lifted, frame_of(condition)
-    inner = cp.Variable(lifted.size)
-    cones = ConeSet(lifted, frame).inner_cones(inner)
+    inner = cp.Variable(condition.lifted.size)
+    cones = ConeSet(condition.lifted, frame, margin).inner_cones(inner)
     with suppress(BackendError):
         run_small(
-            cp.Problem(cp.Minimize(objective(inner[: lifted.known], frame)), cones.constraints)
+            cp.Problem(cp.Minimize(objective(inner[: condition.lifted.known])), cones.constraints)
         )
-    return frame, cones.read(scale)
+    return cones.read(scale)
 
 
-def combination_for(condition: AsWritten, multipliers: Array) -> Combination:
+def frame_near(condition: AsWritten, moments: Array | None = None) -> Frame:
+    """A frame about the point of the set that is nearest to some moments, or to the sample's."""
+    frame, known = frame_of(condition), condition.lifted.known
+    point = nearest(condition, frame.reference[:known] if moments is None else moments)[0]
+    if point is None:
+        return frame
+    return choose_frame(condition.lifted, point[:known], frame.unit[:known], point)
+
+
+def combination_for(condition: AsWritten, multipliers: Array, ratios: Array | None) -> Combination:
     """A combination that proves the least value of λ'm on the set, or one for a λ very near."""
-    known = condition.lifted.known
-    size = float(np.abs(multipliers * frame_of(condition).unit[:known]).max())
-
-    def objective(moments: cp.Expression, frame: Frame) -> cp.Expression:
-        slope = multipliers * frame.unit[:known] / size
-        return slope @ moments + _TETHER * cp.sum_squares(moments)
-
-    frame, found = _solve_over(condition, objective, 1 / size)
+    lifted = condition.lifted
+    frame = frame_near(condition, None if ratios is None else moments_of(condition.columns, ratios))
+    slope = multipliers * frame.unit[: lifted.known]
+    size = float(np.abs(slope).max())
+    found = _solve_over(
+        condition, frame, lambda m: slope / size @ m + _TETHER * cp.sum_squares(m), 1 / size
+    )
     if found is None:
-        return Combination(np.zeros(len(condition.lifted.rows.offset)))
-    return from_solution(condition.lifted, frame, found, known)
+        return Combination(np.zeros(len(lifted.rows.offset)))
+    return from_solution(lifted, frame, found, lifted.known)
 
 
 def nearest(condition: AsWritten, moments: Array) -> tuple[Array | None, Combination | None]:
     """The point of the set that is nearest to these moments, and a cut that separates them."""
-    known = condition.lifted.known
-
-    def objective(own: cp.Expression, frame: Frame) -> cp.Expression:
-        return cp.norm(own - (moments - frame.reference[:known]) / frame.unit[:known])
-
-    frame, found = _solve_over(condition, objective, 1.0)
+    lifted, known = condition.lifted, condition.lifted.known
+    frame = choose_frame(lifted, moments, frame_of(condition).unit[:known])
+    found = _solve_over(condition, frame, cp.norm)
     if found is None:
         return None, None
-    return found.point, from_solution(condition.lifted, frame, found, known)
+    return found.point, from_solution(lifted, frame, found, known)
 
 
-def is_empty(condition: AsWritten) -> bool:
+def is_empty(condition: AsWritten, direction: Combination | None) -> bool:
     """Whether the checker accepts a combination that reads 0 ≥ something positive."""
-    frame, found = _solve_over(condition, lambda moments, frame: cp.Constant(0), 1.0)
-    if found is None:
-        return False
-    support = condition.support(from_solution(condition.lifted, frame, found, 0))
-    return not support.multipliers.any() and support.value > ZERO_SUM * support.size
+
+    def is_absurd(combination: Combination | None) -> bool:
+        support = condition.support(combination)
+        return not support.multipliers.any() and support.value > ZERO_SUM * support.size
+
+    if is_absurd(direction) or condition.lifted.size > _QUICK_SIZE:
+        return is_absurd(direction)
+    # The multipliers of the least slack that would make the set nonempty.
+    frame, slack = frame_of(condition), cp.Variable(nonneg=True)
+    found = _solve_over(condition, frame, lambda moments: slack, margin=-slack)
+    return found is not None and is_absurd(from_solution(condition.lifted, frame, found, 0))

@@ -9,7 +9,7 @@ from cvxgel.checker import Finding
 from cvxgel.checker.indexed.dominance import Dominance
 from cvxgel.checker.indexed.measure import UPPER, Member
 from cvxgel.constraints.base import Statement
-from cvxgel.constraints.component import Component
+from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.indexed.family import (
     NEGLIGIBLE,
     Cuts,
@@ -72,7 +72,7 @@ class Dominates(IndexedConstraint):
         x = sample.select(self.data)
         return Dominance(sample, x, None, self.reference, self.order, self.over)
 
-    def component(self, condition: Dominance, by_newton: bool) -> Component:
+    def component(self, condition: Dominance, setting: Setting) -> Component:
         last = (float(condition.thresholds[-1]),), UPPER
         return Cuts(condition, partial(_worst_thresholds, condition), [last])
 

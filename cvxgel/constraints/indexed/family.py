@@ -14,7 +14,7 @@ from cvxgel.constraints.base import Constraint, Row, Solved, Statement, range_ob
 from cvxgel.constraints.component import Audit, Component, Proposal
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
-from cvxgel.data.tables import read_array, require_finite
+from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.sets import Box
 
 # Violations below this, relative to the size of the cut, are rounding and not worth a cut.
@@ -36,7 +36,9 @@ class IndexedConstraint(Constraint):
         points, masses = multiplier or measure_on(condition, [], np.zeros(0))
         return {self: DualMeasure(points.copy(), masses / self.share(condition))}
 
-    def adopt(self, condition: ForEveryIndex, given: Mapping[Any, Any]) -> DualMeasure:
+    def adopt(
+        self, condition: ForEveryIndex, given: Mapping[Any, Any], ratios: Array | None
+    ) -> DualMeasure:
         measure = given.get(self, ((), ()))
         if not isinstance(measure, tuple | list) or len(measure) != 2:
             raise ValueError(f"the multiplier of {self.title} must be a pair (points, masses)")

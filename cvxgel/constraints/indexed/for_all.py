@@ -12,13 +12,14 @@ from cvxgel.checker.indexed.continuum import Continuum
 from cvxgel.checker.indexed.function import Bound, IndexedFunction, show_index
 from cvxgel.checker.indexed.measure import LOWER, UPPER
 from cvxgel.constraints.base import Constraint, Solved, Statement
-from cvxgel.constraints.component import Component
+from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.indexed.family import Cuts, IndexedConstraint, family_statement, read_box
 from cvxgel.constraints.indexed.search import PeakSearch
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
+from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import read_array, require_finite
+from cvxgel.data.tables import read_column
 
 MAX_KNOTS = 2_000_000
 
@@ -79,14 +80,14 @@ class ForAll(IndexedConstraint):
         curvature = None if curvature is None else read_number(curvature, "curvature", 0)
         unsized = IndexedFunction(function, bounds, self.box, np.ndim(over) == 1, knots, curvature)
         first = unsized.call(function, middle := self.box.mean(axis=1))
-        if np.ndim(first) == 0:
+        if np.isscalar(first) or getattr(first, "shape", None) == ():
             raise ValueError(
                 "function must give one value per row, but gives one number at "
                 f"{show_index(middle)}"
             )
-        self.rows, self.index = len(first), first.index if hasattr(first, "iloc") else None
-        self.indexed = replace(unsized, rows=self.rows)
-        self.indexed.values(middle)
+        sheet = read_column(first, f"function at {show_index(middle)}")
+        self.rows, self.index = sheet.rows, sheet.index
+        self.indexed = replace(unsized, rows=sheet.rows, index=sheet.index)
         if len(bounds) == 2:
             self._require_band()
 
@@ -128,7 +129,7 @@ class ForAll(IndexedConstraint):
     def condition(self, pool: Pool) -> Continuum:
         return Continuum(pool[self.sample], self.indexed)
 
-    def component(self, condition: Continuum, by_newton: bool) -> Component:
+    def component(self, condition: Continuum, setting: Setting) -> Component:
         search = PeakSearch(condition)
         return Cuts(condition, search, [search.first_cut()])
 

@@ -11,12 +11,13 @@ from cvxgel.checker.finite import InBall, Metric
 from cvxgel.checker.indexed.kernel import InKernelBall, KernelFunction
 from cvxgel.checker.indexed.kernel_factor import KernelFactor
 from cvxgel.constraints.base import Constraint, Row, Solved, Statement
-from cvxgel.constraints.component import Audit, Component, Proposal
+from cvxgel.constraints.component import Audit, Component, Proposal, Setting
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import moments_of
+from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import read_array, read_column, read_like, read_sheet, require_finite
+from cvxgel.data.tables import read_column, read_like, read_sheet
 from cvxgel.sets import EuclideanBall
 
 
@@ -84,7 +85,7 @@ class KernelBall(Constraint):
             kernel = _gaussian  # type: ignore[assignment]
         return InKernelBall(sample, KernelFactor.pivoted(kernel, points), self.radius)
 
-    def component(self, condition: InKernelBall, by_newton: bool) -> Component:
+    def component(self, condition: InKernelBall, setting: Setting) -> Component:
         return Subspace(condition, ())
 
     def tightened(self, margin: float) -> Constraint:
@@ -94,7 +95,9 @@ class KernelBall(Constraint):
         ([columns], own, *_), sample = condition.support(multiplier), condition.sample
         return {self: sample.restore(columns.data @ own - columns.centre @ own) / sample.share}
 
-    def adopt(self, condition: InKernelBall, given: Mapping[Any, Any]) -> KernelFunction | None:
+    def adopt(
+        self, condition: InKernelBall, given: Mapping[Any, Any], ratios: Array | None
+    ) -> KernelFunction | None:
         if self not in given:
             return None
         sample, sheet = condition.sample, read_column(given[self], "multipliers")

@@ -1,5 +1,6 @@
 """Parameters defined by moment conditions: estimates, profile tests and intervals."""
 
+from cvxgel.data.labels import NamedArray
 from cvxgel.inference.estimation.common_moments import (
     ReadyMoments,
     correlation_moments,
@@ -8,7 +9,6 @@ from cvxgel.inference.estimation.common_moments import (
 )
 from cvxgel.inference.estimation.estimate import Fit, ProfileResult
 from cvxgel.inference.estimation.fitting import fit
-from cvxgel.inference.estimation.named import NamedArray
 from cvxgel.inference.estimation.profile import ProfileRegion
 from cvxgel.inference.estimation.regression import regress
 

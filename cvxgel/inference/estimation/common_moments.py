@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cvxgel.data.arrays import Array
-from cvxgel.data.tables import read_column, shared_index
+from cvxgel.data.labels import shared_index
+from cvxgel.data.tables import read_column
 
 
 @dataclass(frozen=True, eq=False)

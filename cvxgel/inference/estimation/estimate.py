@@ -11,9 +11,9 @@ import numpy as np
 from cvxgel.constraints import Moments
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
+from cvxgel.data.labels import NamedArray, position_of
 from cvxgel.inference.estimation.descent import Minimum
 from cvxgel.inference.estimation.model import MomentModel
-from cvxgel.inference.estimation.named import NamedArray, position_of
 from cvxgel.inference.estimation.profile import Profile, ProfileRegion, require_converged
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import ChiSquared, read_level
@@ -101,12 +101,12 @@ class Fit:
     @property
     def params(self) -> NamedArray:
         """The estimates."""
-        return NamedArray._of(self._point.theta, self.names)
+        return NamedArray.of(self._point.theta, self.names)
 
     @property
     def bse(self) -> NamedArray:
         """The standard errors."""
-        return NamedArray._of(np.linalg.norm(self._root, axis=1), self.names)
+        return NamedArray.of(np.linalg.norm(self._root, axis=1), self.names)
 
     def cov_params(self) -> Array:
         """The covariance matrix of the estimates."""
@@ -156,7 +156,7 @@ class Fit:
             "chi2",
             solution,
             ChiSquared(len(held)),
-            NamedArray._of(point.theta, self.names),
+            NamedArray.of(point.theta, self.names),
         )
 
     def interval(self, parameter: Any, *, level: float = 0.95) -> Interval:
@@ -172,7 +172,7 @@ class Fit:
         """
         interval = partial(self.interval, level=read_level(level))
         ends = np.array(run_all(interval, self.names, n_jobs, "intervals"))
-        return NamedArray._of(ends, self.names)
+        return NamedArray.of(ends, self.names)
 
     def region(self, first: Any, second: Any, *, level: float = 0.95) -> ProfileRegion:
         """The joint region for two parameters, with the others profiled out."""

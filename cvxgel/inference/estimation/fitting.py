@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from cvxgel.data.arrays import Array
-from cvxgel.data.tables import label_order, read_array, read_sheet, require_finite
+from cvxgel.data.conversion import read_array, require_finite
+from cvxgel.data.labels import label_order
+from cvxgel.data.tables import read_sheet
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.estimation.common_moments import ReadyMoments
 from cvxgel.inference.estimation.descent import Search

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxgel.data.arrays import Array
+from cvxgel.data.conversion import read_array, require_finite
+from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Sample
-from cvxgel.data.tables import list_some, read_array, require_finite
 from cvxgel.inference.whitening import whitening
 from cvxgel.solvers.crossing import InconclusiveError
 

@@ -11,7 +11,8 @@ from scipy.linalg import rq
 
 from cvxgel.constraints import Moments
 from cvxgel.data.arrays import Array
-from cvxgel.data.tables import Sheet, read_per_column
+from cvxgel.data.tables import Sheet
+from cvxgel.data.targets import read_per_column
 from cvxgel.divergences import Divergence
 from cvxgel.inference.estimation.descent import VALUE_PRECISION, Minimum, Search
 from cvxgel.inference.estimation.model import MomentModel

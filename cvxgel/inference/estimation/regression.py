@@ -38,7 +38,8 @@ def regress(
     Parameters
     ----------
     formula : str
-        Such as ``"y ~ x + np.log(w) + C(group)"``, in formulaic's grammar.
+        Such as ``"y ~ x + np.log(w) + C(group)"``, in formulaic's grammar. A formula is code:
+        its terms are evaluated as Python, so never build one from text that you do not trust.
     data : DataFrame or mapping
         From pandas or polars, or a dict of columns. A row with a missing value is refused.
     divergence : Divergence, default EL()
@@ -72,8 +73,8 @@ def regress(
     require_choice(family, "family", list(FAMILIES))
     if not isinstance(formula, str) or formula.count("~") != 1:
         raise ValueError(f'formula must be like "y ~ x + w", not {formula!r}. {INSTRUMENTS_HINT}')
-    terms = instruments if isinstance(instruments, str | None) else join_terms(instruments, data)
-    frame, context = read_frame(data, f"{formula} + {terms or ''}"), capture_context(1)
+    frame, context = read_frame(data), capture_context(1) or {}
+    terms = instruments if isinstance(instruments, str | None) else join_terms(instruments, frame)
     y, x = read_formula(formula, frame, context)
     z, title = x, f"{family.capitalize()} regression: {formula}"
     if terms is not None:

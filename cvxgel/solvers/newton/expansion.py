@@ -10,6 +10,8 @@ from cvxgel.solvers.local_model import gram_model, precise_model
 from cvxgel.solvers.quadratic import Quadratic
 
 _FLAT = 1e-3
+# Where QR would be dear, these shares of Pξξ' are first tried as additions to the Hessian.
+_DAMPING = (1e-7, 1e-5, 1e-3)
 
 
 class Expansion(NamedTuple):
@@ -27,7 +29,7 @@ class Expansion(NamedTuple):
 def origin(form: Form) -> Expansion:
     """The point λ = 0, where every ratio and every curvature is 1."""
     zeros, ones = constant(0.0, form.size), constant(1.0, form.size)
-    if form.pinned is not None or form.divergence is not form.instance.divergence:
+    if form.pinned is not None or not form.divergence.is_standard:
         return expand(form, zeros, 0.0)
     return Expansion(zeros, ones, ones, 0.0, *form.matrix.base)
 
@@ -68,6 +70,10 @@ def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
     """The second-order model of Pψ: from the Gram matrix if that can be trusted, else by QR."""
     if (model := gram_model(form.matrix, here.moments, here.gram)) is not None:
         return model
+    for damping in _DAMPING if form.matrix.is_dear and here.gram is not None else ():
+        gram = here.gram + damping * form.matrix.base[1]  # type: ignore[operator]
+        if (model := gram_model(form.matrix, here.moments, gram)) is not None:
+            return model
     curvature = _floored(form, here.curvature, floor)
     return precise_model(form.matrix, here.ratios, curvature, form.divergence.is_signed, False)
 

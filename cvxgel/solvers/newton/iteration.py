@@ -77,7 +77,7 @@ def _first_point(form: Form, start: Array | None) -> tuple[Array, float, Expansi
     """λ, h(λ) and Pψ there: at `start` if that beats λ = 0."""
     if start is not None and form.sets.closed_form:
         warm = expand(form, form.matrix.scores(start), _FIRST_FLOOR)
-        is_plain = form.divergence is form.instance.divergence
+        is_plain = form.divergence.is_standard
         at_zero = 0.0 if is_plain else -form.mean_psi(constant(0.0, form.size))
         if (dual_term := form.sets.dual_term(start)) - warm.mean_psi > at_zero:
             return start, dual_term, warm

@@ -4,7 +4,6 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgel.constraints.custom.small_solves import is_identity
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.primal.program import Equalities
 
@@ -24,7 +23,7 @@ class Dual:
             self.coordinates[-1],
         )
         unit = unit.copy()
-        for own in filter(is_identity, matrix.columns):
+        for own in (c for c in matrix.columns if c.is_identity):
             unit[own.place] = 1
         place = sparse.eye_array(len(unit), format="csc")[:, others] / unit[others]
         free_part = place @ rest if len(others) else cp.Constant(np.zeros(len(unit)))

@@ -6,8 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.constraints.custom.small_solves import nearest
-from cvxgel.data.arrays import Array
-from cvxgel.data.columns import dense
+from cvxgel.data.arrays import Array, dense
 from cvxgel.divergences.base import between
 from cvxgel.solvers.form import Candidate, Form
 

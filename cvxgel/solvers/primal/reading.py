@@ -10,6 +10,7 @@ import numpy as np
 
 from cvxgel.checker.finite import Between
 from cvxgel.data.arrays import Array
+from cvxgel.data.labels import with_row_labels
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.primal.dual import Dual
 from cvxgel.solvers.primal.program import Primal
@@ -93,7 +94,7 @@ def _reading(form: Form, multipliers: Array, weights: dict[Any, Array]) -> Readi
             conditions[k], expressed[k] = Between(component.columns, 0 * own, 0 * own), own
     instance = copy(instance)
     instance.claim = replace(instance.claim, conditions=conditions)
-    by_sample = instance.pool.by_sample(lambda sample: weights[sample.label])
+    by_sample = instance.pool.by_sample(lambda own: with_row_labels(weights[own.label], own.index))
     return Reading(by_sample, instance.export(expressed), instance.export_mass(expressed))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cvxgel.conic.backends import BackendError, run
 from cvxgel.conic.deadline import time_left
 from cvxgel.data.arrays import Array
+from cvxgel.data.progress import progress
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.primal.program import Primal
 
@@ -20,6 +21,8 @@ _ATTEMPTS: dict[str, list[dict[str, Any]]] = {
     ],
     "ECOS": [{}, {"abstol": 1e-9, "reltol": 1e-9, "feastol": 1e-8}],
 }
+# From this many rows a backend takes long enough that the user should see it start.
+_SLOW_ROWS = 5000
 
 
 def conic(solver: str, form: Form, start: Array | None, trace: list[Any]) -> Iterator[Candidate]:
@@ -36,7 +39,11 @@ def conic(solver: str, form: Form, start: Array | None, trace: list[Any]) -> Ite
         yield Candidate(primal.equalities.conflict, is_ray=True)
     for options in _ATTEMPTS.get(solver, [{}]):
         try:
-            status = run(primal.problem(), solver, **options)
+            work = f"{solver} is solving for {form.size:,} weights"
+            with progress(
+                None, work, bar_format="{desc}", delay=0 if form.size > _SLOW_ROWS else 2
+            ):
+                status = run(primal.problem(), solver, **options)
             if (candidate := primal.read()) is None:
                 raise BackendError(f"{solver} said {status}, without proof")
             yield candidate

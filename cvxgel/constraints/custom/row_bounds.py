@@ -1,0 +1,68 @@
+"""Pick out of a set's linear rows those that bound a single weight."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.constraints.component import Setting
+from cvxgel.constraints.custom.facets import LinearPart
+from cvxgel.data.arrays import Array
+
+
+class RowBounds(NamedTuple):
+    """The tightest bound on each ratio on one side, and the linear row that gives it, or -1."""
+
+    ratios: Array
+    rows: Array
+    slopes: Array  # Of that row in the weight, over the share of its sample.
+
+
+def split_bounds(
+    whole: LinearPart, row_of: Array, setting: Setting
+) -> tuple[dict[int, RowBounds], Any, Array]:
+    """The bounds on single weights, the mix of rows that stay as columns, and which are equal."""
+    (matrix, offset, _), pool = whole.rows, setting.pool
+    lengths, first = np.diff(matrix.indptr), matrix.indptr[:-1].clip(max=max(matrix.nnz - 1, 0))
+    single = (
+        np.flatnonzero((lengths == 1) & (row_of[matrix.indices[first]] >= 0))
+        if matrix.nnz
+        else lengths[:0]
+    )
+    where, slopes = row_of[matrix.indices[first[single]]], matrix.data[first[single]]
+    shares = np.concatenate([np.full(sample.size, sample.share) for sample in pool])
+    ratios = -offset[single] / slopes * (shares / pool.masses)[where]
+    low, high = (np.broadcast_to(end, pool.size) for end in setting.divergence.ratio_range)
+    bounds, extra = {}, []
+    for side, own_end, other_end in ((-1, low, high), (1, high, low)):
+        own = np.flatnonzero((side * slopes > 0) | whole.is_equality[single])
+        if not len(own):
+            continue
+        own = own[np.argsort(-side * ratios[own], kind="stable")]  # The tightest is written last.
+        found = RowBounds(
+            np.full(pool.size, side * np.inf), np.full(pool.size, -1), np.ones(pool.size)
+        )
+        found.ratios[where[own]], found.rows[where[own]] = ratios[own], single[own]
+        found.slopes[where[own]] = slopes[own] / shares[where[own]]
+        # A bound at the far end of the range leaves no room. That is a face, or infeasible.
+        no_room = (side * found.ratios <= side * other_end) & (found.rows >= 0)
+        extra += [_sum_of(found, side, no_room, len(offset))] if no_room.any() else []
+        idle = no_room | (side * found.ratios >= side * own_end)
+        found.ratios[idle], found.rows[idle] = side * np.inf, -1
+        bounds |= {} if idle.all() else {side: found}
+    if len(bounds) == 2 and (crossed := bounds[-1].ratios > bounds[1].ratios).any():
+        extra.append(sum(_sum_of(bounds[side], side, crossed, len(offset)) for side in (-1, 1)))
+        bounds[-1].ratios[crossed] = bounds[1].ratios[crossed]
+    is_general = (lengths > 0) | (offset > 0) | (whole.is_equality & (offset != 0))
+    is_general[single] = False
+    picked = sparse.eye_array(len(offset), format="csr")[np.flatnonzero(is_general)]
+    is_equality = np.r_[whole.is_equality[is_general], np.zeros(len(extra), dtype=bool)]
+    return bounds, sparse.vstack([picked, *extra], "csr"), is_equality
+
+
+def _sum_of(bounds: RowBounds, side: int, which: Array, count: int) -> Any:
+    """The mix of rows that adds up some bounds."""
+    factors = side / bounds.slopes[which]
+    return sparse.csr_array(
+        (factors, (np.zeros(len(factors), int), bounds.rows[which])), (1, count)
+    )

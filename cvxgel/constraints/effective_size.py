@@ -1,0 +1,100 @@
+"""A floor on the effective sample size."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.constraints.base import Constraint, Row, Solved, Source, Statement
+from cvxgel.constraints.component import Component, Setting
+from cvxgel.constraints.custom.custom_set import CustomSet
+from cvxgel.constraints.custom.facets import with_tangents
+from cvxgel.constraints.custom.in_cones import InCones
+from cvxgel.constraints.custom.row_by_row import RowByRow
+from cvxgel.constraints.custom.variables import Weights
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool, Sample
+
+
+class EffectiveSize(Constraint):
+    r"""Keep the effective sample size from falling below a floor.
+
+    .. math:: 1 / \sum_i w_i^2 \ge \text{lower}
+
+    With `counts`, the sum is over the observations. The multiplier λ is positive if the floor
+    binds, and W rises by 2nλ for each unit of `lower`.
+
+    Parameters
+    ----------
+    lower : float
+    name : str, optional
+        Used in tables and messages.
+
+    See Also
+    --------
+    Solution.effective_size : The size that a solution has.
+    """
+
+    def __init__(self, lower: float, *, name: str | None = None) -> None:
+        self.lower, self.name = read_number(lower, "lower", 0, strict=True), name
+
+    def sources(self) -> list[Source]:
+        return []
+
+    def _as_custom(self, sample: Sample) -> CustomSet:
+        w = Weights(sample.rows, "w")
+        w.sample = sample.label
+        each = w if sample.counts is None else cp.multiply(sample.restore(sample.counts**-0.5), w)
+        return CustomSet([cp.sum_squares(each) <= 1 / self.lower])
+
+    def condition(self, pool: Pool) -> AsWritten:
+        condition = self._as_custom(pool[self.sample]).condition(pool)
+        condition.checked_by = "numpy"
+        return condition
+
+    def component(self, condition: AsWritten, setting: Setting) -> Component:
+        return (RowByRow.of(condition, setting) if setting.by_newton else None) or InCones(
+            condition
+        )
+
+    def tightened(self, margin: float) -> Constraint:
+        stricter = copy(self)
+        stricter.lower *= 1 + margin
+        return stricter
+
+    def statement(self, normalize: bool) -> Statement:
+        return Statement(
+            "ξ is the indicator of the row, so that m is the weights.",
+            (f"‖m_#‖_2 ≤ {self.lower:.7g}^{{−1/2}}",),
+            f"−{self.lower:.7g}^{{−1/2}} ‖λ_#‖_2",
+        )
+
+    def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
+        price = 0.0 if multiplier is None else float(multiplier.rows[-1])
+        return {self: price / self.lower**2 / condition.columns[0].sample.share}
+
+    def adopt(self, condition: AsWritten, given: Mapping[Any, Any], ratios: Array | None) -> Any:
+        price = read_number(given.get(self, 0.0), "multipliers")
+        if not price:
+            return None
+        rows = np.zeros(len(condition.lifted.rows.offset))
+        rows[-1] = price * self.lower**2 * condition.columns[0].sample.share
+        return with_tangents(condition, rows, ratios)
+
+    def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
+        sample = condition.columns[0].sample
+        size = 1 / sum_of_squares(sample, solved.weights(sample))
+        price = self.export(condition, multiplier)[self]
+        return [Row("1 / sum(w**2)", f"at least {self.lower:.10g}", size, size - self.lower, price)]
+
+    def __repr__(self) -> str:
+        return f"<EffectiveSize of at least {self.lower:g}>"
+
+
+def sum_of_squares(sample: Sample, weights: Array) -> np.float64:
+    """Σw² over the observations, each of which has its share of its row's weight."""
+    return weights @ (weights if sample.counts is None else weights / sample.counts)

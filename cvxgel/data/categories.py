@@ -1,0 +1,119 @@
+"""Categorical columns, and a share or a count for each of their levels."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import ROUNDING
+from cvxgel.data.conversion import as_frame, read_array
+from cvxgel.data.labels import list_some, shared_index
+
+# Shares that were rounded to two decimals can each be off by this much, and all of them by that.
+_ROUNDING_OF_A_SHARE, _ROUNDING_IN_ALL = 0.005, 0.05
+
+
+class Categories(NamedTuple):
+    """The level of each row. It is a tuple if there are several columns."""
+
+    levels: list[Any]
+    names: list[Any]
+    index: Any
+
+
+def read_categories(data: Any) -> Categories:
+    """Read one categorical column, or several for their cross-classes."""
+    frame, names = as_frame(data, "data"), []
+    if isinstance(data, Mapping):
+        parts = {name: read_categories(column) for name, column in data.items()}
+        index = shared_index([(f"column {name!r}", own.index) for name, own in parts.items()])
+        names, columns = list(parts), [own.levels for own in parts.values()]
+    elif frame is not None:
+        series = list(frame.iter_columns()) if isinstance(frame, nw.DataFrame) else [frame]
+        names, index = [own.name for own in series], nw.maybe_get_index(frame)
+        columns = [own.to_list() for own in series]
+    else:
+        entries = data.tolist() if hasattr(data, "tolist") else data
+        if not isinstance(entries, list | tuple | range):
+            raise TypeError("data must be a categorical column, or a frame of several")
+        index, columns = None, [[tuple(x) if isinstance(x, list) else x for x in entries]]
+    if len({len(column) for column in columns}) != 1 or not columns[0]:
+        raise ValueError("data must have at least one row, and columns of equal lengths")
+    levels = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+    return Categories(levels, [name for name in names if name not in (None, "")], index)
+
+
+def read_shares(target: Any, names: list[Any]) -> tuple[dict[Any, float], float | None]:
+    """The share of each level; and the total, if they were given as counts."""
+    levels, amounts = _levels_and_amounts(target, names)
+    values = read_array(amounts, "target")
+    if len(set(levels)) < len(levels):
+        raise ValueError("target gives a level twice")
+    for level, value in zip(levels, values, strict=True):
+        if not 0 <= value < np.inf:
+            raise ValueError(f"target is {value:g} for the level {level!r}")
+    total = float(values.sum())
+    are_counts = total > 0 and (values.max() > 1 or not (values % 1).any())
+    allowed = min(_ROUNDING_OF_A_SHARE * len(values), _ROUNDING_IN_ALL)
+    if not are_counts and abs(total - 1) > allowed + ROUNDING:
+        raise ValueError(
+            f"the shares in target add up to {total:.6g}, not 1; give every level, as shares or "
+            "as counts"
+        )
+    return dict(zip(levels, values / total, strict=True)), total if are_counts else None
+
+
+def _levels_and_amounts(target: Any, names: list[Any]) -> tuple[list[Any], list[Any]]:
+    frame = as_frame(target, "target")
+    if isinstance(frame, nw.DataFrame):
+        # As from value_counts: the levels in the data's own columns, and one more column.
+        others = [name for name in frame.columns if name not in names]
+        if len(others) != 1 or len(frame.columns) != len(names) + 1 or not names:
+            raise ValueError(
+                f"a frame as target must have the columns {names} and one of shares or counts; "
+                "stack a cross table first"
+            )
+        return read_categories({n: frame[n].to_list() for n in names}).levels, frame[
+            others[0]
+        ].to_list()
+    if not hasattr(target, "items"):
+        raise TypeError("target must map each level to its share or its count")
+    pairs = list(target.items())
+    levels = [level[0] if _is_single(level) else level for level, _ in pairs]
+    order = list(getattr(getattr(target, "index", None), "names", ()))
+    if len(names) > 1 and order != names and set(order) == set(names):
+        levels = [tuple(level[order.index(name)] for name in names) for level in levels]
+    return levels, [amount for _, amount in pairs]
+
+
+def _is_single(level: Any) -> bool:
+    return isinstance(level, tuple) and len(level) == 1
+
+
+def dummies(categories: Categories, shares: Mapping[Any, float]) -> tuple[Any, list[Any]]:
+    """A sparse indicator for each level that has rows, and those levels."""
+    seen = dict.fromkeys(categories.levels)
+    for level in seen:
+        if _is_missing(level):
+            row = next(k for k, own in enumerate(categories.levels) if own is level)
+            raise ValueError(f"data has a missing value in row {row}; give it a level of its own")
+    if unlisted := [repr(level) for level in seen if level not in shares]:
+        raise ValueError(f"the data have the level {list_some(unlisted)}, but it has no target")
+    if empty := [repr(level) for level, share in shares.items() if share and level not in seen]:
+        raise ValueError(
+            f"the level {list_some(empty)} has a target, but no rows; merge it with another"
+        )
+    levels = [level for level in shares if level in seen]
+    numbers, count = {level: j for j, level in enumerate(levels)}, len(categories.levels)
+    codes = np.fromiter(map(numbers.__getitem__, categories.levels), np.int32, count)
+    entries = np.ones(count), codes, np.arange(count + 1, dtype=np.int32)
+    return sparse.csr_array(entries, shape=(count, len(levels))), levels
+
+
+def _is_missing(level: Any) -> bool:
+    if isinstance(level, tuple):
+        return any(map(_is_missing, level))
+    # Whatever stands for a missing value is not plainly equal to itself.
+    return level is None or not isinstance(same := level == level, bool | np.bool_) or not same

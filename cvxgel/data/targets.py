@@ -1,0 +1,87 @@
+"""One number for each column of a sheet: targets, bounds and multipliers."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.conversion import as_given, precision_of, read_array
+from cvxgel.data.labels import NamedArray, require_known
+from cvxgel.data.tables import Sheet
+
+
+def read_per_column(value: Any, sheet: Sheet, argument: str, absent: float | None = None) -> Array:
+    """Read one number per column of `sheet`, by label where both sides have labels.
+
+    `absent` stands in for a column that a labelled `value` leaves out. It is given for bounds,
+    which alone may be infinite.
+    """
+    count = sheet.values.shape[1]
+    values = read_array(_in_order(value, sheet, argument, absent), argument)
+    if values.ndim and (values.size != count or values.size not in values.shape):
+        raise ValueError(
+            f"{argument} has shape {values.shape}, but the data have {count} column(s)"
+        )
+    values = np.full(count, values) if values.ndim == 0 else values.flatten()
+    faults = ~np.isfinite(values) if absent is None else np.isnan(values) | (values == -absent)
+    if faults.any():
+        j = int(faults.argmax())
+        raise ValueError(f"{argument} is {values[j]} for {sheet.labels[j]}")
+    return values
+
+
+def read_target(value: Any, sheet: Sheet, argument: str, absent: float | None = None) -> Array:
+    """`read_per_column` for values that the means may take, measured from the sheet's origin."""
+    values = read_per_column(value, sheet, argument, absent)
+    if sheet.origin is not None:
+        exact = np.array(_in_order(value, sheet, argument, absent), dtype=object).ravel()
+        for j in np.flatnonzero(np.isfinite(values)):
+            own = exact[j % len(exact)]
+            values[j] = (
+                Fraction(int(own) if isinstance(own, Integral) else values[j]) - sheet.origin[j]
+            )
+    return values
+
+
+def target_precision(*values: Any) -> float:
+    """The relative rounding of the shortest type among some targets; 0 for doubles."""
+    worst = 0.0
+    for value in values:
+        entries = list(value.values()) if isinstance(value, Mapping) else value
+        if isinstance(entries, list | tuple):
+            kinds = {type(entry) for entry in entries if isinstance(entry, np.floating)}
+        else:
+            kinds = {as_given(entries, "target").dtype} if entries is not None else set()  # type: ignore[arg-type]
+        worst = max([worst, *map(precision_of, kinds)])
+    return worst
+
+
+def labelled_entries(value: Any, argument: str) -> dict[Any, Any] | None:
+    """The entries of a mapping, a Series or a frame of one row, by label."""
+    if hasattr(value, "columns") and len(value) == 1:
+        pairs = list(zip(value.columns, as_given(value, argument)[0], strict=True))
+    elif hasattr(value, "items") and not hasattr(value, "columns"):
+        pairs = list(value.items())
+    elif isinstance(value, NamedArray) and value.names is not None:
+        pairs = list(zip(value.names, np.asarray(value), strict=True))
+    else:
+        return None
+    entries = dict(pairs)
+    if any(entries[label] is not entry and entries[label] != entry for label, entry in pairs):
+        raise ValueError(f"{argument} gives different values under one label")
+    return entries
+
+
+def _in_order(value: Any, sheet: Sheet, argument: str, absent: float | None) -> Any:
+    labelled = labelled_entries(value, argument)
+    if labelled is not None and sheet.columns is not None:
+        require_known(list(labelled), sheet.columns, argument, complete=absent is None)
+        value = [labelled.get(column, absent) for column in sheet.columns]
+    elif isinstance(value, Mapping):
+        raise ValueError(f"{argument} has labels but the data's columns have none; pass a list")
+    if absent is not None and isinstance(value, list | tuple):
+        value = [absent if entry is None else entry for entry in value]
+    return value
