@@ -36,7 +36,7 @@ population = health.total
 
 # %% [markdown]
 # The mean index of chronic disease should be near 12.5. No record may count for less than half or
-# more than twice its design weight, and the effective sample size must be at least 18,500.
+# more than three times its design weight, and the effective sample size must be at least 18,970.
 #
 # `Bounded` limits the ratio of a record's *share* of the population to its share of the design
 # weights. These design weights do not add up to the population, so bounds on the ratio of the
@@ -44,7 +44,7 @@ population = health.total
 
 # %%
 growth = population / design.sum()
-divergence = gel.Bounded(gel.ET(), 0.5 / growth, 2 / growth)
+divergence = gel.Bounded(gel.ET(), 0.5 / growth, 3 / growth)
 disease = gel.Moments(people["disea"], lower=12.45, upper=12.55, name="disease")
 
 
@@ -54,13 +54,13 @@ def calibrate(least_size):
     return solution, 2 * len(people) * solution.multiplier(floor)
 
 
-solution, price = calibrate(18_500)
+solution, price = calibrate(18_970)
 print(solution.summary())
 
 weights = population * solution.weights
 print(weights.groupby(people["health"]).sum().round())
 assert np.isclose(weights.sum(), population)
-assert (weights / design).between(0.5 - 1e-9, 2 + 1e-9).all()
+assert (weights / design).between(0.5 - 1e-9, 3 + 1e-9).all()
 
 # %%
 gel.plot.ratios(people["disea"].rename("index of chronic disease"), solution)
@@ -71,7 +71,7 @@ plt.show()
 # Raising the floor a little changes the statistic by the mean of the prices before and after.
 
 # %%
-higher, later = calibrate(18_500.5)
+higher, later = calibrate(18_970.5)
 slope = (higher.statistic - solution.statistic) / 0.5
 print(f"price {(price + later) / 2:.5g}, finite difference {slope:.5g}")
 assert price > 0

@@ -74,7 +74,7 @@ class Form:
 
     def express(self, candidate: Candidate, whole: bool = False) -> tuple[Any, ...]:
         """Our multipliers as the checker takes them: for `claim`, or for the `whole` instance."""
-        scores = partial(self.matrix.scores, candidate.multipliers, precise=True)
+        scores = partial(self.matrix.scores, candidate.multipliers, precise=candidate.is_ray)
         proposal = Proposal(scores, candidate.cones, candidate.is_ray)
         expressed: list[Any] = []
         masses = self.pool.samples[: len(self.instance.masses)]

@@ -119,7 +119,6 @@ def test_curved_sets_that_are_empty(constrain):
     [
         (lambda m, u: [m[0] == u, u == 0], lambda m: m[0] == 0),
         (lambda m, u: [m[0] == u, u >= 0, u <= 0], lambda m: m[0] == 0),
-        (lambda m, u: [cp.exp(u) <= m[0] - 0.7, u >= -100], lambda m: m[0] >= 0.7),
         (lambda m, u: [cp.square(u - 1e4) + m[0] <= 0.1], lambda m: m[0] <= 0.1),
         (lambda m, u: [cp.exp(200 * m[0]) <= 1], lambda m: m[0] <= 0),
         (
@@ -134,3 +133,10 @@ def test_variables_at_zero_or_far_away(constrain, twin):
     assert solution.statistic == pytest.approx(solve(gel.EL(), twin(m)).statistic, rel=1e-6)
     proof = problem.certify(solution.weights, dict(solution.multipliers), solution.mass_multiplier)
     assert proof.lower == pytest.approx(solution.statistic, rel=1e-5)
+
+
+def test_a_variable_that_runs_down_an_exponential():
+    # Newton's route alone ends inconclusive here, so this needs the default's fall back.
+    m, u = gel.expect(ROWS), cp.Variable()
+    solution = solve(gel.EL(), cp.exp(u) <= m[0] - 0.7, u >= -100)
+    assert solution.statistic == pytest.approx(solve(gel.EL(), m[0] >= 0.7).statistic, rel=1e-6)

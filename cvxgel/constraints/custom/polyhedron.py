@@ -90,7 +90,9 @@ class Polyhedron(Component):
         ]
         matrix, offset, _ = stack([self.linear.rows, *facets])
         is_equality = np.r_[self.linear.is_equality, np.zeros(len(facets), dtype=bool)]
-        if not len(offset):  # Until the first cut, the row 0 ≤ 1 stands in.
+        if not len(offset) and any(own.sample.normalize for own in self.condition.columns):
+            return [], Box(np.zeros(0), np.zeros(0))
+        if not len(offset):  # A solver needs a column, so until the first cut 0 ≤ 1 stands in.
             matrix, offset, is_equality = sparse.csr_array((1, matrix.shape[1])), -np.ones(1), False
         tables: dict[Sample, Any] = {}
         rounding = np.zeros(len(offset))

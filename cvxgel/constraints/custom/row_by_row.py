@@ -86,13 +86,11 @@ class RowByRow(Polyhedron):
 
     def multiplier(self, own: Array, proposal: Proposal) -> Combination:
         """A bound that holds a row takes over the part of its score that lies beyond it."""
-        combination, scores = (
-            super().multiplier(own, proposal),
-            proposal.scores() if self.bounds else None,
-        )
-        divergence, nu = self.setting.divergence, np.zeros(len(self.whole.rows.offset))
-        if scores is None:
+        combination = super().multiplier(own, proposal)
+        if not self.bounds:
             return combination
+        divergence, scores = self.setting.divergence, proposal.scores()
+        nu = np.zeros(len(self.whole.rows.offset))
         value, ratios, _ = (
             (scores, scores, None) if proposal.is_direction else divergence.psi(scores)
         )
@@ -132,7 +130,7 @@ class RowByRow(Polyhedron):
             if later.is_probe:
                 later.facets, later.has_probed = [], True
                 later.squares = self._caps_alone(facets, prices, stiffness, ratios)
-                return later, np.zeros(max(count, 1))
+                return later, np.zeros(later.set.size)
             return later, np.r_[own[:count], -prices]
 
         # Rounds are cheap and converge fast, so they go on until no repair is needed.
