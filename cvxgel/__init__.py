@@ -31,11 +31,11 @@ from cvxgel.divergences import (
     check_divergence,
 )
 from cvxgel.explanation import Explanation
+from cvxgel.extreme import Extreme
 from cvxgel.problem import Problem
-from cvxgel.robust import WorstCase, worst_case
+from cvxgel.robust import WorstCase, minimize_worst_case, worst_case
 from cvxgel.solution import Solution
-from cvxgel.solvers.crossing import InconclusiveError
-from cvxgel.solvers.outcome import Iteration, Round
+from cvxgel.solvers.outcome import InconclusiveError, Iteration, Round
 from cvxgel.solvers.primal.reading import Reading
 from cvxgel.verification import Verification
 
@@ -55,6 +55,7 @@ __all__ = [
     "DualMeasure",
     "EffectiveSize",
     "Explanation",
+    "Extreme",
     "ForAll",
     "Formulas",
     "Hellinger",
@@ -78,6 +79,7 @@ __all__ = [
     "datasets",
     "expect",
     "inference",
+    "minimize_worst_case",
     "plot",
     "weights",
     "worst_case",

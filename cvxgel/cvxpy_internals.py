@@ -27,6 +27,7 @@ from cvxpy.atoms.quad_form import QuadForm
 from cvxpy.reductions.complex2real.complex2real import Complex2Real
 from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
+from cvxpy.reductions.eval_params import replace_params_with_consts
 from scipy import sparse
 
 from cvxgel.data.arrays import Array
@@ -44,6 +45,30 @@ REARRANGEMENTS = (
 
 # The raw statuses with which a backend reports that it caught Ctrl-C.
 _INTERRUPTED = {"SCS": ("status_val", -5), "ECOS": ("exitFlag", -4)}
+
+
+class GuardedVariable(cp.Variable):
+    """A variable that no solver gets to see while it has a `refusal`."""
+
+    refusal: str | None = None
+
+    def copy(self, args: Any = None, id_objects: Any = None) -> Any:
+        """CVXPY copies each leaf as it compiles a problem."""
+        if self.refusal:
+            raise ValueError(self.refusal)
+        return super().copy(args, id_objects)
+
+
+class Rebuilt(Wrap):
+    """If its argument is not DPP, CVXPY asks this atom for a ``copy`` before every solve."""
+
+    def _supports_diffengine(self) -> bool:
+        return False  # That backend would keep the parameters, and make no copy.
+
+
+def with_present_values(expression: cp.Expression) -> cp.Expression:
+    """An expression with constants for its parameters."""
+    return replace_params_with_consts(expression)
 
 
 def atom_value(atom: cp.Expression, arguments: Sequence[Any]) -> Array:
@@ -94,7 +119,7 @@ def coordinates_of(variable: cp.Variable) -> Array:
     return order.reshape(variable.shape) - (used[0] < 0)
 
 
-def set_value(variable: cp.Variable, value: Any) -> None:
+def set_value(variable: cp.Variable | cp.Parameter, value: Any) -> None:
     """Set a variable as a solve does, without refusing a miss of its attributes by rounding."""
     variable.save_value(value)
 

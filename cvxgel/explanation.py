@@ -155,7 +155,7 @@ def _kkt(solution: Solution) -> list[tuple[str, str, float]]:
 
 def _numbers(solution: Solution, kkt: list[tuple[str, str, float]]) -> list[Part]:
     rows = [(name, meaning, Rounded(miss)) for name, meaning, miss in kkt]
-    mass = f"The multiplier of the mass is μ = {solution.mass_multiplier:.7g}."
+    mass = f"The multiplier of the mass is μ = {solution.mass_multiplier}."
     return [
         Table(("condition", "measured by", "miss"), rows),
         *constraint_table(solution.instance, solution.witness),

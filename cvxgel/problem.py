@@ -1,6 +1,7 @@
 """A divergence and a list of constraints."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -10,13 +11,21 @@ import numpy as np
 from cvxgel.checker import DEFAULT_TOL, Certificate
 from cvxgel.conic.deadline import within
 from cvxgel.constraints import Constraint, Instance
-from cvxgel.constraints.listing import group, read_constraints, read_pool
+from cvxgel.constraints.listing import (
+    group,
+    has_data,
+    level_constraint,
+    read_constraints,
+    read_pool,
+)
+from cvxgel.constraints.parameters import present
 from cvxgel.data.arguments import read_number, require_choice
-from cvxgel.data.tables import read_column
+from cvxgel.data.samples import Pool, by_sample, read_ratios
 from cvxgel.diagnosis.conflict import minimal_conflict
 from cvxgel.diagnosis.qualification import qualification
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.explanation import Explanation, explain
+from cvxgel.extreme import Extreme, best_value
 from cvxgel.solution import Solution
 from cvxgel.solvers import routes
 from cvxgel.solvers.completion import certify
@@ -40,7 +49,8 @@ class Problem:
         The masses :math:`p_i` of the sample, rescaled to sum to 1. A row with 0 is as if dropped.
     counts : array_like, optional
         Row i stands for ``counts[i]`` observations. W is that of the repeated rows, and a row's
-        weight is the sum of theirs.
+        weight is the sum of theirs. With several samples, this and `base_weights` are dicts by
+        label, and W is the sum over the samples of 2nI.
     normalize : bool, default True
         Whether the weights must sum to 1. If False their mass is free.
 
@@ -65,8 +75,18 @@ class Problem:
         require_choice(normalize, "normalize", (True, False))
         self.divergence, self.constraints = divergence, read_constraints(constraints)
         self._terms = group(self.constraints)
-        self._pool = read_pool(self._terms, base_weights, counts, bool(normalize))
-        self._divergence = divergence.for_pool(self._pool)
+        self._masses = base_weights, counts, bool(normalize)
+        if has_data(self._terms):  # Or else an objective has yet to bring the data.
+            self._pool = read_pool(self._terms, *self._masses)
+            self._divergence = divergence.for_pool(self._pool)
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return read_pool(self._terms, *self._masses)
+
+    @cached_property
+    def _divergence(self) -> Divergence:
+        return self.divergence.for_pool(self._pool)
 
     def instance(self) -> Instance:
         """This problem at the present values of its parameters.
@@ -102,12 +122,104 @@ class Problem:
         """
         for term in self._terms:
             term.clear()
-        tol, solver = _read_tol(tol), None if solver is None else routes.read_solver(solver)
-        seconds = None if time_limit is None else read_number(time_limit, "time_limit", 0)
+        solver, tol, seconds = _read_settings(solver, tol, time_limit)
         with within(seconds):
             solution = Solution.of(*routes.solve_instance(self.instance(), solver, tol))
         solution.publish()
         return solution
+
+    def maximize(
+        self,
+        expression: cp.Expression,
+        *,
+        budget: Any = None,
+        solver: str | None = None,
+        tol: float = DEFAULT_TOL,
+        time_limit: float | None = None,
+    ) -> Extreme:
+        r"""The largest value of an objective, over the constraints and a budget on the statistic.
+
+        .. math:: \max \{ f(Q\xi) : Q \text{ meets the constraints},\ W(Q) \le \text{budget} \}
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            A concave scalar in `expect` and `weights` variables, and any of your own.
+        budget : float or cvxpy.Parameter, optional
+            On the scale of W. With a quantile of chi-square, the result is a confidence limit.
+        solver : str, optional
+        tol : float, default 1e-6
+        time_limit : float, optional
+            As in `solve`. The gap is measured against ``certificate.scale``.
+
+        Returns
+        -------
+        Extreme
+
+        See Also
+        --------
+        minimize, minimize_worst_case
+
+        Examples
+        --------
+        >>> import cvxgel as gel
+        >>> mean = gel.expect(gel.datasets.nile()["volume"])
+        >>> round(gel.Problem(gel.EL(), []).maximize(mean, budget=3.841459).value, 2)
+        953.21
+        """
+        return self._optimize(1, expression, budget, *_read_settings(solver, tol, time_limit))
+
+    def minimize(
+        self,
+        expression: cp.Expression,
+        *,
+        budget: Any = None,
+        solver: str | None = None,
+        tol: float = DEFAULT_TOL,
+        time_limit: float | None = None,
+    ) -> Extreme:
+        """The least value of a convex objective, over the constraints and a budget on W.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+        budget : float or cvxpy.Parameter, optional
+        solver : str, optional
+        tol : float, default 1e-6
+        time_limit : float, optional
+            As in `maximize`.
+
+        Returns
+        -------
+        Extreme
+        """
+        return self._optimize(-1, expression, budget, *_read_settings(solver, tol, time_limit))
+
+    def _optimize(
+        self,
+        sign: int,
+        expression: Any,
+        budget: Any,
+        solver: str | None,
+        tol: float,
+        seconds: float | None,
+    ) -> Extreme:
+        floor, budget = level_constraint(expression, sign), present(budget)
+        budget = (
+            np.inf
+            if budget is None or np.all(budget == np.inf)
+            else read_number(budget, "budget", 0)
+        )
+        terms = group([*self.constraints, floor])
+        for term in terms:
+            term.clear()
+        pool = read_pool(terms, *self._masses)
+        base = Instance(self.divergence.for_pool(pool), pool, self._terms)
+        with within(seconds):
+            extreme = best_value(base, terms, floor, sign, budget, solver, tol)
+        if extreme.solution:
+            extreme.solution.publish()
+        return extreme
 
     def verify(
         self, solvers: Iterable[str] | str | None = None, *, tol: float = DEFAULT_TOL
@@ -159,7 +271,7 @@ class Problem:
         self,
         weights: Any = None,
         multipliers: Mapping[Any, Any] | None = None,
-        mass_multiplier: float = 0.0,
+        mass_multiplier: Any = None,
         *,
         tol: float = DEFAULT_TOL,
     ) -> Certificate:
@@ -185,13 +297,14 @@ class Problem:
         Certificate
         """
         tol, instance = _read_tol(tol), self.instance()
-        mass = read_number(mass_multiplier, "mass_multiplier")
-        if mass and not self._pool.normalize:
+        given = by_sample(mass_multiplier, self._pool.labels, "mass_multiplier")
+        mass = [0.0 if own is None else read_number(own, "mass_multiplier") for own in given]
+        if any(mass) and not self._pool.normalize:
             raise ValueError("mass_multiplier must be 0 when the mass is free (normalize=False)")
         if not isinstance(multipliers, Mapping | None):
             raise TypeError("multipliers must be a dict from each term to its multiplier")
-        ratios = None if weights is None else self._read_ratios(weights)
-        return certify(instance, ratios, self._read_multipliers(multipliers or {}), [mass], tol)
+        ratios = None if weights is None else read_ratios(self._pool, weights)
+        return certify(instance, ratios, self._read_multipliers(multipliers or {}), mass, tol)
 
     def _read_multipliers(self, given: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """The same entries, under our own terms where they came from a pickled copy."""
@@ -204,14 +317,6 @@ class Problem:
         if all(known[key.identity] is key for key in given):
             return given
         return {known[key.identity]: value for key, value in given.items()}
-
-    def _read_ratios(self, weights: Any) -> Any:
-        sheet, [sample] = read_column(weights, "weights"), self._pool.samples
-        values = sheet.values[:, 0]
-        sample.require_rows(sheet, "weights")
-        if sample.kept is not None and np.abs(values[~sample.kept]).max() > 1e-12:
-            raise ValueError("weights must be 0 on the rows whose base weight is 0")
-        return sample.select(values) / sample.masses
 
     def primal(self) -> cp.Problem:
         """The primal as a plain CVXPY problem, whose optimal value is W.
@@ -288,9 +393,18 @@ class Problem:
         return minimal_conflict(self._divergence, self._pool, self.constraints)
 
     def __repr__(self) -> str:
-        mass = "mass 1" if self._pool.normalize else "free mass"
-        size = f"{len(self.constraints)} constraint(s), {self._pool.size} rows"
-        return f"<Problem: {self.divergence!r}, {size}, {mass}>"
+        mass = "mass 1" if self._masses[2] else "free mass"
+        rows = f", {self._pool.size} rows" if has_data(self._terms) else ""
+        return (
+            f"<Problem: {self.divergence!r}, {len(self.constraints)} constraint(s){rows}, {mass}>"
+        )
+
+
+def _read_settings(
+    solver: Any, tol: float, time_limit: Any
+) -> tuple[str | None, float, float | None]:
+    seconds = None if time_limit is None else read_number(time_limit, "time_limit", 0)
+    return None if solver is None else routes.read_solver(solver), _read_tol(tol), seconds
 
 
 def _read_tol(tol: float) -> float:

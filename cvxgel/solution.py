@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import cloudpickle
+import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker import Certificate, Witness
@@ -16,8 +17,9 @@ from cvxgel.constraints.base import Solved
 from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Sample
-from cvxgel.data.tables import read_sheet
+from cvxgel.data.tables import read_stack
 from cvxgel.diagnosis.infeasibility import require_nonempty, why_infeasible
+from cvxgel.diagnosis.sensitivity import derivative
 from cvxgel.reports.summary import (
     constraint_table,
     describe_certificate,
@@ -163,12 +165,46 @@ class Solution(Printable):
         assert self.witness.direction is not None
         return _look_up(self.instance.export(self.witness.direction), term)
 
-    def expectation(self, data: Any) -> Any:
-        r"""The weighted sum :math:`\sum_i w_i \, \text{data}_i` of any data on the same rows."""
+    def derivative(self, parameter: cp.Parameter) -> Any:
+        r"""The slope of the statistic in a Parameter, at the value that it had in this solve.
+
+        .. math:: dW/d\theta = 2n \, \partial L/\partial\theta
+
+        L is the Lagrangian, at the optimal weights and multipliers: the envelope theorem. Two
+        more solves look for a kink.
+
+        Parameters
+        ----------
+        parameter : cvxpy.Parameter
+
+        Returns
+        -------
+        float or ndarray
+            In the shape of the parameter.
+
+        Raises
+        ------
+        ValueError
+            If W has a kink there. The message gives the slope on each side.
+        """
+        self._require(self.has_weights, "derivative")
+        return derivative(self.instance, self.witness, parameter)
+
+    def expectation(self, data: Any, *, sample: Any = None) -> Any:
+        r"""The weighted sum :math:`\sum_i w_i \, \text{data}_i` of any data on the same rows.
+
+        Parameters
+        ----------
+        data : array_like, shape (n, ...)
+        sample : str, optional
+            The label of their sample, if there are several.
+        """
         self._require(self.has_weights, "weights")
-        sheet = read_sheet(data, "data", keep_sparse=True)
-        self.instance.pool.samples[0].require_rows(sheet, "data")
-        return sheet.by_column(np.asarray(self.weights) @ sheet.values)
+        assert self.witness.ratios is not None
+        (sheet, shape), own = read_stack(data, "data"), self.instance.pool.choose(sample)
+        own.require_rows(sheet, "data")
+        means = own.restore(Solved(self.witness.ratios).weights(own)) @ sheet.values
+        return means.reshape(shape) if len(shape) > 1 else sheet.by_column(means)
 
     @property
     def collapsed(self) -> bool:

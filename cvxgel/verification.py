@@ -63,15 +63,20 @@ class Verification(Printable):
 
     def summary(self) -> Report:
         """One row per solver, and the verdict."""
-        weighted = [s.weights for s in self.solutions.values() if s.weights is not None]
+        weighted = {
+            name: own.instance.pool.masses * own.witness.ratios
+            for name, own in self.solutions.items()
+            if own.has_weights and own.witness.ratios is not None
+        }
         rows, notes = [], []
         for name, solution in self.solutions.items():
             proof = solution.certificate
             numbers: list[Rounded | None] = [None] * 3
             if solution.status != "infeasible":
                 numbers[:2] = Rounded(proof.gap), Rounded(proof.residual)
-            if solution.weights is not None:
-                numbers[2] = Rounded(float(np.abs(solution.weights - weighted[0]).max()))
+            if name in weighted:
+                first = next(iter(weighted.values()))
+                numbers[2] = Rounded(float(np.abs(weighted[name] - first).max()))
             values = Rounded(proof.upper, 10), Rounded(proof.lower, 10)
             rows.append([name, solution.status, *values, *numbers, Rounded(self.seconds[name])])
             if solution.status == "inconclusive":

@@ -71,8 +71,8 @@ plt.show()
 # Raising the floor a little changes the statistic by the mean of the prices before and after.
 
 # %%
-higher, later = calibrate(18_970.5)
-slope = (higher.statistic - solution.statistic) / 0.5
+higher, later = calibrate(18_970.1)
+slope = (higher.statistic - solution.statistic) / 0.1
 print(f"price {(price + later) / 2:.5g}, finite difference {slope:.5g}")
 assert price > 0
 assert np.isclose((price + later) / 2, slope, rtol=1e-3)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxgel.checker.claim import Finding
-from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.tolerances import DEFAULT_TOL, EVALUATION
 from cvxgel.data.arrays import Array
 
 # The links of a proof, from the weakest.
@@ -66,6 +66,42 @@ class Certificate:
             f"<Certificate, {self.status}: {self.lower:.10g} <= W <= {self.upper:.10g}, residual "
             f"{self.residual:.1e}, checked by {self.checked_by}>"
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ValueCertificate(Certificate):
+    """What has been proved about the optimal value of an objective: it lies between the bounds.
+
+    Attributes
+    ----------
+    scale : float
+        The gap is measured against this: the standard error of the objective, or how far the
+        weights move it if that is more. It has the objective's units, and no shift changes it.
+    """
+
+    scale: float = 1.0
+
+    @property
+    def gap(self) -> float:
+        """upper - lower, which is 0 if they are the same infinity."""
+        return 0.0 if self.upper == self.lower else self.upper - self.lower
+
+    @property
+    def status(self) -> str:
+        """What the bounds prove: "optimal", "infeasible", "unbounded" or "inconclusive"."""
+        if self.lower == self.upper and abs(self.lower) == np.inf:
+            return "unbounded" if self.direction is None else "infeasible"
+        size = min(abs(self.lower), abs(self.upper))
+        closed = abs(self.gap) <= allowed_gap(size, self.scale, self.tol) < np.inf
+        return "optimal" if closed and self.residual <= self.tol else "inconclusive"
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("<= W <=", "<= value <=")
+
+
+def allowed_gap(value: float, scale: float, tol: float) -> float:
+    """How far apart the bounds on an objective may be. A double cannot hold them closer."""
+    return tol * scale + EVALUATION * abs(value)
 
 
 def bounds_meet(lower: Any, upper: Any, tol: float) -> Any:

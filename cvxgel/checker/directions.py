@@ -29,6 +29,7 @@ class Separation(NamedTuple):
     infeasible: bool
     direction: Array  # Its entries for the constraints, without those for the masses.
     pinned: Array | None = None
+    gain: float = 0.0  # By how much h(d) exceeds all that the weights can reach.
 
 
 @np.errstate(all="ignore")
@@ -53,7 +54,7 @@ def examine(claim: Claim, direction: Sequence[Any], pinned: Array | None) -> Sep
     doubt += float(masses @ (np.abs(ends) * slack * ~level))
     entries = _constraint_entries(claim, supports)
     if gain > doubt + slack[level].max(initial=0):
-        return Separation(True, entries)
+        return Separation(True, entries, None, gain)
 
     forgiven = max(-gain, np.abs(scores[level]).max(initial=0))
     if gain < -doubt or forgiven > FACE_FORGIVEN * np.abs(scores).max():

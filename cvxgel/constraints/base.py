@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from cvxgel.constraints.component import Component, Setting
+from cvxgel.constraints.parameters import parameters_in, present
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet
@@ -32,7 +34,7 @@ class Source(NamedTuple):
     """Data that a constraint mentions: their title, length, row labels and sample."""
 
     title: str
-    rows: int
+    rows: int | None
     index: Any = None
     sample: Any = None
 
@@ -81,8 +83,9 @@ class Constraint(ABC):
     rows: int
     index: Any = None
     sample: Any = None
-    # For a ball, what `resized` changes.
-    radius: float | None = None
+    radius: float | None = None  # Of a ball.
+    # The numeric arguments as they were given, if any of them holds a Parameter.
+    _symbols: Mapping[str, Any] = {}
     # Whether users take ξ to be the data as they are, though the condition centres them.
     has_raw_columns = False
 
@@ -126,6 +129,32 @@ class Constraint(ABC):
         """The parts of this constraint that a separating direction uses."""
         return self.title
 
+    def _take(self, **numbers: Any) -> None:
+        """Read the numeric arguments. Any with Parameters are read again for each solve."""
+        if parameters_in(numbers):
+            self._symbols = numbers
+        if all(own.value is not None for own in self.parameters()):
+            self._read(**present(numbers))
+
+    def _read(self, **numbers: Any) -> None:
+        """Check the numeric arguments, and keep them."""
+        raise NotImplementedError
+
+    def parameters(self) -> list[cp.Parameter]:
+        """The Parameters that it mentions."""
+        return parameters_in(self._symbols)
+
+    def at_present(self) -> "Constraint":
+        """This constraint with its Parameters replaced by their values."""
+        return self.with_numbers(**present(self._symbols)) if self._symbols else self
+
+    def with_numbers(self, **numbers: Any) -> Self:
+        """The same data with other numeric arguments."""
+        other = copy(self)
+        other._symbols = {}
+        other._read(**numbers)
+        return other
+
     def resized(self, radius: float) -> "Constraint":
         """The same ball with another radius."""
         ball = copy(self)
@@ -147,7 +176,9 @@ class Constraint(ABC):
     @property
     def title(self) -> str:
         """What tables and messages call this constraint."""
-        return type(self).__name__ if self.name is None else str(self.name)
+        if self.name is not None:
+            return str(self.name)
+        return type(self).__name__ + ("" if self.sample is None else f" on {self.sample}")
 
     def terms(self) -> list[Any]:
         """The keys under which its multipliers are given."""
@@ -159,8 +190,14 @@ class Constraint(ABC):
 
     @cached_property
     def identity(self) -> int:
-        """What a copy made by pickle has in common with this constraint, and no other has."""
+        """What its copies have in common with this constraint, and no other has."""
         return uuid4().int
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constraint) and other.identity == self.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"identity": self.identity}

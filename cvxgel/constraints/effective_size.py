@@ -31,6 +31,8 @@ class EffectiveSize(Constraint):
     Parameters
     ----------
     lower : float
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
 
@@ -39,15 +41,18 @@ class EffectiveSize(Constraint):
     Solution.effective_size : The size that a solution has.
     """
 
-    def __init__(self, lower: float, *, name: str | None = None) -> None:
-        self.lower, self.name = read_number(lower, "lower", 0, strict=True), name
+    def __init__(self, lower: float, *, sample: Any = None, name: str | None = None) -> None:
+        self.name, self.sample = name, sample
+        self._take(lower=lower)
+
+    def _read(self, **numbers: Any) -> None:
+        self.lower = read_number(numbers["lower"], "lower", 0, strict=True)
 
     def sources(self) -> list[Source]:
-        return []
+        return [Source(self.title, None, None, self.sample)]
 
     def _as_custom(self, sample: Sample) -> CustomSet:
-        w = Weights(sample.rows, "w")
-        w.sample = sample.label
+        w = Weights(sample.rows, sample.label, "w")
         each = w if sample.counts is None else cp.multiply(sample.restore(sample.counts**-0.5), w)
         return CustomSet([cp.sum_squares(each) <= 1 / self.lower])
 
@@ -92,7 +97,9 @@ class EffectiveSize(Constraint):
         return [Row("1 / sum(w**2)", f"at least {self.lower:.10g}", size, size - self.lower, price)]
 
     def __repr__(self) -> str:
-        return f"<EffectiveSize of at least {self.lower:g}>"
+        return (
+            f"<EffectiveSize of at least {self._symbols['lower'] if self._symbols else self.lower}>"
+        )
 
 
 def sum_of_squares(sample: Sample, weights: Array) -> np.float64:

@@ -5,9 +5,12 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cvxgel.checker import Claim
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.mass import Mass
+from cvxgel.constraints.parameters import require_values
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.divergences import Divergence
 
@@ -16,7 +19,12 @@ class Instance:
     """`constraints` has the mass of each sample first, if that is fixed, as the claim has."""
 
     def __init__(self, divergence: Divergence, pool: Pool, terms: Sequence[Constraint]) -> None:
-        self.divergence, self.pool, self.terms = divergence, pool, list(terms)
+        self.divergence, self.pool, self.given = divergence, pool, list(terms)
+        self.terms = terms = [term.at_present() for term in terms]
+        # Each Parameter, with the value that it has here.
+        found = {own.id: own for term in self.given for own in term.parameters()}
+        require_values(found.values())
+        self.parameters = [(own, np.array(own.value)) for own in found.values()]
         self.masses = [Mass(sample) for sample in pool] if pool.normalize else []
         self.constraints: list[Constraint] = [*self.masses, *terms]
         self.claim = Claim(divergence, pool, [own.condition(pool) for own in self.constraints])

@@ -6,11 +6,12 @@ from typing import Any
 
 import cvxpy as cp
 
-from cvxgel.constraints.base import Constraint
+from cvxgel.constraints.base import Constraint, Source
+from cvxgel.constraints.custom.convexity import NotDcpError
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import Expectation, Weights
 from cvxgel.data.labels import shared_index
-from cvxgel.data.samples import Pool, Sample
+from cvxgel.data.samples import Pool, Sample, by_sample
 
 
 def read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...]:
@@ -24,6 +25,24 @@ def read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...]
             )
     # By identity, as == between CVXPY objects builds a constraint.
     return tuple({id(constraint): constraint for constraint in listed}.values())
+
+
+def level_constraint(objective: Any, sign: int) -> cp.Constraint:
+    """level ≤ sign · objective, where the level is a Parameter of our own."""
+    if not isinstance(objective, cp.Expression) or not objective.variables():
+        raise TypeError("the objective must be a CVXPY expression in variables from expect(data)")
+    if objective.size != 1:
+        raise ValueError(f"the objective must be a scalar, but has shape {objective.shape}")
+    signed = objective if sign > 0 else -objective
+    if not signed.is_concave():
+        verb, needed = ("maximize", "concave") if sign > 0 else ("minimize", "convex")
+        raise NotDcpError(
+            f"to {verb} {objective} it must be {needed} by the rules of DCP, but its curvature is "
+            f"{objective.curvature.lower()}"
+        )
+    floor = cp.constraints.Inequality(cp.Parameter(name="level", value=0.0), signed)
+    floor.label = "objective"
+    return floor
 
 
 def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]:
@@ -48,24 +67,48 @@ def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]
 
 
 def read_pool(terms: Sequence[Constraint], base_weights: Any, counts: Any, normalize: bool) -> Pool:
-    """The sample, once all the data are seen to have the same rows."""
-    sources = [source for term in terms for source in term.sources()]
-    if not sources:
+    """The samples, in the order in which they are first mentioned."""
+    if not has_data(terms):
         raise ValueError(
             "the problem mentions no data: give a named constraint such as Moments, or "
             "write a constraint on a variable from expect(data) or weights(n)"
         )
-    for source in sources:
-        if source.rows != sources[0].rows:
-            raise ValueError(
-                f"the constraints must share their rows, but {sources[0].title} has "
-                f"{sources[0].rows} and {source.title} has {source.rows}"
-            )
-    sample = Sample.read(sources[0].rows, base_weights, normalize, counts)
-    index = shared_index(
-        [
-            *((s.title, s.index) for s in sources),
-            ("base_weights" if counts is None else "counts", sample.index),
-        ]
+    by_label: dict[Any, list[Source]] = {}
+    for source in (source for term in terms for source in term.sources()):
+        by_label.setdefault(source.sample, []).append(source)
+    labels = list(by_label)
+    if None in labels and len(labels) > 1:
+        raise ValueError(
+            f"{by_label[None][0].title} names no sample, while others name "
+            f"{[own for own in labels if own is not None]}; give it sample= too"
+        )
+    if labels == [None]:
+        return Pool([_read_sample(by_label[None], base_weights, counts, normalize)])
+    given = by_sample(base_weights, labels, "base_weights"), by_sample(counts, labels, "counts")
+    return Pool(
+        [_read_sample(*own, normalize) for own in zip(by_label.values(), *given, strict=True)]
     )
-    return Pool([sample if index is None else replace(sample, index=index)])
+
+
+def has_data(terms: Sequence[Constraint]) -> bool:
+    """Whether any of these constraints says how many rows there are."""
+    return any(source.rows for term in terms for source in term.sources())
+
+
+def _read_sample(sources: list[Source], base_weights: Any, counts: Any, normalize: bool) -> Sample:
+    """One sample, once all its data are seen to have the same rows."""
+    label, sized = sources[0].sample, [source for source in sources if source.rows]
+    if not sized:
+        raise ValueError(f"{sources[0].title} names the sample {label!r}, which has no data")
+    first = sized[0]
+    for source in sized:
+        if source.rows != first.rows:
+            raise ValueError(
+                f"the constraints must share their rows, but {first.title} has {first.rows} and "
+                f"{source.title} has {source.rows}; if they speak of different samples, give "
+                "each its own sample="
+            )
+    sample = Sample.read(first.rows or 0, base_weights, normalize, counts)
+    indexes = [(source.title, source.index) for source in sized]
+    index = shared_index([*indexes, ("base_weights" if counts is None else "counts", sample.index)])
+    return sample if index is None and label is None else replace(sample, index=index, label=label)

@@ -24,6 +24,8 @@ class Margins(Moments):
         From each level to its share or its count. Shares may miss a total of 1 by rounding, and
         are then rescaled. A pandas Series will do, and so will a frame with the data's columns
         and one more.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages. By default, the names of the columns.
 
@@ -44,12 +46,18 @@ class Margins(Moments):
     array([500. , 166.7, 166.7, 166.7])
     """
 
-    def __init__(self, data: Any, target: Any, *, name: str | None = None) -> None:
-        categories = read_categories(data)
+    def __init__(
+        self, data: Any, target: Any, *, sample: Any = None, name: str | None = None
+    ) -> None:
+        self._categories = categories = read_categories(data)
+        self.rows, self.index, self.sample = len(categories.levels), categories.index, sample
+        self.name = name or " × ".join(map(str, categories.names)) or None
+        self._take(target=target)
+
+    def _read(self, target: Any = None, lower: Any = None, upper: Any = None, **_: Any) -> None:
+        categories = self._categories
         shares, self.total = read_shares(target, categories.names)
         values, levels = dummies(categories, shares)
         self.sheet = Sheet(values, levels, categories.index, is_vector=False)
-        self.rows, self.index = self.sheet.rows, categories.index
-        self.name = name or " × ".join(map(str, categories.names)) or None
         self.lower = self.upper = np.array([shares[level] for level in levels])
         self.has_bounds, self.rounding = False, 0.0

@@ -24,12 +24,15 @@ from cvxgel.sets import ConvexSet
 class MetricConstraint(Constraint):
     """A constraint on R^(-1/2) Q(data - target)."""
 
-    def __init__(self, data: Any, target: Any, cov: Any, name: str | None) -> None:
+    def __init__(self, data: Any, cov: Any, sample: Any, name: str | None) -> None:
         self.sheet = sheet = read_sheet(data, "data", shift=True)
-        self.name, self.rows, self.index = name, sheet.rows, sheet.index
+        self.name, self.rows, self.index, self.sample = name, sheet.rows, sheet.index, sample
+        self.cov = read_cov(cov, sheet)
+
+    def _read_target(self, target: Any) -> None:
+        sheet = self.sheet
         self.target = snap_to_constants(sheet.values, read_target(target, sheet, "target"))
         self.rounding = sheet.rounding(self.target, target_precision(target))
-        self.cov = read_cov(cov, sheet)
 
     @property
     def _legend(self) -> str:

@@ -45,6 +45,8 @@ class Moments(Constraint):
     lower, upper : float, array_like or mapping, optional
         Bounds, in place of `target`. An entry that is infinite, None or left out of a mapping
         is no bound, and equal bounds are an equality.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
     """
@@ -56,10 +58,15 @@ class Moments(Constraint):
         *,
         lower: Any = None,
         upper: Any = None,
+        sample: Any = None,
         name: str | None = None,
     ) -> None:
         self.sheet = sheet = read_sheet(data, "data", keep_sparse=True, shift=True)
-        self.name, self.rows, self.index = name, sheet.rows, sheet.index
+        self.name, self.rows, self.index, self.sample = name, sheet.rows, sheet.index, sample
+        self._take(target=target, lower=lower, upper=upper)
+
+    def _read(self, target: Any = None, lower: Any = None, upper: Any = None, **_: Any) -> None:
+        sheet = self.sheet
         self.has_bounds = lower is not None or upper is not None
         if not self.has_bounds:
             values = read_target(0 if target is None else target, sheet, "target")

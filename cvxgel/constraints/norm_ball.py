@@ -31,6 +31,8 @@ class NormBall(MetricConstraint):
     cov : array_like or {"sample", "diagonal"}, optional
         The matrix R: the identity by default; the second moments S of the sample about the
         target; or the diagonal of S. The square root is the symmetric one.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
     """
@@ -45,12 +47,17 @@ class NormBall(MetricConstraint):
         radius: float,
         norm: float | str = 2,
         cov: Any = None,
+        sample: Any = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(data, target, cov, name)
-        self.radius = read_number(radius, "radius", 0)
+        super().__init__(data, cov, sample, name)
         require_choice(norm, "norm", (1, 2, np.inf, "inf"))
         self.norm = float(norm)
+        self._take(target=target, radius=radius)
+
+    def _read(self, **numbers: Any) -> None:
+        self._read_target(numbers["target"])
+        self.radius = read_number(numbers["radius"], "radius", 0)
 
     def condition(self, pool: Pool) -> InBall:
         return InBall(self._metric(pool, symmetric=self.norm != 2), self.radius, self.norm)

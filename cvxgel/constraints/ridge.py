@@ -32,15 +32,28 @@ class Ridge(MetricConstraint):
         The smaller, the stronger the penalty. At 0 it is an equality.
     cov : array_like or {"sample", "diagonal"}, optional
         The matrix R, as in `NormBall`.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
     """
 
     def __init__(
-        self, data: Any, target: Any = 0, *, delta: float, cov: Any = None, name: str | None = None
+        self,
+        data: Any,
+        target: Any = 0,
+        *,
+        delta: float,
+        cov: Any = None,
+        sample: Any = None,
+        name: str | None = None,
     ) -> None:
-        super().__init__(data, target, cov, name)
-        self.delta = read_number(delta, "delta", 0)
+        super().__init__(data, cov, sample, name)
+        self._take(target=target, delta=delta)
+
+    def _read(self, **numbers: Any) -> None:
+        self._read_target(numbers["target"])
+        self.delta = read_number(numbers["delta"], "delta", 0)
 
     def condition(self, pool: Pool) -> InBall | Penalized:
         metric = self._metric(pool, symmetric=False)

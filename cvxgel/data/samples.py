@@ -123,6 +123,14 @@ class Pool:
     def __getitem__(self, label: Any) -> Sample:
         return next(sample for sample in self.samples if sample.label == label)
 
+    def choose(self, label: Any) -> Sample:
+        """The sample that a user names. The only one needs no name."""
+        if label is None and len(self.samples) == 1:
+            return self.samples[0]
+        if label not in self.labels:
+            raise ValueError(f"sample must be one of {self.labels}, not {label!r}")
+        return self[label]
+
     def by_sample(self, function: Callable[[Sample], Any]) -> Any:
         """What users get: a mapping from the labels, or the one value of an unnamed sample."""
         if self.samples[0].label is None:
@@ -158,3 +166,17 @@ def _read_masses(values: Any, argument: str, rows: int) -> Sheet:
     if masses.max() == 0:
         raise ValueError(f"{argument} are all 0")
     return sheet
+
+
+def read_ratios(pool: Pool, weights: Any) -> Array:
+    """The ratios of the whole pool, from someone's weights for each sample."""
+    ratios = []
+    for sample, own in zip(pool, by_sample(weights, pool.labels, "weights"), strict=True):
+        if own is None:
+            raise ValueError(f"weights has no entry for the sample {sample.label!r}")
+        sample.require_rows(sheet := read_column(own, "weights"), "weights")
+        values = sheet.values[:, 0]
+        if sample.kept is not None and np.abs(values[~sample.kept]).max() > 1e-12:
+            raise ValueError("weights must be 0 on the rows whose base weight is 0")
+        ratios.append(sample.select(values) / sample.masses)
+    return np.concatenate(ratios)

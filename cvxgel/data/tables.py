@@ -188,6 +188,17 @@ def _read_sparse(data: Any, argument: str, keep_sparse: bool) -> Sheet:
     return Sheet(values, None, None, False, np.full(values.shape[1], short) if short else None)
 
 
+def read_stack(data: Any, argument: str) -> tuple[Sheet, tuple[int, ...]]:
+    """Read rows of any shape. Gives them flattened in row-major order, and that shape."""
+    is_list = isinstance(data, list | tuple) and len(data)
+    shape = np.shape(data[0]) if is_list else getattr(data, "shape", ())[1:]
+    if len(shape) > 1:
+        stack = as_given(data, argument)
+        return read_sheet(stack.reshape(len(stack), -1), argument), shape
+    sheet = read_sheet(data, argument, keep_sparse=True)
+    return sheet, () if sheet.is_vector else sheet.values.shape[1:]
+
+
 def read_column(data: Any, argument: str, *, shift: bool = False) -> Sheet:
     """Read exactly one number per observation."""
     sheet = read_sheet(data, argument, shift=shift)

@@ -1,5 +1,6 @@
 """The statistic as a function of a hypothesized mean, and the ends of its level sets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,9 @@ from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.solution import Solution
-from cvxgel.solvers.crossing import InconclusiveError, crossing
+from cvxgel.solvers.levels import Levels, highest_level
+from cvxgel.solvers.objectives import Start, mean_levels
+from cvxgel.solvers.outcome import InconclusiveError
 from cvxgel.solvers.routes import solve_instance
 
 
@@ -61,9 +64,8 @@ class Likelihood:
         """Solve for the mean of `data` held at `mean`."""
         if not self.adjustment:
             return self.solve(term := Moments(data, mean)), term
-        xi, masses = data - mean, self.sample.masses
-        term = Moments(np.concatenate([xi, [-self.adjustment * (masses @ xi)]]))
-        return self.solve(term, np.r_[masses, 1 / len(masses)]), term
+        xi, sample = self._adjusted(data - mean)
+        return replace(self, sample=sample).solve(term := Moments(xi)), term
 
     def highest(self, column: Array, critical: float) -> Array | None:
         """Weights of mass 1 with the highest mean at which W ≤ `critical`; None if unbounded."""
@@ -73,41 +75,42 @@ class Likelihood:
         if critical == 0 or np.ptp(column) == 0:
             return masses
         # Measuring from the largest value makes the edge of the hull an exact 0.
-        column = (column - column.max()) / np.ptp(column)
-        mean = masses @ column
-        if (edge := self._edge(column) - mean) <= 0:
-            return masses
-        found: dict[float, Array] = {0.0: masses}
+        found = highest_level(self._levels(column - column.max()), critical, DEFAULT_TOL)
+        if found.is_far or found.is_unbounded:
+            return None
+        if found.certificate(DEFAULT_TOL).status != "optimal" or not found.reached:
+            raise InconclusiveError("no solve could locate the end of the region")
+        outcome = found.reached.outcome
+        weights = outcome.form.masses * outcome.witness.ratios
+        if self.adjustment:  # The appended row is a combination of the others.
+            weights = weights[:-1] - self.adjustment * weights[-1] * masses
+        return weights / weights.sum()
 
-        def evaluate(distance: float) -> tuple[float, float]:
-            solution, term = self.solve_at(column, mean + distance)
-            if solution.weights is None:
-                return np.inf, np.nan
-            weights, size = np.asarray(solution.weights), 2 * len(solution.weights)
-            if self.adjustment:  # The appended row is a combination of the others.
-                weights = weights[:-1] - self.adjustment * weights[-1] * masses
-            found[distance] = weights
-            return solution.statistic, size * solution.multiplier(term) * weights.sum()
+    def _levels(self, column: Array) -> Levels:
+        pool = Pool([replace(self.sample, kept=None, index=None)])
+        levels = mean_levels(self.divergence, pool, [], column, Start.of(pool, None))
+        if not self.adjustment:
+            return levels
 
-        step = np.sqrt(critical / len(masses) * (masses @ (column - mean) ** 2))
-        distance = crossing(evaluate, critical, step, edge)
-        return None if distance == np.inf else found[distance] / found[distance].sum()
+        def at(mean: float) -> Instance:
+            xi, sample = self._adjusted(column - mean)
+            return Instance(self.divergence, Pool([sample]), [Moments(xi, lower=0)])
+
+        def price(instance: Instance, multipliers: Sequence[Any], ratios: Array | None) -> float:
+            weights = instance.pool.masses * (1.0 if ratios is None else ratios)
+            return float(multipliers[-1][0] * (weights[:-1].sum() - self.adjustment * weights[-1]))
+
+        return levels._replace(at=at, price=price)
+
+    def _adjusted(self, xi: Array) -> tuple[Array, Sample]:
+        """ξ and the sample, with one more row."""
+        masses, n = self.sample.masses, self.sample.n
+        longer = Sample(np.r_[n * masses, 1] / (n + 1), n + 1, None, self.sample.normalize)
+        return np.concatenate([xi, [-self.adjustment * (masses @ xi)]]), longer
 
     def _admits_zero_measure(self, critical: float) -> bool:
         """With free mass the zero measure meets every hypothesis, which caps W."""
         if self.sample.normalize or np.any(self.divergence.ratio_range[0] > 0):
             return False
         with np.errstate(all="ignore"):
-            return bool(2 * self.sample.size * self.divergence.cost(np.zeros(1))[0] <= critical)
-
-    def _edge(self, column: Array) -> float:
-        """A mean that no weights of finite divergence exceed. The largest value is 0."""
-        masses, (low, high) = self.sample.masses, self.divergence.ratio_range
-        if self.adjustment or not self.sample.normalize:
-            return 0.0 if low >= 0 and not self.adjustment else np.inf
-        if low == -np.inf:
-            return np.inf if high == np.inf else high * (masses @ column) + (high - 1)
-        # Start every ratio at its least, and fill from the top.
-        order = np.argsort(-column)
-        added = np.diff(np.minimum(np.cumsum((high - low) * masses[order]), 1 - low), prepend=0)
-        return float(low * (masses @ column) + added @ column[order])
+            return bool(2 * self.sample.n * self.divergence.cost(np.zeros(1))[0] <= critical)

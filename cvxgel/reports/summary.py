@@ -59,10 +59,10 @@ def effective_size(sample: Sample, ratios: Array) -> float:
     return float(weights.sum() ** 2 / squares) if squares else 0.0
 
 
-def describe_certificate(certificate: Certificate) -> str:
+def describe_certificate(certificate: Certificate, of: str = "W") -> str:
     """The proof in one line."""
     return (
-        f"Certificate: {certificate.lower:.10g} <= W <= {certificate.upper:.10g}, residual "
+        f"Certificate: {certificate.lower:.10g} <= {of} <= {certificate.upper:.10g}, residual "
         f"{certificate.residual:.1e}, checked by {certificate.checked_by}."
     )
 

@@ -11,6 +11,10 @@ from cvxgel.data.arrays import Array
 from cvxgel.solvers.form import Candidate, Form
 
 
+class InconclusiveError(RuntimeError):
+    """A solve or a search ended without proof, so there is no p-value or interval to give."""
+
+
 class Round(NamedTuple):
     """One round of the exchange method.
 

@@ -9,6 +9,7 @@ from time import perf_counter
 import cvxpy as cp
 import numpy as np
 import statsmodels.api as sm
+from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 import cvxgel as gel
@@ -91,6 +92,7 @@ def races():
             agreement,
         )
     yield from weighting_races()
+    yield from objective_races(large)
     yield bootstrap_race()
     yield exchange_race()
     yield interval_race()
@@ -162,6 +164,42 @@ def weighting_races():
     )
 
 
+def objective_races(large):
+    m = gel.expect(large)
+    problem = gel.Problem(gel.EL(), [m[1:] == 0])
+    yield (
+        "maximize, n = 1,000,000, q = 10",
+        lambda: problem.maximize(m[0], budget=40).value,
+        "cvxgel's equality",
+        equality(large),
+        None,
+    )
+    rng, n = np.random.default_rng(0), 20_000
+    z = rng.normal(size=(n, 10))
+    y = np.where(rng.random(n) < expit(z @ np.linspace(-1, 1, 10)), 1, -1)
+    loss, radius = cp.logistic(-cp.multiply(y, z @ cp.Variable(10))), 3.841458821 / (2 * n)
+
+    def cones():
+        program = cp.Problem(cp.Minimize(gel.worst_case(loss, gel.EL(), radius)))
+        program.solve("CLARABEL", max_step_fraction=0.8)
+        return program.solution.opt_val
+
+    yield (
+        "minimize_worst_case, logistic, n = 20,000, 10 variables",
+        lambda: gel.minimize_worst_case(loss, gel.EL(), radius).value,
+        "the cone form",
+        cones,
+        1e-4,
+    )
+
+
+def newsvendor(n):
+    demand, order = np.random.default_rng(0).lognormal(4, 0.5, n), cp.Variable()
+    loss = cp.maximum(order - demand, 3 * (demand - order))
+    found = gel.minimize_worst_case(loss, gel.EL(), 3.841458821 / (2 * n))
+    np.testing.assert_allclose(found.value, 44.98246329, rtol=1e-6)
+
+
 def bootstrap_race():
     xi = sample(500, 3)
 
@@ -230,6 +268,7 @@ def heavy_jobs(folder):
     rng = np.random.default_rng(0)
     np.save(path := Path(folder) / "rows.npy", sample(10_000_000, 10))
     yield "EL, n = 10,000,000, q = 10, from a read-only memory map", equality(np.load(path, "r"))
+    yield "minimize_worst_case, newsvendor, n = 200,000", lambda: newsvendor(200_000)
     x, y = rng.normal(size=(2, 50_000))
     yield (
         "Dominates, two samples of 50,000",

@@ -45,6 +45,8 @@ class Dominance(ForEveryIndex):
             bounds = np.array([self.function(self.y, t).mean() for (t,), _ in members])
             return [Columns(self.sample, own, bounds)]
         reference = np.array([-self.function(self.y, t) for (t,), _ in members]).T
+        if self.other is self.sample:
+            return [Columns(self.sample, own + reference, np.zeros(len(members)))]
         # With both masses 1 a constant cancels, and this one takes out a large common part.
         centre = own.mean(axis=0) * self.sample.normalize
         return [Columns(self.sample, own, centre), Columns(self.other, reference, -centre)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from cvxgel.cvxpy_internals import (
     GeoMean,
@@ -115,7 +115,7 @@ def domain(atom: Any) -> list[cp.Constraint]:
 
 
 def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Any] | None:
-    """A subgradient in each argument. For these atoms CVXPY lacks one at ordinary points."""
+    """A subgradient in each argument. For these atoms CVXPY lacks one, or loops in Python."""
     if isinstance(atom, Power):
         power = float(atom.p.value)
         slopes = power * np.power(arguments[0], power - 1) if power else 0 * arguments[0]
@@ -130,6 +130,18 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Any] | None:
         return [
             by_reduction(atom, np.sign(arguments[0]) * tops / tops.sum(atom.axis, keepdims=True))
         ]
+    if isinstance(atom, cp.norm1):
+        return [by_reduction(atom, np.sign(arguments[0]))]
+    if isinstance(atom, cp.max | cp.min):
+        ends = arguments[0] == (np.max if isinstance(atom, cp.max) else np.min)(
+            arguments[0], atom.axis, keepdims=True
+        )
+        return [by_reduction(atom, ends / ends.sum(atom.axis, keepdims=True))]
+    if isinstance(atom, cp.log_sum_exp):
+        return [by_reduction(atom, special.softmax(arguments[0], atom.axis))]
+    if isinstance(atom, Pnorm) and atom.p == 2:
+        lengths = np.sqrt(np.square(arguments[0]).sum(atom.axis, keepdims=True))
+        return [by_reduction(atom, arguments[0] / np.where(lengths > 0, lengths, 1.0))]
     if isinstance(atom, QuadForm):
         x, matrix = np.ravel(arguments[0]), arguments[1]
         return [sparse.csr_array([matrix @ x + x @ matrix]), sparse.csr_array((1, matrix.size))]

@@ -53,21 +53,27 @@ class AsWritten(Condition):
     def __init__(self, columns: Sequence[Columns], lifted: LiftedSet) -> None:
         self.columns, self.lifted = columns, lifted
 
-    def support(self, multiplier: Combination | None) -> Support:
-        lifted, known = self.lifted, self.lifted.known
-        nothing = Support(self.columns, np.zeros(known), -np.inf)
-        if multiplier is None:
-            return nothing._replace(value=0.0)
+    def inequalities(self, multiplier: Combination) -> list[tuple[Array, Inequalities]] | None:
+        """What a combination adds up, with its factors. None if one has the wrong sign."""
+        lifted = self.lifted
         if (multiplier.rows[~lifted.is_equality] < 0).any():
-            return nothing
+            return None
         matrix, offset, _ = lifted.rows
         terms = [(multiplier.rows, Inequalities(matrix, offset, np.abs(offset)))]
         for part, point, own in multiplier.cuts:
             tangent = lifted.curved[part].tangent(point)
             if tangent is None or (own < 0).any():
-                return nothing
+                return None
             terms.append((own, tangent))
+        return terms
 
+    def support(self, multiplier: Combination | None) -> Support:
+        known = self.lifted.known
+        nothing = Support(self.columns, np.zeros(known), -np.inf)
+        if multiplier is None:
+            return nothing._replace(value=0.0)
+        if (terms := self.inequalities(multiplier)) is None:
+            return nothing
         slope: Any = sum(own @ rows.matrix for own, rows in terms)
         magnitude: Any = sum(np.abs(own) @ abs(rows.matrix) for own, rows in terms)
         value = sum(float(own @ rows.offset) for own, rows in terms)

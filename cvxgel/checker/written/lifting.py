@@ -59,9 +59,17 @@ class LiftedSet:
     """
 
     def __init__(
-        self, constraints: Sequence[cp.Constraint], moments: Mapping[int, Array], known: int
+        self,
+        constraints: Sequence[cp.Constraint],
+        moments: Mapping[int, Array],
+        known: int,
+        define: bool = True,
     ) -> None:
-        """`moments` gives, by a variable's id, its coordinates among the first `known`."""
+        """`moments` gives, by a variable's id, its coordinates among the first `known`.
+
+        A set that is only to be evaluated need not `define` its atoms.
+        """
+        self._define = define
         self.known = self.size = known
         self.variables = {key: Affine.coordinates(own) for key, own in moments.items()}
         self.nodes: list[Node] = []
@@ -169,9 +177,10 @@ class LiftedSet:
         define = DEFINITIONS.get(type(atom))
         self.nodes.append(Node(atom, arguments, slice(first, self.size), sign, bool(define)))
         self._add_all(domain(atom))
-        self._defining = True
-        self._add_all((define or asymptote)(atom, self._stand_in(value), *atom.args))
-        self._defining = False
+        if self._define:
+            self._defining = True
+            self._add_all((define or asymptote)(atom, self._stand_in(value), *atom.args))
+            self._defining = False
         return value.take(np.arange(atom.size).reshape(written.shape, order="F"))
 
     def _finish(self) -> None:

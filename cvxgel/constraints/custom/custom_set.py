@@ -43,6 +43,11 @@ class CustomSet(Constraint):
         self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
         self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
         self.weights = [v for v in self.variables if isinstance(v, Weights)]
+        for variable in self.terms():
+            variable.refusal = None
+
+    def parameters(self) -> list[cp.Parameter]:
+        return [own for constraint in self.constraints for own in constraint.parameters()]
 
     def terms(self) -> list[Any]:
         return [*self.expectations, *self.weights]
@@ -55,10 +60,6 @@ class CustomSet(Constraint):
         return named + [Source(f"weights({w.rows})", w.rows, None, w.sample) for w in self.weights]
 
     def condition(self, pool: Pool) -> AsWritten:
-        for constraint in self.constraints:
-            for parameter in constraint.parameters():
-                if parameter.value is None:
-                    raise ValueError(f"the Parameter {parameter.name()} has no value")
         columns, coordinates, size = [], {}, 0
         for m in self.expectations:
             sample = pool[m.sample]
@@ -122,7 +123,8 @@ class CustomSet(Constraint):
     def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
         lam, exported = condition.support(multiplier).multipliers, {}
         for m, columns in zip(self.expectations, condition.columns, strict=False):
-            exported[m] = m.sheet.by_column(lam[columns.place] / columns.sample.share)
+            own = lam[columns.place] / columns.sample.share
+            exported[m] = own.reshape(m.shape) if m.ndim > 1 else m.sheet.by_column(own)
         for columns in condition.columns[len(self.expectations) :]:
             sample, own = columns.sample, lam[columns.place] / columns.sample.share
             for k, w in enumerate(w for w in self.weights if w.sample == sample.label):
@@ -134,7 +136,8 @@ class CustomSet(Constraint):
     ) -> Combination | None:
         lam = np.zeros(condition.lifted.known)
         for m, columns in zip(self.expectations, condition.columns, strict=False):
-            lam[columns.place] = columns.sample.share * read_multiplier(given, m, m.sheet)
+            flat = {m: np.ravel(given[m])} if m.ndim > 1 and m in given else given
+            lam[columns.place] = columns.sample.share * read_multiplier(flat, m, m.sheet)
         for columns in condition.columns[len(self.expectations) :]:
             sample = columns.sample
             for w in (w for w in self.weights if w.sample == sample.label and w in given):
@@ -148,7 +151,7 @@ class CustomSet(Constraint):
             alone = len(self.expectations) == 1 or m.sheet.columns is not None
             prefix = "" if m.given_name is None and alone else f"{m.name()}: "
             means = solved.weights(columns.sample) @ columns.data
-            lines = zip(m.sheet.labels, means, np.ravel(exported[m]), strict=True)
+            lines = zip(m.labels, means, np.ravel(exported[m]), strict=True)
             rows += [Row(prefix + label, None, mean, None, own) for label, mean, own in lines]
         values = condition.lifted.rows(point_of(condition, solved))
         prices = dual_values(self.constraints, condition, multiplier)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import cvxpy as cp
@@ -10,8 +11,9 @@ from scipy import sparse
 
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.checker.written.lifting import LiftedSet
 from cvxgel.conic.backends import BackendError, run_small
-from cvxgel.data.arrays import ROUNDING, Array, glance
+from cvxgel.data.arrays import ROUNDING, Array, dense, glance
 from cvxgel.data.columns import moments_of
 from cvxgel.sets import ConeSet
 from cvxgel.sets.combinations import from_solution
@@ -44,21 +46,19 @@ def frame_of(condition: AsWritten) -> Frame:
     return choose_frame(condition.lifted, np.concatenate(means), np.concatenate(errors))
 
 
-def _solve_over(
-    condition: AsWritten,
+def solve_over(
+    lifted: LiftedSet,
     frame: Frame,
     objective: Callable[[cp.Expression], cp.Expression],
     scale: float = 1.0,
     margin: Any = 0.0,
 ) -> ConeSolution | None:
-    """Minimize a function of the moments, in the units of the frame, over the set."""
-    inner = cp.Variable(condition.lifted.size)
-    cones = ConeSet(condition.lifted, frame, margin).inner_cones(inner)
+    """Minimize a function of z, in the units of the frame, over the set."""
+    inner = cp.Variable(lifted.size)
+    cones = ConeSet(lifted, frame, margin).inner_cones(inner)
     with suppress(BackendError):
-        run_small(
-            cp.Problem(cp.Minimize(objective(inner[: condition.lifted.known])), cones.constraints)
-        )
-    return cones.read(scale)
+        run_small(cp.Problem(cp.Minimize(objective(inner)), cones.constraints))
+    return None if inner.value is None else cones.read(scale)
 
 
 def frame_near(condition: AsWritten, moments: Array | None = None) -> Frame:
@@ -72,12 +72,15 @@ def frame_near(condition: AsWritten, moments: Array | None = None) -> Frame:
 
 def combination_for(condition: AsWritten, multipliers: Array, ratios: Array | None) -> Combination:
     """A combination that proves the least value of λ'm on the set, or one for a λ very near."""
-    lifted = condition.lifted
+    lifted, known = condition.lifted, condition.lifted.known
     frame = frame_near(condition, None if ratios is None else moments_of(condition.columns, ratios))
     slope = multipliers * frame.unit[: lifted.known]
     size = float(np.abs(slope).max())
-    found = _solve_over(
-        condition, frame, lambda m: slope / size @ m + _TETHER * cp.sum_squares(m), 1 / size
+    found = solve_over(
+        lifted,
+        frame,
+        lambda u: slope / size @ u[:known] + _TETHER * cp.sum_squares(u[:known]),
+        1 / size,
     )
     if found is None:
         return Combination(np.zeros(len(lifted.rows.offset)))
@@ -88,22 +91,41 @@ def nearest(condition: AsWritten, moments: Array) -> tuple[Array | None, Combina
     """The point of the set that is nearest to these moments, and a cut that separates them."""
     lifted, known = condition.lifted, condition.lifted.known
     frame = choose_frame(lifted, moments, frame_of(condition).unit[:known])
-    found = _solve_over(condition, frame, cp.norm)
+    found = solve_over(lifted, frame, lambda u: cp.norm(u[:known]))
     if found is None:
         return None, None
     return found.point, from_solution(lifted, frame, found, known)
 
 
+def least_of_row(condition: AsWritten, row: int) -> float:
+    """The least value of one row of the set under all the others; -inf if that is not found."""
+    lifted, frame = copy(condition.lifted), frame_of(condition)
+    if lifted.size > _QUICK_SIZE:
+        return -np.inf
+    objective = lifted.rows.take(np.array([row]))
+    lifted.is_absent = lifted.is_absent | (np.arange(len(lifted.is_absent)) == row)
+    slope = dense(objective.matrix)[0] * frame.unit
+    found = solve_over(lifted, frame, lambda u: slope / (np.abs(slope).max() or 1) @ u)
+    return -np.inf if found is None else float(objective(found.point)[0])
+
+
 def is_empty(condition: AsWritten, direction: Combination | None) -> bool:
+    """Whether this direction, or one that is quickly found, proves that the set is empty."""
+    if _is_absurd(condition, direction):
+        return True
+    return condition.lifted.size <= _QUICK_SIZE and is_absurd_set(condition, frame_of(condition))
+
+
+def is_absurd_set(condition: AsWritten, frame: Frame) -> bool:
+    """Try the multipliers of the least slack that would make the set nonempty."""
+    slack = cp.Variable(nonneg=True)
+    found = solve_over(condition.lifted, frame, lambda u: slack, margin=-slack)
+    return found is not None and _is_absurd(
+        condition, from_solution(condition.lifted, frame, found, 0)
+    )
+
+
+def _is_absurd(condition: AsWritten, combination: Combination | None) -> bool:
     """Whether the checker accepts a combination that reads 0 ≥ something positive."""
-
-    def is_absurd(combination: Combination | None) -> bool:
-        support = condition.support(combination)
-        return not support.multipliers.any() and support.value > ZERO_SUM * support.size
-
-    if is_absurd(direction) or condition.lifted.size > _QUICK_SIZE:
-        return is_absurd(direction)
-    # The multipliers of the least slack that would make the set nonempty.
-    frame, slack = frame_of(condition), cp.Variable(nonneg=True)
-    found = _solve_over(condition, frame, lambda moments: slack, margin=-slack)
-    return found is not None and is_absurd(from_solution(condition.lifted, frame, found, 0))
+    support = condition.support(combination)
+    return not support.multipliers.any() and support.value > ZERO_SUM * support.size

@@ -4,39 +4,60 @@ from typing import Any
 from uuid import uuid4
 
 import cvxpy as cp
+import numpy as np
 
 from cvxgel.constraints.custom.operators import MatchesLabels
+from cvxgel.cvxpy_internals import GuardedVariable
 from cvxgel.data.arguments import read_count
 from cvxgel.data.labels import position_of
-from cvxgel.data.tables import Sheet, read_sheet
+from cvxgel.data.tables import Sheet, read_stack
 
 MAX_WEIGHTS = 2_000_000
 
 
-class Expectation(MatchesLabels, cp.Variable):
+class Linked(GuardedVariable):
+    """A variable that means something only once cvxgel has tied it to the weights."""
+
+    rows: int
+
+    def __init__(self, shape: Any, sample: Any, name: str | None) -> None:
+        super().__init__(shape, name=name)
+        self.sample, self.identity = sample, uuid4().int
+        self.refusal = (
+            f"{self.name()} comes from cvxgel's expect or weights, and in a plain cp.Problem it "
+            "would be a free variable that constrains nothing. Pass its constraints to "
+            "cvxgel.Problem, or as constraints= to worst_case or minimize_worst_case"
+        )
+
+
+class Expectation(MatchesLabels, Linked):
     """A variable that carries the data whose mean it stands for."""
 
-    def __init__(self, sheet: Sheet, name: str | None) -> None:
+    def __init__(self, sheet: Sheet, shape: tuple[int, ...], sample: Any, name: str | None) -> None:
         shown = sheet.labels[0] if name is None and sheet.is_vector and sheet.columns else name
-        super().__init__(() if sheet.is_vector else sheet.values.shape[1], name=shown)
+        super().__init__(shape, sample, shown)
         self.sheet, self.rows, self.given_name = sheet, sheet.rows, name
         self.columns = None if sheet.is_vector else sheet.columns
-        self.sample, self.identity = None, uuid4().int
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each entry, in row-major order."""
+        return [str([*at]) for at in np.ndindex(self.shape)] if self.ndim > 1 else self.sheet.labels
 
     def __getitem__(self, key: Any) -> cp.Expression:
         is_label = self.columns is not None and isinstance(key, str)
         return super().__getitem__(position_of(key, self.columns or []) if is_label else key)
 
 
-class Weights(cp.Variable):
+class Weights(Linked):
     """A variable that stands for the weights themselves."""
 
-    def __init__(self, rows: int, name: str | None) -> None:
-        super().__init__(rows, name=name)
-        self.rows, self.sample, self.identity = rows, None, uuid4().int
+    def __init__(self, rows: int, sample: Any, name: str | None) -> None:
+        super().__init__(rows, sample, name)
+        self.rows = rows
 
 
-def expect(data: Any, *, name: str | None = None) -> cp.Variable:
+def expect(data: Any, *, sample: Any = None, name: str | None = None) -> cp.Variable:
     r"""The mean of `data` under the reweighting, as a CVXPY variable.
 
     .. math:: m = \sum_i w_i \, \text{data}_i
@@ -46,21 +67,23 @@ def expect(data: Any, *, name: str | None = None) -> cp.Variable:
 
     Parameters
     ----------
-    data : array_like, shape (n,) or (n, q)
+    data : array_like, shape (n, ...)
         A frame, a dict of columns or a sparse matrix will do. If the columns have labels, the
         variable can be indexed by them, and its operators match a Series or a dict to them.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and in CVXPY's messages.
 
     Returns
     -------
     cvxpy.Variable
-        A scalar for a vector of data, and of length q for a matrix.
+        It has the shape of one row of the data.
     """
-    return Expectation(read_sheet(data, "data", keep_sparse=True), name)
+    return Expectation(*read_stack(data, "data"), sample, name)
 
 
-def weights(n: int, *, name: str | None = None) -> cp.Variable:
+def weights(n: int, *, sample: Any = None, name: str | None = None) -> cp.Variable:
     """The weights w of the reweighting, as a CVXPY variable.
 
     Bounds on them, a few linear rows, and caps on a sum of squares or a 2-norm take the Newton
@@ -70,6 +93,8 @@ def weights(n: int, *, name: str | None = None) -> cp.Variable:
     ----------
     n : int
         The number of rows, at most 2,000,000.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in CVXPY's messages.
 
@@ -82,4 +107,4 @@ def weights(n: int, *, name: str | None = None) -> cp.Variable:
             f"weights(n) has a limit of {MAX_WEIGHTS:,} rows, not {n:,}; Bounded, EffectiveSize "
             "and expect have none"
         )
-    return Weights(int(n), name)
+    return Weights(int(n), sample, name)

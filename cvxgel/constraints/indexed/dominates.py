@@ -8,7 +8,7 @@ import numpy as np
 from cvxgel.checker import Finding
 from cvxgel.checker.indexed.dominance import Dominance
 from cvxgel.checker.indexed.measure import UPPER, Member
-from cvxgel.constraints.base import Statement
+from cvxgel.constraints.base import Source, Statement
 from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.indexed.family import (
     NEGLIGIBLE,
@@ -38,10 +38,13 @@ class Dominates(IndexedConstraint):
     ----------
     data : array_like, shape (n,)
     reference : array_like, shape (m,)
-        Its points have equal weights.
+        Its points have equal weights, unless it has a `reference_sample`.
     order : {1, 2}, default 2
     over : (float, float), optional
         The thresholds t. All of them by default.
+    sample, reference_sample : str, optional
+        The labels of the samples of `data` and `reference`. With both, both are reweighted, as
+        they should be when the reference is itself a sample and not a known law.
     name : str, optional
         Used in tables and messages.
     """
@@ -53,24 +56,36 @@ class Dominates(IndexedConstraint):
         *,
         order: int = 2,
         over: Any = None,
+        sample: Any = None,
+        reference_sample: Any = None,
         name: str | None = None,
     ) -> None:
-        sheet = read_column(data, "data")
-        self.data, self.reference = (
-            sheet.values[:, 0],
-            read_column(reference, "reference").values[:, 0],
-        )
+        sheet, other = read_column(data, "data"), read_column(reference, "reference")
+        self.data, self.reference = sheet.values[:, 0], other.values[:, 0]
         self.name, self.rows, self.index = name, len(self.data), sheet.index
+        self.sample, self.reference_sample = sample, reference_sample
+        self._reference_index = other.index
         require_choice(order, "order", (1, 2))
         box = read_box((-np.inf, np.inf) if over is None else over)
         if len(box) != 1 or box[0, 0] == np.inf or box[0, 1] == -np.inf:
             raise ValueError(f"over must be one interval (a, b), not {over!r}")
         self.order, self.over = order, box[0]
 
+    def sources(self) -> list[Source]:
+        if self.reference_sample is None:
+            return super().sources()
+        title, rows = f"the reference of {self.title}", len(self.reference)
+        return [
+            *super().sources(),
+            Source(title, rows, self._reference_index, self.reference_sample),
+        ]
+
     def condition(self, pool: Pool) -> Dominance:
-        sample = pool[self.sample]
-        x = sample.select(self.data)
-        return Dominance(sample, x, None, self.reference, self.order, self.over)
+        sample, other, y = pool[self.sample], None, self.reference
+        if self.reference_sample is not None:
+            other = pool[self.reference_sample]
+            y = other.select(y)
+        return Dominance(sample, sample.select(self.data), other, y, self.order, self.over)
 
     def component(self, condition: Dominance, setting: Setting) -> Component:
         last = (float(condition.thresholds[-1]),), UPPER

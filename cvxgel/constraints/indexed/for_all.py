@@ -49,6 +49,8 @@ class ForAll(IndexedConstraint):
     curvature : float, optional
         A promise that in each row the second derivative of :math:`f_t` minus its bound, along
         each axis and between any knots, is at most this in absolute value.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
     """
@@ -62,6 +64,7 @@ class ForAll(IndexedConstraint):
         upper: Bound | None = None,
         knots: Any = None,
         curvature: float | None = None,
+        sample: Any = None,
         name: str | None = None,
     ) -> None:
         if not callable(function):
@@ -69,16 +72,9 @@ class ForAll(IndexedConstraint):
         self.function, self.name, self.box = function, name, read_box(over)
         if len(self.box) > 3 or not np.isfinite(self.box).all():
             raise ValueError("over must be a bounded interval or box of at most three dimensions")
-        bounds = {
-            side: bound if callable(bound) else read_number(bound, argument)
-            for side, bound, argument in ((UPPER, upper, "upper"), (LOWER, lower, "lower"))
-            if bound is not None and (callable(bound) or not np.array_equal(bound, side * np.inf))
-        }
-        if not bounds:
-            raise ValueError(f"ForAll needs lower or upper. {_NO_EQUALITY}")
         knots = None if knots is None else self._read_knots(knots)
         curvature = None if curvature is None else read_number(curvature, "curvature", 0)
-        unsized = IndexedFunction(function, bounds, self.box, np.ndim(over) == 1, knots, curvature)
+        unsized = IndexedFunction(function, {}, self.box, np.ndim(over) == 1, knots, curvature)
         first = unsized.call(function, middle := self.box.mean(axis=1))
         if np.isscalar(first) or getattr(first, "shape", None) == ():
             raise ValueError(
@@ -86,8 +82,20 @@ class ForAll(IndexedConstraint):
                 f"{show_index(middle)}"
             )
         sheet = read_column(first, f"function at {show_index(middle)}")
-        self.rows, self.index = sheet.rows, sheet.index
+        self.rows, self.index, self.sample = sheet.rows, sheet.index, sample
         self.indexed = replace(unsized, rows=sheet.rows, index=sheet.index)
+        self._take(lower=lower, upper=upper)
+
+    def _read(self, **numbers: Any) -> None:
+        bounds = {}
+        for side, argument in ((UPPER, "upper"), (LOWER, "lower")):
+            if callable(bound := numbers[argument]):
+                bounds[side] = bound
+            elif bound is not None and not np.array_equal(bound, side * np.inf):
+                bounds[side] = read_number(bound, argument)
+        if not bounds:
+            raise ValueError(f"ForAll needs lower or upper. {_NO_EQUALITY}")
+        self.indexed = replace(self.indexed, bounds=bounds)
         if len(bounds) == 2:
             self._require_band()
 

@@ -43,6 +43,8 @@ class KernelBall(Constraint):
     kernel : callable, optional
         Any positive semidefinite kernel: ``kernel(A, B)`` gives the matrix of its values between
         the rows of two 2-D arrays.
+    sample : str, optional
+        The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
     """
@@ -57,17 +59,14 @@ class KernelBall(Constraint):
         radius: float,
         bandwidth: float | None = None,
         kernel: Callable[[Array, Array], Any] | None = None,
+        sample: Any = None,
         name: str | None = None,
     ) -> None:
         sheet = read_sheet(data, "data")
         self.data, self.reference = sheet.values, read_like(reference, sheet, "reference")
         self.name, self.rows, self.index = name, len(self.data), sheet.index
-        self.radius = read_number(radius, "radius", 0)
-        if self.radius == 0:
-            raise ValueError(
-                "radius 0 is an equality for every function of the space, which is ill-posed; "
-                "give a positive radius, or use Moments for finitely many functions"
-            )
+        self.sample = sample
+        self._take(radius=radius)
         if kernel is not None and not callable(kernel):
             raise TypeError("kernel must be callable: kernel(A, B) gives a matrix")
         if kernel is not None and bandwidth is not None:
@@ -76,6 +75,14 @@ class KernelBall(Constraint):
         self.bandwidth = (
             None if bandwidth is None else read_number(bandwidth, "bandwidth", 0, strict=True)
         )
+
+    def _read(self, **numbers: Any) -> None:
+        self.radius = read_number(numbers["radius"], "radius", 0)
+        if self.radius == 0:
+            raise ValueError(
+                "radius 0 is an equality for every function of the space, which is ill-posed; "
+                "give a positive radius, or use Moments for finitely many functions"
+            )
 
     def condition(self, pool: Pool) -> InKernelBall:
         sample = pool[self.sample]

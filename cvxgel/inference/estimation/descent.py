@@ -13,7 +13,7 @@ from cvxgel.constraints import Moments, Ridge
 from cvxgel.data.arrays import Array
 from cvxgel.inference.estimation.model import MomentModel, rebasing
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.solvers.crossing import InconclusiveError
+from cvxgel.solvers.outcome import InconclusiveError
 from cvxgel.solvers.routes import NEWTON
 
 _MAX_ITERATIONS = 60

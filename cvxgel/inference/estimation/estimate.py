@@ -21,7 +21,7 @@ from cvxgel.inference.parallel import run_all
 from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
 from cvxgel.reports.text import Report, Rounded, Table
 from cvxgel.solution import Solution
-from cvxgel.solvers.crossing import InconclusiveError
+from cvxgel.solvers.outcome import InconclusiveError
 
 
 @dataclass(frozen=True, eq=False, repr=False)

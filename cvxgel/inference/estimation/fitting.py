@@ -18,7 +18,7 @@ from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.estimation.profile import require_converged
 from cvxgel.inference.estimation.start import first_estimate
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.solvers.crossing import InconclusiveError
+from cvxgel.solvers.outcome import InconclusiveError
 
 MAX_PARAMETERS = 1000
 

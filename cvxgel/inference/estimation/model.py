@@ -15,7 +15,7 @@ from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Sample
 from cvxgel.inference.whitening import whitening
-from cvxgel.solvers.crossing import InconclusiveError
+from cvxgel.solvers.outcome import InconclusiveError
 
 STEP = 1e-4
 

@@ -14,6 +14,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.data.tables import Sheet
 from cvxgel.data.targets import read_per_column
 from cvxgel.divergences import Divergence
+from cvxgel.inference.estimation.crossing import crossing
 from cvxgel.inference.estimation.descent import VALUE_PRECISION, Minimum, Search
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.likelihood import Likelihood
@@ -21,7 +22,7 @@ from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import plane_directions
 from cvxgel.inference.results import Interval, Result
 from cvxgel.solution import Solution
-from cvxgel.solvers.crossing import InconclusiveError, crossing
+from cvxgel.solvers.outcome import InconclusiveError
 
 
 def require_converged(point: Minimum, model: MomentModel) -> Minimum:

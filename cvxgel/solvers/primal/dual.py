@@ -33,15 +33,11 @@ class Dual:
         dual_term += equalities.target @ whitened if rank else 0
         # Contradictory equalities leave a direction that costs nothing and gains for ever.
         constraints += [spare == 0] if equalities.conflict is None else []
-        self._form, self._gain, self._constraints = (
-            form,
-            2 * form.n * dual_term + spare,
-            constraints,
-        )
+        self._form, self.gain, self.constraints = form, 2 * form.n * dual_term + spare, constraints
 
     def problem(self, scores: cp.Variable) -> cp.Problem:
         """The dual, with the scores Ξλ held in the given variable."""
         form = self._form
         total_psi, needed = form.divergence.psi_dcp(scores, 2 * form.n * np.array(form.masses))
-        constraints = [scores == self.scores, *self._constraints, *needed]
-        return cp.Problem(cp.Maximize(self._gain - total_psi), constraints)
+        constraints = [scores == self.scores, *self.constraints, *needed]
+        return cp.Problem(cp.Maximize(self.gain - total_psi), constraints)

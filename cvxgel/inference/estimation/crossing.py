@@ -4,12 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-# A sets that goes on for this many first steps is reported as unbounded.
+from cvxgel.solvers.outcome import InconclusiveError
+
+# A region that goes on for this many first steps is reported as unbounded.
 _FAR = 1e8
-
-
-class InconclusiveError(RuntimeError):
-    """A solve or a search ended without proof, so there is no p-value or interval to give."""
 
 
 def crossing(
@@ -48,4 +46,4 @@ def crossing(
             trusted = inside < guess < outside and abs(guess - last) < moves[-2] / 2
             distance = guess if trusted else (inside + outside) / 2
             moves.append(abs(distance - last))
-    raise InconclusiveError("the search for the end of the sets did not converge")
+    raise InconclusiveError("the search for the end of the region did not converge")

@@ -1,0 +1,41 @@
+"""CVXPY parameters, wherever a number may stand: alone, in an expression, a list or a dict."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+
+def parameters_in(value: Any) -> list[cp.Parameter]:
+    """The parameters that an argument mentions."""
+    if isinstance(value, cp.Expression):
+        return value.parameters()
+    entries = value.values() if isinstance(value, dict) else value
+    if isinstance(value, dict | list | tuple):
+        return [own for entry in entries for own in parameters_in(entry)]
+    return []
+
+
+def present(value: Any) -> Any:
+    """An argument with each CVXPY expression in it replaced by its present value."""
+    if isinstance(value, dict):
+        return {key: present(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [present(entry) for entry in value]
+    if not isinstance(value, cp.Expression):
+        return value
+    if value.variables():
+        raise ValueError(
+            f"{value} has variables, where only numbers and Parameters may stand; write the "
+            "constraint on expect(data) instead"
+        )
+    require_values(value.parameters())
+    return np.array(value.value)[()]
+
+
+def require_values(parameters: Iterable[cp.Parameter]) -> None:
+    """Refuse a parameter that has not been set."""
+    for parameter in parameters:
+        if parameter.value is None:
+            raise ValueError(f"the Parameter {parameter.name()} has no value")
