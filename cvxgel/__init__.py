@@ -1,6 +1,7 @@
 """Generalized empirical likelihood by disciplined convex programming, with certificates."""
 
 from cvxgel import datasets, inference, plot
+from cvxgel.by_hand.users_dual import DualCheck
 from cvxgel.checker import Certificate, Witness
 from cvxgel.checker.indexed.measure import DualMeasure
 from cvxgel.constraints import (
@@ -52,6 +53,7 @@ __all__ = [
     "Divergence",
     "DivergenceReport",
     "Dominates",
+    "DualCheck",
     "DualMeasure",
     "EffectiveSize",
     "Explanation",

@@ -34,7 +34,7 @@ from cvxgel.data.arrays import Array
 
 __all__ = [
     "AddExpression", "AffAtom", "DivExpression", "Elementwise", "GeoMean", "HuberAtom",
-    "MatrixFrac", "MulExpression", "NegExpression", "Pnorm", "Power", "QuadForm", "Sum", "Wrap",
+    "MatrixFrac", "MulExpression", "NegExpression", "Pnorm", "Power", "Promote", "QuadForm", "Sum", "Wrap",
 ]  # fmt: skip
 
 # Atoms that only move, repeat or drop the entries of their arguments.
@@ -59,6 +59,16 @@ class GuardedVariable(cp.Variable):
         return super().copy(args, id_objects)
 
 
+class Annotated(Wrap):
+    """An expression with a note on it. Compiling copies each atom, and the copy drops the note."""
+
+    def copy(self, args: Any = None, id_objects: Any = None) -> Any:
+        return self if args is None else args[0]
+
+    def validate_arguments(self) -> None:
+        pass
+
+
 class Rebuilt(Wrap):
     """If its argument is not DPP, CVXPY asks this atom for a ``copy`` before every solve."""
 
@@ -69,6 +79,14 @@ class Rebuilt(Wrap):
 def with_present_values(expression: cp.Expression) -> cp.Expression:
     """An expression with constants for its parameters."""
     return replace_params_with_consts(expression)
+
+
+def index_key(atom: cp.Expression) -> tuple[Any, ...] | None:
+    """What stood between the brackets, if the atom is an indexing."""
+    if not isinstance(atom, index | special_index):
+        return None
+    key = atom.get_data()[-1]
+    return key if isinstance(key, tuple) else (key,)
 
 
 def atom_value(atom: cp.Expression, arguments: Sequence[Any]) -> Array:

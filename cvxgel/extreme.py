@@ -9,8 +9,10 @@ from cvxgel.checker.certificate import Certificate, ValueCertificate
 from cvxgel.conic.deadline import OUT_OF_TIME, time_left
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.instance import Instance
+from cvxgel.explanation.report import Explanation, explain
 from cvxgel.reports.summary import constraint_table, describe_certificate, weights_table
-from cvxgel.reports.text import Printable, Report
+from cvxgel.reports.text import Heading, Printable, Report
+from cvxgel.reports.typeset import Equations
 from cvxgel.solution import Solution
 from cvxgel.solvers.levels import Bracket, highest_level, is_within
 from cvxgel.solvers.objectives import Start, expression_levels
@@ -87,6 +89,31 @@ class Extreme(Printable):
         instance, witness = self.solution.instance, self.solution.witness
         tables = *constraint_table(instance, witness), weights_table(instance.pool, ratios)
         return Report.of(self.message, *tables, proof)
+
+    def explain(self) -> Explanation:
+        """Derive the dual, and check the KKT conditions at the weights that attain the value.
+
+        Returns
+        -------
+        Explanation
+            That of the least W at which the objective reaches its value, with a section on how
+            the same multipliers bound the value.
+        """
+        if self.solution is None:
+            raise ValueError(f"this result is {self.status}, so it has no multipliers to explain")
+        reason = (
+            "The last constraint above, with the multiplier ν, holds the objective f to a level t; a "
+            "minimum is the maximum of −f. The dual's bracket is D + ν t, where D is free of t. Any "
+            "weights within the budget have 2n (D + ν f) ≤ W ≤ budget, which bounds f."
+        )
+        bound = 'max f = min [("budget"/(2n) − D)/ν] "over the same multipliers, with" ν > 0'
+        if self.budget == np.inf:
+            reason += (
+                " With no budget, the bound is that of a direction along which the dual rises."
+            )
+        return explain(
+            self.solution, [Heading("Objective"), reason, Equations([bound]), self.message]
+        )
 
     def __repr__(self) -> str:
         return f"<Extreme: {self.message}>"

@@ -8,7 +8,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.by_hand.candidate import certify
+from cvxgel.by_hand.users_dual import DualCheck, UsersDual
 from cvxgel.checker import DEFAULT_TOL, Certificate
+from cvxgel.checker.claim import Witness
 from cvxgel.conic.deadline import within
 from cvxgel.constraints import Constraint, Instance
 from cvxgel.constraints.listing import (
@@ -19,18 +22,18 @@ from cvxgel.constraints.listing import (
     read_pool,
 )
 from cvxgel.constraints.parameters import present
-from cvxgel.data.arguments import read_number, require_choice
+from cvxgel.data.arguments import read_count, read_number, require_choice
 from cvxgel.data.samples import Pool, by_sample, read_ratios
+from cvxgel.derivation.dual import Dual
 from cvxgel.diagnosis.conflict import minimal_conflict
-from cvxgel.diagnosis.qualification import qualification
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.explanation import Explanation, explain
 from cvxgel.extreme import Extreme, best_value
 from cvxgel.solution import Solution
 from cvxgel.solvers import routes
-from cvxgel.solvers.completion import certify
+from cvxgel.solvers.completion import Multipliers, carried
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.primal.reading import Reading, dual_problem, primal_problem, read_problem
+from cvxgel.solvers.primal.reading import Reading, primal_problem, read_problem
 from cvxgel.verification import Verification
 
 
@@ -275,48 +278,98 @@ class Problem:
         *,
         tol: float = DEFAULT_TOL,
     ) -> Certificate:
-        r"""Bound the statistic with anyone's candidate, without solving.
+        r"""Bound the statistic with anyone's candidate. What is left out is derived from the rest.
 
         .. math:: 2n \left[ \inf_{m \in C} \lambda' m + \mu - P\psi(\mu + \lambda' \xi) \right]
                   \le W \le 2n \, I(Q)
 
         Parameters
         ----------
-        weights : array_like, optional
-            They give the residual and, if they are feasible, the upper bound.
+        weights : array_like or dict, optional
+            They give the residual and, if they are feasible, the upper bound. By default they are
+            those of the multipliers, made feasible if they nearly are.
         multipliers : dict, optional
-            λ by term, as from `Solution.multiplier`. They give the lower bound, and a term that
-            is left out has λ = 0. ξ is the data less the target, if the term has one.
-        mass_multiplier : float, default 0
-            μ.
+            As from `Solution.multiplier`. They give the lower bound. A key is a named constraint,
+            a variable from `expect` or `weights`, or one of your CVXPY constraints. A named
+            constraint or a variable that is left out has λ = 0. Once one of your CVXPY
+            constraints is a key, the other multipliers of its set are taken at their best.
+        mass_multiplier : float or dict, optional
+            μ. By default, the best one.
         tol : float, default 1e-6
             As in `solve`.
 
         Returns
         -------
         Certificate
+            Its `message` says which side is loose, and why.
+
+        See Also
+        --------
+        check_dual : Bounds that meet show that one point is right, not that a derivation is.
         """
         tol, instance = _read_tol(tol), self.instance()
         given = by_sample(mass_multiplier, self._pool.labels, "mass_multiplier")
-        mass = [0.0 if own is None else read_number(own, "mass_multiplier") for own in given]
+        mass = [own if own is None else read_number(own, "mass_multiplier") for own in given]
         if any(mass) and not self._pool.normalize:
             raise ValueError("mass_multiplier must be 0 when the mass is free (normalize=False)")
-        if not isinstance(multipliers, Mapping | None):
-            raise TypeError("multipliers must be a dict from each term to its multiplier")
         ratios = None if weights is None else read_ratios(self._pool, weights)
-        return certify(instance, ratios, self._read_multipliers(multipliers or {}), mass, tol)
+        known = None if multipliers is None else self._read_multipliers(multipliers)
+        return certify(instance, ratios, known, mass, tol)
 
-    def _read_multipliers(self, given: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    def check_dual(
+        self,
+        dual: cp.Problem,
+        multipliers: Mapping[Any, Any],
+        mass_multiplier: Any = None,
+        *,
+        points: int = 48,
+    ) -> DualCheck:
+        """Test whether your own CVXPY problem is a dual of this one.
+
+        Its optimum must be W, and at each of many seeded feasible points, extreme ones included,
+        its objective must not exceed the true dual function. Passing is evidence, not proof.
+
+        Parameters
+        ----------
+        dual : cvxpy.Problem
+            On the scale of W. A minimization stands for the maximization of its negative.
+        multipliers : dict
+            From each key that `certify` takes to an expression in the variables of `dual`.
+        mass_multiplier : cvxpy.Expression or dict, optional
+            μ. Leave it out if you have eliminated it.
+        points : int, default 48
+            How many feasible points to try. Each takes a conic solve of `dual`.
+
+        Returns
+        -------
+        DualCheck
+        """
+        if not isinstance(dual, cp.Problem):
+            raise TypeError("dual must be a cvxpy.Problem")
+        known = self._read_multipliers(multipliers)
+        for term in self._terms:
+            if not any(key in known for key in (*term.terms(), *getattr(term, "constraints", ()))):
+                raise ValueError(
+                    f"multipliers has no entry for {term.title}; give 0 if it has none"
+                )
+        mass = by_sample(mass_multiplier, self._pool.labels, "mass_multiplier")
+        return UsersDual(self.instance(), dual, known, mass).check(read_count(points, "points"))
+
+    def _read_multipliers(self, given: Any) -> Mapping[Any, Any]:
         """The same entries, under our own terms where they came from a pickled copy."""
-        known = {key.identity: key for term in self._terms for key in term.terms()}
-        for key in given:
-            if getattr(key, "identity", None) not in known:
+        if not isinstance(given, Mapping):
+            raise TypeError("multipliers must be a dict from each term to its multiplier")
+        keys = [*self.constraints, *(key for term in self._terms for key in term.terms())]
+        known = {getattr(key, "identity", id(key)): key for key in keys}
+        ours = [known.get(getattr(key, "identity", id(key))) for key in given]
+        for key, own in zip(given, ours, strict=True):
+            if own is None:
                 raise ValueError(
                     f"multipliers has the key {key!r}, which is not a term of the problem"
                 )
-        if all(known[key.identity] is key for key in given):
+        if isinstance(given, Multipliers) and carried(self.instance(), given):
             return given
-        return {known[key.identity]: value for key, value in given.items()}
+        return dict(zip(ours, given.values(), strict=True))
 
     def primal(self) -> cp.Problem:
         """The primal as a plain CVXPY problem, whose optimal value is W.
@@ -325,7 +378,7 @@ class Problem:
         you wrote them. A `ForAll`, `Dominates` or `KernelBall` appears as the finitely many
         constraints that a solve finds to matter. Read a solved problem with `read`.
         """
-        return primal_problem(self._finite_form())
+        return primal_problem(self._finite_form()[0])
 
     def dual(self) -> cp.Problem:
         r"""The dual as a plain CVXPY problem, whose optimal value is also W.
@@ -333,10 +386,12 @@ class Problem:
         .. math:: \max_{\lambda, \mu} \; 2n \left[ \inf_{m \in C} \lambda' m + \mu
                   - P\psi(\mu + \lambda' \xi) \right]
 
-        Its ``var_dict`` has "scores", the values of :math:`\mu + \lambda' \xi_i`. Parameters
+        It is the dual that `explain` shows. Its ``var_dict`` has each multiplier under its symbol,
+        such as "nu_1", and "scores", the values of :math:`\mu + \lambda' \xi_i`. Where the units
+        of one are far from 1, the solver works with a copy whose name ends in "_scaled". Parameters
         enter at their present values. Read a solved problem with `read`.
         """
-        return dual_problem(self._finite_form())
+        return Dual(*self._finite_form()).problem()
 
     def read(self, program: cp.Problem) -> Reading:
         """The weights and multipliers in a solved `primal`, `dual`, or extension of either.
@@ -348,18 +403,18 @@ class Problem:
         """
         return read_problem(program)
 
-    def _finite_form(self) -> Form:
+    def _finite_form(self) -> tuple[Form, Witness | None]:
         form = Form.of(self.instance(), by_newton=False)
         if reason := routes.refusal(form, routes.CONIC[0]):
             raise ValueError(reason)
         if form.is_complete and form.sets.closed_form:
-            return form
+            return form, None
         outcome = routes.solve_instance(form.instance, None, DEFAULT_TOL)[1]
         if outcome.status != "inconclusive":
-            return Form(form.instance, outcome.form.components)
+            return Form(form.instance, outcome.form.components), outcome.witness
         if not form.is_complete:
             raise RuntimeError("no route could find which constraints of the family matter")
-        return form
+        return form, None
 
     def explain(self, solver: str | None = None) -> Explanation:
         """Derive the dual of this problem, and check the KKT conditions at its solution.
@@ -375,10 +430,7 @@ class Problem:
             The primal, the Lagrangian, the conjugate, the dual, the map from multipliers to
             weights, the KKT conditions, and whether the constraint qualification holds.
         """
-        solution = self.solve(solver)
-        return explain(
-            solution, qualification(solution.instance, solution.status, solution.witness)
-        )
+        return explain(self.solve(solver))
 
     def conflict(self) -> list[Constraint | cp.Constraint]:
         """A minimal list of the constraints that cannot hold together.

@@ -14,6 +14,7 @@ from cvxgel.checker.directions import pinned_by
 from cvxgel.conic.deadline import within
 from cvxgel.constraints import Instance
 from cvxgel.constraints.base import Solved
+from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Sample
@@ -149,7 +150,8 @@ class Solution(Printable):
 
         Parameters
         ----------
-        term : Constraint, or a variable from `expect` or `weights`
+        term : Constraint, a variable from `expect` or `weights`, or a CVXPY constraint
+            For a CVXPY constraint this is its ``dual_value`` over 2n, as `Problem.explain` has it.
 
         Returns
         -------
@@ -157,7 +159,19 @@ class Solution(Printable):
             One number per column of the data; for `ForAll` and `Dominates`, the touching points
             and their masses.
         """
-        return _look_up(self.multipliers, term)
+        if not isinstance(term, cp.Constraint):
+            return _look_up(self.multipliers, term)
+        self._require(self.has_weights, "multipliers")
+        for custom, condition, own in self.instance.parts(self.witness.multipliers):
+            listed = getattr(custom, "constraints", [])
+            if term.id in (ids := [constraint.id for constraint in listed]):
+                if (parts := dual_values(listed, condition, own)[ids.index(term.id)]) is None:
+                    raise ValueError(
+                        f"no multiplier can be given for {term}; ask for its variable's"
+                    )
+                values = [part / (2 * self.instance.pool.n) for part in parts]
+                return values[0] if len(values) == 1 else values
+        raise ValueError(f"{term} is not a constraint of the problem")
 
     def direction(self, term: Any) -> Any:
         """One term's part of the direction that proves infeasibility, shaped like `multiplier`."""
@@ -305,6 +319,5 @@ def _look_up(by_term: dict[Any, Any], term: Any) -> Any:
         if known is term or known.identity == getattr(term, "identity", None):
             return value
     raise ValueError(
-        "this is not a term of the problem; pass one of its named constraints, or a variable "
-        "from expect. A CVXPY constraint has its own dual_value"
+        "this is not a term of the problem; pass one of its constraints, or a variable from expect"
     )

@@ -35,7 +35,9 @@ print(problem.maximize(visits, budget=10).message)
 
 # %%
 spare = np.array([0.25, 1, 3.84, 10, 25, 50, 100])
-ends = [[find(visits, budget=least + s) for find in (problem.minimize, problem.maximize)] for s in spare]
+ends = [
+    [find(visits, budget=least + s) for find in (problem.minimize, problem.maximize)] for s in spare
+]
 print(ends[2][1].summary())
 
 low, high = np.array([[end.value for end in pair] for pair in ends]).T

@@ -65,5 +65,7 @@ assert np.isclose(entropy, weights @ np.log(len(weights) * weights))
 
 _, ax = plt.subplots()
 ax.scatter(100 * loss, solution.ratios, s=8)
-ax.set(xlabel="loss of the equal-weight portfolio, %", ylabel="probability / historical probability")
+ax.set(
+    xlabel="loss of the equal-weight portfolio, %", ylabel="probability / historical probability"
+)
 plt.show()

@@ -38,6 +38,8 @@ class Certificate:
         The largest gap, relative to max(1, W), and the largest residual that count as optimal.
     findings : tuple
         How the weights fare against each condition of the claim.
+    note : str
+        What `Problem.certify` has found out about a loose bound.
     """
 
     lower: float
@@ -47,6 +49,7 @@ class Certificate:
     checked_by: str = "numpy"
     tol: float = DEFAULT_TOL
     findings: tuple[Finding, ...] = ()
+    note: str = ""
 
     @property
     def gap(self) -> float:
@@ -60,6 +63,14 @@ class Certificate:
             return "infeasible"
         closed = bounds_meet(self.lower, self.upper, self.tol) and self.residual <= self.tol
         return "optimal" if closed else "inconclusive"
+
+    @property
+    def message(self) -> str:
+        """The verdict in words. From `Problem.certify`, it says which side is loose, and why."""
+        if self.status in ("infeasible", "unbounded"):
+            return f"Proved {self.status}."
+        bounds = f"The bounds are {self.lower:.10g} and {self.upper:.10g}."
+        return f"{self.status.replace('_', ' ').capitalize()}. {bounds} {self.note}".strip()
 
     def __repr__(self) -> str:
         return (

@@ -101,8 +101,12 @@ class Constraint(ABC):
         """The same component, in the form that keeps any CVXPY objects of the user's."""
         return component
 
+    def written(self, pool: Pool) -> Any:
+        """Its `CustomSet`, if it is written in CVXPY. Its dual is then derived from that."""
+        return None
+
     def statement(self, normalize: bool) -> Statement:
-        """This constraint's lines in the derivation of the dual."""
+        """This constraint's lines in the derivation of the dual, unless it is `written`."""
         raise NotImplementedError
 
     def export(self, condition: Any, multiplier: Any) -> dict[Any, Any]:

@@ -46,6 +46,8 @@ class Component:
     """
 
     is_complete = True
+    # Whether its multipliers are λ itself, and not its coordinates η in another basis.
+    is_in_users_units = True
 
     def __init__(self, condition: Any, columns: Sequence[Columns], convex_set: ConvexSet) -> None:
         self.condition, self.columns, self.set = condition, columns, convex_set

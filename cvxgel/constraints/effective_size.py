@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.constraints.base import Constraint, Row, Solved, Source, Statement
+from cvxgel.constraints.base import Constraint, Row, Solved, Source
 from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.facets import with_tangents
@@ -51,13 +51,14 @@ class EffectiveSize(Constraint):
     def sources(self) -> list[Source]:
         return [Source(self.title, None, None, self.sample)]
 
-    def _as_custom(self, sample: Sample) -> CustomSet:
+    def written(self, pool: Pool) -> CustomSet:
+        sample = pool[self.sample]
         w = Weights(sample.rows, sample.label, "w")
         each = w if sample.counts is None else cp.multiply(sample.restore(sample.counts**-0.5), w)
         return CustomSet([cp.sum_squares(each) <= 1 / self.lower])
 
     def condition(self, pool: Pool) -> AsWritten:
-        condition = self._as_custom(pool[self.sample]).condition(pool)
+        condition = self.written(pool).condition(pool)
         condition.checked_by = "numpy"
         return condition
 
@@ -70,13 +71,6 @@ class EffectiveSize(Constraint):
         stricter = copy(self)
         stricter.lower *= 1 + margin
         return stricter
-
-    def statement(self, normalize: bool) -> Statement:
-        return Statement(
-            "ξ is the indicator of the row, so that m is the weights.",
-            (f"‖m_#‖_2 ≤ {self.lower:.7g}^{{−1/2}}",),
-            f"−{self.lower:.7g}^{{−1/2}} ‖λ_#‖_2",
-        )
 
     def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
         price = 0.0 if multiplier is None else float(multiplier.rows[-1])

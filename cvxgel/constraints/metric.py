@@ -86,6 +86,7 @@ class Whitened(Component):
         columns, root = metric.columns, metric.root
         is_wide = not metric.symmetric and len(metric.zeros()) > columns.sample.size
         if root is not None or is_wide:
+            self.is_in_users_units = False
             xi = dense(columns.centred())
             xi = xi if root is None else xi * root if root.ndim == 1 else xi @ root
             if is_wide:

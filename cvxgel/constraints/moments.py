@@ -18,6 +18,7 @@ from cvxgel.constraints.base import (
     snap_to_constants,
 )
 from cvxgel.constraints.component import Component, Setting
+from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.data.arrays import Array, dense, glance
 from cvxgel.data.columns import Columns, centre_near
 from cvxgel.data.labels import list_some
@@ -28,6 +29,8 @@ from cvxgel.sets import Box
 
 # A target further than this many times the data's size outside their range may be a total.
 _LIKE_A_TOTAL = 1.0
+# A backend leaves up to this share of the largest multiplier, of either sign, on an idle bound.
+_TRACE = 1e-6
 
 
 class Moments(Constraint):
@@ -131,6 +134,17 @@ class Moments(Constraint):
         if not self.has_bounds:
             return Statement(f"ξ is the data less the target, for {columns}.", ("m_# = 0",))
         legend = f"ξ is the data, for {columns}, with the bounds l and u."
+        if np.isinf(self.upper).all() or np.isinf(self.lower).all():
+            bound, ends, sign = (
+                ("l", self.lower, "≥") if np.isinf(self.upper).all() else ("u", self.upper, "≤")
+            )
+            legend = (
+                f"ξ is the data, for {columns}, with the bound {bound} = {show_constant(ends)}."
+            )
+            if normalize:
+                return Statement(
+                    legend, (f"m_# {sign} {bound}",), f"λ_#′{bound}", (f"λ_# {sign} 0",)
+                )
         if normalize:
             return Statement(legend, ("l ≤ m_# ≤ u",), "max(λ_#, 0)′l + min(λ_#, 0)′u")
         score = "max(λ_#, 0)′(ξ_{#i} − l) + min(λ_#, 0)′(ξ_{#i} − u)"
@@ -147,8 +161,11 @@ class Moments(Constraint):
         sample = condition.columns[0].sample
         source = self._source(sample.normalize)
         own = sample.share * read_multiplier(given, self, self.sheet)[source]
-        is_shared = np.bincount(source)[source] > 1
-        return np.where(is_shared, Box(condition.lower, condition.upper).admissible(own), own)
+        pull = np.abs(own) * glance(condition.columns[0].data).std(axis=0)
+        is_shared, is_trace = np.bincount(source)[source] > 1, pull <= _TRACE * max(pull.max(), 0.1)
+        return np.where(
+            is_shared | is_trace, Box(condition.lower, condition.upper).admissible(own), own
+        )
 
     def summary(self, condition: Between, multiplier: Array, solved: Solved) -> list[Row]:
         weights = solved.weights(sample := condition.columns[0].sample)

@@ -165,7 +165,8 @@ class Bounded(Divergence):
         paid = cp.Constant(0)
         for sign, bound, _ in self._sides:
             is_bounded = np.broadcast_to(np.isfinite(bound), x.shape)
-            beyond = cp.multiply(sign * is_bounded, cp.Variable(x.shape, nonneg=True))
+            name = "below_lower" if sign < 0 else "above_upper"
+            beyond = cp.multiply(sign * is_bounded, cp.Variable(x.shape, nonneg=True, name=name))
             x, paid = x - beyond, paid + (masses * np.where(is_bounded, bound, 0)) @ beyond
         value, constraints = self.divergence.psi_dcp(x, masses)
         return value + paid, constraints

@@ -97,7 +97,7 @@ class CressieRead(Divergence):
             return masses @ -cp.log(1 - x), []
         if gamma == 0:
             # A bound of its own keeps the -1 out of the objective, whose accuracy is relative.
-            psi = cp.Variable(x.shape)
+            psi = cp.Variable(x.shape, name="psi")
             return masses @ psi, [cp.exp(x) - 1 <= psi]
         base = cp.pos(1 + gamma * x) if gamma > 0 else 1 + gamma * x
         return masses @ (exact_power(base, (gamma + 1) / gamma) - 1) / (gamma + 1), []

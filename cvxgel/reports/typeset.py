@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
 
-_WORDS = ("exp", "inf", "log", "max", "min", "sup")
+_WORDS = ("exp", "inf", "log", "max", "min", "sup", "tr")
 _TOKEN = re.compile(rf'"[^"]*"|{"|".join(_WORDS)}|\d+(?:\.\d+)?(?:e[-+]\d+)?|\S')
 _SYMBOLS = {
     "Σ": r"\sum", "∫": r"\int", "≤": r"\le", "≥": r"\ge", "∈": r"\in", "∞": r"\infty",
     "‖": r"\Vert", "·": r"\cdot", "−": "-", "′": "'", "*": r"\ast", "λ": r"\lambda",
-    "φ": r"\varphi", "ε": r"\varepsilon",
-} | {letter: "\\" + unicodedata.name(letter).split()[-1].lower() for letter in "γδμξψ"}  # fmt: skip
+    "⪰": r"\succeq", "×": r"\times", "∂": r"\partial", "φ": r"\varphi", "ε": r"\varepsilon",
+} | {letter: "\\" + unicodedata.name(letter).split()[-1].lower() for letter in "γδημνξτψ"}  # fmt: skip
 _RESERVED = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "\n": "\n\n",
@@ -28,9 +28,8 @@ class Equations(NamedTuple):
     lines: list[str]
 
     def text(self) -> str:
-        """Indented, with brackets in place of braces where any are needed."""
-        plain = (re.sub(r"\{([^\W_]+)\}", r"\1", line.replace("^*", "*")) for line in self.lines)
-        return "\n".join("    " + line.translate(str.maketrans("{}", "()", '"')) for line in plain)
+        """Indented."""
+        return "\n".join("    " + as_plain(line) for line in self.lines)
 
     def html(self) -> str:
         """In MathML, which every notebook and browser typesets without a script."""
@@ -44,6 +43,21 @@ class Equations(NamedTuple):
         return "\\begin{align*}\n& " + " \\\\\n& ".join(rows) + "\n\\end{align*}"
 
 
+def quoted(text: str) -> str:
+    """Users' text, as it may stand in a formula."""
+    return text if re.fullmatch("[A-Za-z]", text) else '"' + text.replace('"', "'") + '"'
+
+
+def as_plain(formula: str) -> str:
+    """A formula as text, with brackets in place of braces where any are needed."""
+    formula = re.sub(r'\{"(\w+)"\}', r'"\1"', formula)
+    pieces = formula.split('"')
+    for k in range(0, len(pieces), 2):
+        bare = re.sub(r"\{([^\W_]+|\S)\}", r"\1", pieces[k].replace("^*", "*"))
+        pieces[k] = bare.translate(str.maketrans("{}", "()"))
+    return "".join(pieces)
+
+
 def as_latex(text: str) -> str:
     """Users' text stays text."""
     symbols = {symbol: f"${name}$" for symbol, name in _SYMBOLS.items() if not symbol.isascii()}
@@ -54,7 +68,7 @@ def _latex_token(token: str) -> str:
     if token.startswith('"'):
         return rf"\text{{ {as_latex(token[1:-1])} }}"
     if token in _WORDS:
-        return "\\" + token
+        return rf"\operatorname{{{token}}}" if token == "tr" else "\\" + token
     return _SYMBOLS.get(token, token.replace("e", r"\mathrm{e}") if token[0].isdigit() else token)
 
 
@@ -76,12 +90,12 @@ def _mathml_item(token: str, tokens: Iterator[str]) -> str:
     if token == "{":
         return _mathml(tokens)
     if token.startswith('"'):
-        return f"<mtext>&ensp;{escape(token[1:-1])}&ensp;</mtext>"
+        return f'<mtext style="padding:0 0.25em">{escape(token[1:-1])}</mtext>'
     if token in _WORDS:
         return f'<mo lspace="0.17em" rspace="0.17em" movablelimits="false">{token}</mo>'
     if token == "Σ":
         return '<mo largeop="false">∑</mo>'
-    if token in "()[]‖/′*":
+    if token in "()[]‖|/′*":
         return f'<mo stretchy="false" lspace="0" rspace="0">{token}</mo>'
     tag = "mn" if token[0].isdigit() else "mi" if token.isalpha() else "mo"
     return f"<{tag}>{escape(token)}</{tag}>"

@@ -12,13 +12,13 @@ from cvxgel.cvxpy_internals import GuardedVariable, Rebuilt, with_present_values
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.tables import read_column
+from cvxgel.derivation.dual import Dual
 from cvxgel.divergences import Divergence
 from cvxgel.divergences.base import minimum_of
 from cvxgel.extreme import out_of_reach
 from cvxgel.robust.ball import AmbiguitySet
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.outcome import InconclusiveError
-from cvxgel.solvers.primal.dual import Dual
 
 _ENDLESS = (
     "a worst case under ForAll, Dominates or KernelBall has no finite cone form, so CVXPY cannot "
@@ -156,7 +156,7 @@ def _cones(ball: AmbiguitySet) -> cp.Expression:
         if not form.is_complete:
             return cp.sum(loss) + _unsolvable(_ENDLESS)
         dual = Dual(form)
-        level, paid = level + dual.scores, dual.gain / 2
+        level, paid = level + dual.row_scores[ball.sample], n * dual.gain
         constraints += dual.constraints
     else:
         needed.append((n * masses) @ excess == 0)

@@ -45,7 +45,7 @@ class Ball(ConvexSet):
         inside = cp.norm(cp.multiply(size / self.radius, copy), self.order) <= 1
         return cp.Constant(0), [scaled == cp.multiply(size / unit, copy), inside]
 
-    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
+    def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         return -cp.norm(self.radius * multipliers, self.dual_order), []
 
 

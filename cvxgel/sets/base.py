@@ -93,6 +93,6 @@ class ConvexSet(ABC):
         """`dcp`, with a way to read what a backend finds."""
         return Stated(*self.dcp(scaled, unit), lambda scale: {})
 
-    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
-        """h(λ) as a concave expression. `unit` is the typical size of each moment."""
+    def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
+        """h(λ) as a concave expression."""
         raise NotImplementedError

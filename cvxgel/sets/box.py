@@ -59,13 +59,15 @@ class Box(ConvexSet):
                 constraints.append(cp.multiply(sign * shrink, scaled[present]) <= shrink * limit)
         return cp.Constant(0), constraints
 
-    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
-        scaled = cp.multiply(unit, multipliers)
+    def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
         bound = np.where(has_lower, self.lower, np.where(has_upper, self.upper, 0))
         value = bound @ multipliers
-        wide = np.flatnonzero(has_lower & has_upper & ~self.fixed)
-        if len(wide):
-            value -= ((self.upper - self.lower) / unit)[wide] @ cp.neg(scaled[wide])
-        signs = [(-1, np.flatnonzero(~has_lower)), (1, np.flatnonzero(~has_upper))]
-        return value, [sign * scaled[which] >= 0 for sign, which in signs if len(which)]
+        if len(wide := np.flatnonzero(has_lower & has_upper & ~self.fixed)):
+            value -= cp.sum(cp.neg(cp.multiply((self.upper - self.lower)[wide], multipliers[wide])))
+
+        def those(which: Array) -> cp.Expression:
+            return multipliers if which.all() else multipliers[np.flatnonzero(which).tolist()]
+
+        signs = [] if has_lower.all() else [those(~has_lower) <= 0]
+        return value, signs + ([] if has_upper.all() else [those(~has_upper) >= 0])

@@ -14,7 +14,7 @@ from scipy import sparse
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.curved import Node
 from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.conic import ConeProgram, Dcp
+from cvxgel.conic import Dcp
 from cvxgel.conic.atoms import Argument, rescaled
 from cvxgel.cvxpy_internals import cone_form
 from cvxgel.data.arrays import Array
@@ -148,15 +148,3 @@ class ConeSet(ConvexSet):
 
     def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
         return self.stated(scaled, unit)[:2]
-
-    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
-        reference, own_unit = (own[: self.size] for own in self.frame)
-        inner = cp.Variable(self.lifted.size)
-        program = ConeProgram.compile(
-            [inner], ConeSet(self.lifted, self.frame).inner_cones(inner)[0]
-        )
-        size = float(np.max(own_unit / unit))
-        slope = cp.multiply(-own_unit / size, multipliers)
-        hidden = np.zeros(self.lifted.size - self.size)
-        value, constraints = program.support(cp.hstack([slope, hidden]) if len(hidden) else slope)
-        return reference @ multipliers - size * value, constraints

@@ -35,5 +35,5 @@ class QuadraticPenalty(ConvexSet):
         penalty = cp.sum_squares(cp.multiply(size / np.sqrt(self.delta), copy)) / 2
         return penalty, [scaled == cp.multiply(size / unit, copy)]
 
-    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
+    def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         return -cp.sum_squares(np.sqrt(self.delta) * multipliers) / 2, []

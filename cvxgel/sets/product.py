@@ -80,9 +80,6 @@ class Product(ConvexSet):
 
         return Stated(*_add([own[:2] for own in each]), read)
 
-    def dual_dcp(self, multipliers: cp.Expression, unit: Array) -> Dcp:
-        return _add([part.dual_dcp(*own) for part, *own in self.parts(multipliers, unit)])
-
 
 def _join(pieces: list[Array]) -> Array:
     return np.concatenate(pieces) if pieces else np.zeros(0)

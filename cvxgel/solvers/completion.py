@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 
 from cvxgel.checker import DEFAULT_TOL, Certificate, Claim, Witness, check
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.indexed.measure import DualMeasure
 from cvxgel.constraints import Instance
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import EPS, Array
+from cvxgel.divergences.base import Divergence
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.repair import check_repaired
 from cvxgel.solvers.routes import NEWTON, refusal, solve_by
@@ -32,26 +34,15 @@ class Multipliers(dict[Any, Any]):
 
 
 @np.errstate(all="ignore")
-def certify(
-    instance: Instance,
-    ratios: Array | None,
-    given: Mapping[Any, Any],
-    mass: Sequence[float],
-    tol: float,
-) -> Certificate:
-    """Check a candidate. `mass` has the user's μ for each sample."""
-    form, claim = Form.of(instance, by_newton=True), instance.claim
-    witness = _carried(instance, given) or Witness(_adopted(instance, given, ratios))
-    witness = replace(
-        witness, multipliers=_with_mass(instance, witness.multipliers, mass), ratios=ratios
-    )
+def certify_witness(instance: Instance, witness: Witness, tol: float) -> Certificate:
+    """Check someone's witness, after trying it as a direction and looking for its faces."""
+    form, claim, ratios = Form.of(instance, by_newton=True), instance.claim, witness.ratios
     certificate, _ = best = _checked(form, witness, tol)
     if certificate.status == "optimal":
         return certificate
     for direction in _levelled(claim, witness.multipliers):
-        if (
-            found := check(claim, replace(witness, direction=direction), tol)
-        ).direction is not None:
+        found = check(claim, replace(witness, direction=direction), tol)
+        if found.direction is not None:
             return found
     if ratios is not None and certificate.upper < np.inf and (faces := _faces(form, ratios)):
         on_face = _checked(form, replace(witness, faces=faces), tol)
@@ -71,7 +62,8 @@ def _checked(form: Form, witness: Witness, tol: float) -> tuple[Certificate, Wit
     return certificate, repaired
 
 
-def _carried(instance: Instance, given: Mapping[Any, Any]) -> Witness | None:
+def carried(instance: Instance, given: Mapping[Any, Any]) -> Witness | None:
+    """The witness behind a solution's own multipliers, unless they have been changed."""
     if not isinstance(given, Multipliers) or given.terms != instance.terms:
         return None
     exported = instance.export(given.witness.multipliers)
@@ -88,24 +80,43 @@ def _same(ours: Any, theirs: Any) -> bool:
     return np.array_equal(ours, theirs)
 
 
-def _adopted(instance: Instance, given: Mapping[Any, Any], ratios: Array | None) -> tuple[Any, ...]:
-    zeros = [np.zeros(1)] * len(instance.masses)
-    parts = instance.parts([None] * len(instance.constraints))
-    return *zeros, *(
-        constraint.adopt(condition, given, ratios) for constraint, condition, _ in parts
-    )
-
-
-def _with_mass(
-    instance: Instance, multipliers: Sequence[Any], mass: Sequence[float]
+def with_mass(
+    instance: Instance, multipliers: Sequence[Any], mass: Sequence[float | None]
 ) -> tuple[Any, ...]:
+    """The multipliers with the user's μ for each sample, or else with the best one."""
     changed = list(multipliers)
     for k, (sample, mu) in enumerate(zip(instance.pool, mass, strict=True)):
+        if not instance.masses:
+            break
         centring = instance.centring(multipliers, sample)
+        if mu is None:
+            changed[k] = np.zeros(1)
+            scores = scores_and_slack(instance.pool, instance.claim.supports(changed))[0]
+            own = instance.divergence.on_rows(sample.place)
+            changed[k] = np.array(
+                [sample.share * _best_shift(own, scores[sample.place], sample.masses)]
+            )
         # A μ that was exported from this very witness keeps the digits that it lost on the way.
-        if instance.masses and (float(changed[k][0]) - centring) / sample.share != mu:
+        elif (float(changed[k][0]) - centring) / sample.share != mu:
             changed[k] = np.array([sample.share * mu + centring])
     return tuple(changed)
+
+
+def _best_shift(divergence: Divergence, scores: Array, masses: Array) -> float:
+    """The μ that maximizes μ - Pψ(μ + x): the ratios then have mean 1."""
+
+    def excess(mu: float) -> float:
+        value, ratios, _ = divergence.psi(scores + mu)
+        is_inside = np.isfinite(value).all()
+        outside = 1.0 if mu + scores.max() > 0 else -1.0
+        return float(np.tanh(masses @ ratios - 1)) if is_inside else outside
+
+    # ψ'(0) = 1, so the root lies between the shifts that put all the scores on one side of 0.
+    low, high = -scores.max(), -scores.min()
+    if not np.isfinite([low, high]).all() or excess(low) * excess(high) >= 0:
+        return float(np.nan_to_num(low))
+    best = brentq(excess, low, high, xtol=EPS * max(abs(low), abs(high), EPS), disp=False)
+    return float(best if np.isfinite(divergence.psi(scores + best)[0]).all() else low)
 
 
 def _levelled(claim: Claim, multipliers: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:

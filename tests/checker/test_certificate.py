@@ -79,7 +79,7 @@ def test_the_lower_bound_is_the_dual_formula(data):
 def test_multipliers_outside_the_domain_or_of_the_wrong_sign_prove_nothing(data):
     exact, bound = gel.Moments(data[:, 0]), gel.Moments(data[:, 1], upper=0)
     problem = gel.Problem(gel.EL(), [exact, bound])
-    assert problem.certify(multipliers={exact: 50}).lower == -np.inf
+    assert problem.certify(None, {exact: 50}, 0).lower == -np.inf
     assert problem.certify(multipliers={bound: 0.01}).lower == -np.inf
 
 

@@ -30,7 +30,7 @@ def every_kind(data, name=None):
 def test_every_kind_of_term_is_explained(divergence, normalize, data):
     explanation = gel.Problem(divergence, every_kind(data), normalize=normalize).explain()
     assert all(section in explanation for section in SECTIONS)
-    assert all(f"λ_{k}" in explanation for k in range(1, 9))
+    assert all(f"λ_{k}" in explanation for k in [*range(1, 8), "m"])
     assert ("μ" in explanation) == normalize
     assert explanation.qualified
     assert max(map(abs, explanation.kkt.values())) < 1e-4

@@ -40,6 +40,12 @@ _SIGNS = {
 }  # fmt: skip
 
 
+def is_linear_atom(atom: cp.Expression) -> bool:
+    """Whether the atom is read as a matrix."""
+    is_long = isinstance(atom, cp.cumsum) and atom.size > _LONGEST_CUMSUM
+    return isinstance(atom, AffAtom) and not is_long
+
+
 class EmptySetError(ValueError):
     """The user's constraints contradict each other, whatever the data."""
 
@@ -134,8 +140,7 @@ class LiftedSet:
             return Affine.constant(np.reshape(dense(expression.value), expression.shape))
         if is_known(expression):
             return self._node(expression)
-        is_long = isinstance(expression, cp.cumsum) and expression.size > _LONGEST_CUMSUM
-        if isinstance(expression, AffAtom) and not is_long:
+        if is_linear_atom(expression):
             return apply_affine(expression, self._map)
         affine, cones = cone_form(expression)
         self._add_all(cones)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
@@ -12,12 +13,13 @@ from scipy import sparse
 from cvxgel.checker.claim import Means
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.constraints.base import Constraint, Row, Solved, Source, Statement, read_multiplier
+from cvxgel.constraints.base import Constraint, Row, Solved, Source, read_multiplier
 from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.custom.convexity import require_convex
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.in_cones import InCones
 from cvxgel.constraints.custom.polyhedron import Polyhedron
+from cvxgel.constraints.custom.printing import Printer
 from cvxgel.constraints.custom.row_by_row import RowByRow
 from cvxgel.constraints.custom.small_solves import combination_for, frame_of
 from cvxgel.constraints.custom.variables import Expectation, Weights
@@ -113,12 +115,18 @@ class CustomSet(Constraint):
         stricter.margin = 100 * margin  # It has to stand well clear of a backend's accuracy.
         return stricter
 
-    def statement(self, normalize: bool) -> Statement:
-        data = [f"the data of {m.name()}" for m in self.expectations]
-        data += [f"the indicator of the row, for {w.name()}" for w in self.weights]
-        written = "; ".join(label_of(constraint, 300) for constraint in self.constraints)
-        legend = f"ξ is {' and then '.join(data) or 'empty'}. C is the set where {written}."
-        return Statement(legend, ("m_# ∈ C",), "inf_{m ∈ C} λ_#′m")
+    def written(self, pool: Pool) -> "CustomSet":
+        return self
+
+    @cached_property
+    def printer(self) -> Printer:
+        """How its expressions are shown."""
+        return Printer(self.variables)
+
+    def label_of(self, constraint: cp.Constraint, width: int = 60) -> str:
+        """One of its constraints, in at most so many characters."""
+        label = " ".join((constraint.label or self.printer.constraint(constraint)).split())
+        return label if len(label) <= width else label[: width - 3] + "..."
 
     def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
         lam, exported = condition.support(multiplier).multipliers, {}
@@ -134,6 +142,11 @@ class CustomSet(Constraint):
     def adopt(
         self, condition: AsWritten, given: Mapping[Any, Any], ratios: Array | None
     ) -> Combination | None:
+        lam = self.stacked(condition, given)
+        return combination_for(condition, lam, ratios) if lam.any() else None
+
+    def stacked(self, condition: AsWritten, given: Mapping[Any, Any]) -> Array:
+        """The user's λ for each variable, as one vector on the scale of the pool."""
         lam = np.zeros(condition.lifted.known)
         for m, columns in zip(self.expectations, condition.columns, strict=False):
             flat = {m: np.ravel(given[m])} if m.ndim > 1 and m in given else given
@@ -143,13 +156,13 @@ class CustomSet(Constraint):
             for w in (w for w in self.weights if w.sample == sample.label and w in given):
                 sample.require_rows(sheet := read_column(given[w], "multipliers"), "multipliers")
                 lam[columns.place] += sample.share * sample.select(sheet.values[:, 0])
-        return combination_for(condition, lam, ratios) if lam.any() else None
+        return lam
 
     def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
         exported, rows = self.export(condition, multiplier), []
         for m, columns in zip(self.expectations, condition.columns, strict=False):
             alone = len(self.expectations) == 1 or m.sheet.columns is not None
-            prefix = "" if m.given_name is None and alone else f"{m.name()}: "
+            prefix = "" if m.given_name is None and alone else f"{self.printer(m)}: "
             means = solved.weights(columns.sample) @ columns.data
             lines = zip(m.labels, means, np.ravel(exported[m]), strict=True)
             rows += [Row(prefix + label, None, mean, None, own) for label, mean, own in lines]
@@ -163,7 +176,7 @@ class CustomSet(Constraint):
             scalar = price is not None and len(price) == 1 and np.size(price[0]) == 1
             slack = -float(own.max()) if is_inequality else None
             shown = np.asarray(price[0]).item() if price and scalar else None
-            rows.append(Row(label_of(constraint, 48), None, None, slack, None, shown))
+            rows.append(Row(self.label_of(constraint), None, None, slack, None, shown))
         return rows
 
     def culprits(self, condition: AsWritten, direction: Any) -> str:
@@ -224,9 +237,3 @@ def _tighten(lifted: LiftedSet, frame: Frame, margin: float) -> None:
         )
         offset = own.matrix.offset - inward.flatten("F") * (not own.is_definition)
         lifted.matrices[k] = replace(own, matrix=own.matrix._replace(offset=offset))
-
-
-def label_of(constraint: cp.Constraint, width: int) -> str:
-    """A constraint in at most so many characters."""
-    label = " ".join((constraint.label or str(constraint)).split())
-    return label if len(label) <= width else label[: width - 3] + "..."

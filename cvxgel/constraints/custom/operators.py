@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgel.cvxpy_internals import Wrap
+from cvxgel.cvxpy_internals import Annotated
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array
 from cvxgel.data.labels import label_order
@@ -88,18 +88,12 @@ class MatchesLabels:
         return id(self)
 
 
-class Labelled(MatchesLabels, Wrap):
+class Labelled(MatchesLabels, Annotated):
     """An expression that still has one entry for each column of an `expect`."""
 
     def __init__(self, expression: cp.Expression, columns: list[Any]) -> None:
         self.columns = columns
-        Wrap.__init__(self, expression)
-
-    def get_data(self) -> list[Any]:
-        return [self.columns]
+        Annotated.__init__(self, expression)
 
     def name(self) -> str:
         return f"({self.args[0].name()})"
-
-    def validate_arguments(self) -> None:
-        pass

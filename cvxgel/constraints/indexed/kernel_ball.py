@@ -141,7 +141,7 @@ class KernelBall(Constraint):
 class Subspace(Component):
     """Coordinates in a subspace of the Hilbert space, with their moments in a ball."""
 
-    is_complete = False
+    is_complete = is_in_users_units = False
     condition: InKernelBall
 
     def __init__(self, condition: InKernelBall, measures: tuple[Array, ...]) -> None:

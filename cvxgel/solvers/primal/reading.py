@@ -12,7 +12,6 @@ from cvxgel.checker.finite import Between
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import with_row_labels
 from cvxgel.solvers.form import Candidate, Form
-from cvxgel.solvers.primal.dual import Dual
 from cvxgel.solvers.primal.program import Primal
 
 
@@ -32,7 +31,7 @@ class Reading(NamedTuple):
     mass_multiplier: float
 
 
-class _Handle(cp.Variable):
+class Handle(cp.Variable):
     """A variable that knows how to read its problem, and so stays with any extension of it."""
 
     def __init__(self, size: int, name: str, read: Callable[[], Reading]) -> None:
@@ -55,7 +54,7 @@ def primal_problem(form: Form) -> cp.Problem:
         )
 
     weights = {
-        sample: _Handle(
+        sample: Handle(
             sample.rows, "weights" if sample.label is None else f"weights[{sample.label}]", read
         )
         for sample in pool
@@ -69,20 +68,6 @@ def primal_problem(form: Form) -> cp.Problem:
     # Whitening drops equalities that contradict the others, so restate the contradiction.
     links += [] if primal.equalities.conflict is None else [own[0] == 0, own[0] == 1]
     return cp.Problem(problem.objective, problem.constraints + links)
-
-
-def dual_problem(form: Form) -> cp.Problem:
-    """The dual, with μ + λ'ξ in a variable named "scores"."""
-    dual = Dual(form)
-
-    def read() -> Reading:
-        with np.errstate(all="ignore"):
-            ratios = form.psi(scores.value)[1]
-        weights = {s.label: s.restore(s.masses * ratios[s.place]) for s in form.pool}
-        return _reading(form, form.sets.admissible(dual.multipliers.value), weights)
-
-    scores = _Handle(form.size, "scores", read)
-    return dual.problem(scores)
 
 
 def _reading(form: Form, multipliers: Array, weights: dict[Any, Array]) -> Reading:
@@ -100,7 +85,7 @@ def _reading(form: Form, multipliers: Array, weights: dict[Any, Array]) -> Readi
 
 def read_problem(problem: cp.Problem) -> Reading:
     """Read a solved primal or dual, or a problem that extends one."""
-    handles = [v for v in problem.variables() if isinstance(v, _Handle)]
+    handles = [v for v in problem.variables() if isinstance(v, Handle)]
     if len({handle.read for handle in handles}) != 1:
         raise ValueError("pass a problem from primal() or dual(), or an extension of one")
     if problem.status not in ("optimal", "optimal_inaccurate"):

@@ -1,0 +1,146 @@
+"""The whole dual: maximize Σ h(λ) + μ − Pψ(x) over the multipliers, times 2n."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker.claim import Witness
+from cvxgel.checker.written.condition import Combination
+from cvxgel.constraints.base import Constraint, Solved
+from cvxgel.constraints.component import Component, Proposal
+from cvxgel.constraints.custom.custom_set import CustomSet, point_of
+from cvxgel.constraints.instance import Instance
+from cvxgel.data.arrays import glance
+from cvxgel.data.labels import with_row_labels
+from cvxgel.data.samples import Sample
+from cvxgel.derivation.custom import CustomDual
+from cvxgel.derivation.named import named_part
+from cvxgel.derivation.sizes import Sizes
+from cvxgel.derivation.symbols import DualPart, Named, sum_of, unknown, weighted
+from cvxgel.reports.typeset import quoted
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.primal.reading import Handle, Reading
+
+# Where the mean of a column is this many spreads from 0, μ is solved for about the mean score.
+_FAR = 100.0
+
+
+class Dual:
+    """`parts` has an entry for each of the user's terms. A solved `witness` gives the units."""
+
+    def __init__(self, form: Form, witness: Witness | None = None) -> None:
+        self.form, self.parts, instance, number = form, [], form.instance, 1
+        for k, term in enumerate(instance.terms, len(instance.masses)):
+            if (custom := term.written(form.pool)) is None:
+                self.parts.append(named_part(term, form.components[k], number, form.pool.normalize))
+                number += 1
+            else:
+                derived = custom_dual(custom, instance, k, witness, number)
+                self.parts.append(derived.part)
+                number = derived.following
+        self.mass = {
+            sample: self._mass_multiplier(sample) for sample in form.pool if form.pool.normalize
+        }
+        self.row_scores = {sample: self._scores(sample) for sample in form.pool}
+        masses = [Named(s.share * mu, weighted(s, mu.text)) for s, mu in self.mass.items()]
+        self.gain = sum_of([*masses, *(term for part in self.parts for term in part.objective)])
+        self.requirements = [own for part in self.parts for own in part.requirements]
+        self.constraints = [c for own in self.requirements for c in own.constraints]
+
+    def terms_of(self, sample: Sample) -> list[Named]:
+        """The terms of a sample's scores, bar μ."""
+        return [score for part in self.parts for own, score in part.scores if own is sample]
+
+    def _mass_multiplier(self, sample: Sample) -> Named:
+        index = None if sample.label is None else quoted(str(sample.label))
+        mu = unknown("μ", index, ())
+        if not self._is_far(sample):
+            return mu.symbol
+        centred = cp.Variable(name=f"{mu.variable.name()}_centred")
+        return Named(
+            centred - np.array(sample.masses) @ sum_of(self.terms_of(sample)), mu.symbol.text
+        )
+
+    def _is_far(self, sample: Sample) -> bool:
+        """Then the data's own mean, times λ, would swamp the scores."""
+        instance = self.form.instance
+        raw = [
+            glance(columns.data)
+            for term, condition, _ in instance.parts([None] * len(instance.constraints))
+            if term.has_raw_columns
+            for columns in condition.columns
+            if columns.sample is sample and not sparse.issparse(columns.data)
+        ]
+        return any((np.abs(rows.mean(axis=0)) > _FAR * rows.std(axis=0)).any() for rows in raw)
+
+    def _scores(self, sample: Sample) -> Named:
+        terms = [self.mass[sample]] if self.mass else []
+        added = sum_of([*terms, *self.terms_of(sample)])
+        return Named(added + np.zeros(sample.size), added.text)
+
+    @property
+    def psi_text(self) -> str:
+        """The formula of Pψ."""
+        if len(self.form.pool.samples) == 1:
+            return "Σ_i p_i ψ(x_i)"
+        return "Σ_k s_k Σ_{i ∈ k} p_i ψ(x_i)"
+
+    def problem(self) -> cp.Problem:
+        """As a CVXPY problem, with the scores in a variable that `read_problem` can find."""
+        pool, scale = self.form.pool, 2 * self.form.n
+        scores = Handle(pool.size, "scores", self._read)
+        psi, needed = self.form.divergence.psi_dcp(scores, scale * np.array(pool.masses))
+        text = f"{scale:.15g} · [{self.gain.text} − {self.psi_text}]".replace("x_i", '"scores"_i')
+        defined = "".join(f", {line}" for part in self.parts for line in part.definitions)
+        links = [
+            (scores if own.share == 1 else scores[own.place]) == Named(score, score.text + defined)
+            for own, score in self.row_scores.items()
+        ]
+        units = [link for part in self.parts for own in part.variables for link in own.link()]
+        return cp.Problem(
+            cp.Maximize(Named(scale * self.gain - psi, text)),
+            [*links, *self.constraints, *needed, *units],
+        )
+
+    def _read(self) -> Reading:
+        form, instance, multipliers = self.form, self.form.instance, {}
+        with np.errstate(all="ignore"):
+            ratios = form.psi(np.concatenate([own.value for own in self.row_scores.values()]))[1]
+        for k, (term, part) in enumerate(
+            zip(instance.terms, self.parts, strict=True), len(instance.masses)
+        ):
+            multipliers |= self._multipliers(term, part, form.components[k])
+
+        def weights(sample: Sample) -> Any:
+            return with_row_labels(
+                sample.restore(sample.masses * ratios[sample.place]), sample.index
+            )
+
+        mass = form.pool.by_sample(lambda own: float(self.mass[own].value) if self.mass else 0.0)
+        return Reading(form.pool.by_sample(weights), multipliers, mass)
+
+    def _multipliers(
+        self, term: Constraint, part: DualPart, component: Component
+    ) -> dict[Any, Any]:
+        if isinstance(term, CustomSet):
+            return {variable: np.array(slope.value)[()] for variable, slope in part.slopes.items()}
+        if part.unknowns:  # A named constraint that is written in CVXPY has one row.
+            [(_, [price])] = part.unknowns.values()
+            return term.export(component.condition, Combination(np.ravel(price.symbol.value)))
+        own = component.columns[0].sample.share * part.slopes[term].value
+        found = component.multiplier(component.set.admissible(own), Proposal(lambda: own, {}))
+        return term.export(component.condition, found)
+
+
+def custom_dual(
+    custom: CustomSet, instance: Instance, k: int, witness: Witness | None, first: int
+) -> CustomDual:
+    """The dual of the set whose condition is the k-th of the claim."""
+    condition: Any = instance.claim.conditions[k]
+    near = None
+    if witness is not None and witness.ratios is not None:
+        near = point_of(condition, Solved(witness.ratios, witness.auxiliary.get(k)))
+        near = near if np.isfinite(near).all() else None
+    return CustomDual(custom, instance.pool, Sizes(condition, near, instance.pool.n), first)
