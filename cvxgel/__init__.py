@@ -31,6 +31,7 @@ from cvxgel.divergences import (
     QuasiEL,
     check_divergence,
 )
+from cvxgel.exact.proof import Proof
 from cvxgel.explanation import Explanation
 from cvxgel.extreme import Extreme
 from cvxgel.problem import Problem
@@ -69,6 +70,7 @@ __all__ = [
     "Moments",
     "NormBall",
     "Problem",
+    "Proof",
     "QuasiEL",
     "Reading",
     "Ridge",

@@ -15,12 +15,14 @@ from cvxgel.conic.deadline import within
 from cvxgel.constraints import Instance
 from cvxgel.constraints.base import Solved
 from cvxgel.constraints.custom.dual_values import dual_values
+from cvxgel.constraints.parameters import held
 from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import read_stack
 from cvxgel.diagnosis.infeasibility import require_nonempty, why_infeasible
 from cvxgel.diagnosis.sensitivity import derivative
+from cvxgel.exact.proof import Proof
 from cvxgel.reports.summary import (
     constraint_table,
     describe_certificate,
@@ -90,7 +92,7 @@ class Solution(Printable):
 
     @property
     def status(self) -> str:
-        """One of "optimal", "infeasible" and "inconclusive"."""
+        """One of "optimal", "infeasible", "lower_bound" and "inconclusive"."""
         return self.certificate.status
 
     @property
@@ -102,7 +104,7 @@ class Solution(Printable):
     @property
     def has_weights(self) -> bool:
         """Whether there are weights and multipliers to read."""
-        return self.status == "optimal"
+        return self.status in ("optimal", "lower_bound")
 
     def _per_row(self, values: Callable[[Sample, Array], Array]) -> Any:
         if not self.has_weights or (ratios := self.witness.ratios) is None:
@@ -242,6 +244,13 @@ class Solution(Printable):
                 "or a larger tol; a target very near the edge of the hull is easier under QuasiEL."
             )
         sentences = [f"Optimal. The statistic is {self.statistic:.10g}."]
+        if self.status == "lower_bound":
+            sentences = [
+                f"Lower bound. The statistic is at least {self.statistic:.10g}. The weights meet the "
+                f"constraint wherever a search has looked, but that is no proof: {certificate.note}. "
+                "For a proof, write the function and its bounds in NumPy operations, or give ForAll "
+                "true knots or curvature."
+            ]
         if self.collapsed:
             sentences.append(
                 "The solution collapsed to the zero measure: every weight is 0, so the statistic "
@@ -254,11 +263,6 @@ class Solution(Printable):
                 f"of {np.count_nonzero(~np.isnan(pinned))} row(s) to a bound."
             )
         sentences += describe_negative_weights(self.instance, self.witness)
-        if certificate.checked_by == "search":
-            sentences.append(
-                "An index set could only be searched, so the statistic is proved only as a lower "
-                "bound. True knots or curvature in ForAll would prove it for every t."
-            )
         return " ".join(sentences)
 
     def summary(self) -> Report:
@@ -279,6 +283,33 @@ class Solution(Printable):
             weights_table(instance.pool, ratios),
             describe_certificate(self.certificate),
         )
+
+    def prove(self) -> Proof:
+        """Bounds on W, or infeasibility, proved in exact arithmetic on your data.
+
+        The certificate's own arithmetic is in doubles. This takes each of your numbers as exact,
+        and works in rationals and balls. It needs the extra ``prove``.
+
+        Returns
+        -------
+        Proof
+
+        Raises
+        ------
+        ValueError
+            For a divergence or a constraint that it does not cover, which the message names.
+
+        Examples
+        --------
+        >>> import cvxgel as gel
+        >>> proof = gel.Problem(gel.ChiSquare(), [gel.Moments([1, 2, 3, 4, 5], 3.5)]).solve().prove()
+        >>> proof.status, proof.lower <= 5 / 8 <= proof.upper
+        ('optimal', True)
+        """
+        from cvxgel.exact.proving import prove
+
+        with held(self.instance.parameters):
+            return prove(self.instance, self.witness, self.certificate)
 
     def publish(self) -> None:
         """Write this solution into your CVXPY variables and constraints, as a solve does.

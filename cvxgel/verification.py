@@ -37,6 +37,8 @@ class Verification(Printable):
     def _fault(self) -> str | None:
         certified = self._certified
         proofs = [solution.certificate for solution in certified.values()]
+        if any(proof.status == "lower_bound" for proof in proofs):
+            return "an index set could only be searched, so there is no upper bound"
         if len({proof.status for proof in proofs}) > 1:
             return "the solvers disagree on the status"
         if proofs and proofs[0].status == "optimal":

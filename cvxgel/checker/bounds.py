@@ -70,9 +70,11 @@ def check(claim: Claim, witness: Witness, tol: float) -> Certificate:
     feasible = residual <= tol and all(finding.feasible for finding in findings)
     upper = scale * _primal_value(supports, totals, findings) if feasible else np.inf
     link = weakest([link, *(finding.checked_by for finding in findings)])
-    return Certificate(
-        lower, np.inf if isnan(upper) else upper, residual, None, link, tol, findings
-    )
+    upper = np.inf if isnan(upper) else upper
+    if link == "search":
+        note = next(finding.note for finding in findings if finding.checked_by == link)
+        return Certificate(lower, np.inf, residual, None, link, tol, findings, note, upper)
+    return Certificate(lower, upper, residual, None, link, tol, findings)
 
 
 def _within_range(claim: Claim, ratios: Array | None) -> tuple[Array, float]:

@@ -31,15 +31,17 @@ class Certificate:
     direction : ndarray or None
         For an infeasible problem, multipliers along which the dual rises without bound: one
         entry per column, in the user's units and the order of the constraints.
-    checked_by : {"numpy", "solver", "search"}
-        The weakest link: closed forms; CVXPY's evaluation of a custom set; or a search of an
-        index set, which proves `lower` alone.
+    checked_by : {"numpy", "intervals", "solver", "search"}
+        The weakest link: closed forms; interval arithmetic; CVXPY's evaluation of a custom set;
+        or a search of an index set, which proves `lower` alone.
     tol : float
         The largest gap, relative to max(1, W), and the largest residual that count as optimal.
     findings : tuple
         How the weights fare against each condition of the claim.
     note : str
-        What `Problem.certify` has found out about a loose bound.
+        Why an index set could only be searched, or what `Problem.certify` found to be loose.
+    sampled_upper : float
+        After such a search, what `upper` would be if the search has missed nothing.
     """
 
     lower: float
@@ -50,6 +52,7 @@ class Certificate:
     tol: float = DEFAULT_TOL
     findings: tuple[Finding, ...] = ()
     note: str = ""
+    sampled_upper: float = np.inf
 
     @property
     def gap(self) -> float:
@@ -58,11 +61,18 @@ class Certificate:
 
     @property
     def status(self) -> str:
-        """What the bounds prove: "optimal", "infeasible" or "inconclusive"."""
+        """What the bounds prove: "optimal", "infeasible", "lower_bound" or "inconclusive"."""
         if self.direction is not None:
             return "infeasible"
-        closed = bounds_meet(self.lower, self.upper, self.tol) and self.residual <= self.tol
-        return "optimal" if closed else "inconclusive"
+        if not self.residual <= self.tol:
+            return "inconclusive"
+        if bounds_meet(self.lower, self.upper, self.tol):
+            return "optimal"
+        return (
+            "lower_bound"
+            if bounds_meet(self.lower, self.sampled_upper, self.tol)
+            else "inconclusive"
+        )
 
     @property
     def message(self) -> str:

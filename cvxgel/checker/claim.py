@@ -45,6 +45,7 @@ class Finding(NamedTuple):
     price: float = 0.0
     checked_by: str = "numpy"
     worst: Any = None  # Where it is violated most, for whoever wants to try again.
+    note: str = ""  # Why it could not be proved.
 
 
 class Condition(ABC):

@@ -59,5 +59,6 @@ class Margins(Moments):
         shares, self.total = read_shares(target, categories.names)
         values, levels = dummies(categories, shares)
         self.sheet = Sheet(values, levels, categories.index, is_vector=False)
-        self.lower = self.upper = np.array([shares[level] for level in levels])
+        self.amounts = np.array([shares[level] for level in levels])
+        self.lower = self.upper = self.given_target = self.amounts / self.amounts.sum()
         self.has_bounds, self.rounding = False, 0.0

@@ -31,7 +31,8 @@ class MetricConstraint(Constraint):
 
     def _read_target(self, target: Any) -> None:
         sheet = self.sheet
-        self.target = snap_to_constants(sheet.values, read_target(target, sheet, "target"))
+        self.given_target = read_target(target, sheet, "target")
+        self.target = snap_to_constants(sheet.values, self.given_target)
         self.rounding = sheet.rounding(self.target, target_precision(target))
 
     @property

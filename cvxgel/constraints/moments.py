@@ -72,7 +72,9 @@ class Moments(Constraint):
         sheet = self.sheet
         self.has_bounds = lower is not None or upper is not None
         if not self.has_bounds:
-            values = read_target(0 if target is None else target, sheet, "target")
+            self.given_target = values = read_target(
+                0 if target is None else target, sheet, "target"
+            )
             self.lower = self.upper = snap_to_constants(sheet.values, values)
             self.rounding = sheet.rounding(values, target_precision(target))
             return

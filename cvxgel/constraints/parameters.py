@@ -1,10 +1,14 @@
 """CVXPY parameters, wherever a number may stand: alone, in an expression, a list or a dict."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+
+from cvxgel.cvxpy_internals import set_value
+from cvxgel.data.arrays import Array
 
 
 def parameters_in(value: Any) -> list[cp.Parameter]:
@@ -39,3 +43,16 @@ def require_values(parameters: Iterable[cp.Parameter]) -> None:
     for parameter in parameters:
         if parameter.value is None:
             raise ValueError(f"the Parameter {parameter.name()} has no value")
+
+
+@contextmanager
+def held(values: Sequence[tuple[cp.Parameter, Array]]) -> Iterator[None]:
+    """Give the user's parameters these values for a while."""
+    before = [(parameter, parameter.value) for parameter, _ in values]
+    try:
+        for parameter, value in values:
+            set_value(parameter, value)
+        yield
+    finally:
+        for parameter, value in before:
+            set_value(parameter, value)

@@ -46,7 +46,7 @@ def read_categories(data: Any) -> Categories:
 
 
 def read_shares(target: Any, names: list[Any]) -> tuple[dict[Any, float], float | None]:
-    """The share of each level; and the total, if they were given as counts."""
+    """The share or count of each level; and the total, if they were given as counts."""
     levels, amounts = _levels_and_amounts(target, names)
     values = read_array(amounts, "target")
     if len(set(levels)) < len(levels):
@@ -62,7 +62,7 @@ def read_shares(target: Any, names: list[Any]) -> tuple[dict[Any, float], float 
             f"the shares in target add up to {total:.6g}, not 1; give every level, as shares or "
             "as counts"
         )
-    return dict(zip(levels, values / total, strict=True)), total if are_counts else None
+    return dict(zip(levels, values, strict=True)), total if are_counts else None
 
 
 def _levels_and_amounts(target: Any, names: list[Any]) -> tuple[list[Any], list[Any]]:

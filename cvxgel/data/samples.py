@@ -27,6 +27,8 @@ class Sample:
     # Where its rows begin in the pool, and its share of the pool's observations.
     first: int = 0
     share: float = 1.0
+    # The base weights and counts as they were given. The masses are their product, rescaled.
+    factors: tuple[Array, ...] = ()
 
     @classmethod
     def read(
@@ -43,8 +45,9 @@ class Sample:
             raise ValueError("every row has a base weight or a count of 0")
         kept = None if masses.all() else masses > 0
         masses = masses[masses > 0] / masses.sum()
+        factors = tuple(sheet.values[:, 0] for sheet in sheets.values())
         if counts is None:
-            return cls(masses, len(masses), kept, normalize, index)
+            return cls(masses, len(masses), kept, normalize, index, factors=factors)
         counts = sheets["counts"].values[:, 0]
         if len(broken := np.flatnonzero(counts % 1)):
             raise ValueError(
@@ -52,7 +55,7 @@ class Sample:
                 "sampling weights go in base_weights"
             )
         counts = counts.copy() if kept is None else counts[kept]
-        return cls(masses, float(counts.sum()), kept, normalize, index, counts)
+        return cls(masses, float(counts.sum()), kept, normalize, index, counts, factors=factors)
 
     @property
     def size(self) -> int:

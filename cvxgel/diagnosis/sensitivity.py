@@ -1,7 +1,6 @@
 """dW/dθ for a Parameter θ. By the envelope theorem it is ∂L/∂θ at the saddle point of L."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import cvxpy as cp
@@ -13,7 +12,7 @@ from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.base import Solved
 from cvxgel.constraints.custom.custom_set import CustomSet, point_of
 from cvxgel.constraints.instance import Instance
-from cvxgel.cvxpy_internals import set_value
+from cvxgel.constraints.parameters import held
 from cvxgel.data.arrays import ROUNDING, Array, glance
 from cvxgel.data.columns import moments_of
 from cvxgel.solvers.routes import solve_instance
@@ -32,7 +31,7 @@ def derivative(instance: Instance, witness: Witness, parameter: cp.Parameter) ->
     if not known:
         raise ValueError(f"{parameter} is not a Parameter of this problem's constraints")
     [(parameter, value)] = known
-    with _held(instance.parameters), np.errstate(all="ignore"):
+    with held(instance.parameters), np.errstate(all="ignore"):
         axes = np.eye(value.size).reshape(-1, *value.shape)
         partials = [_slope(instance, witness, parameter, value, axis) for axis in axes]
         slopes, steps = np.transpose(partials)
@@ -46,22 +45,9 @@ def _is_copy(ours: cp.Parameter, theirs: Any) -> bool:
     return isinstance(theirs, cp.Parameter) and (ours.id, ours.name()) == (theirs.id, theirs.name())
 
 
-@contextmanager
-def _held(values: Sequence[tuple[cp.Parameter, Array]]) -> Iterator[None]:
-    """Give the user's parameters these values for a while."""
-    before = [(parameter, parameter.value) for parameter, _ in values]
-    try:
-        for parameter, value in values:
-            set_value(parameter, value)
-        yield
-    finally:
-        for parameter, value in before:
-            set_value(parameter, value)
-
-
 def _moved(instance: Instance, parameter: cp.Parameter, value: Array) -> Instance | None:
     """The problem at another θ, unless that is out of range, as a negative radius is."""
-    with _held([(parameter, value)]), suppress(ValueError):
+    with held([(parameter, value)]), suppress(ValueError):
         return instance.with_terms(instance.given)
     return None
 
@@ -128,7 +114,7 @@ def _require_smooth(
         outcome = solve_instance(moved, None, DEFAULT_TOL)[1]
         if outcome.status == "infeasible":
             return np.copysign(np.inf, share)
-        with _held([(parameter, at)]):
+        with held([(parameter, at)]):
             return _slope(moved, outcome.witness, parameter, at, direction)[0]
 
     jump = np.inf

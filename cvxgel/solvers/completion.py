@@ -38,7 +38,7 @@ def certify_witness(instance: Instance, witness: Witness, tol: float) -> Certifi
     """Check someone's witness, after trying it as a direction and looking for its faces."""
     form, claim, ratios = Form.of(instance, by_newton=True), instance.claim, witness.ratios
     certificate, _ = best = _checked(form, witness, tol)
-    if certificate.status == "optimal":
+    if certificate.status != "inconclusive":
         return certificate
     for direction in _levelled(claim, witness.multipliers):
         found = check(claim, replace(witness, direction=direction), tol)

@@ -264,11 +264,25 @@ def median_times(calls, seconds):
     return [np.median(own) for own in times], values
 
 
+def proofs():
+    rng = np.random.default_rng(0)
+    v = rng.uniform(size=300)
+    u = rng.normal(size=300) + 0.5 * np.sin(6 * v) + 0.2
+    steps = gel.ForAll(lambda t: u * (v > t[0]) * (v <= t[1]), [(0, 1), (0, 1)], lower=-0.01)
+    yield "ForAll on the indicators of all intervals, n = 300", lambda: statistic(steps)
+    z = np.resize(standardized_nile(), 200_000) + rng.normal(0, 0.01, 200_000)
+    tail = gel.ForAll(lambda t: np.exp(t * z), (0.5, 3), upper=lambda t: np.exp(0.32 * t**2))
+    yield "ForAll on exp(tz), n = 200,000", lambda: statistic(tail)
+    solution = gel.Problem(gel.EL(), [gel.Moments(sample(100_000, 10))]).solve()
+    yield "prove(), n = 100,000, q = 10", solution.prove
+
+
 def heavy_jobs(folder):
     rng = np.random.default_rng(0)
     np.save(path := Path(folder) / "rows.npy", sample(10_000_000, 10))
     yield "EL, n = 10,000,000, q = 10, from a read-only memory map", equality(np.load(path, "r"))
     yield "minimize_worst_case, newsvendor, n = 200,000", lambda: newsvendor(200_000)
+    yield from proofs()
     x, y = rng.normal(size=(2, 50_000))
     yield (
         "Dominates, two samples of 50,000",

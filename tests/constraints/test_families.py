@@ -31,7 +31,7 @@ def test_moment_generating_function(solver):
     assert solution.statistic == pytest.approx(7.459691279, rel=1e-6)
     assert np.average(points, weights=masses) == pytest.approx(2.2937, abs=1e-3)
     assert (masses < 0).all()
-    assert solution.certificate.checked_by == "search"
+    assert solution.certificate.checked_by == "intervals"
     assert "only as a lower bound" in str(solution)
     assert solution.rounds[0].violation > 1e-3 > solution.rounds[-1].violation
 
@@ -58,13 +58,13 @@ def test_narrow_bumps_are_found_by_either_promise():
         solution = solve(gel.EL(), bump(**promise))
         assert solution.statistic == pytest.approx(0.563351152, rel=1e-6)
         assert solution.certificate.checked_by == "numpy"
-    assert solve(gel.EL(), bump()).certificate.checked_by == "search"
+    assert solve(gel.EL(), bump()).certificate.checked_by == "intervals"
 
 
 def test_a_false_promise_is_not_passed_on():
     solution = solve(gel.EL(), subgaussian((0.5, 3), knots=[1, 2]))
     assert solution.statistic == pytest.approx(7.459691279, rel=1e-6)
-    assert solution.certificate.checked_by == "search"
+    assert solution.certificate.checked_by == "intervals"
 
 
 def test_a_band_on_a_step_function_holds_on_both_sides_of_each_jump():

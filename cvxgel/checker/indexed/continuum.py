@@ -6,24 +6,24 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.stats import qmc
 
+from cvxgel.checker.indexed.branch_and_bound import BranchAndBound, relative
 from cvxgel.checker.indexed.function import IndexedFunction
 from cvxgel.checker.indexed.measure import ForEveryIndex, Member, Sweep
 from cvxgel.checker.indexed.promises import around_knots, bound_by_curvature, is_kept, lattice
-from cvxgel.data.arrays import EPS, Array
+from cvxgel.checker.tolerances import BOUND_ROUNDING, SWEEP_TARGET
+from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
 from cvxgel.data.samples import Sample
 
 GRID_POINTS = {1: 1001, 2: 65, 3: 17}  # Per axis.
 _SCATTERED_POINTS = 4096
 _BATCH_ENTRIES = 2**18
-# The rounding of a bound that the user's own arithmetic computed.
-_BOUND_ROUNDING = 8 * EPS
 # How many of the most violated points are reported.
 _REPORTED = 12
 
 
 class Continuum(ForEveryIndex):
-    """It is proved by a promise of the user's if there is one, and else only sampled."""
+    """It is proved by a promise of the user's, or by interval arithmetic; or else only sampled."""
 
     def __init__(self, sample: Sample, function: IndexedFunction) -> None:
         self.sample, self.function = sample, function
@@ -50,7 +50,7 @@ class Continuum(ForEveryIndex):
         """By point and side: the excess over the bound beyond rounding, and P|f - bound|."""
         centred, bounds, sizes = table
         means = (centred @ weights)[:, None] + weights.sum() * (bounds[:, :1] - bounds)
-        return self.sides * means - _BOUND_ROUNDING * np.abs(bounds), sizes
+        return self.sides * means - BOUND_ROUNDING * np.abs(bounds), sizes
 
     def excess(self, points: Array, weights: Array) -> tuple[Array, Array]:
         """`excess_in` for any number of points, a few at a time."""
@@ -87,27 +87,46 @@ class Continuum(ForEveryIndex):
         return lattice(self.axes)
 
     def sweep(self, ratios: Array, tol: float) -> Sweep:
-        weights, points = self.sample.masses * ratios[self.sample.place], self.grid
-        on_grid = self.excess(points, weights)
-        violations, proved = relative(*on_grid), None
-        if self.is_exact_at_knots:
-            proved = 0.0
-        elif self.is_promised:
+        weights = self.sample.masses * ratios[self.sample.place]
+
+        def measure(points: Array) -> Array:
+            return relative(*self.excess(points, weights))
+
+        if self.is_promised and (promised := self._by_promise(weights)) is not None:
+            return promised
+        proof = BranchAndBound(self.sample, self.function, measure)
+        violation, found, failure = proof.run(weights, SWEEP_TARGET * tol / np.sqrt(self.sample.n))
+        if not failure:
+            return Sweep(violation, "intervals", _worst(found))
+        shares = qmc.Sobol(len(self.box), rng=0).random(_SCATTERED_POINTS)
+        points = np.r_[self.grid, self.box[:, 0] + shares * np.diff(self.box)[:, 0]]
+        found += self._ranked(points, measure(points))
+        return Sweep(max(0.0, *(own for own, _ in found)), "search", _worst(found), failure)
+
+    def _by_promise(self, weights: Array) -> Sweep | None:
+        on_grid, proved = self.excess(points := self.grid, weights), 0.0
+        violations = relative(*on_grid)
+        if not self.is_exact_at_knots:
             bend = self.function.curvature * np.abs(weights).sum()
             measure = partial(self.excess, weights=weights)
-            proved, met = bound_by_curvature(measure, self.axes, on_grid, bend)
+            bound, met = bound_by_curvature(measure, self.axes, on_grid, bend)
+            if bound is None:
+                return None
             points, violations = np.r_[points, met], np.r_[violations, relative(*measure(met))]
-        if proved is None:
-            shares = qmc.Sobol(len(self.box), rng=0).random(_SCATTERED_POINTS)
-            scattered = self.box[:, 0] + shares * np.diff(self.box)[:, 0]
-            points = np.r_[points, scattered]
-            violations = np.r_[violations, relative(*self.excess(scattered, weights))]
+            proved = bound
+        return Sweep(
+            max(float(violations.max()), proved), "numpy", _worst(self._ranked(points, violations))
+        )
+
+    def _ranked(self, points: Array, violations: Array) -> list[tuple[float, Member]]:
         top = np.unravel_index(np.argsort(-violations, axis=None)[:_REPORTED], violations.shape)
-        worst = [(tuple(points[j].tolist()), self.sides[k]) for j, k in zip(*top, strict=True)]
-        violation = max(float(violations.max()), proved or 0.0)
-        return Sweep(violation, "search" if proved is None else "numpy", worst)
+        return [
+            (violations[j, k], (tuple(points[j].tolist()), self.sides[k]))
+            for j, k in zip(*top, strict=True)
+        ]
 
 
-def relative(excess: Array, sizes: Array) -> Array:
-    """Each member is measured against its own size: a small violation of a small one counts."""
-    return np.where(sizes > 0, excess / np.where(sizes > 0, sizes, 1), -1.0)
+def _worst(found: list[tuple[float, Member]]) -> list[Member]:
+    """The most violated members. Two with the same violation are mostly the same constraint."""
+    distinct = dict(sorted(found, reverse=True))
+    return list(distinct.values())[:_REPORTED]

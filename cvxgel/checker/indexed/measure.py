@@ -38,6 +38,7 @@ class Sweep(NamedTuple):
     violation: float
     checked_by: str
     worst: Any
+    note: str = ""  # Why it could only be searched.
 
 
 class ForEveryIndex(Condition):
@@ -76,7 +77,7 @@ class ForEveryIndex(Condition):
         """The atoms must hold to rounding. Elsewhere a violation within `tol` is paid for."""
         masses = trial.support.multipliers
         at_atoms = judge_excess(-np.sign(masses) * moments.values, moments.noise, moments.scale)
-        violation, checked_by, worst = self.sweep(trial.ratios, trial.tol)
+        violation, checked_by, worst, note = self.sweep(trial.ratios, trial.tol)
         price = violation * float(np.abs(masses) @ moments.scale)
         residual = max(violation, at_atoms.residual)
-        return Finding(residual, at_atoms.feasible, 0.0, price, checked_by, worst)
+        return Finding(residual, at_atoms.feasible, 0.0, price, checked_by, worst, note)

@@ -30,9 +30,10 @@ class ForAll(IndexedConstraint):
     .. math:: Q(f_t - \text{lower}(t)) \ge 0 \ge Q(f_t - \text{upper}(t))
               \quad \text{for all } t
 
-    It is solved by exchange: solve at finitely many t, add the worst t, and repeat. With
-    `knots` or `curvature` the weights are proved feasible at every t. With neither, the index
-    set can only be searched, and the statistic is proved only as a lower bound.
+    It is solved by exchange: solve at finitely many t, add the worst t, and repeat. The weights
+    are then proved feasible at every t by interval arithmetic, if the function and its bounds are
+    written with NumPy. Any other function needs `knots` or `curvature`, or its status is
+    "lower_bound".
 
     Parameters
     ----------

@@ -7,7 +7,8 @@ from scipy.ndimage import maximum_filter
 from scipy.optimize import minimize, minimize_scalar
 
 from cvxgel.checker import Finding
-from cvxgel.checker.indexed.continuum import GRID_POINTS, Continuum, relative
+from cvxgel.checker.indexed.branch_and_bound import relative
+from cvxgel.checker.indexed.continuum import GRID_POINTS, Continuum
 from cvxgel.checker.indexed.measure import Member
 from cvxgel.constraints.indexed.family import NEGLIGIBLE
 from cvxgel.data.arrays import Array

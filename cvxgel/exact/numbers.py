@@ -1,0 +1,77 @@
+"""Doubles as rationals, and the little linear algebra that is done on them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from flint import arb, fmpq, fmpq_mat
+
+from cvxgel.data.arrays import Array, dense
+
+# Dense tables of rationals are built up to this many entries.
+MAX_ENTRIES = 20_000_000
+Vector = list[fmpq]
+
+
+def exact(value: Any) -> fmpq:
+    """The rational that a double is."""
+    return value if isinstance(value, fmpq) else fmpq(*float(value).as_integer_ratio())
+
+
+def exact_vector(values: Any) -> Vector:
+    """Every entry, in row-major order."""
+    return [fmpq(*own.as_integer_ratio()) for own in np.ravel(values).astype(float).tolist()]
+
+
+def exact_matrix(table: Any) -> fmpq_mat:
+    """A dense or sparse table."""
+    require_small(*table.shape)
+    return fmpq_mat(*table.shape, exact_vector(dense(table)))
+
+
+def require_small(rows: int, columns: int) -> None:
+    """Refuse a table that would take minutes."""
+    if rows * columns > MAX_ENTRIES:
+        raise ValueError(
+            f"prove() has a limit of {MAX_ENTRIES:,} entries, and this needs {rows:,} by {columns:,}"
+        )
+
+
+def dot(left: Sequence[Any], right: Sequence[Any]) -> Any:
+    """Σ left · right."""
+    return sum((a * b for a, b in zip(left, right, strict=True) if a), fmpq(0))
+
+
+def applied(matrix: fmpq_mat, vector: Vector) -> Vector:
+    """matrix @ vector."""
+    return (matrix * fmpq_mat(len(vector), 1, vector)).entries()
+
+
+def weighted_sum(vector: Vector, matrix: fmpq_mat) -> Vector:
+    """vector @ matrix."""
+    return (fmpq_mat(1, len(vector), vector) * matrix).entries()
+
+
+def rounded(values: Iterable[Any]) -> Array:
+    """As doubles, for choices that no proof rests on."""
+    return np.array([float(own) for own in values])
+
+
+def above(ball: arb) -> fmpq:
+    """A rational that is no less than any point of the ball."""
+    mantissa, exponent = ball.upper().man_exp()
+    return fmpq(mantissa) * fmpq(2) ** int(exponent)
+
+
+def solve_for_first(rows: list[Vector], start: Vector) -> Vector | None:
+    """Change the earliest entries of `start` that will do, so that each row · (x, 1) is exactly 0."""
+    if not rows:
+        return start
+    reduced, rank = fmpq_mat(rows).rref()
+    solution = list(start)
+    for row in reversed(reduced.tolist()[:rank]):
+        pivot = next(j for j, entry in enumerate(row) if entry)
+        if pivot == len(start):
+            return None
+        solution[pivot] -= dot(row, [*solution, fmpq(1)])
+    return solution
