@@ -21,6 +21,7 @@ from cvxgel.exact.numbers import (
     exact_matrix,
     exact_vector,
     require_small,
+    rounded,
 )
 
 # With variables of the user's, a cone also gives tangents that are turned this little, so that
@@ -50,6 +51,8 @@ class ExactSet:
                 )
         combination = combination or Combination(np.zeros(len(lifted.rows.offset)))
         rows, cones = [], []
+        z = np.zeros(lifted.size) if solved is None else point_of(condition, solved)
+        reached = np.r_[(z + lifted.origin)[self.coordinates], 1]
         for constraint, where in zip(custom.constraints, lifted.locations, strict=False):
             if (cone := self._as_cone(constraint)) is None:
                 rows += self._linear_rows(constraint, combination.rows[where.rows])
@@ -61,8 +64,14 @@ class ExactSet:
             )
             rows += self._tangents(*cone, combination.rows[where.rows][0], slopes)
             cones.append(cone)
+            if (
+                solved is not None
+                and (x := np.array([rounded(own) @ reached for own in cone[1]])).any()
+            ):
+                # The weights aim at the tangent where they are, which the multiplier only nears.
+                aim = self._tangents(*cone, 1.0, 2 * x if cone[2] else x / np.linalg.norm(x))[0]
+                rows.append(aim._replace(multiplier=0.0, is_aimed_at=True))
         rows += self._signs(rows)
-        z = np.zeros(lifted.size) if solved is None else point_of(condition, solved)
 
         def holds(point: Vector, weights: Any) -> bool:
             values = [
@@ -150,7 +159,7 @@ class ExactSet:
                 * np.r_[turns, np.eye(len(rest)), -np.eye(len(rest))]
             )
         rows = []
-        for k, turn in enumerate(turns):
+        for turn in turns:
             d = exact_vector(direction + turn)
             length = above(arb(dot(d, d)).sqrt())
             length = fmpq(1) if is_squared or length < _AT_TIP else length
@@ -159,7 +168,7 @@ class ExactSet:
                 for t, column in zip(top, zip(*rest, strict=True), strict=True)
             ]
             entries[-1] += dot(d, d) / 4 if is_squared else 0
-            rows.append(ExactRow(entries, exact(price) / len(turns), False, True, k == 0))
+            rows.append(ExactRow(entries, exact(price) / len(turns), False, True, False))
         return rows
 
     def _map(self, expression: Any) -> fmpq_mat:

@@ -26,7 +26,7 @@ _BITS = 192
 # The weights aim this far inside a tangent, beside its size, and then further if that is not enough.
 _MARGINS = (1e-15, 1e-13, 1e-11, 1e-9)
 # An inequality with less slack than this share of its size is made to hold as an equality.
-_TIGHT, _TIGHT_IF_PRICED = 1e-9, 1e-6
+_TIGHT, _TIGHT_IF_PRICED = 1e-8, 1e-6
 # The first move treats rows as dependent below this relative singular value.
 _DEPENDENT = 1e-13
 # A ratio this near an end of its range is put on it, and a score this small is meant to be 0.

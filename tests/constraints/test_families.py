@@ -32,7 +32,6 @@ def test_moment_generating_function(solver):
     assert np.average(points, weights=masses) == pytest.approx(2.2937, abs=1e-3)
     assert (masses < 0).all()
     assert solution.certificate.checked_by == "intervals"
-    assert "only as a lower bound" in str(solution)
     assert solution.rounds[0].violation > 1e-3 > solution.rounds[-1].violation
 
 
