@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 
 import cvxgel as gel
@@ -152,3 +153,10 @@ def test_a_missing_sign_condition_hides_behind_a_right_optimum():
     report = ordered(lambda nu: [])
     assert report.optimum == pytest.approx(report.statistic)
     assert report.point["nu"].min() < 0
+
+
+def test_labelled_multipliers_of_a_constraint_are_matched():
+    zero = gel.expect(pd.DataFrame(X, columns=list("abc"))) == 0
+    problem = gel.Problem(gel.EL(), [zero])
+    nu = pd.Series(problem.solve().multiplier(zero), list("abc"))
+    assert problem.certify(multipliers={zero: nu[::-1]}).status == "optimal"

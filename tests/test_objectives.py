@@ -172,3 +172,13 @@ def test_a_view_on_a_covariance():
     assert solution.multiplier(second).shape == (3, 3)
     assert "[0, 2]" in solution.summary()
     assert solve_tightly(problem.primal()) == pytest.approx(solution.statistic, rel=1e-6)
+
+
+def test_a_plain_variable_on_either_side_of_an_expectation():
+    t, m = cp.Variable(), gel.expect(X[:, 0])
+    expected = gel.Problem(gel.EL(), []).maximize(m, budget=3).value
+    for constraint in (t <= m, m >= t, t - m <= 0, t + m <= 2 * m):
+        assert gel.Problem(gel.EL(), [constraint]).maximize(t, budget=3).value == pytest.approx(
+            expected
+        )
+    assert not (t * m).is_dcp()

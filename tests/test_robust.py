@@ -176,3 +176,10 @@ def test_a_constraint_beside_a_worst_case_is_an_error(data):
     risk = gel.worst_case(data @ x, gel.EL(), 0.1, constraints=[family])
     with pytest.raises(ValueError, match="use minimize_worst_case"):
         cp.Problem(cp.Minimize(risk), [cp.sum(x) == 1]).solve()
+
+
+def test_the_best_decision_may_be_to_hold_nothing():
+    returns, x = np.random.default_rng(0).normal(5e-4, 0.01, (250, 4)), cp.Variable(4)
+    for subject_to in ([cp.sum(x) == 0], []):
+        found = gel.minimize_worst_case(-returns @ x, gel.EL(), 0.05, subject_to=subject_to)
+        assert (found.status, found.value) == ("optimal", pytest.approx(0, abs=1e-12))

@@ -21,7 +21,8 @@ from cvxgel.constraints.instance import Instance
 from cvxgel.cvxpy_internals import set_value
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
-from cvxgel.data.labels import list_some
+from cvxgel.data.labels import label_order, list_some
+from cvxgel.data.targets import labelled_entries
 from cvxgel.derivation.dual import custom_dual
 from cvxgel.derivation.symbols import DualPart, sum_of
 from cvxgel.reports.typeset import as_plain
@@ -201,7 +202,7 @@ def _assign(part: DualPart, constraint: cp.Constraint, value: Any) -> list[cp.Va
             "dual_value is; or give λ for each expect variable instead"
         )
     for (_, variable, unit, size), own in zip(unknowns, values, strict=True):
-        own = read_array(own, "multipliers")
+        own = read_array(_by_label(constraint, own), "multipliers")
         require_finite(np.ravel(own), "multipliers")
         if own.size not in (1, variable.size):
             raise ValueError(
@@ -215,6 +216,20 @@ def _assign(part: DualPart, constraint: cp.Constraint, value: Any) -> list[cp.Va
             ((own + own.T) / 2 if variable.is_symmetric() and own.ndim == 2 else own) / unit,
         )
     return [own.variable for own in unknowns]
+
+
+def _by_label(constraint: cp.Constraint, value: Any) -> Any:
+    """A labelled multiplier, in the order of the columns of the side that has those labels."""
+    if (entries := labelled_entries(value, "multipliers")) is None:
+        return value
+    for columns in (getattr(side, "columns", None) for side in constraint.args):
+        if columns:
+            return np.array([*entries.values()])[label_order(entries, columns, "multipliers")]
+    if list(entries) != list(range(len(entries))):
+        raise ValueError(
+            f"the multiplier of {constraint} has labels, but the constraint has none; pass an array"
+        )
+    return list(entries.values())
 
 
 def _holds(constraint: cp.Constraint, part: DualPart) -> bool:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class BatchClaim:
     """Member b has the rows ``factors[b, i] * xi[i]``, with the masses ``masses[b, i]``.
 
-    With `factors`, one row of `masses` serves all members. Without, a mass may be 0.
+    With `factors`, one row of `masses` may serve all members. A mass may be 0.
     With a `delta` the constraint becomes the penalty |Qξ|² / (2δ).
     """
 
@@ -36,7 +36,8 @@ class BatchClaim:
         """Some of the members."""
         if self.factors is None:
             return replace(self, masses=self.masses[chosen])
-        return replace(self, factors=self.factors[chosen])
+        masses = self.masses if len(self.masses) < len(self.factors) else self.masses[chosen]
+        return replace(self, masses=masses, factors=self.factors[chosen])
 
 
 @np.errstate(all="ignore")
@@ -67,6 +68,29 @@ def check_batch(claim: BatchClaim, mu: Array, lam: Array, ratios: Array, tol: fl
         upper += np.vecdot(moments, moments) / (2 * claim.delta)
     lower, upper = 2 * claim.n * lower, 2 * claim.n * upper
     return np.where(feasible & bounds_meet(lower, upper, tol), np.maximum(lower, 0), np.nan)
+
+
+@np.errstate(all="ignore")
+def separates(claim: BatchClaim, mu: Array, lam: Array) -> Array:
+    """Whether each member is proved infeasible: Σ p r x must be μ, and no ratios can reach that."""
+    if claim.delta is not None:
+        return np.zeros(len(claim), dtype=bool)
+    (low, high), mu, is_present = (
+        claim.divergence.ratio_range,
+        mu * claim.normalize,
+        claim.masses > 0,
+    )
+    sizes = (
+        np.abs(lam) @ np.abs(claim.xi).T * (1 if claim.factors is None else np.abs(claim.factors))
+    )
+    scores, slack = _scores(claim, lam) + mu[:, None], ZERO_SUM * (sizes + np.abs(mu)[:, None])
+    # r x is convex in x, so the most that rounding allows is at an end.
+    reach = np.maximum(*(np.where(x > 0, high, low) * x for x in (scores + slack, scores - slack)))
+    is_short = np.where(is_present, claim.masses * reach, 0.0).sum(axis=1) < mu
+    # Where no ratio may be 0, as under EL, scores that are all negative rule out any mass at all.
+    if np.all(low == 0) and np.isinf(claim.divergence.cost(np.zeros(1))).all():
+        is_short |= (mu >= 0) & ((scores + slack < 0) | ~is_present).all(axis=1)
+    return is_short
 
 
 def _scores(claim: BatchClaim, lam: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.data.arrays import Array, constant
+from cvxgel.data.arrays import ROUNDING, Array, constant
 from cvxgel.data.labels import shared_index
 from cvxgel.data.tables import Sheet, read_column
 
@@ -76,6 +76,18 @@ class Sample:
     def is_uniform(self) -> bool:
         """Whether every row that takes part has the same mass."""
         return self.masses.strides == (0,) or bool((self.masses == self.masses[0]).all())
+
+    @property
+    def repeats(self) -> Array:
+        """How many observations each row that takes part stands for."""
+        return constant(1.0, self.size) if self.counts is None else self.counts
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether some observations have more base weight than others."""
+        if self.counts is None:
+            return not self.is_uniform
+        return bool(np.ptp(self.masses / self.counts) > ROUNDING / self.n)
 
     def require_rows(self, sheet: Sheet, argument: str) -> None:
         """Refuse later input that does not have the user's rows, in their order."""

@@ -186,6 +186,10 @@ def show_bound(bound: Any) -> str:
 
 def _read_bound(bound: Any, argument: str, absent: float) -> Any:
     """A number, a sheet with one per row, or a dict of those by sample."""
+    if isinstance(bound, cp.Expression):
+        raise ValueError(
+            f"{argument} of Bounded must be numbers; for a Parameter, bound weights(n) by it instead"
+        )
     if isinstance(bound, Mapping):
         return {label: _read_bound(own, argument, absent) for label, own in bound.items()}
     if bound is None or (np.ndim(bound) == 0 and bound == absent):

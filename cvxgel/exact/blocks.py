@@ -1,6 +1,6 @@
 """Each constraint as exact linear rows in the means of some columns, with a test of its curved part."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -34,6 +34,7 @@ class Block:
     # These take (means, other variables, 1), and the weights of each sample.
     holds: Callable[[Vector, Mapping[Sample, Vector]], bool] = lambda point, weights: True
     penalty: Callable[[Vector], Any] | None = None
+    units: Sequence[float] = ()  # How readily each of `others` may move.
 
 
 def table_of(sample: Sample, data: Any, with_ones: bool = False) -> tuple[Sample, fmpq_mat, Array]:

@@ -9,6 +9,7 @@ from flint import arb, fmpq, fmpq_mat
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.constraints.base import Solved
 from cvxgel.constraints.custom.custom_set import CustomSet, point_of
+from cvxgel.constraints.custom.small_solves import frame_of
 from cvxgel.cvxpy_internals import DivExpression, MulExpression, Pnorm, Power
 from cvxgel.data.arrays import Array, dense
 from cvxgel.derivation.linear import as_matrices
@@ -83,7 +84,14 @@ class ExactSet:
             )
 
         tables = [table_of(own.sample, own.data) for own in condition.columns]
-        return Block(tables, rows, exact_vector(z[lifted.free]), holds)
+        return Block(
+            tables,
+            rows,
+            exact_vector(z[lifted.free]),
+            holds,
+            None,
+            frame_of(condition).unit[lifted.free].tolist(),
+        )
 
     def _refuse(self, constraint: cp.Constraint) -> NoReturn:
         raise ValueError(

@@ -13,7 +13,7 @@ from cvxgel.checker.claim import Witness
 from cvxgel.constraints.base import Solved
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.instance import Instance
-from cvxgel.data.arrays import EPS, Array, quotient
+from cvxgel.data.arrays import Array, quotient
 from cvxgel.exact.blocks import ExactRow
 from cvxgel.exact.custom import ExactSet
 from cvxgel.exact.divergences import exact_form
@@ -144,9 +144,7 @@ def _aim(system: System, ratios: Array, others: Vector, margin: float, is_strict
         [rounded(system.on_other(own, rows)) for own in system.others], (-1, len(rows))
     )
     sizes = masses @ np.abs(table - np.median(table, axis=0) * system.pool.normalize)
-    # A variable's unit is the move that offsets the spread of the data in some row.
-    units = np.where((sizes > 0) & (loose != 0), sizes / np.abs(loose), np.inf).min(axis=1)
-    units = np.where(units < np.inf, units, np.abs(rounded(others)) + EPS)
+    units = np.array([unit for block in system.blocks for unit in block.units])
     sizes = np.where(sizes > 0, sizes, units @ np.abs(loose) + np.abs(table).max(axis=0))
     is_equality, is_tangent, is_priced = np.transpose(
         [(row.is_equality, row.is_tangent, row.multiplier > 0) for _, row in rows]

@@ -1,13 +1,13 @@
 """Tests, confidence regions and estimates, built on certified solves."""
 
 from cvxgel.inference.berk_jones import CdfBand, cdf_band
-from cvxgel.inference.bounds import (
+from cvxgel.inference.calibrations.bartlett import bartlett_factor
+from cvxgel.inference.calibrations.finite_sample import (
     exponential_bound,
     exponential_critical_value,
     pinelis_bound,
     pinelis_critical_value,
 )
-from cvxgel.inference.calibration import bartlett_factor
 from cvxgel.inference.estimation import (
     Fit,
     NamedArray,
@@ -20,16 +20,21 @@ from cvxgel.inference.estimation import (
     regress,
     variance_moments,
 )
+from cvxgel.inference.hypotheses import constraint_test
 from cvxgel.inference.means import mean_test, moment_test
 from cvxgel.inference.quantiles import quantile_interval, quantile_test
 from cvxgel.inference.regions import MeanRegion, mean_interval, mean_region
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inference.ridge import RidgeResult, ridge_test
+from cvxgel.inference.sampling import Clusters, TimeSeries
 from cvxgel.inference.supremum import Band, SupResult, sup_test
+from cvxgel.inference.survey import CalibratedMean, calibrated_mean
 
 __all__ = [
     "Band",
+    "CalibratedMean",
     "CdfBand",
+    "Clusters",
     "Fit",
     "Interval",
     "MeanRegion",
@@ -40,8 +45,11 @@ __all__ = [
     "Result",
     "RidgeResult",
     "SupResult",
+    "TimeSeries",
     "bartlett_factor",
+    "calibrated_mean",
     "cdf_band",
+    "constraint_test",
     "correlation_moments",
     "exponential_bound",
     "exponential_critical_value",

@@ -15,6 +15,7 @@ from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.conversion import read_array
 from cvxgel.data.progress import progress
 from cvxgel.data.tables import read_column
+from cvxgel.inference.likelihood import repeated
 from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.supremum import Band
 from cvxgel.reports.text import Printable, Report
@@ -67,7 +68,7 @@ class CdfBand(Printable):
         )
 
 
-def cdf_band(data: Any, *, level: float = 0.95) -> CdfBand:
+def cdf_band(data: Any, *, level: float = 0.95, counts: Any = None) -> CdfBand:
     r"""The Berk-Jones band: the distribution functions that EL rejects at no t.
 
     .. math:: \sup_t \; 2n \, \mathrm{KL}\big(F_n(t), F(t)\big) \le \text{critical value}
@@ -80,12 +81,14 @@ def cdf_band(data: Any, *, level: float = 0.95) -> CdfBand:
     data : array_like, shape (n,)
     level : float, default 0.95
         From 0.01 to 0.999999.
+    counts : array_like, optional
+        Frequencies.
 
     Returns
     -------
     CdfBand
     """
-    points = np.sort(read_column(data, "data").values[:, 0])
+    points = np.sort(repeated(read_column(data, "data"), None, counts)[0].values[:, 0])
     level = read_number(read_level(level), "level", 0.01, 0.999999)
     if (n := len(points)) > MAX_ROWS:
         raise ValueError(f"cdf_band takes at most {MAX_ROWS:,} rows, not {n:,}; use a subsample")

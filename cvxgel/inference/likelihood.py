@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ from cvxgel.data.labels import shared_index
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet
 from cvxgel.divergences import Divergence, require_divergence
+from cvxgel.divergences.cressie_read import EL
 from cvxgel.solution import Solution
 from cvxgel.solvers.levels import Levels, highest_level
 from cvxgel.solvers.objectives import Start, mean_levels
 from cvxgel.solvers.outcome import InconclusiveError
 from cvxgel.solvers.routes import solve_instance
+
+MAX_REPEATED = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -35,24 +39,25 @@ class Likelihood:
 
     @classmethod
     def read(
-        cls, sheet: Sheet, divergence: Divergence, base_weights: Any, normalize: bool
+        cls,
+        sheet: Sheet,
+        divergence: Divergence,
+        base_weights: Any,
+        normalize: bool,
+        counts: Any = None,
     ) -> "Likelihood":
         """Check the user's arguments against their data."""
         require_divergence(divergence)
         require_choice(normalize, "normalize", (True, False))
-        sample = Sample.read(sheet.rows, base_weights, bool(normalize))
+        sample = Sample.read(sheet.rows, base_weights, bool(normalize), counts)
         index = shared_index([("the data", sheet.index), ("base_weights", sample.index)])
         sample = replace(sample, index=index)
         return cls(divergence.for_pool(Pool([sample])), sample)
 
-    def solve(
-        self, term: Constraint, base_weights: Array | None = None, solver: str | None = None
-    ) -> Solution:
+    def solve(self, term: Constraint, solver: str | None = None) -> Solution:
         """A solution that is optimal or infeasible. A `term` may also cover the dropped rows."""
         sample = self.sample
-        if base_weights is not None:
-            sample = Sample.read(term.rows, base_weights, sample.normalize)
-        elif term.rows < sample.rows:
+        if term.rows < sample.rows:
             sample = replace(sample, kept=None, index=None)
         instance = Instance(self.divergence, Pool([sample]), [term])
         solution = Solution.of(*solve_instance(instance, solver, DEFAULT_TOL), self.diagnoses)
@@ -70,7 +75,7 @@ class Likelihood:
     def highest(self, column: Array, critical: float) -> Array | None:
         """Weights of mass 1 with the highest mean at which W ≤ `critical`; None if unbounded."""
         masses = np.array(self.sample.masses)
-        if critical == np.inf or self._admits_zero_measure(critical):
+        if critical >= self.ceiling:
             return None
         if critical == 0 or np.ptp(column) == 0:
             return masses
@@ -108,9 +113,46 @@ class Likelihood:
         longer = Sample(np.r_[n * masses, 1] / (n + 1), n + 1, None, self.sample.normalize)
         return np.concatenate([xi, [-self.adjustment * (masses @ xi)]]), longer
 
-    def _admits_zero_measure(self, critical: float) -> bool:
-        """With free mass the zero measure meets every hypothesis, which caps W."""
+    @property
+    def pool(self) -> Pool:
+        """Of its one sample."""
+        return Pool([self.sample])
+
+    def adjusted(self, calibration: str | None) -> "Likelihood":
+        """The likelihood whose statistic a calibration is for."""
+        if calibration != "adjusted":
+            return self
+        if self.divergence.on_rows(slice(1)) is not self.divergence:
+            raise ValueError("calibration='adjusted' adds a row, for which Bounded has no bounds")
+        return replace(self, adjustment=max(1.0, float(np.log(self.sample.n)) / 2))
+
+    @cached_property
+    def ceiling(self) -> float:
+        """What W cannot exceed, however wrong the hypothesis."""
+        if self.adjustment:  # Far from the data, all the rows are alike.
+            alike = replace(
+                self, sample=Sample(np.ones(1), self.sample.n, None, self.sample.normalize)
+            )
+            return alike.solve_at(np.ones(1), 0.0)[0].statistic
         if self.sample.normalize or np.any(self.divergence.ratio_range[0] > 0):
-            return False
-        with np.errstate(all="ignore"):
-            return bool(2 * self.sample.n * self.divergence.cost(np.zeros(1))[0] <= critical)
+            return np.inf
+        with np.errstate(all="ignore"):  # With free mass, the zero measure meets every hypothesis.
+            return float(2 * self.sample.n * self.divergence.cost(np.zeros(1))[0])
+
+
+def repeated(
+    sheet: Sheet, base_weights: Any, counts: Any, both_ways: bool = False
+) -> tuple[Sheet, Any]:
+    """The rows and their base weights, each as often as its count. A Gram matrix goes `both_ways`."""
+    if counts is None:
+        return sheet, base_weights
+    sample = Likelihood.read(sheet, EL(), base_weights, True, counts).sample
+    if sample.n * (sample.n if both_ways else sheet.values.shape[1]) > MAX_REPEATED:
+        raise ValueError(
+            f"this test repeats the rows by their counts, up to a limit of {MAX_REPEATED:,} entries"
+        )
+    rows = np.repeat(sample.select(np.arange(sample.rows)), sample.repeats.astype(int))
+    values = sheet.values[np.ix_(rows, rows)] if both_ways else sheet.values[rows]
+    return replace(
+        sheet, values=values, index=None
+    ), None if base_weights is None else sample.factors[0][rows]

@@ -1,7 +1,9 @@
 """What a statistic is compared with: its law under the hypothesis, or a bound on that law."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -37,7 +39,7 @@ class NullDistribution(ABC):
 class ChiSquared(NullDistribution):
     """`factor` times χ² with `df` degrees of freedom."""
 
-    df: int
+    df: float
     factor: float = 1.0
 
     def tail(self, statistic: float) -> float:
@@ -48,29 +50,74 @@ class ChiSquared(NullDistribution):
 
     @property
     def description(self) -> str:
-        return f"{self.factor:.5g} times " * (self.factor != 1) + f"chi-square({self.df})"
+        return f"{self.factor:.5g} times " * (self.factor != 1) + f"chi-square({self.df:.4g})"
 
 
 @dataclass(frozen=True)
-class Hotelling(NullDistribution):
-    """q(n - 1)/(n - q) times F(q, n - q)."""
+class Fisher(NullDistribution):
+    """`factor` times F with these degrees of freedom."""
 
-    q: int
-    n: int
-
-    @property
-    def _factor(self) -> float:
-        return self.q * (self.n - 1) / (self.n - self.q)
+    factor: float
+    df: float
+    residual_df: float
 
     def tail(self, statistic: float) -> float:
-        return float(special.fdtrc(self.q, self.n - self.q, statistic / self._factor))
+        return (
+            float(special.fdtrc(self.df, self.residual_df, statistic / self.factor))
+            if statistic < np.inf
+            else 0.0
+        )
 
     def quantile(self, level: float) -> float:
-        return float(self._factor * special.fdtri(self.q, self.n - self.q, level))
+        return float(self.factor * special.fdtri(self.df, self.residual_df, level))
 
     @property
     def description(self) -> str:
-        return f"{self._factor:.5g} times F({self.q}, {self.n - self.q})"
+        return f"{self.factor:.5g} times F({self.df:.4g}, {self.residual_df:.6g})"
+
+
+@dataclass(frozen=True)
+class Scaled(NullDistribution):
+    """Another law times a design effect."""
+
+    law: NullDistribution
+    factor: float
+
+    def tail(self, statistic: float) -> float:
+        return self.law.tail(statistic / self.factor)
+
+    def quantile(self, level: float) -> float:
+        return self.factor * self.law.quantile(level)
+
+    @property
+    def description(self) -> str:
+        return f"{self.law.description}, times a design effect of {self.factor:.4g}"
+
+
+@dataclass(frozen=True)
+class OneSided(NullDistribution):
+    """For a statistic that is 0 unless the mean lies on one side. It is then W for equality.
+
+    `other_side` is that W when the mean lies on the other side.
+    """
+
+    law: NullDistribution
+    other_side: float
+    is_signed: bool  # Whether `law` is that of W with the sign of its side.
+
+    def tail(self, statistic: float) -> float:
+        if self.is_signed:
+            return self.law.tail(statistic or -self.other_side)
+        return self.law.tail(statistic) / 2 if statistic else 1 - self.law.tail(self.other_side) / 2
+
+    def quantile(self, level: float) -> float:
+        if self.is_signed:
+            return max(0.0, self.law.quantile(level))
+        return self.law.quantile(2 * level - 1) if level > 0.5 else 0.0
+
+    @property
+    def description(self) -> str:
+        return f"one tail of {self.law.description}"
 
 
 @dataclass(frozen=True)
@@ -108,7 +155,12 @@ class ThreeMoments(NullDistribution):
 class Resampled(NullDistribution):
     """The law of simulated statistics, among which the observed one is counted too."""
 
-    draws: Array
+    simulate: Callable[[], Array]
+
+    @cached_property
+    def draws(self) -> Array:
+        """They are made when they are first needed."""
+        return self.simulate()
 
     def tail(self, statistic: float) -> float:
         # Statistics that agree to within their certificates are ties.
@@ -122,7 +174,7 @@ class Resampled(NullDistribution):
 
     @property
     def description(self) -> str:
-        infinite = np.count_nonzero(np.isinf(self.draws))
+        infinite = np.count_nonzero(self.draws == np.inf)
         return f"{len(self.draws):,} draws" + f", {infinite:,} of them infinite" * bool(infinite)
 
 
@@ -135,7 +187,7 @@ class SelfNormalized(NullDistribution):
     """
 
     law: NullDistribution
-    n: int
+    n: float
     normalize: bool
     eps: float = 1.0
 

@@ -5,15 +5,45 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from cvxgel.data.arguments import read_number, require_choice
+from cvxgel.checker.batch import BatchClaim
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import EPS, Array
+from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import read_column
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibration import Calibration
+from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.choice import calibrate, is_accurate, predicted_size
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import NullDistribution, read_level
-from cvxgel.inference.resampling import RESAMPLES
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level
+from cvxgel.inference.resampling import batch_statistics
 from cvxgel.inference.results import Interval, Result
+from cvxgel.inference.sampling.base import Sampling
+
+# Past this binomial variance, the steps in the size of a test are below half a percent.
+_SMOOTH = 100
+
+
+@dataclass(frozen=True)
+class _Tabulated(NullDistribution):
+    """A statistic with finitely many values."""
+
+    values: Array
+    chances: Array
+
+    def tail(self, statistic: float) -> float:
+        least = min(statistic * (1 - 2 * DEFAULT_TOL), statistic - 2 * DEFAULT_TOL)
+        return min(1.0, float(self.chances[self.values >= least].sum()))
+
+    def quantile(self, level: float) -> float:
+        kept = [value for value in self.values if self.tail(value) > 1 - level]
+        return float(max(kept, default=0.0)) * (1 + 2 * DEFAULT_TOL) + 2 * DEFAULT_TOL
+
+    @property
+    def description(self) -> str:
+        return "the exact law of W"
 
 
 @dataclass(frozen=True)
@@ -41,19 +71,29 @@ class _Quantile:
         data: Any,
         probability: float,
         divergence: Divergence,
-        calibration: str,
+        calibration: str | None,
         base_weights: Any,
+        counts: Any,
+        sampling: Any,
         normalize: bool,
     ) -> None:
         sheet = read_column(data, "data")
         self.probability = read_number(probability, "probability", 0, 1, strict=True)
         # The others estimate the law of the indicator, which the hypothesis itself fixes.
-        require_choice(calibration, "calibration", ("chi2", "f", "adjusted"))
-        options = Calibration(calibration, None, RESAMPLES, None, None)
-        plain = Likelihood.read(sheet, divergence, base_weights, normalize)
-        self.calibration = calibration
-        self.column = plain.sample.select(sheet.values)[:, 0]
-        self.law, self.likelihood = options.law(plain, self.column, 1), options.adjust(plain)
+        options = Options.read(calibration, ("chi2", "f", "adjusted"), sampling)
+        plain = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
+        self.column, self.likelihood = (
+            plain.sample.select(sheet.values)[:, 0],
+            plain.adjusted(calibration),
+        )
+        self.values, places = np.unique(self.column, return_inverse=True)
+        shares = np.cumsum(np.bincount(places, plain.sample.masses))
+        self.middle = min(int(np.searchsorted(shares, self.probability)), len(self.values) - 1)
+        if calibration is None and sampling is None and not plain.sample.is_weighted:
+            self.calibrated = _for_independent_rows(plain, self.probability)
+        else:
+            below = 1.0 * (places <= min(self.middle, len(self.values) - 2))[:, None]
+            self.calibrated = calibrate(Conditions(plain.divergence, plain.pool, below, 1), options)
 
     def test(self, value: float) -> Result:
         """Rows tied at `value` count as below it by the share that suits the hypothesis best."""
@@ -62,11 +102,50 @@ class _Quantile:
         if tied.any():
             share = np.clip((self.probability - masses @ below) / (masses @ tied), 0, 1)
         solution = self.likelihood.solve_at(below + share * tied, self.probability)[0]
-        law, side = self.law, self.probability if below.all() else 1 - self.probability
-        if not tied.any() and below.all() == below.any() and side ** len(below) > 1e-3:
-            law = _BeyondTheData(side ** len(below))
+        calibrated, side = (
+            self.calibrated,
+            self.probability if below.all() else 1 - self.probability,
+        )
+        chance, is_beyond = (
+            side**self.likelihood.sample.n,
+            not tied.any() and below.all() == below.any(),
+        )
+        if is_beyond and chance > 1e-3 and calibrated.name != "binomial":
+            calibrated = calibrated._replace(law=_BeyondTheData(chance))
         hypothesis = f"the {self.probability:g} quantile is {value:.7g}"
-        return Result(hypothesis, solution.statistic, 1, self.calibration, solution, law)
+        return Result(
+            hypothesis,
+            solution.statistic,
+            1,
+            solution,
+            calibrated,
+            _ceiling=self.likelihood.ceiling,
+        )
+
+
+def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibrated:
+    """Under the hypothesis the number of rows below is binomial, which fixes the law of W."""
+    sample, sides = likelihood.sample, np.array([[1 - probability], [-probability]])
+    two_points = Sample(
+        np.array([probability, 1 - probability]),
+        sample.n,
+        None,
+        sample.normalize,
+        counts=sample.n * np.array([probability, 1 - probability]),
+    )
+    size = predicted_size(Conditions(likelihood.divergence, Pool([two_points]), sides, 1))
+    predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
+    is_by_row = likelihood.divergence.on_rows(slice(1)) is not likelihood.divergence
+    if (is_accurate(size) and sample.n * probability * (1 - probability) > _SMOOTH) or is_by_row:
+        return Calibrated("chi2", ChiSquared(1), predicted)
+    law = stats.binom(int(sample.n), probability)
+    below = np.arange(law.ppf(EPS), law.isf(EPS) + 1)
+    masses = np.c_[below, sample.n - below] / sample.n
+    claim = BatchClaim(likelihood.divergence, sides, masses, None, sample.n, sample.normalize)
+    exact = _Tabulated(
+        batch_statistics(claim, np.eye(1) / np.abs(sides).min() ** 0.5)[0], law.pmf(below)
+    )
+    return Calibrated("binomial", exact, "few rows are expected on one side of the quantile")
 
 
 def quantile_test(
@@ -75,8 +154,10 @@ def quantile_test(
     probability: float = 0.5,
     divergence: Divergence = EL(),
     *,
-    calibration: str = "chi2",
+    calibration: str | None = None,
     base_weights: Any = None,
+    counts: Any = None,
+    sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Result:
     r"""Test that `value` is a quantile of the law of `data`.
@@ -92,8 +173,14 @@ def quantile_test(
     value : float
     probability : float, default 0.5
     divergence : Divergence, default EL()
-    calibration : {"chi2", "f", "adjusted"}, default "chi2"
+    calibration : {"chi2", "f", "adjusted"}, optional
+        By default the exact law of W, which the hypothesis fixes, or "chi2" on large samples.
     base_weights : array_like, optional
+        Sampling weights.
+    counts : array_like, optional
+        Frequencies: row i stands for ``counts[i]`` observations.
+    sampling : Clusters or TimeSeries, optional
+        How the rows were drawn, if not independently.
     normalize : bool, default True
         As in `Problem`.
 
@@ -101,7 +188,9 @@ def quantile_test(
     -------
     Result
     """
-    quantile = _Quantile(data, probability, divergence, calibration, base_weights, normalize)
+    quantile = _Quantile(
+        data, probability, divergence, calibration, base_weights, counts, sampling, normalize
+    )
     return quantile.test(read_number(value, "value"))
 
 
@@ -111,8 +200,10 @@ def quantile_interval(
     divergence: Divergence = EL(),
     *,
     level: float = 0.95,
-    calibration: str = "chi2",
+    calibration: str | None = None,
     base_weights: Any = None,
+    counts: Any = None,
+    sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Interval:
     """The values that `quantile_test`, with the same options, does not reject.
@@ -123,18 +214,21 @@ def quantile_interval(
     probability : float, default 0.5
     divergence : Divergence, default EL()
     level : float, default 0.95
+    calibration : {"chi2", "f", "adjusted"}, optional
+    base_weights, counts : array_like, optional
+    sampling : Clusters or TimeSeries, optional
+    normalize : bool, default True
+        As in `quantile_test`.
 
     Returns
     -------
     Interval
         Each end is a data point and belongs to the interval, or is infinite.
     """
-    quantile = _Quantile(data, probability, divergence, calibration, base_weights, normalize)
-    level, values = read_level(level), np.unique(quantile.column)
-    masses = np.bincount(
-        np.searchsorted(values, quantile.column), quantile.likelihood.sample.masses
+    quantile = _Quantile(
+        data, probability, divergence, calibration, base_weights, counts, sampling, normalize
     )
-    middle = min(int(np.searchsorted(np.cumsum(masses), quantile.probability)), len(values) - 1)
+    level, values, middle = read_level(level), quantile.values, quantile.middle
 
     def rejects(value: float) -> bool:
         result = quantile.test(value)
@@ -148,4 +242,4 @@ def quantile_interval(
     return Interval(
         last_accepted(np.r_[values[middle::-1], -np.inf]),
         last_accepted(np.r_[values[middle:], np.inf]),
-    )
+    ).under(quantile.calibrated)

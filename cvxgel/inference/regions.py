@@ -10,11 +10,12 @@ from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.tables import Sheet, read_column, read_sheet
 from cvxgel.data.targets import read_per_column
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibration import Calibration, require_tractable
+from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.choice import CALIBRATIONS, calibrate, require_tractable
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import NullDistribution, read_level
-from cvxgel.inference.resampling import RESAMPLES
+from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.results import Interval
+from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import weighted_mean, whitening
 from cvxgel.reports.text import Printable, Report, Table
 
@@ -57,7 +58,17 @@ class MeanRegion(Printable):
     df: int
     _sheet: Sheet = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
-    _null: NullDistribution = field(repr=False)
+    _calibrated: Calibrated = field(repr=False)
+
+    @property
+    def calibration(self) -> str:
+        """The name of what gave the critical value."""
+        return self._calibrated.name
+
+    @property
+    def reason(self) -> str:
+        """Why that calibration was used."""
+        return self._calibrated.reason
 
     @property
     def data(self) -> Array:
@@ -105,7 +116,7 @@ class MeanRegion(Printable):
         # Centring first keeps the digits of columns that are far from 0.
         column, offset = (self.data - self.centre) @ direction, float(self.centre @ direction)
         low, high = interval_of(self._likelihood, column, self.critical_value)
-        return Interval(offset + low, offset + high)
+        return Interval(offset + low, offset + high).under(self._calibrated)
 
     def boundary(self, points: int = 100) -> Array:
         """Points on the edge of a two-dimensional region, in order round it.
@@ -131,13 +142,13 @@ class MeanRegion(Printable):
         """The calibration, and the extent of the region along each column."""
         title = (
             f"{100 * self.level:g}% region for the mean under {self.divergence!r}: "
-            f"W <= {self.critical_value:.7g}, from {self._null.description}."
+            f"W <= {self.critical_value:.7g}, from {self.calibration} ({self._calibrated.law.description}), as {self.reason}."
         )
         axes = zip(self.names, self.centre, np.eye(len(self.centre)), strict=True)
         rows = [(label, mean, *self.interval(axis)) for label, mean, axis in axes]
         remark = "The region is unbounded." * any(np.isinf(row[2:]).any() for row in rows)
-        if self.critical_value == np.inf:
-            remark = "The region is unbounded: it is everything."
+        if self.critical_value >= self._likelihood.ceiling:
+            remark = "The region is unbounded: it is everything. With many columns on few rows, use ridge_test."
         return Report.of(title, Table(("column", "mean", "low", "high"), rows), remark)
 
 
@@ -146,36 +157,49 @@ def mean_region(
     divergence: Divergence = EL(),
     *,
     level: float = 0.95,
-    calibration: str = "chi2",
+    calibration: str | None = None,
     kurtosis: float | None = None,
     resamples: int = RESAMPLES,
     rng: Any = None,
     n_jobs: int | None = None,
     base_weights: Any = None,
+    counts: Any = None,
+    sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> MeanRegion:
-    """The confidence region for the mean of `data`. The other options are those of `moment_test`.
+    """The confidence region for the mean of `data`.
 
     Parameters
     ----------
     data : array_like, shape (n,) or (n, q)
     divergence : Divergence, default EL()
     level : float, default 0.95
+    calibration : str, optional
+    kurtosis : float, optional
+    resamples : int, default 1999
+    rng : int or numpy.random.Generator, optional
+    n_jobs : int, optional
+    base_weights, counts : array_like, optional
+    sampling : Clusters or TimeSeries, optional
+    normalize : bool, default True
+        As in `moment_test`.
 
     Returns
     -------
     MeanRegion
     """
     sheet, level = read_sheet(data, "data"), read_level(level)
-    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
-    options = Calibration(calibration, kurtosis, resamples, rng, n_jobs)
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
+    options = Options.read(calibration, CALIBRATIONS, sampling, resamples, rng, n_jobs, kurtosis)
     rows, masses = likelihood.sample.select(sheet.values), np.array(likelihood.sample.masses)
     centre = frozen(weighted_mean(rows, masses))
     require_tractable(*rows.shape)
     rank = whitening(rows, centre, masses, sheet.rounding()).shape[1]
-    law = options.law(likelihood, rows, rank, sheet.rounding())
+    conditions = Conditions(likelihood.divergence, likelihood.pool, rows, rank, sheet.rounding())
+    calibrated = calibrate(conditions, options)
+    critical = calibrated.law.quantile(level)
     return MeanRegion(
-        centre, level, law.quantile(level), rank, sheet, options.adjust(likelihood), law
+        centre, level, critical, rank, sheet, likelihood.adjusted(calibration), calibrated
     )
 
 

@@ -1,21 +1,18 @@
 """The statistic on resamples, on sign flips and on single columns, solved in batches."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from cvxgel.checker.batch import BatchClaim
 from cvxgel.constraints import Moments, Ridge
-from cvxgel.data.arguments import read_count
 from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.parallel import run_all
 from cvxgel.solvers.batch import solve_batch
 
-RESAMPLES = 1999
 MAX_RESAMPLES = 10_000_000
 # The draws of one task have about this many entries between them.
 _TASK_ENTRIES = 2**19
@@ -23,17 +20,14 @@ _TASK_ENTRIES = 2**19
 Draw = Callable[[int, np.random.Generator], Array]
 
 
-def draw_all(draw: Draw, entries: int, resamples: int, rng: Any, n_jobs: int | None) -> Array:
+def draw_all(draw: Draw, entries: int, resamples: int, seed: int, n_jobs: int | None) -> Array:
     """Call ``draw(count, generator)`` in blocks, where one draw works on so many `entries`.
 
     The blocks and their seeds are fixed first, so the result is the same for any `n_jobs`.
     """
-    if read_count(resamples, "resamples") > MAX_RESAMPLES:
-        raise ValueError(f"resamples must be at most {MAX_RESAMPLES:,}, not {resamples:,}")
     size = max(1, _TASK_ENTRIES // entries)
     counts = [min(size, resamples - first) for first in range(0, resamples, size)]
-    entropy = np.random.default_rng(rng).integers(2**63, size=2).tolist()
-    seeds = np.random.SeedSequence(entropy).spawn(len(counts))
+    seeds = np.random.SeedSequence(seed).spawn(len(counts))
     tasks = list(zip(counts, seeds, strict=True))
     return np.concatenate(run_all(partial(_draw_block, draw), tasks, n_jobs, "resamples"))
 
@@ -47,24 +41,6 @@ def random_signs(count: int, n: int, generator: np.random.Generator) -> Array:
     return generator.choice([-1.0, 1.0], (count, n))
 
 
-def bootstrap(
-    likelihood: Likelihood, xi: Array, white: Array, count: int, generator: np.random.Generator
-) -> Array:
-    """W on resamples of the centred rows `xi`, which `white` whitens. Each is a set of masses."""
-    n, sample = len(xi), likelihood.sample
-    picks = generator.integers(n, size=(count, n))
-    picks += n * np.arange(count)[:, None]
-    masses = np.bincount(picks.ravel(), minlength=count * n).reshape(count, n) * sample.masses
-    masses = masses / masses.sum(axis=1, keepdims=True)
-
-    def alone(b: int) -> float:
-        rows = picks[b] - n * b
-        resampled = replace(likelihood, divergence=likelihood.divergence.on_rows(rows))
-        return resampled.solve(Moments(xi[rows]), sample.masses[rows]).statistic
-
-    return _statistics(likelihood, xi, white, masses, None, None, alone)
-
-
 def flipped_ridge(
     likelihood: Likelihood,
     features: Array,
@@ -74,44 +50,39 @@ def flipped_ridge(
 ) -> Array:
     """The penalized W under random signs. The columns of `features` are orthogonal under P."""
     sample, signs = likelihood.sample, random_signs(count, len(features), generator)
-    variances = sample.masses @ np.square(features) + delta
-    masses = np.array(sample.masses)[None]
-
-    def alone(b: int) -> float:
-        return likelihood.solve(Ridge(signs[b, :, None] * features, delta=delta)).statistic
-
-    return _statistics(likelihood, features, np.diag(variances**-0.5), masses, signs, delta, alone)
+    variances, masses = sample.masses @ np.square(features) + delta, np.array(sample.masses)[None]
+    claim = BatchClaim(
+        likelihood.divergence, features, masses, signs, sample.n, sample.normalize, delta
+    )
+    return batch_statistics(claim, np.diag(variances**-0.5))[0]
 
 
-def column_statistics(likelihood: Likelihood, columns: Array) -> Array:
-    """W for the mean of each row of `columns` being 0, one at a time. None may be all 0."""
-    sample, n = likelihood.sample, columns.shape[1]
-    masses, parts = np.array(sample.masses), []
-    for block in np.array_split(columns, min(len(columns), 1 + columns.size // _TASK_ENTRIES)):
+def column_statistics(likelihood: Likelihood, columns: Array, masses: Array | None = None) -> Array:
+    """W for the mean of each row of `columns` being 0, under the base masses or under its own."""
+    sample, n, parts = likelihood.sample, columns.shape[1], []
+    step = 1 + _TASK_ENTRIES // n
+    for first in range(0, len(columns), step):
+        block = columns[first : first + step]
+        own = np.array(sample.masses)[None] if masses is None else masses[first : first + step]
         scaled = block / np.abs(block).max(axis=1, keepdims=True)
-        scaled /= np.sqrt(np.square(scaled) @ masses)[:, None]
-        ones, alone = np.ones((n, 1)), partial(_column_alone, likelihood, block)
-        parts.append(_statistics(likelihood, ones, np.eye(1), masses[None], scaled, None, alone))
+        scaled /= np.sqrt(np.square(scaled) @ sample.masses)[:, None]
+        claim = BatchClaim(
+            likelihood.divergence, np.ones((n, 1)), own, scaled, sample.n, sample.normalize
+        )
+        parts.append(batch_statistics(claim, np.eye(1))[0])
     return np.concatenate(parts)
 
 
-def _column_alone(likelihood: Likelihood, columns: Array, b: int) -> float:
-    return likelihood.solve(Moments(columns[b])).statistic
-
-
-def _statistics(
-    likelihood: Likelihood,
-    xi: Array,
-    white: Array,
-    masses: Array,
-    factors: Array | None,
-    delta: float | None,
-    alone: Callable[[int], float],
-) -> Array:
-    """What the batch cannot certify, such as an infeasible member, is solved `alone`."""
-    divergence, sample = likelihood.divergence, likelihood.sample
-    claim = BatchClaim(divergence, xi, masses, factors, sample.n, sample.normalize, delta)
-    statistics = solve_batch(claim, white)
+def batch_statistics(claim: BatchClaim, whitening: Array) -> tuple[Array, Array]:
+    """W and λ of each member. One that the batch cannot settle goes to the full solver."""
+    statistics, multipliers = solve_batch(claim, whitening)
     for b in np.flatnonzero(np.isnan(statistics)).tolist():
-        statistics[b] = alone(b)
-    return statistics
+        own = claim.members(slice(b, b + 1))
+        rows = np.flatnonzero(own.masses[0])
+        xi = (own.xi if own.factors is None else own.factors.T * own.xi)[rows]
+        term = Moments(xi) if own.delta is None else Ridge(xi, delta=own.delta)
+        sample = Sample(own.masses[0, rows], own.n, None, own.normalize)
+        solution = Likelihood(claim.divergence.on_rows(rows), sample).solve(term)
+        statistics[b] = solution.statistic
+        multipliers[b] = solution.multiplier(term) if solution.has_weights else 0.0
+    return statistics, multipliers

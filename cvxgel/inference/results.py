@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.inference.null_distributions import NullDistribution, read_level
+from cvxgel.inference.calibrations.base import Calibrated
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level
 from cvxgel.reports.text import Printable, Report, Table, show
 from cvxgel.solution import Solution
 
@@ -21,24 +22,47 @@ _ASSUMPTIONS = {
     "normal": "independent rows, and an effective dimension that is large but far below n",
     "three_moment": f"{_SYMMETRY}; approximate otherwise",
     "sign_flip": f"{_SYMMETRY}; exact for every n",
+    "skew_corrected": "independent rows; approximate",
+    "design": "the sampling scheme as stated, with many clusters, or a long stationary series",
+    "binomial": "independent rows from one law; exact for every n if the law is continuous",
+    "chi_bar": "independent rows, n large; the least favourable point of the hypothesis",
     "multiplier": "independent rows, n large, and variances bounded away from 0",
 }
 UNEQUAL_WEIGHTS = (
-    "Base weights are taken as counts, rescaled to n in all. For sampling weights that understates "
-    "the error; a test of moments allows for them with calibration='bootstrap'."
+    "calibration='chi2' takes base weights as counts, rescaled to n in all. For sampling weights that "
+    "understates the error: leave calibration out."
+)
+NEVER_REJECTS = (
+    "This test can never reject at 5%: its critical value is at or above the largest statistic that "
+    "there can be, and the 95% region is everything. With many columns on few rows, use ridge_test."
 )
 
 
-class Interval(NamedTuple):
-    """A confidence interval. An end is infinite where the region is unbounded.
+class _Ends(NamedTuple):
+    low: float
+    high: float
+
+
+class Interval(_Ends):
+    """A confidence interval: a pair. An end is infinite where the region is unbounded.
 
     Attributes
     ----------
     low, high : float
+    calibration, reason : str
+        What gave its critical value, and why that was chosen.
     """
 
-    low: float
-    high: float
+    calibration = reason = ""
+
+    def under(self, calibrated: Calibrated) -> "Interval":
+        """The same ends, with their calibration.
+
+        :meta private:
+        """
+        interval = Interval(*self)
+        interval.calibration, interval.reason = calibrated.name, calibrated.reason
+        return interval
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +76,6 @@ class Result(Printable):
         On the scale of W.
     df : int
         The number of independent constraints.
-    calibration : str
     solution : Solution
         The certified solve behind the statistic.
     """
@@ -60,9 +83,29 @@ class Result(Printable):
     hypothesis: str
     statistic: float
     df: int
-    calibration: str
     solution: Solution
-    _null: NullDistribution = field(repr=False)
+    _calibrated: Calibrated = field(repr=False)
+    _ceiling: float = field(default=np.inf, kw_only=True)
+    _remark: str = field(default="", kw_only=True)
+
+    @property
+    def _null(self) -> NullDistribution:
+        return self._calibrated.law
+
+    @property
+    def calibration(self) -> str:
+        """The name of what the statistic is compared with."""
+        return self._calibrated.name
+
+    @property
+    def reason(self) -> str:
+        """Why that calibration was used."""
+        return self._calibrated.reason
+
+    @property
+    def can_reject(self) -> bool:
+        """Whether any statistic at all would be rejected at 5%."""
+        return self.critical_value() < self._ceiling
 
     @property
     def pvalue(self) -> float:
@@ -75,7 +118,13 @@ class Result(Printable):
         return _ASSUMPTIONS[self.calibration]
 
     def critical_value(self, *, level: float = 0.95) -> float:
-        """The largest statistic that is not rejected at 1 - `level`; inf if none is rejected."""
+        """The largest statistic that is not rejected; inf if none is rejected.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            One less the size of the test.
+        """
         return self._null.quantile(read_level(level))
 
     def _details(self) -> list[tuple[str, Any]]:
@@ -95,19 +144,13 @@ class Result(Printable):
             ("statistic", self.statistic),
             *self._details(),
             ("calibration", f"{self.calibration}: {self._null.description}"),
+            ("chosen because", self.reason),
             ("assumption", self.assumption),
             ("critical value, 95%", critical),
             ("p-value", f"{self.pvalue:.4g}"),
         ]
-        remarks = self._remarks()
-        if not instance.pool.samples[0].is_uniform and self.calibration in (
-            "chi2",
-            "f",
-            "bartlett",
-            "adjusted",
-        ):
-            remarks.append(UNEQUAL_WEIGHTS)
-        if critical == np.inf:
-            remarks.append("No statistic is rejected at 5% here: the 95% region is everything.")
+        remarks = [*self._remarks(), self._remark, NEVER_REJECTS * (not self.can_reject)]
+        if self.calibration == "chi2" and self._null == ChiSquared(self.df):
+            remarks.append(UNEQUAL_WEIGHTS * any(sample.is_weighted for sample in instance.pool))
         table = Table(("", ""), [(label, show(value)) for label, value in lines])
-        return Report.of(table, "\n".join(remarks))
+        return Report.of(table, "\n".join(filter(None, remarks)))

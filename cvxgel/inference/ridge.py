@@ -9,24 +9,25 @@ import numpy as np
 
 from cvxgel.constraints import Ridge
 from cvxgel.constraints.metric import read_cov
-from cvxgel.data.arguments import read_count, read_number, require_choice
+from cvxgel.data.arguments import read_count, read_number
 from cvxgel.data.arrays import ROUNDING, Array
-from cvxgel.data.samples import Sample
 from cvxgel.data.tables import Sheet, read_sheet
-from cvxgel.divergences import ChiSquare, Divergence, QuasiEL
-from cvxgel.inference.calibration import require_tractable
+from cvxgel.divergences import ChiSquare, Divergence
+from cvxgel.inference.calibrations.base import Calibrated, Options
+from cvxgel.inference.calibrations.choice import require_tractable
+from cvxgel.inference.calibrations.hotelling import is_quadratic
+from cvxgel.inference.calibrations.ridge_moments import hat_factor, sign_cumulants, skewness_bias
 from cvxgel.inference.features import features_of_gram, features_of_rows, read_gram
-from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.likelihood import Likelihood, repeated
 from cvxgel.inference.null_distributions import (
-    NullDistribution,
-    Resampled,
     SelfNormalized,
     ThreeMoments,
     Uninformative,
     read_level,
 )
-from cvxgel.inference.resampling import draw_all, flipped_ridge
+from cvxgel.inference.resampling import flipped_ridge
 from cvxgel.inference.results import Result
+from cvxgel.inference.sampling.base import Sampling, require_independent
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,6 +82,8 @@ def ridge_test(
     rng: Any = None,
     n_jobs: int | None = None,
     base_weights: Any = None,
+    counts: Any = None,
+    sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> RidgeResult:
     r"""Test that the rows have mean 0, in any dimension, by the statistic of a `Ridge`.
@@ -106,7 +109,7 @@ def ridge_test(
         by 1 + δ, and so does not help with large q.
     calibration : {"three_moment", "sign_flip", "normal"}, optional
         - "three_moment", the default for chi-square, matches three moments of T under random
-          signs.
+          signs. Where the rows are clearly skewed, the default also corrects its mean for that.
         - "sign_flip", the default and the only choice otherwise, solves under random signs.
         - "normal" compares :math:`(T - c)/\sqrt{2d}` with N(0, 1). It has little power unless q
           is far below n.
@@ -118,6 +121,11 @@ def ridge_test(
     n_jobs : int, optional
         The number of joblib workers for the sign flips. It does not change the result.
     base_weights : array_like, optional
+        Sampling weights.
+    counts : array_like, optional
+        Frequencies. The rows are repeated.
+    sampling : None
+        Any scheme is refused: this test needs independent rows.
     normalize : bool, default True
         As in `Problem`.
 
@@ -130,15 +138,19 @@ def ridge_test(
     if gram is not None and cov is not None:
         raise ValueError("cov needs xi; with gram, the metric is that of the inner products")
     sheet = read_sheet(xi, "xi") if gram is None else read_sheet(gram, "gram")
+    require_independent(sampling, "ridge_test")
+    sheet, base_weights = repeated(sheet, base_weights, counts, both_ways=gram is not None)
     likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
-    sample, calibration = likelihood.sample, _read_calibration(calibration, likelihood)
+    options = Options.read(
+        calibration, ("three_moment", "sign_flip", "normal"), None, resamples, rng, n_jobs
+    )
+    sample = likelihood.sample
+    _require_valid(calibration, likelihood)
     delta = None if delta is None else read_number(delta, "delta", 0, strict=True)
     kept = None if truncate is None else read_count(truncate, "truncate")
     require_tractable(sample.size, sheet.values.shape[1])
-    cov, seed = read_cov(cov, sheet), int(np.random.default_rng(rng).integers(2**63))
-    simulate = partial(draw_all, resamples=resamples, rng=seed, n_jobs=n_jobs)
     return _RidgeTest(
-        sheet, gram is not None, likelihood, cov, delta, kept, calibration, simulate
+        sheet, gram is not None, likelihood, read_cov(cov, sheet), delta, kept, options
     ).run()
 
 
@@ -152,8 +164,7 @@ class _RidgeTest:
     cov: Any
     delta: float | None
     kept: int | None
-    calibration: str
-    simulate: Callable[..., Array]
+    options: Options
 
     def run(self, mean: Any = None) -> RidgeResult:
         sample = self.likelihood.sample
@@ -167,62 +178,45 @@ class _RidgeTest:
         delta = self.delta or float(values.sum()) / sample.size or 1.0
         shares = values / (values + delta)
         c, d = float(shares[: self.kept].sum()), float(np.square(shares[: self.kept]).sum())
-        if self.calibration == "normal" and shares.sum() - c > 0.1 * np.sqrt(2 * d):
+        if self.options.calibration == "normal" and shares.sum() - c > 0.1 * np.sqrt(2 * d):
             raise ValueError(
                 f"truncate={self.kept} leaves out {shares.sum() - c:.3g} of the statistic's mean, "
                 "so calibration='normal' would reject true hypotheses; keep more eigenvalues"
             )
-        law = self._null(features, delta, c, d)
+        calibrated = self._calibrate(features, delta, c, d)
         solution = self.likelihood.solve(Ridge(sample.restore(features), delta=delta))
         return RidgeResult(
             "the rows have mean 0", solution.statistic, int(np.count_nonzero(values)),
-            self.calibration, solution, law, delta, c, d, values[values > 0], self.run,
+            solution, calibrated, delta, c, d, values[values > 0], self.run,
         )  # fmt: skip
 
-    def _null(self, features: Array, delta: float, c: float, d: float) -> NullDistribution:
-        sample = self.likelihood.sample
-        if self.calibration == "sign_flip":
+    def _calibrate(self, features: Array, delta: float, c: float, d: float) -> Calibrated:
+        sample, name = self.likelihood.sample, self.options.calibration
+        reason = "it was asked for" if name else "it suits this divergence in any dimension"
+        if name == "sign_flip" or not is_quadratic(self.likelihood.divergence):
             draw = partial(flipped_ridge, self.likelihood, features, delta)
-            return Resampled(self.simulate(draw, sample.size))
-        cumulants = (
-            (c, 2 * d) if self.calibration == "normal" else _cumulants(features, sample, delta)
-        )
+            return Calibrated("sign_flip", self.options.simulate(draw, sample.size), reason)
+        factor = hat_factor(features, sample, delta)
+        cumulants = (c, 2 * d, 0.0) if name == "normal" else sign_cumulants(factor)
         if cumulants[1] <= 1e-20 * cumulants[0] ** 2:
-            return Uninformative()
-        return SelfNormalized(ThreeMoments(*cumulants), sample.size, sample.normalize)
+            return Calibrated(name or "three_moment", Uninformative(), reason)
+        if name is None and (bias := skewness_bias(factor)):
+            growth = 1 + bias / cumulants[0]
+            cumulants = cumulants[0] * growth, cumulants[1] * growth**2, cumulants[2] * growth**3
+            name, reason = (
+                "skew_corrected",
+                f"the rows are skewed, which adds about {bias:.2g} to T",
+            )
+        law = SelfNormalized(ThreeMoments(*cumulants), sample.size, sample.normalize)
+        return Calibrated(name or "three_moment", law, reason)
 
 
-def _read_calibration(calibration: str | None, likelihood: Likelihood) -> str:
+def _require_valid(calibration: str | None, likelihood: Likelihood) -> None:
     divergence = likelihood.divergence
-    quadratic = isinstance(divergence, ChiSquare | QuasiEL) and divergence.least_curvature == 1
-    if calibration is None:
-        return "three_moment" if quadratic else "sign_flip"
-    require_choice(calibration, "calibration", ("three_moment", "sign_flip", "normal"))
-    if calibration != "sign_flip" and not quadratic:
+    if calibration in ("three_moment", "normal") and not is_quadratic(divergence):
         raise ValueError(
             f"calibration={calibration!r} holds only for ChiSquare; under {divergence!r} it can "
             "reject a true hypothesis every time. Use calibration='sign_flip'"
         )
     if calibration == "normal" and not likelihood.sample.is_uniform:
         raise ValueError("calibration='normal' needs rows of equal weight; use 'three_moment'")
-    return calibration
-
-
-def _cumulants(features: Array, sample: Sample, delta: float) -> tuple[float, float, float]:
-    """Of T = s'Hs under random signs s, where H = VV': tr H, 2ΣA² and 8 tr A³.
-
-    A is H with a zero diagonal.
-    """
-    masses, (n, rank) = sample.masses, features.shape
-    factor = np.sqrt(n) * masses[:, None] * features / np.sqrt(masses @ np.square(features) + delta)
-    diagonal = np.vecdot(factor, factor)
-    if n <= 4 * rank:  # H may be nearly diagonal, and then the formulas below would cancel.
-        off = factor @ factor.T
-        np.fill_diagonal(off, 0)
-        squares, cubes = np.vdot(off, off), np.vdot(off @ off, off)
-    else:
-        small = factor.T @ factor
-        squares = np.vdot(small, small) - diagonal @ diagonal
-        cubes = np.vdot(small @ small, small) + 2 * np.sum(diagonal**3)
-        cubes -= 3 * diagonal @ np.vecdot(factor @ small, factor)
-    return float(diagonal.sum()), 2 * float(squares), 8 * float(cubes)

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxgel.constraints import Moments
-from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.labels import NamedArray, list_some
 from cvxgel.data.tables import read_sheet
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.bounds import Pinelis, finite_sample_null
-from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import NullDistribution, Resampled, read_level
+from cvxgel.inference.calibrations.base import Options
+from cvxgel.inference.calibrations.largest import calibrate_supremum, flipped_null
+from cvxgel.inference.likelihood import Likelihood, repeated
+from cvxgel.inference.null_distributions import NullDistribution, read_level
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import interval_of
-from cvxgel.inference.resampling import column_statistics, draw_all, random_signs
+from cvxgel.inference.resampling import column_statistics
 from cvxgel.inference.results import Result
+from cvxgel.inference.sampling.base import Sampling, require_independent
 from cvxgel.inference.whitening import weighted_mean
 
 # A function whose variance rests on fewer rows than this is refused, unless n itself is small.
@@ -54,7 +55,7 @@ class SupResult(Result):
     labels: list[str]
     _rows: Array = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
-    _centred_null: Any = field(repr=False)
+    _centred_null: NullDistribution | None = field(repr=False)
 
     @property
     def means(self) -> Array:
@@ -66,8 +67,14 @@ class SupResult(Result):
 
         Under "sign_flip" the critical value comes from flipping the centred columns, so the
         band does not depend on the hypothesis and its level is approximate.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        n_jobs : int, optional
+            The number of joblib workers.
         """
-        law = self._centred_null() if self._centred_null else self._null
+        law = self._centred_null or self._null
         interval = partial(interval_of, self._likelihood, critical=law.quantile(read_level(level)))
         ends = np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T
         return Band(*(NamedArray.of(own, self.labels) for own in ends))
@@ -83,11 +90,13 @@ def sup_test(
     xi: Any,
     divergence: Divergence = EL(),
     *,
-    calibration: str = "multiplier",
+    calibration: str | None = None,
     resamples: int = 999,
     rng: Any = None,
     n_jobs: int | None = None,
     base_weights: Any = None,
+    counts: Any = None,
+    sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> SupResult:
     r"""Test that every function in a class has mean 0.
@@ -102,7 +111,10 @@ def sup_test(
     xi : array_like, shape (n, k)
         One column per function, less its hypothesized mean. k may be far above n.
     divergence : Divergence, default EL()
-    calibration : {"multiplier", "sign_flip", "pinelis"}, default "multiplier"
+    calibration : {"bootstrap", "multiplier", "sign_flip", "pinelis"}, optional
+        By default "multiplier" where that is predicted to be accurate, and else "bootstrap".
+
+        - "bootstrap" takes the largest W on resamples of the centred rows.
         - "multiplier" simulates :math:`\max_f (\sum_i e_i c_{if})^2 / \sum_i c_{if}^2`, with c
           the centred values and e standard normal.
         - "sign_flip" solves under random signs, and is exact for symmetric rows.
@@ -112,6 +124,11 @@ def sup_test(
     n_jobs : int, optional
         The number of joblib workers for the resamples. It does not change the result.
     base_weights : array_like, optional
+        Sampling weights.
+    counts : array_like, optional
+        Frequencies. The rows are repeated.
+    sampling : None
+        Any scheme is refused: this test needs independent rows.
     normalize : bool, default True
         As in `Problem`.
 
@@ -120,58 +137,41 @@ def sup_test(
     SupResult
     """
     sheet = read_sheet(xi, "xi")
+    require_independent(sampling, "sup_test")
+    sheet, base_weights = repeated(sheet, base_weights, counts)
     likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
-    require_choice(calibration, "calibration", ("multiplier", "sign_flip", "pinelis"))
+    options = Options.read(
+        calibration,
+        ("bootstrap", "multiplier", "sign_flip", "pinelis"),
+        None,
+        resamples,
+        rng,
+        n_jobs,
+    )
     sample, rows = likelihood.sample, likelihood.sample.select(sheet.values)
     used = rows.any(axis=0)  # A function that is 0 on every row has W = 0 whatever happens.
     if not used.any():
         raise ValueError("xi is 0 everywhere")
     centred = rows - weighted_mean(rows, sample.masses)
     # Under symmetry no limit is needed, and a function that is mostly 0 can be symmetric.
-    exempt = ~used | (calibration != "multiplier") & (np.median(rows, axis=0) == 0)
+    exempt = ~used | (calibration in ("sign_flip", "pinelis")) & (np.median(rows, axis=0) == 0)
     _require_variance(rows, centred, exempt, sheet.labels)
 
-    seed = int(np.random.default_rng(rng).integers(2**63))
-    simulate = partial(draw_all, resamples=resamples, rng=seed, n_jobs=n_jobs)
     columns, centred = rows.T[used], centred.T[used]
-    centred_null = None
-    if calibration == "pinelis":
-        law: NullDistribution = finite_sample_null(
-            likelihood, Pinelis(1, len(columns)), calibration
-        )
-    elif calibration == "multiplier":
-        terms = centred / np.abs(centred).max(axis=1, keepdims=True)
-        terms *= sample.masses * np.sqrt(sample.size / (np.square(terms) @ sample.masses))[:, None]
-        law = Resampled(simulate(partial(_multiplier_draws, terms), max(terms.shape)))
-    else:
-        law = _flipped_null(simulate, likelihood, columns)
-        centred_null = partial(_flipped_null, simulate, likelihood, centred)
-
+    calibrated = calibrate_supremum(likelihood, columns, centred, options)
+    centred_null = (
+        flipped_null(likelihood, centred, options) if calibration == "sign_flip" else None
+    )
     statistics = np.zeros(len(used))
     statistics[used] = column_statistics(likelihood, columns)
     top = int(statistics.argmax())
     solution = likelihood.solve(Moments(sheet.values[:, top], name=sheet.labels[top]))
     statistics[top] = solution.statistic
+    named = frozen(NamedArray.of(statistics, sheet.columns))
     return SupResult(
-        "every function has mean 0", solution.statistic, 1, calibration, solution, law,
-        frozen(NamedArray.of(statistics, sheet.columns)), sheet.labels, rows, likelihood, centred_null,
+        "every function has mean 0", solution.statistic, 1, solution, calibrated,
+        named, sheet.labels, rows, likelihood, centred_null, _ceiling=likelihood.ceiling,
     )  # fmt: skip
-
-
-def _multiplier_draws(terms: Array, count: int, generator: np.random.Generator) -> Array:
-    return np.square(generator.standard_normal((count, terms.shape[1])) @ terms.T).max(axis=1)
-
-
-def _flipped_null(simulate: Any, likelihood: Likelihood, columns: Array) -> NullDistribution:
-    return Resampled(simulate(partial(_flipped_draws, likelihood, columns), columns.size))
-
-
-def _flipped_draws(
-    likelihood: Likelihood, columns: Array, count: int, generator: np.random.Generator
-) -> Array:
-    n = columns.shape[1]
-    flipped = (random_signs(count, n, generator)[:, None] * columns).reshape(-1, n)
-    return column_statistics(likelihood, flipped).reshape(count, -1).max(axis=1)
 
 
 def _require_variance(rows: Array, centred: Array, exempt: Array, labels: list[str]) -> None:

@@ -19,10 +19,10 @@ class Curvature:
     For a likelihood that is the usual estimate. Each step then corrects it, as in BFGS.
     """
 
-    def __init__(self, losses: LossPoint) -> None:
+    def __init__(self, losses: LossPoint, spread: float) -> None:
         gram, values = losses.gram(), losses.values
         # About how much the first step may gain.
-        self.reach = float(values.std() or np.abs(values).max() or 1.0)
+        self.reach = float(spread or np.abs(values).max() or 1.0)
         sizes = np.where(gram.diagonal() > 0, gram.diagonal(), gram.diagonal().max() or 1.0)
         self.matrix = (
             gram + np.diag(np.where(gram.diagonal() > 0, _FLATTEST, 1) * sizes)

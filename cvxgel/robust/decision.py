@@ -37,8 +37,10 @@ _SUFFICIENT = 0.1
 # The lower bound is tried once the tangents promise less than this share of the allowed gap.
 _SETTLED = 0.02
 # The worst cases themselves are found this much more closely than the decision's.
-_INNER = 0.1
+_INNER = 0.3
 _MAX_BOUNDS = 12
+# A backend returns a decision of 0 to within this.
+_NOTHING = 1e-9
 # A start that suits this many rows of the loss is mostly in the domain of them all.
 _FEW_ROWS = 500
 # The spread of the losses is no scale if it is below this share of their size, or of what it was.
@@ -165,8 +167,14 @@ class _Bundle:
         best = next(filter(None, (self.visit(x) for x in starts if x is not None)), None)
         if best is None:
             return self._without_start()
+        # Where the start holds nothing, its losses are no scale. Those of a unit decision stand in.
         self.first_spread = float(best.losses.values.std())
-        metric, z = Curvature(best.losses), None
+        if not np.abs(best.losses.x).max() > _NOTHING:
+            self.first_spread = max(
+                self.first_spread,
+                float(np.sqrt(best.losses.gram().diagonal().min())) * self.ball.loss.is_affine(),
+            )
+        metric, z = Curvature(best.losses, self.first_spread), None
         gain, attempts, start = metric.reach, 0, best
         for _ in range(_FEWEST_STEPS + _STEPS_PER_VARIABLE * self.decisions.size):
             scale, here = self._scale(best), best.tangent
@@ -261,5 +269,6 @@ class _Bundle:
 
     def _without_start(self) -> Extreme:
         proof = ValueCertificate(-np.inf, np.inf, np.inf, None, "solver", self.tol)
-        note = "No feasible decision was found at which the loss is finite."
+        note = "No feasible decision was found at which the loss is finite and its worst case is certified."
+        note = note if time_left() else "Time ran out."
         return Extreme(proof, np.nan, self.ball.budget, None, note)

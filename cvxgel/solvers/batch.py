@@ -1,8 +1,8 @@
 """Many small variants of one problem at once: resamples, sign flips, or single columns.
 
 Every member has the constraint Qξ = 0, or a ridge penalty, so its dual is smooth and plain Newton
-steps on all members together are a few matrix products. Nothing hard is handled here: a member
-that these steps do not certify is left to the full solver.
+steps on all members together are a few matrix products. An infeasible member's iterates soon
+separate it. Any member that these steps do not settle is left to the full solver.
 """
 
 from copy import copy
@@ -11,12 +11,14 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from cvxgel.checker import DEFAULT_TOL
-from cvxgel.checker.batch import BatchClaim, check_batch
-from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.checker.batch import BatchClaim, check_batch, separates
+from cvxgel.data.arrays import EPS, ROUNDING, Array
 
-_MAX_PASSES = 40
+_MAX_PASSES = 60
+# A step stops at this share of the way to the edge of the domain of ψ.
+_TO_THE_EDGE = 0.9
 _CACHE_ENTRIES = 2**15
-_TABLED_WIDTH, _TABLED_ENTRIES = 12, 2**22
+_TABLED_WIDTH, _TABLED_ENTRIES = 40, 2**22
 
 
 class Batch:
@@ -96,50 +98,86 @@ class Batch:
         return flat.reshape(slope.shape) * lengths
 
 
-def solve_batch(claim: BatchClaim, whitening: Array) -> Array:
-    """The certified statistic of each member, or NaN where there is no certificate."""
+def solve_batch(claim: BatchClaim, whitening: Array) -> tuple[Array, Array]:
+    """The certified statistic of each member, or NaN where there is no certificate; and its λ."""
     batch = Batch(claim, whitening)
     # Narrow batches are limited by memory traffic, and wide ones by their matrix products.
     size = max(1, _CACHE_ENTRIES // batch.size, min(batch.width, 128))
     parts = (batch[first : first + size] for first in range(0, len(batch), size))
     with np.errstate(all="ignore"):
-        return np.concatenate([_iterate(part) for part in parts])
+        statistics, multipliers = map(np.concatenate, zip(*map(_iterate, parts), strict=True))
+    return statistics, multipliers[:, batch.first :] @ whitening.T
 
 
-def _iterate(batch: Batch) -> Array:
+def _iterate(batch: Batch) -> tuple[Array, Array]:
     divergence, scale = batch.claim.divergence, 2 * batch.claim.n
     count, target, penalty = len(batch), batch.target, batch.penalty
-    statistics, members = np.full(count, np.nan), np.arange(count)
-    multipliers, best = np.zeros((count, batch.width)), np.zeros(count)
+    statistics, found, members = (
+        np.full(count, np.nan),
+        np.zeros((count, batch.width)),
+        np.arange(count),
+    )
+    multipliers, best, scores = (
+        np.zeros((count, batch.width)),
+        np.zeros(count),
+        np.zeros((count, batch.size)),
+    )
     weights = np.broadcast_to(batch.masses, (count, batch.size))
     move = batch.newton_step(weights, target - batch.moments(weights))
-    for _ in range(_MAX_PASSES):
-        trial = multipliers + move
-        scores = batch.scores(trial)
-        if scores.max() >= divergence.domain[1] or scores.min() <= divergence.domain[0]:
-            scores *= batch.masses > 0  # A row that a member lacks does not confine it.
-        psi, ratios, curvature = divergence.psi(scores)
+    for passes in range(_MAX_PASSES):
+        change = _within_domain(batch, scores, move)
+        trial, moved = multipliers + move, scores + change
+        psi, ratios, curvature = divergence.psi(moved)
         dual = trial @ target - np.square(trial) @ penalty / 2 - np.vecdot(batch.masses, psi)
         # A member whose dual fell stays where it was, and halves its step.
         fell = ~(dual >= best - ROUNDING * (1 + np.abs(best)))
-        ratios[fell] = curvature[fell] = 1
+        ratios[fell], curvature[fell], moved[fell] = 1, 1, scores[fell]
         slope = target - penalty * trial - batch.moments(batch.masses * ratios)
         step = batch.newton_step(batch.masses * curvature, slope)
         multipliers, best = np.where(fell[:, None], multipliers, trial), np.where(fell, best, dual)
-        move = np.where(fell[:, None], move / 2, step)
-
-        allowed = DEFAULT_TOL * np.maximum(1 / scale, dual)
-        near = ~fell & (np.vecdot(slope, step) <= allowed)
-        if 2 * np.count_nonzero(near) < len(near):
+        move, scores = np.where(fell[:, None], move / 2, step), moved
+        near = ~fell & (np.vecdot(slope, step) <= DEFAULT_TOL * np.maximum(1 / scale, dual))
+        if 2 * np.count_nonzero(near) < len(near) and passes % 4 < 3:
             continue
-        checked = _checked(batch, multipliers + step, ratios + curvature * batch.scores(step))
+        checked = np.where(_is_infeasible(batch, multipliers, ~near), np.inf, np.nan)
+        if near.any():
+            own = batch if near.all() else batch[near]
+            predicted = ratios[near] + curvature[near] * own.scores(step[near])
+            checked[near] = _checked(own, (multipliers + step)[near], predicted)
         closed = ~np.isnan(checked)
-        statistics[members[closed]] = checked[closed]
+        statistics[members[closed]], found[members[closed]] = (
+            checked[closed],
+            (multipliers + step)[closed],
+        )
         if closed.all():
             break
-        batch, members = batch[~closed], members[~closed]
+        batch, members, scores = batch[~closed], members[~closed], scores[~closed]
         multipliers, best, move = multipliers[~closed], best[~closed], move[~closed]
-    return statistics
+    return statistics, found
+
+
+def _within_domain(batch: Batch, scores: Array, move: Array) -> Array:
+    """The change in the scores, after shortening in place any move that would leave the domain."""
+    change, (low, high) = batch.scores(move), batch.claim.divergence.domain
+    change *= batch.masses > 0  # A row that a member lacks does not confine it.
+    for edge in (low, high):
+        if np.isfinite(edge):
+            shares = np.minimum(1, _TO_THE_EDGE / (change / (edge - scores)).max(axis=1).clip(EPS))
+            move *= shares[:, None]
+            change *= shares[:, None]
+    return change
+
+
+def _is_infeasible(batch: Batch, multipliers: Array, doubtful: Array) -> Array:
+    """Try each doubtful member's iterate as a direction, with the best μ if ratios have no cap."""
+    proved = np.zeros(len(batch), dtype=bool)
+    if doubtful.any() and not batch.claim.delta:
+        own, lam = batch[doubtful], multipliers[doubtful] * (np.arange(batch.width) >= batch.first)
+        mu = multipliers[doubtful, 0]
+        if np.any(batch.claim.divergence.ratio_range[1] == np.inf):
+            mu = -np.where(own.masses > 0, own.scores(lam), -np.inf).max(axis=1) * (1 - DEFAULT_TOL)
+        proved[doubtful] = separates(own.claim, mu, lam[:, batch.first :] @ batch.whitening.T)
+    return proved
 
 
 def _checked(batch: Batch, multipliers: Array, ratios: Array) -> Array:

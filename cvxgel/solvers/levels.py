@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxgel.checker.certificate import Certificate, ValueCertificate, allowed_gap, weakest
 from cvxgel.checker.directions import examine, pinned_by
-from cvxgel.checker.tolerances import ZERO_SUM
+from cvxgel.checker.tolerances import DEFAULT_TOL, ZERO_SUM
 from cvxgel.conic.deadline import time_left
 from cvxgel.constraints.instance import Instance
 from cvxgel.data.arrays import Array
@@ -26,7 +26,8 @@ _NEARLY_THERE = 3e-3
 # A closed bracket gets one more solve if that would raise the value by this share of its width.
 _WORTH_IT = 1e-3
 # Near the edge of the feasible set these shares of the allowed gap are tried, in this order. On
-# the edge itself there would be no strictly feasible weights.
+# the edge itself there would be no strictly feasible weights, and the first is too near a curved
+# one unless a small solve has located it.
 _ABOUT_THE_EDGE = np.array([-0.01, -0.4, 0.4])
 # The search aims this far inside the budget, beyond the gaps that it has met.
 _INSIDE = 1e-11
@@ -95,7 +96,9 @@ def highest_level(levels: Levels, budget: float, tol: float, solver: str | None 
     found, search, failures = Bracket(), _Search(levels, budget), 0
     level, start = search.first_level(), None
     for _ in range(_MAX_SOLVES):
-        probe = Probe(float(level), *solve_instance(levels.at(level), solver, tol, start))
+        probe = Probe(
+            float(level), *solve_instance(levels.at(level), solver, max(tol, DEFAULT_TOL), start)
+        )
         certificate, earlier = probe.outcome.certificate, found.reached
         if is_within(certificate, budget):
             found = found._replace(reached=probe)
@@ -133,7 +136,7 @@ class _Search:
         self.edge = np.inf  # Where the feasible set seems to end.
         self.tried: list[float] = []
         self.moves = [np.inf, np.inf]
-        self.is_at_edge = self.is_polished = False
+        self.is_at_edge = self.is_exact = self.is_polished = False
 
     def first_level(self) -> float:
         room = np.sqrt(max(self.budget - self.levels.least, 0.0))
@@ -158,7 +161,9 @@ class _Search:
             return low + allowed / 2
         elif not guess < self.edge:
             # The budget may be slack. An edge that has just proved too high is not believed twice.
-            near = self.edge + allowed * _ABOUT_THE_EDGE
+            form = probe.outcome.form
+            is_curved = not (form.is_complete and form.sets.closed_form)
+            near = self.edge + allowed * _ABOUT_THE_EDGE[int(is_curved and not self.is_exact) :]
             near = near[(low < near) & (near < high - allowed / 8)]
             was_wrong = self.is_at_edge and probe is found.beyond and level - self.edge > allowed
             self.is_at_edge = len(near) > 0 and not was_wrong and near[0] not in self.tried
@@ -190,7 +195,7 @@ class _Search:
             proved = examine(claim, witness.direction, pinned_by(claim, witness.faces))
             ceiling = self.levels.ceiling() if self.edge == np.inf else self.edge
             edge = level - (proved.gain / price if proved and price > 0 else 0.0)
-            self.edge = min(edge, ceiling)
+            self.edge, self.is_exact = min(edge, ceiling), ceiling < edge
         if proof.status != "optimal":
             return np.nan
         slope = (

@@ -1,96 +1,211 @@
-"""The size of every calibration: ``python -m tests.benchmarks.size [--runs N] [--jobs N]``."""
+"""Size and power at 5%: ``python -m tests.benchmarks.size [WORD ...] [--runs N] [--jobs N]``.
+
+A design takes a law of errors, a shift that makes its hypothesis false, a generator to draw from, and options.
+"""
 
 import argparse
-from functools import cache, partial
+from functools import partial
 
+import cvxpy as cp
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import stats
+from scipy import signal
 
 import cvxgel as gel
-from cvxgel.inference import moment_test, ridge_test, sup_test
+from cvxgel import inference
+from cvxgel.inference import Clusters, TimeSeries
 
-# Each with the kurtosis of one coordinate.
-LAWS = {"Gaussian": (stats.norm(), 3), "t5": (stats.t(5), 9), "exponential": (stats.expon(-1), 9)}
-FREQUENCIES = np.linspace(0.5, 3, 15)
-
-
-def columns(name, n, q, rng):
-    return LAWS[name][0].rvs((n, q), random_state=rng)
-
-
-@cache
-def characteristic_function(name):
-    x = LAWS[name][0].ppf((np.arange(10**6) + 0.5) / 10**6)
-    return np.array([np.exp(1j * t * x).mean() for t in FREQUENCIES])
+# Each has mean 0 and variance 1.
+LAWS = {
+    "Gaussian": lambda rng, *shape: rng.normal(size=shape),
+    "t5": lambda rng, *shape: rng.standard_t(5, shape) / np.sqrt(5 / 3),
+    "exponential": lambda rng, *shape: rng.exponential(size=shape) - 1,
+    "lognormal": lambda rng, *shape: (
+        (rng.lognormal(size=shape) - np.exp(0.5)) / np.sqrt(np.e**2 - np.e)
+    ),
+}
 
 
-def waves(name, n, q, rng):
-    values = np.exp(1j * FREQUENCIES * columns(name, n, 1, rng)) - characteristic_function(name)
-    return np.c_[values.real, values.imag]
+def moved(rows, shift):
+    """The first column moves by so many standard errors."""
+    return rows + np.eye(rows.shape[1])[0] * shift / np.sqrt(len(rows))
 
 
-def indicators(name, n, q, rng):
-    shares = np.linspace(0.1, 0.9, q)
-    return (columns(name, n, 1, rng) <= LAWS[name][0].ppf(shares)) - shares
+def mean(n, q, law, shift, draw, test=inference.moment_test, **options):
+    return test(moved(law(draw, n, q), shift), **options)
 
 
-def designs():
-    el, chi, quasi = gel.EL(), gel.ChiSquare(), gel.QuasiEL(0.1)
-    for calibration in ("chi2", "f", "bartlett", "adjusted", "bootstrap"):
-        yield moment_test, el, calibration, 30, 2, columns
-    yield moment_test, chi, "pinelis", 30, 2, columns
-    yield moment_test, gel.QuasiEL(0.5), "pinelis", 30, 2, columns
-    yield moment_test, chi, "exponential", 1000, 2, columns
-    for n, q in ((200, 20), (100, 100), (60, 400), (100, 1000)):
-        yield ridge_test, chi, "three_moment", n, q, columns
-    yield ridge_test, chi, "normal", 200, 20, columns
-    yield ridge_test, chi, "normal", 60, 400, columns
-    yield ridge_test, el, "sign_flip", 30, 100, columns
-    yield sup_test, el, "multiplier", 200, 30, waves
-    yield sup_test, el, "multiplier", 200, 17, indicators
-    yield sup_test, el, "sign_flip", 50, 5, columns
-    yield sup_test, chi, "pinelis", 50, 5, columns
-    for test, divergence, calibration in (
-        (moment_test, el, "chi2"),
-        (moment_test, quasi, "chi2"),
-        (moment_test, quasi, "pinelis"),
-        (ridge_test, chi, "three_moment"),
-    ):
-        for q in (5, 12, 25):
-            yield test, divergence, calibration, 50, q, columns
+def one_sided(law, shift, draw, **options):
+    return inference.mean_test(moved(-law(draw, 30, 1), shift), 0, alternative="greater", **options)
 
 
-def rejects(design, name, seed):
-    test, divergence, calibration, n, q, draw = design
-    rng = np.random.default_rng(seed)
-    options = {"kurtosis": q * (LAWS[name][1] + q - 1)} if calibration == "exponential" else {}
-    xi = draw(name, n, q, rng)
+def slope(n, p, law, shift, draw, **options):
+    x = draw.normal(size=(n, p - 1))
+    y = law(draw, n) * np.sqrt((1 + x[:, 0] ** 2) / 4) + shift / np.sqrt(n) * x[:, 0]
+    frame = {"y": y} | {f"x{j}": own for j, own in enumerate(x.T)}
+    return inference.regress("y ~ .", frame, **options).test({"x0": 0})
+
+
+def instruments(n, q, statistic, law, shift, draw, **options):
+    z, error = draw.normal(size=(n, q - 1)), law(draw, n)
+    x = z.sum(axis=1) / np.sqrt(q - 1) + 0.5 * error + draw.normal(size=n)
+    cause = x if statistic == "slope" else (z[:, 0] - z[:, 1]) / np.sqrt(2)
+    frame = {"y": error + shift / np.sqrt(n) * cause, "x": x} | {
+        f"z{j}": own for j, own in enumerate(z.T)
+    }
+    result = inference.regress("y ~ x", frame, instruments=list(frame)[2:], **options)
+    return result.test({"x": 0}) if statistic == "slope" else result.overidentification[statistic]
+
+
+def supremum(law, shift, draw, calibration, **options):
+    name = calibration and "multiplier"
+    return inference.sup_test(moved(law(draw, 50, 30), shift), calibration=name, **options)
+
+
+def ridge(q, law, shift, draw, calibration, **options):
+    return inference.ridge_test(
+        moved(law(draw, 50, q), shift), calibration=calibration and "three_moment"
+    )
+
+
+def weighted(q, law, shift, draw, **options):
+    return inference.moment_test(
+        moved(law(draw, 200, q), 1.6 * shift), base_weights=draw.lognormal(size=200), **options
+    )
+
+
+def clustered(count, q, law, shift, draw, calibration, **options):
+    ids = np.repeat(np.arange(count), 10)
+    rows = 0.6 * draw.normal(size=(count, q))[ids] + 0.8 * law(draw, len(ids), q)
+    design = {
+        "base_weights": draw.lognormal(0, 0.5, len(ids)),
+        "sampling": None if calibration else Clusters(ids),
+    }
+    return inference.moment_test(
+        moved(rows, 2.1 * shift), calibration=calibration, **design, **options
+    )
+
+
+def clustered_model(statistic, law, shift, draw, calibration, **options):
+    ids = np.repeat(np.arange(30), 10)
+    rows = 0.6 * draw.normal(size=(30, 3))[ids] + 0.8 * law(draw, len(ids), 3)
+    rows = rows + 1.2 * shift / np.sqrt(300) if statistic == "test" else moved(rows, 2.5 * shift)
+    sampling = None if calibration else Clusters(ids)
+    result = inference.fit(
+        lambda t: rows - t, [0.0], calibration=calibration, sampling=sampling, **options
+    )
+    return result.test({0: 0}) if statistic == "test" else result.overidentification[statistic]
+
+
+def autoregression(rho, law, shift, draw, calibration, **options):
+    series = signal.lfilter([1 - rho], [1, -rho], law(draw, 300))[100:, None]
+    sampling = None if calibration else TimeSeries()
+    return inference.moment_test(
+        moved(series, shift), calibration=calibration, sampling=sampling, **options
+    )
+
+
+def hypothesis(constrain, law, shift, draw, **options):
+    rows = moved(law(draw, 100, 5), shift)
+    return inference.constraint_test(
+        gel.Problem(gel.EL(), constrain(rows, gel.expect(rows))), **options
+    )
+
+
+def samples(constrain, law, shift, draw, **options):
+    x, y, z = law(draw, 30) - shift * np.sqrt(1 / 30 + 1 / 60), law(draw, 60), law(draw, 20)
+    return inference.constraint_test(gel.Problem(gel.EL(), constrain(x, y, z)), **options)
+
+
+def equal_means(*data):
+    a, b, c = (gel.expect(own, sample=k) for k, own in enumerate(data))
+    return [a == b, b == c]
+
+
+def dominance(order, x, y, z):
+    return [gel.Dominates(x, y, order=order, sample="x", reference_sample="y")]
+
+
+DESIGNS = {
+    **{
+        f"Mean, n = {n}, q = {q}": partial(mean, n, q)
+        for n, q in ((20, 1), (30, 2), (50, 5), (50, 12), (200, 30), (100, 1), (400, 5))
+    },
+    "Mean, one-sided, n = 30": one_sided,
+    **{
+        f"Slope, n = {n}, {p} coefficients": partial(slope, n, p)
+        for n, p in ((30, 2), (100, 8), (300, 4))
+    },
+    **{
+        f"Over-identification, {name}, n = 100, 11 instruments": partial(instruments, 100, 11, name)
+        for name in ("LR", "LM", "J")
+    },
+    "Over-identification, LR, n = 400, 4 instruments": partial(instruments, 400, 4, "LR"),
+    "Slope, n = 100, 11 instruments": partial(instruments, 100, 11, "slope"),
+    "sup_test, 50 × 30": supremum,
+    **{f"ridge_test, n = 50, q = {q}": partial(ridge, q) for q in (5, 25, 400)},
+    **{f"Sampling weights, n = 200, q = {q}": partial(weighted, q) for q in (1, 4)},
+    **{f"{count} clusters, weighted": partial(clustered, count, 1) for count in (15, 60)},
+    "15 clusters, weighted, q = 3": partial(clustered, 15, 3),
+    **{
+        f"30 clusters, over-identified, {name}": partial(clustered_model, name)
+        for name in ("test", "LR", "J")
+    },
+    **{f"AR(1), ρ = {rho}": partial(autoregression, rho) for rho in (0.5, 0.8)},
+    "Five bounds, all binding": partial(hypothesis, lambda rows, m: [gel.Moments(rows, upper=0)]),
+    "Five bounds, one binding": partial(
+        hypothesis, lambda rows, m: [gel.Moments(rows, upper=[0, 1, 1, 1, 1])]
+    ),
+    "Ordered means, all equal": partial(hypothesis, lambda rows, m: [cp.diff(m) >= 0]),
+    "The edge of a small ball": partial(
+        hypothesis, lambda rows, m: [gel.NormBall(rows, [-0.02, 0, 0, 0, 0], radius=0.02)]
+    ),
+    "Three equal means, n = 30, 60, 20": partial(samples, equal_means),
+    **{
+        f"Dominance of order {k}, equal laws": partial(samples, partial(dominance, k))
+        for k in (1, 2)
+    },
+}
+# The hypothesis is made false by so many standard errors.
+SHIFT = 4
+
+
+def rejects(label, law, calibration, shift, seed):
+    draw = np.random.default_rng(seed)
     try:
-        result = test(xi, divergence, calibration=calibration, resamples=199, rng=rng, **options)
-    except (ValueError, gel.InconclusiveError):
+        return (
+            DESIGNS[label](
+                LAWS[law], shift, draw, calibration=calibration, resamples=199, rng=seed
+            ).pvalue
+            <= 0.05
+        )
+    except gel.InconclusiveError:
         return np.nan
-    return result.pvalue <= 0.05
 
 
-def rate(design, name, runs):
-    verdicts = np.array(list(map(partial(rejects, design, name), range(runs))), dtype=float)
-    refused = np.isnan(verdicts).sum()
-    return f"{100 * np.nanmean(verdicts):.1f}" + f" ({refused} refused)" * bool(refused)
+def rate(label, law, calibration, shift, runs):
+    """The percentage of the runs with an answer that reject."""
+    return 100 * np.nanmean([rejects(label, law, calibration, shift, seed) for seed in range(runs)])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=4000)
+    parser.add_argument("words", nargs="*", default=[""], help="run only the designs that have one")
+    parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    print(f"| Test | Divergence | Calibration | n | q | {' | '.join(LAWS)} |\n{'|---' * 8}|")
-    for design in designs():
-        rates = Parallel(options.jobs)(delayed(rate)(design, name, options.runs) for name in LAWS)
-        test, divergence, calibration, n, q, draw = design
-        width = q if draw is columns else f"{q} {draw.__name__}"
-        cells = [test.__name__, divergence, calibration, n, width, *rates]
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    cells = [
+        *((law, None, 0) for law in LAWS),
+        ("Gaussian", None, SHIFT),
+        ("Gaussian", "chi2", 0),
+        ("exponential", "chi2", 0),
+    ]
+    print(
+        f"| Hypothesis | {' | '.join(LAWS)} | Power | Textbook, Gaussian | Textbook, exponential |\n{'|---' * 8}|"
+    )
+    for label in (own for own in DESIGNS if any(word in own for word in options.words)):
+        rates = Parallel(options.jobs)(delayed(rate)(label, *cell, options.runs) for cell in cells)
+        print(f"| {label} | {' | '.join(f'{own:.1f}' for own in rates)} |", flush=True)
 
 
 if __name__ == "__main__":

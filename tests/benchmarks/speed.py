@@ -94,6 +94,7 @@ def races():
     yield from weighting_races()
     yield from objective_races(large)
     yield bootstrap_race()
+    yield from default_races(medium)
     yield exchange_race()
     yield interval_race()
     curves = np.random.default_rng(0).normal(size=(200, 100_000))
@@ -215,6 +216,26 @@ def bootstrap_race():
     return "Bootstrap, 2,000 resamples, n = 500, q = 3", ours, "a loop over statsmodels", loop, 0.1
 
 
+def default_races(medium):
+    def pvalue(rows, calibration=None):
+        return lambda: gel.inference.moment_test(rows, calibration=calibration).pvalue
+
+    yield (
+        "The default test, n = 100,000, q = 10",
+        pvalue(medium),
+        '"chi2"',
+        pvalue(medium, "chi2"),
+        1e-9,
+    )
+    yield (
+        "The default test, n = 50, q = 12",
+        pvalue(sample(50, 12)),
+        "q = 5",
+        pvalue(sample(50, 5)),
+        None,
+    )
+
+
 def exchange_race():
     z = np.resize(standardized_nile(), 2000)
 
@@ -245,7 +266,9 @@ def interval_race():
 
     return (
         "Engel's slope, fit and interval",
-        lambda: gel.inference.regress("foodexp ~ income", engel).interval("income"),
+        lambda: gel.inference.regress("foodexp ~ income", engel, calibration="chi2").interval(
+            "income"
+        ),
         "statsmodels with a good bracket",
         peer,
         1e-5,

@@ -241,3 +241,9 @@ def test_bounds_that_leave_no_room(data):
     assert solve(gel.EL(), w[3] <= -0.01, term, solver="NEWTON").status == "infeasible"
     with pytest.raises(ValueError, match="empty set"):
         solve(gel.EL(), w <= 0.01, w[5] >= 0.02, term, solver="NEWTON")
+
+
+def test_a_floor_that_is_just_out_of_reach_is_proved_so_by_newtons_route():
+    y = np.random.default_rng(1).lognormal(0, 0.6, 80) * 1e4
+    terms = gel.Margins(["f", "m"] * 40, {"f": 0.55, "m": 0.45}), gel.Moments(y, lower=12_055)
+    assert solve(gel.ET(), *terms, gel.EffectiveSize(76), solver="NEWTON").status == "infeasible"

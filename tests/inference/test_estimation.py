@@ -47,7 +47,14 @@ def fits_of(case):
     """By `fit` on the raw data, and by `regress` too if the case is a regression."""
     model, divergence = case["model"], getattr(gel, case["divergence"])()
     moments, start, weights = moments_of(case)
-    yield fit(moments, start, divergence, base_weights=weights, normalize=case["normalize"])
+    yield fit(
+        moments,
+        start,
+        divergence,
+        base_weights=weights,
+        normalize=case["normalize"],
+        calibration="chi2",
+    )
     if "y" in model:
         yield regress(
             f"{model['y']} ~ {' + '.join(model['x'][1:])}",
@@ -56,6 +63,7 @@ def fits_of(case):
             family=model["type"].replace("iv", "linear"),
             instruments=model["z"][1:] if "z" in model else None,
             normalize=case["normalize"],
+            calibration="chi2",
         )
 
 
@@ -97,7 +105,7 @@ def test_units_and_shifts_change_no_statistic(x_power, y_power, shift):
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
 def test_interval_ends_match_a_direct_minimization(divergence, normalize):
-    result = fit(nile_variance, [1, 0], divergence, normalize=normalize)
+    result = fit(nile_variance, [1, 0], divergence, normalize=normalize, calibration="chi2")
     for end in result.interval(0):
         least = optimize.minimize_scalar(
             lambda mean, end=end: (
@@ -153,7 +161,9 @@ def test_weak_instruments_give_an_unbounded_interval():
 
 
 def test_a_two_parameter_region_ends_where_its_test_rejects():
-    result = regress("stackloss ~ airflow + watertemp + acidconc", gel.datasets.stackloss())
+    result = regress(
+        "stackloss ~ airflow + watertemp + acidconc", gel.datasets.stackloss(), calibration="chi2"
+    )
     region = result.region("watertemp", "airflow", level=0.9)
     for point in region.boundary(6):
         rise = result.test({"watertemp": point[0], "airflow": point[1]})
@@ -210,7 +220,9 @@ def test_number_types_and_categories():
 
 def test_a_correlation_with_a_binary_column():
     for y in (Y, Y > 600):
-        result = pickle.loads(pickle.dumps(fit(correlation_moments(X > 900, y))))
+        result = pickle.loads(
+            pickle.dumps(fit(correlation_moments(X > 900, y), calibration="chi2"))
+        )
         low, high = pickle.loads(pickle.dumps(result.conf_int()))["correlation", :]
         assert low < result.params[0] == pytest.approx(np.corrcoef(X > 900, y)[0, 1])
         assert result.test({0: high}).statistic == pytest.approx(CRITICAL)
@@ -247,7 +259,7 @@ def test_names_carry_through():
     assert result.conf_int(n_jobs=2)["mean"] == pytest.approx(mean_interval(NILE))
     assert result.test({"mean": 950}).params["mean"] == 950
     summary = result.summary()
-    assert all(word in summary for word in ("<b>var", "std err", "P>|z|", "[0.025", "886.78"))
+    assert all(word in summary for word in ("<b>var", "std err", "p-value", "[0.025", "886.78"))
     assert "<b>" not in summary._repr_html_()
     with pytest.raises(ValueError, match="no parameter 'sd'"):
         result.test({"sd": 1})

@@ -41,7 +41,9 @@ def test_reference_point_tests(case):
 )
 def test_reference_mean_intervals(case):
     options = {"level": case["inputs"]["level"], "base_weights": moments_of(case)[2]}
-    assert mean_interval(columns_of(case), **options) == pytest.approx(case["expected"]["interval"])
+    assert mean_interval(columns_of(case), calibration="chi2", **options) == pytest.approx(
+        case["expected"]["interval"]
+    )
 
 
 def test_reference_calibrations():
@@ -57,7 +59,9 @@ def test_reference_calibrations():
             stats.chi2.ppf(0.95, data.shape[1]) * (1 + factor / len(data))
         )
     for case in cases("peers", "quantile_interval"):
-        ends = inference.quantile_interval(columns_of(case), case["model"]["prob"])
+        ends = inference.quantile_interval(
+            columns_of(case), case["model"]["prob"], calibration="chi2"
+        )
         assert ends == pytest.approx(case["expected"]["interval"])
 
 
@@ -79,7 +83,7 @@ def test_the_interval_ends_where_the_test_rejects(divergence, calibration, norma
 
 def test_chi_square_regions_are_hotelling_ellipses(data):
     data, direction = data[:, :2], np.array([1.0, -2.0])
-    region = mean_region(data, gel.ChiSquare())
+    region = mean_region(data, gel.ChiSquare(), calibration="chi2")
     critical, cov = stats.chi2.ppf(0.95, 2), np.cov(data.T, bias=True) / len(data)
     half = np.sqrt(critical * direction @ cov @ direction)
     assert region.interval(direction) == pytest.approx(data.mean(0) @ direction + [-half, half])
@@ -165,7 +169,7 @@ def test_quantiles_with_ties():
     binomial = 200 * stats.entropy([0.4, 0.6], [0.5, 0.5])
     for value in (2, 2.5):
         assert inference.quantile_test(x, value).statistic == pytest.approx(binomial)
-    assert inference.quantile_interval(x) == (3, 3)
+    assert inference.quantile_interval(x, calibration="chi2") == (3, 3)
     assert inference.quantile_interval(x, level=0.99) == (2, 3)
 
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
+from cvxgel.checker.batch import BatchClaim, separates
 from cvxgel.data.samples import Sample
 from cvxgel.inference import moment_test, ridge_test, sup_test
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.resampling import bootstrap, flipped_ridge, random_signs
+from cvxgel.inference.resampling import batch_statistics, flipped_ridge, random_signs
 from cvxgel.inference.whitening import standardized
 from cvxgel.solvers.batch import solve_batch
 from tests.support import DIVERGENCES, solve
@@ -20,9 +21,9 @@ def certified(monkeypatch):
     found = []
 
     def recorded(*arguments):
-        statistics = solve_batch(*arguments)
+        statistics, multipliers = solve_batch(*arguments)
         found.append((statistics.copy(), statistics))  # The caller fills in the second.
-        return statistics
+        return statistics, multipliers
 
     monkeypatch.setattr("cvxgel.inference.resampling.solve_batch", recorded)
     yield
@@ -36,10 +37,10 @@ def certified(monkeypatch):
 def test_batched_resamples_match_single_solves(divergence, normalize, shape, certified):
     n, sample = shape[0], Sample.read(shape[0], None, normalize)
     xi = standardized(np.random.default_rng(1).exponential(size=shape), sample.masses)
-    batched = bootstrap(
-        Likelihood(divergence, sample), xi, np.eye(shape[1]), 12, np.random.default_rng(2)
-    )
     picks = np.random.default_rng(2).integers(n, size=(12, n))
+    masses = np.array([np.bincount(rows, minlength=n) / n for rows in picks])
+    claim = BatchClaim(divergence, xi, masses, None, n, normalize)
+    batched = batch_statistics(claim, np.eye(shape[1]))[0]
     alone = [solve(divergence, gel.Moments(xi[rows]), normalize=normalize) for rows in picks]
     assert batched == pytest.approx([s.statistic for s in alone], rel=2e-6, abs=2e-6)
 
@@ -82,3 +83,26 @@ def test_results_depend_on_the_seed_and_not_on_the_workers(test, options):
     )
     assert first == pytest.approx(again, rel=1e-12)
     assert first != pytest.approx(other, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "divergence", [gel.EL(), gel.ET(), gel.Bounded(gel.ET(), upper=2)], ids=repr
+)
+def test_the_batch_proves_infeasible_resamples_itself(divergence):
+    rng = np.random.default_rng(0)
+    xi = standardized(rng.exponential(size=(30, 10)), np.full(30, 1 / 30))
+    masses = rng.multinomial(30, np.full(30, 1 / 30), 60) / 30
+    found = solve_batch(BatchClaim(divergence, xi, masses, None, 30, True), np.eye(10))[0]
+    alone = np.array(
+        [solve(divergence, gel.Moments(xi), counts=(30 * own).round()).statistic for own in masses]
+    )
+    assert np.isinf(found).sum() >= 0.9 * np.isinf(alone).sum() > 5
+    assert np.isinf(alone[np.isinf(found)]).all()
+
+
+def test_no_direction_separates_a_feasible_member():
+    xi, masses = np.array([[-1e-9], [1.0], [2.0]]), np.full((4, 3), 1 / 3)
+    claim = BatchClaim(gel.EL(), xi, masses, None, 3, True)
+    assert not separates(
+        claim, np.array([0, 1e-12, 1, -1]), np.array([[-1.0], [-1], [-1], [0]])
+    ).any()

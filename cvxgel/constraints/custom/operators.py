@@ -13,6 +13,10 @@ from cvxgel.data.conversion import read_array
 from cvxgel.data.labels import label_order
 from cvxgel.data.targets import labelled_entries, target_precision
 
+_REFLECTED = {"__ge__": "__le__"} | {
+    f"__r{own}__": f"__{own}__" for own in ("add", "sub", "mul", "matmul")
+}
+
 
 class ShortConstant(cp.Constant):
     """A constant that came in a type shorter than a double."""
@@ -24,7 +28,12 @@ def _matching(name: str, keeps_labels: bool) -> Callable[[Any, Any], Any]:
     """The operator of this name, with a labelled operand first put in the order of our columns."""
 
     def operator(self: Any, other: Any) -> Any:
-        result = getattr(cp.Expression, name)(self, self.in_order(other))
+        other = self.in_order(other)
+        # CVXPY reflects with the operator itself, which Python would hand back to us.
+        if name in _REFLECTED and isinstance(other, cp.Expression):
+            result = getattr(cp.Expression, _REFLECTED[name])(other, self)
+        else:
+            result = getattr(cp.Expression, name)(self, other)
         is_labelled = self.columns is not None and keeps_labels and result.shape == self.shape
         return Labelled(result, self.columns) if is_labelled else result
 

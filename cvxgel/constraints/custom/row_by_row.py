@@ -155,7 +155,14 @@ class RowByRow(Polyhedron):
         scores = np.bincount(self.row_of[: len(slopes)][is_weight], slopes[is_weight], pool.size)
         scores /= np.concatenate([np.full(sample.size, sample.share) for sample in pool])
         relative = np.maximum(stiffness / stiffness.max(), _INDIFFERENT)
-        return Squares(relative, ratios + quotient(scores, stiffness))
+        centre = ratios + quotient(scores, stiffness)
+        for sample in pool if pool.normalize else ():
+            # With mass 1 this changes only a constant, and lets Newton's method start inside.
+            give = 1 / relative[sample.place]
+            centre[sample.place] += (
+                give * (1 - sample.masses @ centre[sample.place]) / (sample.masses @ give)
+            )
+        return Squares(relative, centre)
 
     def _stiffness(self, facets: list[Combination], prices: Array) -> Array:
         """The second derivative of the priced caps in each ratio, over the row's mass."""

@@ -40,7 +40,7 @@ def variance_moments(data: Any) -> ReadyMoments:
     Examples
     --------
     >>> import cvxgel as gel
-    >>> nile = gel.inference.fit(variance_moments(gel.datasets.nile()["volume"]))
+    >>> nile = gel.inference.fit(variance_moments(gel.datasets.nile()["volume"]), calibration="chi2")
     >>> [round(end) for end in nile.interval("variance")]
     [22077, 37130]
     """

@@ -110,7 +110,7 @@ class Search:
         return _Inner(solution.statistic, xi, white, mu, lam, solution.weights.sum())
 
     def _descend(self, theta: Array, basis: Array, inner: _Inner) -> Minimum:
-        free, n, previous, radius = slice(self.free), self.model.sample.size, np.inf, 1.0
+        free, n, previous, radius = slice(self.free), self.model.sample.n, np.inf, 1.0
         for _ in range(_MAX_ITERATIONS):
             try:
                 basis, gradient, hessian = self._expand(theta, basis, inner)

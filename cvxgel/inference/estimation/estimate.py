@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from cvxgel.constraints import Moments
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import NamedArray, position_of
+from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.choice import calibrate
 from cvxgel.inference.estimation.descent import Minimum
+from cvxgel.inference.estimation.influence import Linearized
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.estimation.profile import Profile, ProfileRegion, require_converged
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import ChiSquared, read_level
+from cvxgel.inference.null_distributions import Fisher, read_level
 from cvxgel.inference.parallel import run_all
-from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
+from cvxgel.inference.results import NEVER_REJECTS, UNEQUAL_WEIGHTS, Interval, Result
 from cvxgel.reports.text import Report, Rounded, Table
 from cvxgel.solution import Solution
 from cvxgel.solvers.outcome import InconclusiveError
@@ -53,6 +55,8 @@ class Fit:
     .. math:: \text{cov} = (D'S^{-1}D)^{-1}/n, \qquad \text{LR} = W(\hat\theta), \qquad
               \text{LM} = n \lambda' S \lambda, \qquad J = n \bar\xi' S^{-1} \bar\xi
 
+    With sampling weights or a sampling scheme, cov is the design's variance of the estimate.
+
     Attributes
     ----------
     names : list of str
@@ -72,31 +76,40 @@ class Fit:
     _point: Minimum
     _model: MomentModel = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
-    _root: Array = field(repr=False)  # Of the covariance.
+    _options: Options = field(repr=False)
+    _linearized: Linearized = field(repr=False)
+    # An estimate that is weighted by an estimated variance has this much more variance itself.
+    _penalty: float = 1.0
+    _laws: dict[tuple[int, ...], Calibrated] = field(default_factory=dict, repr=False)
 
-    @classmethod
-    def at(cls, point: Minimum, model: MomentModel, likelihood: Likelihood, title: str) -> "Fit":
-        """The fit whose estimate is a converged `point`.
+    @cached_property
+    def _root(self) -> Array:
+        """Of the covariance."""
+        options, own = self._options, self._linearized
+        if options.sampling is None and (
+            options.calibration == "chi2" or not self._model.sample.is_weighted
+        ):
+            return own.loading / np.sqrt(self._model.sample.n)
+        return (
+            np.sqrt(self._penalty)
+            * np.linalg.qr(own.spread(own.influence(), options.sampling).root, mode="r").T
+        )
 
-        :meta private:
-        """
-        xi, n = model.values_at(point.theta), model.sample.size
-        white = model.whitening(xi)
-        solution = likelihood.solve(term := Moments(model.sample.restore(xi)))
-        statistics = {
-            "LR": solution.statistic,
-            "LM": n * float(model.masses @ (xi @ solution.multiplier(term)) ** 2),
-            "J": n * float(np.sum((model.masses @ xi @ white) ** 2)),
-        }
-        df, claim = white.shape[1] - len(point.theta), "the moment conditions hold together"
-        tests = {
-            name: Result(f"{claim} ({name})", statistic, df, "chi2", solution, ChiSquared(df))
-            for name, statistic in statistics.items()
-            if df
-        }
-        slopes = white.T @ model.mean_slopes(point.theta, xi, point.basis)
-        root = point.basis @ np.linalg.pinv(slopes) / np.sqrt(n)
-        return cls(model.names, df, tests, solution, title, point, model, likelihood, root)
+    def _calibrate(self, fixed: list[int]) -> Calibrated:
+        """A profile test is, to first order, a test of the mean of the influence."""
+        if (key := tuple(sorted(fixed))) not in self._laws:
+            own, likelihood = self._linearized, self._likelihood
+            conditions = Conditions(
+                likelihood.divergence, likelihood.pool, own.influence(list(key)), len(key)
+            )
+            if self._options.calibration != "chi2":
+                conditions = replace(conditions, inflation=own.inflation(list(key)))
+            found = calibrate(conditions, self._options)
+            if self._penalty != 1 and isinstance(law := found.law, Fisher):
+                df = law.residual_df - self.df * law.df
+                found = found._replace(law=Fisher(law.factor * self._penalty, law.df, df))
+            self._laws[key] = found
+        return self._laws[key]
 
     @property
     def params(self) -> NamedArray:
@@ -113,15 +126,14 @@ class Fit:
         return self._root @ self._root.T
 
     @property
-    def weights(self) -> Array:
-        """The implied weights, under which the moment conditions hold exactly."""
-        assert self.solution.weights is not None
+    def weights(self) -> Any:
+        """The implied weights, under which the moment conditions hold exactly at the estimate."""
         return self.solution.weights
 
     @property
     def statistic(self) -> float:
         """The LR statistic of over-identification, which is 0 if `df` is."""
-        return self.solution.statistic
+        return self.overidentification["LR"].statistic if self.df else self.solution.statistic
 
     @property
     def pvalue(self) -> float:
@@ -153,18 +165,32 @@ class Fit:
             ", ".join(f"{name} = {value:.7g}" for name, value in held.items()),
             profile.rise(point._replace(statistic=solution.statistic)),
             len(held),
-            "chi2",
             solution,
-            ChiSquared(len(held)),
+            self._calibrate(profile.fixed),
             NamedArray.of(point.theta, self.names),
+            _ceiling=self._likelihood.ceiling - self._point.statistic,
         )
 
     def interval(self, parameter: Any, *, level: float = 0.95) -> Interval:
-        """The profile interval for one parameter. An end is infinite if the data set no limit."""
-        return self._profile([parameter]).interval(ChiSquared(1).quantile(read_level(level)))
+        """The profile interval for one parameter. An end is infinite if the data set no limit.
+
+        Parameters
+        ----------
+        parameter : str or int
+        level : float, default 0.95
+        """
+        profile = self._profile([parameter])
+        calibrated = self._calibrate(profile.fixed)
+        return profile.interval(calibrated.law.quantile(read_level(level))).under(calibrated)
 
     def conf_int(self, *, level: float = 0.95, n_jobs: int | None = None) -> NamedArray:
-        """The `interval` of every parameter, found by `n_jobs` joblib workers.
+        """The `interval` of every parameter, one to a row.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        n_jobs : int, optional
+            The number of joblib workers.
 
         Returns
         -------
@@ -175,24 +201,39 @@ class Fit:
         return NamedArray.of(ends, self.names)
 
     def region(self, first: Any, second: Any, *, level: float = 0.95) -> ProfileRegion:
-        """The joint region for two parameters, with the others profiled out."""
-        profile, critical = (
-            self._profile([first, second]),
-            ChiSquared(2).quantile(read_level(level)),
+        """The joint region for two parameters, with the others profiled out.
+
+        Parameters
+        ----------
+        first, second : str or int
+        level : float, default 0.95
+        """
+        profile = self._profile([first, second])
+        name, law, reason = self._calibrate(profile.fixed)
+        names, critical = [self.names[j] for j in profile.fixed], law.quantile(read_level(level))
+        return ProfileRegion(
+            names, profile.centre.copy(), level, critical, name, reason, profile, self.test
         )
-        names = [self.names[j] for j in profile.fixed]
-        return ProfileRegion(names, profile.centre.copy(), level, critical, profile, self.test)
 
     def _line(self, name: str, level: float) -> list[Any]:
         value, error = self.params[name], self.bse[name]
-        wald = Rounded(value / error, 4), f"{ChiSquared(1).tail((value / error) ** 2):.3f}"
         ends: list[Any] = [None, None]
+        pvalue = None
         with suppress(InconclusiveError):
             ends = [Rounded(end, 5) for end in self.interval(name, level=level)]
-        return [name, Rounded(value, 5), Rounded(error, 4), *wald, *ends]
+        with suppress(InconclusiveError):
+            pvalue = Rounded(self.test({name: 0}).pvalue, 3)
+        calibration = self._calibrate([self.names.index(name)]).name
+        return [name, Rounded(value, 5), Rounded(error, 4), pvalue, *ends, calibration]
 
     def summary(self, *, level: float = 0.95, n_jobs: int | None = None) -> Report:
-        """For each parameter: the estimate, its standard error and z, and the profile interval.
+        """For each parameter: the estimate, its standard error, and its profile test and interval.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        n_jobs : int, optional
+            The number of joblib workers.
 
         Returns
         -------
@@ -201,21 +242,37 @@ class Fit:
         """
         tail = (1 - read_level(level)) / 2
         lines = run_all(partial(self._line, level=level), self.names, n_jobs, "summary")
-        header = ("", "coef", "std err", "z", "P>|z|", f"[{tail:.4g}", f"{1 - tail:.4g}]")
+        header = (
+            "",
+            "coef",
+            "std err",
+            "p-value",
+            f"[{tail:.4g}",
+            f"{1 - tail:.4g}]",
+            "calibration",
+        )
         title = (
             f"{self._title}\n{self._likelihood.divergence!r}; observations: "
-            f"{self._model.sample.size:,}; moment conditions: {self.df + len(self.names)}; "
+            f"{self._model.sample.n:,.0f}; moment conditions: {self.df + len(self.names)}; "
             f"parameters: {len(self.names)}"
         )
         tests = [
-            (name, Rounded(test.statistic, 5), test.df, Rounded(test.pvalue, 3))
+            (name, Rounded(test.statistic, 5), test.df, Rounded(test.pvalue, 3), test.calibration)
             for name, test in self.overidentification.items()
         ]
-        note = "Intervals are from the profile. z is coef / std err; test() gives a profile test."
-        note += f"\n{UNEQUAL_WEIGHTS}" * (not self._model.sample.is_uniform)
+        note = "Each p-value is the profile test of 0, so it agrees with its interval."
+        note += f"\n{UNEQUAL_WEIGHTS}" * (
+            self._model.sample.is_weighted
+            and self._options == replace(self._options, calibration="chi2", sampling=None)
+        )
+        note += f"\n{NEVER_REJECTS}" * any(
+            not own.can_reject for own in self.overidentification.values()
+        )
         if any(None in line for line in lines):
-            note += "\nA blank is a search that did not converge; interval() says why."
-        overidentification = Table(("over-identification", "statistic", "df", "p-value"), tests)
+            note += "\nA blank is a search that did not converge; interval() or test() says why."
+        overidentification = Table(
+            ("over-identification", "statistic", "df", "p-value", "calibration"), tests
+        )
         return Report.of(title, Table(header, lines), overidentification if tests else "", note)
 
     def __repr__(self) -> str:

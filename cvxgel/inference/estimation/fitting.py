@@ -5,19 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.constraints.moments import Moments
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order
 from cvxgel.data.tables import read_sheet
 from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.calibrations.base import RESAMPLES, Options
 from cvxgel.inference.estimation.common_moments import ReadyMoments
-from cvxgel.inference.estimation.descent import Search
+from cvxgel.inference.estimation.descent import Minimum, Search
 from cvxgel.inference.estimation.estimate import Fit
 from cvxgel.inference.estimation.identification import require_regular, require_true_jacobian
+from cvxgel.inference.estimation.influence import Linearized
 from cvxgel.inference.estimation.model import MomentModel
+from cvxgel.inference.estimation.overidentification import hansen_test, overidentification_tests
 from cvxgel.inference.estimation.profile import require_converged
 from cvxgel.inference.estimation.start import first_estimate
 from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.sampling.base import Sampling
 from cvxgel.solvers.outcome import InconclusiveError
 
 MAX_PARAMETERS = 1000
@@ -30,7 +35,12 @@ def fit(
     *,
     jacobian: Callable[[Array], Any] | None = None,
     names: Sequence[str] | None = None,
+    calibration: str | None = None,
+    resamples: int = RESAMPLES,
+    rng: Any = None,
     base_weights: Any = None,
+    counts: Any = None,
+    sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Fit:
     r"""Estimate parameters that are defined by smooth moment conditions.
@@ -53,7 +63,18 @@ def fit(
         ``jacobian(theta)`` gives the derivatives of ξ, with shape (n, q, p). It is checked
         against the differences that are otherwise used.
     names : list of str, optional
+    calibration : {"chi2", "bootstrap"}, optional
+        For every test, interval and region of the fit. By default each takes "chi2" where that is
+        predicted to be accurate, and else resamples the rows' influence on its parameters.
+    resamples : int, default 1999
+    rng : int or numpy.random.Generator, optional
     base_weights : array_like, optional
+        Sampling weights.
+    counts : array_like, optional
+        Frequencies: row i stands for ``counts[i]`` observations.
+    sampling : Clusters or TimeSeries, optional
+        How the rows were drawn, if not independently. An over-identified model then weights its
+        conditions by the design's variance, if there are enough clusters to estimate that.
     normalize : bool, default True
         As in `Problem`.
 
@@ -75,8 +96,8 @@ def fit(
     >>> import numpy as np
     >>> x = np.array([0, 1, 1, 2, 2, 2, 3, 3, 4, 6])
     >>> result = fit(lambda t: np.column_stack([x - t, (x - t) ** 2 - t]), {"rate": 1.0})
-    >>> print(round(result.params["rate"], 3), result.df, round(result.pvalue, 3))
-    2.391 1 0.813
+    >>> print(round(result.params["rate"], 3), result.df, round(result.statistic, 3))
+    2.391 1 0.056
     """
     if not callable(moments) or not (jacobian is None or callable(jacobian)):
         raise TypeError("moments and jacobian must be functions of theta")
@@ -87,13 +108,44 @@ def fit(
             f"not identified: {len(theta)} parameters need as many moment conditions, but "
             f"moments(start) has {width} column(s)"
         )
-    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize)
+    options = Options.read(calibration, ("chi2", "bootstrap"), sampling, resamples, rng)
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
     model = MomentModel(moments, names, likelihood.sample, width, jacobian)
-    return estimate(model, likelihood, theta, "Moment conditions")
+    return estimate(model, likelihood, theta, "Moment conditions", options)
 
 
 @np.errstate(all="ignore")
-def estimate(model: MomentModel, likelihood: Likelihood, start: Array, title: str) -> Fit:
+def estimate(
+    model: MomentModel, likelihood: Likelihood, start: Array, title: str, options: Options
+) -> Fit:
+    """Minimize W. Under a sampling scheme, a second step weights the conditions by its variance."""
+    point = _minimum(model, likelihood, start)
+    first = last = Linearized(model, point)
+    tests, penalty = overidentification_tests(first, likelihood, options), 1.0
+    df, sampling = first.spare.shape[1], options.sampling
+    if df and sampling and (efficient := first.efficient_model(sampling)):
+        tests["J"] = hansen = hansen_test(first, options, tests["LR"].solution)
+        point = _minimum(efficient, likelihood, point.theta)
+        last, nu = Linearized(efficient, point), first.spread(first.spare, sampling).df
+        # The error of that variance, as for a regression of the estimate on the spare conditions.
+        penalty = 1.0 if options.calibration else (nu + hansen.statistic) / (nu - df)
+    solution = likelihood.solve(Moments(model.sample.restore(model.values_at(point.theta))))
+    return Fit(
+        model.names,
+        df,
+        tests,
+        solution,
+        title,
+        point,
+        last.model,
+        likelihood,
+        options,
+        last,
+        penalty,
+    )
+
+
+def _minimum(model: MomentModel, likelihood: Likelihood, start: Array) -> Minimum:
     """From `start` by least squares to a first estimate, and from there down to a minimum of W."""
     theta = first_estimate(model, start)
     xi = model.values_at(theta)
@@ -106,13 +158,12 @@ def estimate(model: MomentModel, likelihood: Likelihood, start: Array, title: st
             f"even at the nearest point found, {model.describe(point.theta)}. The data reject "
             "the model; QuasiEL would give a finite statistic"
         )
-    result = Fit.at(point, model, likelihood, title)
-    if result.df == 0 and result.statistic > 1e-6:
+    if model.whitening(xi).shape[1] == len(theta) and point.statistic > 1e-6:
         raise InconclusiveError(
             f"no solution of the moment conditions was found; the nearest point is "
             f"{model.describe(point.theta)}. Try another start"
         )
-    return result
+    return point
 
 
 def require_few_parameters(count: int, source: str) -> None:

@@ -81,11 +81,11 @@ def require_no_jump(model: MomentModel, theta: Array, xi: Array, reach: Array) -
 
 def require_regular(model: MomentModel, theta: Array, xi: Array) -> Array:
     """The basis at an estimate, or an error that says why there is none."""
-    white, n = model.whitening(xi), model.sample.size
+    white, n = model.whitening(xi), model.sample.n
     if (rank := white.shape[1]) > n // 2:
         raise ValueError(
-            f"{rank} independent moment conditions are too many for {n} rows, which allow "
-            f"{n // 2}; moments(theta) must give one row per observation"
+            f"{rank} independent moment conditions are too many for {n:.0f} rows, which allow "
+            f"{n // 2:.0f}; moments(theta) must give one row per observation"
         )
     basis, unidentified = find_frame(model, theta, xi, white)
     # How far the whitened moments move when θ changes in its last digit.

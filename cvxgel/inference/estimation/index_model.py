@@ -71,6 +71,12 @@ class IndexModel(MomentModel):
             -(moves.T * (weights * scores * second)) @ moves,
         )
 
+    def leverages(self, theta: Array) -> Array:
+        roots = np.sqrt(self.masses * self.family.mean(self.x @ theta)[1])[:, None]
+        span = np.linalg.qr(roots * self.z @ self.whitening(self.z))[0]
+        fitted = np.linalg.qr(span @ (span.T @ (roots * self.x)))[0]
+        return np.vecdot(fitted, fitted) / self.sample.repeats
+
     def start(self) -> Array:
         """Two-stage least squares on the link of y, which is first drawn inside its range."""
         roots, response = np.sqrt(self.masses), self.y

@@ -4,6 +4,7 @@ The columns of a `basis` are moves of θ that each change ξ by about its own si
 makes one step length right for every parameter, whatever its units.
 """
 
+import warnings
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -41,13 +42,17 @@ class MomentModel:
         jacobian: Callable[[Array], Any] | None = None,
     ) -> None:
         self.function, self.jacobian, self.names, self.sample = function, jacobian, names, sample
+        self.raised = ""  # The first error of the user's function.
         self.masses, self.shape = np.array(sample.masses), (sample.rows, width)
 
     def values(self, theta: Array) -> Array | None:
         """ξ(θ), or None where it is not defined."""
         try:
             given = self.function(theta.copy())
-        except (ArithmeticError, ValueError):  # As from math.sqrt, at a θ that only we chose.
+        except (ArithmeticError, ValueError) as error:  # As from math.sqrt, at a θ that we chose.
+            if not self.raised:
+                self.raised = f"moments raised {error!r} at {self.describe(theta)}"
+                warnings.warn(f"{self.raised}, so it is taken to be undefined there", stacklevel=2)
             return None
         xi = read_array(given, "moments(theta)")
         if xi.shape not in (self.shape, self.shape[:1] * (self.shape[1] == 1)) or not xi.ndim:
@@ -60,8 +65,14 @@ class MomentModel:
         """ξ(θ), which has to be defined."""
         with np.errstate(all="ignore"):
             if (xi := self.values(theta)) is None:
-                raise InconclusiveError(f"the moments are not finite at {self.describe(theta)}")
+                raise InconclusiveError(
+                    f"the moments are not finite at {self.describe(theta)}. {self.raised}"
+                )
         return xi
+
+    def leverages(self, theta: Array) -> Array:
+        """The share of each row's residual that the fit absorbs, where that is known."""
+        return np.zeros(self.sample.size)
 
     def whitening(self, xi: Array) -> Array:
         """T such that ξT is orthonormal under P."""

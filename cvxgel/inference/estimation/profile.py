@@ -1,7 +1,6 @@
 """The profile: W minimized over the other parameters, followed out from the estimate."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -31,7 +30,7 @@ def require_converged(point: Minimum, model: MomentModel) -> Minimum:
         raise InconclusiveError(
             f"the search over the parameters did not converge: {point.failure} at "
             f"{model.describe(point.theta)}. They may be weakly identified, or have their best "
-            "value at infinity or at the edge of their range"
+            f"value at infinity or at the edge of their range. {model.raised}"
         )
     return point
 
@@ -54,7 +53,7 @@ class Profile:
             hessian=turn @ estimate.hessian @ turn.T,
         )
         # Its columns are moves of the fixed parameters by about one standard error.
-        self.errors = triangle[self.free :, self.free :] / np.sqrt(model.sample.size)
+        self.errors = triangle[self.free :, self.free :] / np.sqrt(model.sample.n)
 
     def _tangent(self, point: Minimum, change: Array) -> tuple[Array, float]:
         """How θ and W move along the profile, to first order, for a `change` of the fixed part."""
@@ -62,7 +61,7 @@ class Profile:
         k, hessian = self.free, point.hessian
         held = np.linalg.solve(point.basis[self.fixed, k:], change)
         move = np.r_[-np.linalg.solve(hessian[:k, :k], hessian[:k, k:] @ held), held]
-        return point.basis @ move, 2 * self.model.sample.size * float(point.gradient @ move)
+        return point.basis @ move, 2 * self.model.sample.n * float(point.gradient @ move)
 
     def _guess(self, point: Minimum, values: Array) -> Array:
         """θ on the tangent from `point`, or short of it if the moments are not defined there."""
@@ -124,6 +123,8 @@ class Profile:
     @np.errstate(all="ignore")
     def reach(self, direction: Array, critical: float) -> float:
         """The first multiple of `direction` at which W has risen by `critical`."""
+        if critical == np.inf:
+            return np.inf
         inside = {0.0: self.estimate}
         search = replace(self.search, goal=self.estimate.statistic + critical)
 
@@ -156,17 +157,30 @@ class Profile:
 
     def interval(self, critical: float) -> Interval:
         """For one parameter, the interval in which W rises by at most `critical`."""
+        if critical + self.estimate.statistic >= self.search.likelihood.ceiling:
+            return Interval(-np.inf, np.inf)
         unit = np.abs(self.errors[0])
         ends = np.array([sign * self.reach(sign * unit, critical) for sign in (-1, 1)])
-        if np.isinf(ends).sum() == 1:
-            # With weak instruments the region is two rays, which meet at infinity. Where W cannot
-            # be had, as outside a parameter's range, nothing shows a second ray.
-            far = self.at(self.centre - 1e6 * np.sign(ends.sum()) * unit)
-            with suppress(InconclusiveError):
-                far = far._replace(statistic=self.solve(far.theta).statistic)
-            if self.rise(far) <= critical:
-                return Interval(-np.inf, np.inf)
+        # With weak instruments the region is two rays, which meet at infinity.
+        if np.isinf(ends).sum() == 1 and not self._is_outside(
+            self.centre - 1e6 * np.sign(ends.sum()) * unit, critical
+        ):
+            return Interval(-np.inf, np.inf)
         return Interval(*(self.centre + ends * unit).tolist())
+
+    def _is_outside(self, values: Array, critical: float) -> bool:
+        """Whether these values are shown to be rejected, or lie outside the parameters' range."""
+        far = self.at(values)
+        with np.errstate(all="ignore"):
+            if self.model.values(far.theta) is None:
+                return True
+        try:
+            return (
+                not far.failure
+                and self.rise(far._replace(statistic=self.solve(far.theta).statistic)) > critical
+            )
+        except InconclusiveError:
+            return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,12 +194,16 @@ class ProfileRegion:
         The estimates of the two parameters.
     level : float
     critical_value : float
+    calibration, reason : str
+        What gave the critical value, and why that was chosen.
     """
 
     names: list[str]
     centre: Array
     level: float
     critical_value: float
+    calibration: str
+    reason: str
     _profile: Profile = field(repr=False)
     _test: Callable[[dict[int, float]], Result] = field(repr=False)
 

@@ -7,6 +7,7 @@ import numpy as np
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.tables import Sheet
 from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.calibrations.base import RESAMPLES, Options
 from cvxgel.inference.estimation.estimate import Fit
 from cvxgel.inference.estimation.fitting import estimate, require_few_parameters
 from cvxgel.inference.estimation.formulas import (
@@ -17,6 +18,7 @@ from cvxgel.inference.estimation.formulas import (
 )
 from cvxgel.inference.estimation.index_model import FAMILIES, IndexModel
 from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.sampling.base import Sampling
 
 
 def regress(
@@ -26,7 +28,12 @@ def regress(
     *,
     family: str = "linear",
     instruments: Any = None,
+    calibration: str | None = None,
+    resamples: int = RESAMPLES,
+    rng: Any = None,
     base_weights: Any = None,
+    counts: Any = None,
+    sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Fit:
     r"""Fit a regression by its moment conditions, with no assumption on the law of the errors.
@@ -48,7 +55,18 @@ def regress(
     instruments : str or list of str, optional
         All the columns of Z, as the right side of a formula or a list of its terms. Repeat each
         exogenous regressor here. An intercept is included unless the formula removes it.
+    calibration : {"chi2", "bootstrap"}, optional
+        For every test, interval and region of the fit. By default each takes "chi2" where that is
+        predicted to be accurate, and else resamples the rows' influence on its parameters.
+    resamples : int, default 1999
+    rng : int or numpy.random.Generator, optional
     base_weights : array_like, optional
+        Sampling weights.
+    counts : array_like, optional
+        Frequencies: row i stands for ``counts[i]`` observations.
+    sampling : Clusters or TimeSeries, optional
+        How the rows were drawn, if not independently. An over-identified model then weights its
+        conditions by the design's variance, if there are enough clusters to estimate that.
     normalize : bool, default True
         As in `Problem`.
 
@@ -64,7 +82,7 @@ def regress(
     Examples
     --------
     >>> import cvxgel as gel
-    >>> engel = regress("foodexp ~ income", gel.datasets.engel())
+    >>> engel = regress("foodexp ~ income", gel.datasets.engel(), calibration="chi2")
     >>> [round(end, 4) for end in engel.interval("income")]
     [0.3956, 0.5737]
     """
@@ -81,18 +99,19 @@ def regress(
         [z] = read_formula(terms.strip().removeprefix("~"), frame, context, sides=1)
         endogenous = [label for label in x.labels if label not in z.labels]
         title += f"\nInstruments: {', '.join(z.labels)}\nInstrumented: {', '.join(endogenous)}"
-    _require_shapes(y, x, z, family)
 
-    likelihood = Likelihood.read(y, divergence, base_weights, normalize)
+    options = Options.read(calibration, ("chi2", "bootstrap"), sampling, resamples, rng)
+    likelihood = Likelihood.read(y, divergence, base_weights, normalize, counts)
+    _require_shapes(y, x, z, family, likelihood.sample.n)
     parts = y.values[:, 0], x.values, z.values
     model = IndexModel(*parts, FAMILIES[family], x.labels, likelihood.sample)
     model.require_full_rank()
     if family != "linear":
         model.require_overlap()
-    return estimate(model, likelihood, model.start(), title)
+    return estimate(model, likelihood, model.start(), title, options)
 
 
-def _require_shapes(y: Sheet, x: Sheet, z: Sheet, family: str) -> None:
+def _require_shapes(y: Sheet, x: Sheet, z: Sheet, family: str, n: float) -> None:
     require_few_parameters(len(x.labels), "the formula")
     if len(y.labels) != 1:
         raise ValueError(f"the response must be one column of numbers, not {y.labels[:5]}")
@@ -107,5 +126,5 @@ def _require_shapes(y: Sheet, x: Sheet, z: Sheet, family: str) -> None:
             f"not identified: {len(x.labels)} coefficients need as many instruments, but there "
             f"are {len(z.labels)}; repeat the exogenous regressors among the instruments"
         )
-    if 2 * len(x.labels) > len(x.values):
-        raise ValueError(f"{len(x.labels)} coefficients are too many for {len(x.values)} rows")
+    if 2 * len(x.labels) > n:
+        raise ValueError(f"{len(x.labels)} coefficients are too many for {n:.0f} rows")

@@ -14,7 +14,7 @@ def first_estimate(model: MomentModel, theta: Array) -> Array:
     """Iterated GMM. Unlike W, its criterion is finite everywhere and never levels off."""
     # Far from the estimate, whitening would make a narrow, curved valley and invite long steps
     # along it. So the columns and the parameters are only scaled until θ is near.
-    for near, enough in ((False, 0.1), (True, 0.1 / np.sqrt(model.sample.size))):
+    for near, enough in ((False, 0.1), (True, 0.1 / np.sqrt(model.sample.n))):
         for _ in range(_ROUNDS):
             if not (xi := model.values_at(theta)).any():
                 return theta

@@ -7,8 +7,9 @@ from scipy import special
 from scipy.optimize import minimize_scalar
 
 from cvxgel.data.arguments import read_count, read_number
+from cvxgel.data.samples import Pool
 from cvxgel.divergences import Divergence
-from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.calibrations.base import Conditions, Options
 from cvxgel.inference.null_distributions import NullDistribution, SelfNormalized, read_level
 
 _PINELIS = 2 * np.e**3 / 9
@@ -154,12 +155,25 @@ class Exponential(NullDistribution):
         return f"the exponential bound in dimension {self.q} with kurtosis {self.kurtosis:g}"
 
 
+def pinelis(conditions: Conditions, options: Options) -> NullDistribution:
+    """Pinelis's bound, on the scale of W."""
+    return finite_sample_null(
+        conditions.divergence, conditions.pool, Pinelis(max(conditions.df, 1)), "pinelis"
+    )
+
+
+def exponential(conditions: Conditions, options: Options) -> NullDistribution:
+    """The bound under a known kurtosis, on the scale of W."""
+    assert options.kurtosis is not None
+    bound = Exponential.read(int(conditions.pool.n), max(conditions.df, 1), options.kurtosis)
+    return finite_sample_null(conditions.divergence, conditions.pool, bound, "exponential")
+
+
 def finite_sample_null(
-    likelihood: Likelihood, bound: NullDistribution, calibration: str
+    divergence: Divergence, pool: Pool, bound: NullDistribution, calibration: str
 ) -> NullDistribution:
     """Carry a `bound` on T over to W, or say why that cannot be done."""
-    divergence: Divergence = likelihood.divergence
-    sample = likelihood.sample
+    [sample] = pool.samples
     if not divergence.least_curvature > 0:
         raise ValueError(
             f"calibration={calibration!r} cannot be used with {divergence!r}. It needs the "
@@ -167,9 +181,9 @@ def finite_sample_null(
             "the statistic. Under EL phi'' falls to 0, and the statistic is infinite outside the "
             "convex hull of the data. Use QuasiEL(eps) or ChiSquare()"
         )
-    if not sample.is_uniform:
+    if sample.is_weighted:
         raise ValueError(
             f"calibration={calibration!r} is proved only for rows of equal weight; leave out "
             "base_weights, or multiply each row by its weight"
         )
-    return SelfNormalized(bound, sample.size, sample.normalize, divergence.least_curvature)
+    return SelfNormalized(bound, sample.n, sample.normalize, divergence.least_curvature)

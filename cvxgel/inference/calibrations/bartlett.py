@@ -1,0 +1,84 @@
+"""Bartlett's correction, and the size that it predicts for the plain chi-square rule."""
+
+from typing import Any
+
+import numpy as np
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.tables import read_sheet
+from cvxgel.divergences.base import Divergence
+from cvxgel.divergences.cressie_read import EL, CressieRead
+from cvxgel.divergences.quasi_el import QuasiEL
+from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
+from cvxgel.inference.whitening import standardized
+
+# Quasi-EL shares EL's correction while ε is of order n^(-3/2). This is the constant, and a cap.
+_EPS_CONSTANT, _LARGEST_EPS = 20.0, 0.05
+
+
+def bartlett_factor(data: Any, *, base_weights: Any = None, counts: Any = None) -> float:
+    r"""The b for which EL's statistic divided by :math:`1 + b/n` is nearest to :math:`\chi^2_q`.
+
+    .. math:: b = \frac1q \Big( \frac12 \operatorname{mean} G_{ii}^2
+              - \frac13 \operatorname{mean} G_{ij}^3 \Big), \qquad G = YY'
+
+    where Y holds the centred and whitened rows.
+
+    Parameters
+    ----------
+    data : array_like, shape (n,) or (n, q)
+    base_weights, counts : array_like, optional
+        They weight the means.
+
+    Returns
+    -------
+    float
+    """
+    sheet = read_sheet(data, "data", shift=True)
+    sample = Likelihood.read(sheet, EL(), base_weights, True, counts).sample
+    rows = standardized(sample.select(sheet.values), sample.masses, sheet.rounding())
+    return factor_of(rows, np.array(sample.masses))
+
+
+def factor_of(rows: Array, masses: Array) -> float:
+    """b, from rows that are centred and whitened."""
+    return (kurtosis_of(rows, masses) / 2 - skewness_of(rows, masses) / 3) / max(rows.shape[1], 1)
+
+
+def kurtosis_of(rows: Array, masses: Array) -> float:
+    """Mardia's mean G_ii²."""
+    return float(masses @ np.vecdot(rows, rows) ** 2)
+
+
+def skewness_of(rows: Array, masses: Array) -> float:
+    """Mardia's mean G_ij³, which lies between 0 and the kurtosis."""
+    n, q = rows.shape
+    if q * q <= n:  # The same sum through the third moments, with no n × n matrix.
+        return float(sum(np.sum(((rows.T * (masses * column)) @ rows) ** 2) for column in rows.T))
+    blocks = np.array_split(np.arange(n), 1 + n // 256)
+    return float(sum(masses[own] @ (rows[own] @ rows.T) ** 3 @ masses for own in blocks))
+
+
+def is_correctable(divergence: Divergence, n: float) -> bool:
+    """Whether it is EL, or as good as EL on so many rows."""
+    if isinstance(divergence, QuasiEL):
+        return divergence.eps <= _largest_eps(n)
+    return isinstance(divergence, CressieRead) and divergence.gamma == -1
+
+
+def _largest_eps(n: float) -> float:
+    return min(_LARGEST_EPS, _EPS_CONSTANT * n**-1.5)
+
+
+def bartlett(conditions: Conditions, options: Options) -> NullDistribution:
+    """(1 + b/n) χ²."""
+    if not is_correctable(divergence := conditions.divergence, n := conditions.pool.n):
+        raise ValueError(
+            f"{divergence!r} has no Bartlett correction: only EL has, and on {n:,.0f} rows QuasiEL "
+            f"with eps up to {_largest_eps(n):.2g}; leave calibration out, or use 'bootstrap' or 'f'"
+        )
+    return ChiSquared(
+        conditions.df, 1 + factor_of(conditions.rows, np.array(conditions.pool.masses)) / n
+    )

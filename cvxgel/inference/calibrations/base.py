@@ -1,0 +1,101 @@
+"""What a calibration is given, and what it gives back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxgel.data.arguments import read_count, require_choice
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool
+from cvxgel.divergences.base import Divergence
+from cvxgel.inference.null_distributions import NullDistribution, Resampled
+from cvxgel.inference.resampling import MAX_RESAMPLES, Draw, draw_all
+from cvxgel.inference.sampling.base import Sampling
+from cvxgel.inference.whitening import standardized
+
+RESAMPLES = 1999
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's choices."""
+
+    calibration: str | None = None
+    sampling: Sampling | None = None
+    kurtosis: float | None = None
+    resamples: int = RESAMPLES
+    seed: int = 0
+    n_jobs: int | None = None
+
+    @classmethod
+    def read(
+        cls,
+        calibration: Any,
+        choices: Iterable[str],
+        sampling: Any = None,
+        resamples: int = RESAMPLES,
+        rng: Any = None,
+        n_jobs: int | None = None,
+        kurtosis: float | None = None,
+    ) -> "Options":
+        """Check them. Without `rng`, the same call gives the same answer."""
+        require_choice(calibration, "calibration", (None, *choices))
+        if not isinstance(sampling, Sampling | None):
+            raise TypeError(f"sampling must be Clusters(...) or TimeSeries(...), not {sampling!r}")
+        if sampling is not None and calibration not in (None, "chi2"):
+            raise ValueError(
+                f"calibration={calibration!r} needs independent rows; with sampling=, leave it out"
+            )
+        if calibration == "exponential" and kurtosis is None:
+            raise ValueError(
+                "calibration='exponential' needs kurtosis, a known upper bound on E|whitened "
+                "row|^4, which is q(q + 2) for a Gaussian; an estimate would void the guarantee"
+            )
+        if calibration != "exponential" and kurtosis is not None:
+            raise ValueError("kurtosis is used only by calibration='exponential'")
+        if read_count(resamples, "resamples") > MAX_RESAMPLES:
+            raise ValueError(f"resamples must be at most {MAX_RESAMPLES:,}, not {resamples:,}")
+        seed = 0 if rng is None else int(np.random.default_rng(rng).integers(2**63))
+        return cls(calibration, sampling, kurtosis, resamples, seed, n_jobs)
+
+    def simulate(self, draw: Draw, entries: int) -> Resampled:
+        """The law of some draws, each of which works on so many entries. They are made when needed."""
+        return Resampled(partial(draw_all, draw, entries, self.resamples, self.seed, self.n_jobs))
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """W is, at least to first order, the statistic for the mean of these `values` on the pool."""
+
+    divergence: Divergence
+    pool: Pool
+    values: Array
+    df: int
+    rounding: Any = 0.0
+    # By how much the variance is understated, because other parameters were fitted to these rows.
+    inflation: float = 1.0
+    # For a one-sided test of one column: 1 if only a mean that is too high counts, -1 if too low.
+    side: int = 0
+    # For the LM statistic, which is a function of the multipliers.
+    is_score: bool = False
+
+    @cached_property
+    def rows(self) -> Array:
+        """The values, centred and whitened."""
+        return standardized(self.values, np.array(self.pool.masses), self.rounding)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether any sample has sampling weights."""
+        return any(sample.is_weighted for sample in self.pool)
+
+
+class Calibrated(NamedTuple):
+    """A law, with the name of its calibration and the reason for it."""
+
+    name: str
+    law: NullDistribution
+    reason: str = "it was asked for"

@@ -1,0 +1,78 @@
+"""W on resamples of the centred rows. A resample is a set of masses, so many are solved at once."""
+
+from functools import partial
+
+import numpy as np
+
+from cvxgel.checker.batch import BatchClaim
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Pool
+from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
+from cvxgel.inference.resampling import batch_statistics
+
+# With counts that add up to more than this, the observations are not drawn one by one.
+_MOST_PICKS = 2**20
+
+
+class Resampler:
+    """Draws each sample's observations with replacement. They keep their base weights."""
+
+    def __init__(self, pool: Pool, rows: Array) -> None:
+        """Rows are drawn in the order of their lengths, which no reordering or change of units moves."""
+        self.pool, lengths = pool, np.vecdot(rows, rows).astype(np.float32)
+        self.orders = [np.lexsort((s.masses / s.repeats, lengths[s.place])) for s in pool]
+
+    @property
+    def entries(self) -> int:
+        """About how many numbers one draw takes."""
+        return int(max(self.pool.size, self.pool.n if self.pool.n <= _MOST_PICKS else 0))
+
+    def masses(self, count: int, generator: np.random.Generator) -> Array:
+        """One row of the pool's masses for each resample."""
+        parts = []
+        for sample, order in zip(self.pool, self.orders, strict=True):
+            repeats, n = sample.repeats[order], int(sample.n)
+            times = np.empty((count, sample.size))
+            if sample.counts is not None and n > _MOST_PICKS:
+                times[:, order] = generator.multinomial(n, repeats / n, count)
+            else:
+                picks = np.repeat(order, repeats.astype(int))[
+                    generator.integers(n, size=(count, n))
+                ]
+                picks += sample.size * np.arange(count)[:, None]
+                times[:] = np.bincount(picks.ravel(), minlength=times.size).reshape(times.shape)
+            times *= sample.masses / sample.repeats
+            parts.append(times * (sample.share / times.sum(axis=1, keepdims=True)))
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def bootstrap(conditions: Conditions, options: Options) -> NullDistribution:
+    """The law of the resamples' statistics."""
+    if not conditions.rows.size:
+        return ChiSquared(conditions.df)
+    resampler = Resampler(conditions.pool, conditions.rows)
+    return options.simulate(partial(_draw, conditions, resampler), resampler.entries)
+
+
+def _draw(
+    conditions: Conditions, resampler: Resampler, count: int, generator: np.random.Generator
+) -> Array:
+    pool, xi, masses = conditions.pool, conditions.rows, resampler.masses(count, generator)
+    for sample in pool.samples[1:]:  # Each further sample's mass is one more column.
+        is_own = np.isin(np.arange(pool.size), np.arange(pool.size)[sample.place])
+        xi = np.c_[xi, (is_own - sample.share) / np.sqrt(sample.share * (1 - sample.share))]
+    claim = BatchClaim(conditions.divergence, xi, masses, None, pool.n, pool.normalize)
+    statistics, multipliers = batch_statistics(claim, np.eye(xi.shape[1]))
+    if conditions.is_score:
+        scores = pool.n * np.vecdot(masses, np.square(multipliers @ xi.T))
+        statistics = np.where(statistics < np.inf, scores, np.inf)
+    if conditions.side:
+        toward = conditions.side * np.sign(
+            np.vdot(
+                conditions.rows[:, 0] * pool.masses,
+                conditions.values[:, 0] - conditions.values[0, 0],
+            )
+        )
+        statistics = np.copysign(statistics, toward * (masses @ xi[:, 0]))
+    return conditions.inflation * statistics

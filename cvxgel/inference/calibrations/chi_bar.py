@@ -1,0 +1,82 @@
+"""Chi-bar-square: the law of the squared distance from a Gaussian vector to a polyhedral cone."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import linalg, special
+from scipy.optimize import brentq, nnls
+
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.data.arrays import Array
+from cvxgel.data.labels import list_some
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
+
+# Up to so many inequalities the weights have closed forms. With more they are simulated.
+_CLOSED_FORM, _DRAWS = 3, 20_000
+_RANK = 1e-9
+
+
+@dataclass(frozen=True)
+class ChiBar(NullDistribution):
+    """A mixture of χ², with a weight for each number of degrees of freedom from 0."""
+
+    weights: Array
+
+    def tail(self, statistic: float) -> float:
+        tails = special.chdtrc(np.arange(1, len(self.weights)), statistic)
+        return float(self.weights[1:] @ tails) if statistic > DEFAULT_TOL else 1.0
+
+    def quantile(self, level: float) -> float:
+        if self.tail(2 * DEFAULT_TOL) <= 1 - level:
+            return 0.0
+        highest = ChiSquared(len(self.weights)).quantile(level)
+        return float(brentq(lambda own: self.tail(own) - (1 - level), 2 * DEFAULT_TOL, highest))
+
+    @property
+    def description(self) -> str:
+        return (
+            f"chi-bar-square with the weights {list_some([f'{own:.3g}' for own in self.weights])}"
+        )
+
+
+def chi_bar(normals: Array, is_equality: Array, seed: int) -> ChiBar:
+    """For the cone where each column of `normals` has a product ≤ 0, or = 0, with a standard normal."""
+    lengths = np.linalg.norm(normals, axis=0)
+    normals, is_equality = (
+        (normals / lengths.clip(np.finfo(float).tiny))[:, lengths > 0],
+        is_equality[lengths > 0],
+    )
+    fixed = linalg.orth(normals[:, is_equality], _RANK) if is_equality.any() else normals[:, :0]
+    rest = normals[:, ~is_equality] - fixed @ (fixed.T @ normals[:, ~is_equality])
+    rest = rest[:, np.linalg.norm(rest, axis=0) > _RANK]
+    count = rest.shape[1]
+    if count <= _CLOSED_FORM and (not count or np.linalg.matrix_rank(rest, _RANK) == count):
+        weights = _exact_weights(rest.T @ rest)
+    else:
+        draws = np.random.default_rng(seed).standard_normal((_DRAWS, len(rest)))
+        active = [np.count_nonzero(nnls(rest, own, maxiter=100 * count)[0]) for own in draws]
+        weights = np.bincount(active) / _DRAWS
+    return ChiBar(np.r_[np.zeros(fixed.shape[1]), weights])
+
+
+def _exact_weights(covariance: Array) -> Array:
+    """A set of constraints is the active one if its multipliers and the others' slacks are positive."""
+    count = len(covariance)
+    weights = np.zeros(count + 1)
+    for flags in product((False, True), repeat=count):
+        active = np.array(flags, dtype=bool)
+        inverse, cross = (
+            np.linalg.inv(covariance[np.ix_(active, active)]),
+            covariance[np.ix_(active, ~active)],
+        )
+        slacks = covariance[np.ix_(~active, ~active)] - cross.T @ inverse @ cross
+        weights[active.sum()] += _orthant(inverse) * _orthant(slacks)
+    return weights
+
+
+def _orthant(covariance: Array) -> float:
+    """The chance that a centred Gaussian of up to three dimensions is positive."""
+    count, sizes = len(covariance), np.sqrt(covariance.diagonal())
+    correlations = (covariance / np.outer(sizes, sizes))[np.triu_indices(count, 1)]
+    return float((1 + 2 / np.pi * np.arcsin(correlations.clip(-1, 1)).sum()) / 2**count)

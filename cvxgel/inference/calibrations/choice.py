@@ -1,0 +1,137 @@
+"""The table of calibrations, and the default: chi-square where that is accurate."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from cvxgel.inference.calibrations.bartlett import (
+    bartlett,
+    factor_of,
+    is_correctable,
+    kurtosis_of,
+    skewness_of,
+)
+from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.bootstrap import bootstrap
+from cvxgel.inference.calibrations.design import design_effect
+from cvxgel.inference.calibrations.finite_sample import exponential, pinelis
+from cvxgel.inference.calibrations.hotelling import hotelling, is_quadratic
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Scaled
+from cvxgel.inference.whitening import standardized
+from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
+
+# Chi-square will do if its 5% test is predicted to reject no more than this.
+_NOMINAL, _ACCURATE = 0.05, 0.0525
+
+
+def _chi_square(conditions: Conditions, options: Options) -> NullDistribution:
+    return ChiSquared(conditions.df)
+
+
+CALIBRATIONS: dict[str, Callable[[Conditions, Options], NullDistribution]] = {
+    "chi2": _chi_square,
+    "f": hotelling,
+    "bartlett": bartlett,
+    "adjusted": _chi_square,
+    "bootstrap": bootstrap,
+    "pinelis": pinelis,
+    "exponential": exponential,
+}
+
+
+def calibrate(conditions: Conditions, options: Options) -> Calibrated:
+    """The law of W under the hypothesis."""
+    _require_few_columns(conditions, name := options.calibration)
+    if name is None:
+        return _default(conditions, options)
+    law = CALIBRATIONS[name](
+        replace(conditions, inflation=1.0) if name != "bootstrap" else conditions, options
+    )
+    # Plain "chi2" is the textbook rule, whatever the weights. The others are made to allow for them.
+    is_scaled = options.sampling or (
+        conditions.is_weighted and name in ("f", "bartlett", "adjusted")
+    )
+    if is_scaled and conditions.rows.size:
+        effect = design_effect(conditions, options)
+        law = Scaled(law, effect.factor / conditions.rows.shape[1])
+        law = ChiSquared(effect.df, effect.factor / effect.df) if name == "chi2" else law
+    return Calibrated(name, law)
+
+
+def _default(conditions: Conditions, options: Options) -> Calibrated:
+    sampling, q = options.sampling, conditions.df
+    if not conditions.rows.size:
+        return Calibrated("chi2", ChiSquared(q), "the rows do not vary")
+    if sampling is not None and not sampling.is_independent:
+        law = design_effect(conditions, options)
+        if q > 1:
+            excess = (
+                factor_of(conditions.rows, np.array(conditions.pool.masses)) / conditions.pool.n
+            )
+            law = replace(law, factor=law.factor * (1 + excess))
+        return Calibrated("design", law, f"the rows are drawn as {sampling!r}")
+    size = predicted_size(conditions)
+    predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
+    if size > _ACCURATE:
+        return Calibrated("bootstrap", bootstrap(conditions, options), f"{predicted} or more")
+    if conditions.is_weighted:
+        return Calibrated(
+            "design", design_effect(conditions, options), "base weights are sampling weights"
+        )
+    return Calibrated("chi2", ChiSquared(q), f"{predicted} at most")
+
+
+def predicted_size(conditions: Conditions, tests: int = 1) -> float:
+    """By Bartlett's factor. With several `tests`, each is made at its share of 5%."""
+    pool, rows, masses = conditions.pool, conditions.rows, np.array(conditions.pool.masses)
+    if conditions.is_weighted:  # What is independent and alike is each row times its weight.
+        shares = np.concatenate([sample.repeats for sample in pool]) / pool.n
+        rows, masses = standardized(rows * (masses / shares)[:, None], shares), shares
+    q, kurtosis = max(rows.shape[1], 1), kurtosis_of(rows, masses)
+    is_el = is_correctable(conditions.divergence, pool.n) and not conditions.is_score
+
+    def size(skewness: float) -> float:
+        # Skewness lowers EL's factor. Under other divergences it raises the size.
+        factor = 1 + (kurtosis / 2 + skewness * (-1 / 3 if is_el else 1)) / q / pool.n
+        critical = ChiSquared(q).quantile(1 - _NOMINAL / tests)
+        return min(1.0, tests * ChiSquared(q, factor * conditions.inflation).tail(critical))
+
+    if conditions.side:  # One tail feels the skewness at the order 1/√n.
+        normal = special.ndtri(1 - _NOMINAL)
+        shift = (
+            np.sqrt(skewness_of(rows, masses) / pool.n) / 6 * (1 if is_el else 2 * normal**2 + 1)
+        )
+        return size(0.0) + float(special.ndtr(shift - normal)) - _NOMINAL
+    # The skewness is dear, and on large samples its bounds are enough.
+    if (at_most := size(0.0 if is_el else kurtosis)) <= _ACCURATE:
+        return at_most
+    return size(skewness_of(rows, masses))
+
+
+def is_accurate(size: float) -> bool:
+    """Whether a limit law with this predicted size will do."""
+    return size <= _ACCURATE
+
+
+def _require_few_columns(conditions: Conditions, name: str | None) -> None:
+    """Past n/2 the hull of symmetric data misses their true mean more often than not."""
+    n, q = int(conditions.pool.n), conditions.df
+    is_exact = name in ("pinelis", "exponential") or (
+        name == "f" and is_quadratic(conditions.divergence) and not conditions.is_weighted
+    )
+    if q > (most := n - 1 if is_exact else n // 2):
+        raise ValueError(
+            f"{q} independent constraints on {n} rows are too many for calibration={name!r}, "
+            f"which allows {most}; use ridge_test, which is made for large q"
+        )
+
+
+def require_tractable(rows: int, columns: int) -> None:
+    """Refuse, before any work, data whose rank alone would take minutes to find."""
+    if min(rows, columns) > MAX_NEWTON_COLUMNS:
+        raise ValueError(
+            f"the smaller of n and q must be at most {MAX_NEWTON_COLUMNS:,}, which is the limit; "
+            "test a subsample of the rows, or a projection of the columns"
+        )

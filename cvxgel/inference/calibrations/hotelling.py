@@ -1,0 +1,46 @@
+"""The F rule, which is exact for Hotelling's T² on Gaussian rows."""
+
+from dataclasses import dataclass
+
+from scipy import special
+
+from cvxgel.divergences.base import Divergence
+from cvxgel.divergences.chi_square import ChiSquare
+from cvxgel.divergences.quasi_el import QuasiEL
+from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.null_distributions import ChiSquared, Fisher, NullDistribution, SelfNormalized
+
+
+@dataclass(frozen=True)
+class GaussianSum(NullDistribution):
+    """The self-normalized sum T of Gaussian rows. It is n T²/(n - 1 + T²), so T/n is Beta."""
+
+    q: int
+    n: float
+
+    def tail(self, statistic: float) -> float:
+        return float(
+            special.betaincc(self.q / 2, (self.n - self.q) / 2, min(statistic / self.n, 1))
+        )
+
+    def quantile(self, level: float) -> float:
+        return float(self.n * special.betaincinv(self.q / 2, (self.n - self.q) / 2, level))
+
+    @property
+    def description(self) -> str:
+        return f"F({self.q}, {self.n - self.q:.0f}) through Hotelling's T²"
+
+
+def is_quadratic(divergence: Divergence) -> bool:
+    """Whether it is chi-square, whose W is a function of T."""
+    return isinstance(divergence, ChiSquare | QuasiEL) and divergence.least_curvature == 1
+
+
+def hotelling(conditions: Conditions, options: Options) -> NullDistribution:
+    """Under chi-square W is converted to T². Under any other divergence it stands in for T²."""
+    q, pool = conditions.df, conditions.pool
+    if not q:
+        return ChiSquared(0)
+    if is_quadratic(conditions.divergence):
+        return SelfNormalized(GaussianSum(q, pool.n), pool.n, pool.normalize)
+    return Fisher(q * (pool.n - 1) / (pool.n - q), q, pool.n - q)

@@ -1,0 +1,86 @@
+"""The law of the largest of many one-column statistics. Each row of `columns` is one function."""
+
+from functools import partial
+
+import numpy as np
+
+from cvxgel.data.arrays import EPS, Array
+from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.bootstrap import Resampler
+from cvxgel.inference.calibrations.choice import is_accurate, predicted_size
+from cvxgel.inference.calibrations.finite_sample import Pinelis, finite_sample_null
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import NullDistribution
+from cvxgel.inference.resampling import column_statistics, random_signs
+
+# In each resample W is solved for so many columns: those with the largest t statistics.
+_CONTENDERS = 32
+
+
+def calibrate_supremum(
+    likelihood: Likelihood, columns: Array, centred: Array, options: Options
+) -> Calibrated:
+    """By default, the Gaussian limit if it is accurate for the column with the heaviest tails."""
+    sample, name, reason = likelihood.sample, options.calibration, "it was asked for"
+    if name == "pinelis":
+        return Calibrated(
+            name,
+            finite_sample_null(
+                likelihood.divergence, likelihood.pool, Pinelis(1, len(columns)), name
+            ),
+        )
+    if name == "sign_flip":
+        return Calibrated(name, flipped_null(likelihood, columns, options))
+    scaled = centred / np.abs(centred).max(axis=1, keepdims=True)
+    scaled /= np.sqrt(np.square(scaled) @ sample.masses)[:, None]
+    if name is None:
+        heaviest = scaled[np.argmax(np.square(np.square(scaled)) @ sample.masses)]
+        size = predicted_size(
+            Conditions(likelihood.divergence, likelihood.pool, heaviest[:, None], 1), len(columns)
+        )
+        name = "multiplier" if is_accurate(size) else "bootstrap"
+        reason = f"a 5% test by the Gaussian limit is predicted to reject {100 * size:.2f}%"
+    if name == "multiplier":
+        terms = scaled * sample.masses * np.sqrt(sample.size)
+        return Calibrated(
+            name, options.simulate(partial(_multiplier_draws, terms), max(terms.shape)), reason
+        )
+    draw = partial(_bootstrap_draws, likelihood, scaled, Resampler(likelihood.pool, scaled.T))
+    return Calibrated(
+        name,
+        options.simulate(draw, max(len(scaled), sample.size * min(len(scaled), _CONTENDERS))),
+        reason,
+    )
+
+
+def flipped_null(likelihood: Likelihood, columns: Array, options: Options) -> NullDistribution:
+    """Under random signs."""
+    return options.simulate(partial(_flipped_draws, likelihood, columns), columns.size)
+
+
+def _multiplier_draws(terms: Array, count: int, generator: np.random.Generator) -> Array:
+    return np.square(generator.standard_normal((count, terms.shape[1])) @ terms.T).max(axis=1)
+
+
+def _flipped_draws(
+    likelihood: Likelihood, columns: Array, count: int, generator: np.random.Generator
+) -> Array:
+    n = columns.shape[1]
+    flipped = (random_signs(count, n, generator)[:, None] * columns).reshape(-1, n)
+    return column_statistics(likelihood, flipped).reshape(count, -1).max(axis=1)
+
+
+def _bootstrap_draws(
+    likelihood: Likelihood,
+    centred: Array,
+    resampler: Resampler,
+    count: int,
+    generator: np.random.Generator,
+) -> Array:
+    masses = resampler.masses(count, generator)
+    shares = np.square(masses @ centred.T) / (masses @ np.square(centred).T + EPS)
+    chosen = np.argsort(-shares, axis=1)[:, :_CONTENDERS]
+    statistics = column_statistics(
+        likelihood, centred[chosen.ravel()], masses.repeat(chosen.shape[1], axis=0)
+    )
+    return statistics.reshape(count, -1).max(axis=1)

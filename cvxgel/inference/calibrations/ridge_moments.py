@@ -1,0 +1,53 @@
+"""Moments of the regularized Hotelling statistic T = 1'H1, where H = VV'."""
+
+import numpy as np
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
+
+# Skewness is allowed for once its estimate is this many standard errors above 0.
+_CLEARLY = 1.0
+# Its estimate visits every pair of rows. With more rows than this it is taken from some of them.
+_MOST_ROWS = 2000
+
+
+def hat_factor(features: Array, sample: Sample, delta: float) -> Array:
+    """V."""
+    masses = sample.masses
+    return (
+        np.sqrt(len(features))
+        * masses[:, None]
+        * features
+        / np.sqrt(masses @ np.square(features) + delta)
+    )
+
+
+def sign_cumulants(factor: Array) -> tuple[float, float, float]:
+    """Of s'Hs under random signs s: tr H, 2ΣA² and 8 tr A³, where A is H with a zero diagonal."""
+    (n, rank), diagonal = factor.shape, np.vecdot(factor, factor)
+    if n <= 4 * rank:  # H may be nearly diagonal, and then the formulas below would cancel.
+        off = factor @ factor.T
+        np.fill_diagonal(off, 0)
+        squares, cubes = np.vdot(off, off), np.vdot(off @ off, off)
+    else:
+        small = factor.T @ factor
+        squares = np.vdot(small, small) - diagonal @ diagonal
+        cubes = np.vdot(small @ small, small) + 2 * np.sum(diagonal**3)
+        cubes -= 3 * diagonal @ np.vecdot(factor @ small, factor)
+    return float(diagonal.sum()), 2 * float(squares), 8 * float(cubes)
+
+
+def skewness_bias(factor: Array) -> float:
+    """What skewed rows add to the mean of T, or 0 if they may well be symmetric.
+
+    To the order 1/n that is the sum over pairs of H_ij³ + H_ii H_jj H_ij. The rows are centred
+    first, so that a false hypothesis does not pass for skewness.
+    """
+    step = 1 + (len(factor) - 1) // _MOST_ROWS
+    rows = (factor - factor.mean(axis=0))[::step]
+    hat = rows @ rows.T
+    leverages = hat.diagonal() - hat.diagonal().mean()
+    terms = hat * (hat * hat + np.outer(leverages, leverages))
+    np.fill_diagonal(terms, 0)
+    bias, error = terms.sum(), np.sqrt(2 * np.vdot(terms, terms))
+    return float(bias * step**2) if bias > _CLEARLY * error else 0.0

@@ -1,0 +1,66 @@
+"""Tests that all the moment conditions hold together."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cvxgel.constraints.moments import Moments
+from cvxgel.data.samples import Pool
+from cvxgel.divergences.chi_square import ChiSquare
+from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.choice import calibrate
+from cvxgel.inference.estimation.influence import Linearized
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import ChiSquared, Fisher
+from cvxgel.inference.results import Result
+from cvxgel.solution import Solution
+
+_CLAIM = "the moment conditions hold together"
+
+
+def overidentification_tests(
+    first: Linearized, likelihood: Likelihood, options: Options
+) -> dict[str, Result]:
+    """LR, LM and J at the estimate that minimizes W. Each is calibrated on the spare conditions."""
+    model, pool, (n, df) = first.model, likelihood.pool, (likelihood.sample.n, first.spare.shape[1])
+    if not df:
+        return {}
+    xi = model.values_at(first.theta)
+    solution = likelihood.solve(term := Moments(model.sample.restore(xi)))
+    conditions = Conditions(likelihood.divergence, pool, first.spare, df)
+    # J is the statistic of chi-square with free mass. It normalizes itself, and needs no resampling.
+    quadratic = replace(
+        conditions, divergence=ChiSquare(), pool=Pool([replace(model.sample, normalize=False)])
+    )
+    for_j = Calibrated(
+        "chi2", ChiSquared(df), "J is self-normalized, so chi-square does not overstate it"
+    )
+    if options.calibration or options.sampling or conditions.is_weighted:
+        for_j = calibrate(quadratic, options)
+    tests = {
+        "LR": (solution.statistic, calibrate(conditions, options), likelihood.ceiling),
+        "LM": (
+            n * float(model.masses @ (xi @ solution.multiplier(term)) ** 2),
+            calibrate(replace(conditions, is_score=True), options),
+            np.inf,
+        ),
+        "J": (n * float(np.sum((model.masses @ first.rows) ** 2)), for_j, n),
+    }
+    return {
+        name: Result(f"{_CLAIM} ({name})", statistic, df, solution, calibrated, _ceiling=ceiling)
+        for name, (statistic, calibrated, ceiling) in tests.items()
+    }
+
+
+def hansen_test(first: Linearized, options: Options, solution: Solution) -> Result:
+    """J with the design's variance. With ν degrees of freedom in that, it is a Hotelling's T²."""
+    root, nu = first.spread(first.spare, options.sampling)
+    mean, df = first.model.masses @ first.spare, first.spare.shape[1]
+    statistic = float(mean @ np.linalg.solve(root.T @ root, mean))
+    law = (
+        ChiSquared(df) if options.calibration else Fisher(df * nu / (nu - df + 1), df, nu - df + 1)
+    )
+    calibrated = Calibrated(
+        options.calibration or "design", law, f"the rows are drawn as {options.sampling!r}"
+    )
+    return Result(f"{_CLAIM} (J)", statistic, df, solution, calibrated)

@@ -1,0 +1,173 @@
+"""A test of any convex hypothesis that a `Problem` states."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.constraints.custom.custom_set import CustomSet
+from cvxgel.constraints.indexed.dominates import Dominates
+from cvxgel.constraints.instance import Instance
+from cvxgel.data.labels import list_some
+from cvxgel.data.samples import Pool
+from cvxgel.inference.binding import Facets, facets_of, require_testable
+from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.chi_bar import chi_bar
+from cvxgel.inference.calibrations.choice import calibrate
+from cvxgel.inference.null_distributions import ChiSquared
+from cvxgel.inference.results import Result
+from cvxgel.inference.sampling.base import Sampling
+from cvxgel.inference.whitening import whitening
+from cvxgel.problem import Problem
+from cvxgel.solution import Solution
+from cvxgel.solvers.outcome import InconclusiveError
+from cvxgel.solvers.routes import solve_instance
+
+# Dominance is tested only at thresholds with about so many rows of each sample beyond them.
+_FEWEST_ROWS = 8
+
+
+def constraint_test(
+    problem: Problem,
+    *,
+    calibration: str | None = None,
+    sampling: Sampling | None = None,
+    resamples: int = RESAMPLES,
+    rng: Any = None,
+    n_jobs: int | None = None,
+) -> Result:
+    r"""Test that the true law meets the constraints of a problem.
+
+    By default W is compared with the law of an equality test of k constraints. For linear
+    constraints k is the rank of those that bind, which is the conditional test of Cox and Shi. A
+    curved set adds every direction that it depends on. Both hold their level at every point of the
+    hypothesis, corners included.
+
+    Parameters
+    ----------
+    problem : Problem
+        With mass 1. It may have `Moments`, `Margins`, `NormBall`, `Dominates`, constraints on
+        `expect`, several samples, sampling weights and counts.
+    calibration : {"chi2", "bootstrap", "chi_bar"}, optional
+        The first two say how the k constraints are calibrated, as in `moment_test`. "chi_bar" is the
+        limit law where every inequality binds, which has less power when many are slack.
+    sampling : Clusters or TimeSeries, optional
+        For a problem on one sample.
+    resamples : int, default 1999
+    rng : int or numpy.random.Generator, optional
+    n_jobs : int, optional
+        As in `moment_test`.
+
+    Returns
+    -------
+    Result
+        Its `df` is k.
+
+    References
+    ----------
+    Cox and Shi, "Simple adaptive size-exact testing for full-vector and subvector inference in
+    moment inequality models", Review of Economic Studies, 2023.
+
+    Examples
+    --------
+    >>> import cvxgel as gel
+    >>> flow = gel.datasets.nile()["volume"]
+    >>> early, late = gel.expect(flow[:50], sample="early"), gel.expect(flow[50:], sample="late")
+    >>> constraint_test(gel.Problem(gel.EL(), [early <= late])).pvalue < 0.01
+    True
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a cvxgel.Problem, not a {type(problem).__name__}")
+    options = Options.read(
+        calibration, ("chi2", "bootstrap", "chi_bar"), sampling, resamples, rng, n_jobs
+    )
+    instance = problem.instance()
+    pool = instance.pool
+    if not pool.normalize:
+        raise ValueError("a hypothesis about a law needs weights of mass 1, so normalize=True")
+    if sampling is not None and len(pool.samples) > 1:
+        raise ValueError("sampling= is for a problem on one sample")
+    require_testable(instance.terms)
+    terms = [_trimmed(own, pool) if isinstance(own, Dominates) else own for own in instance.terms]
+    moved = [
+        f"{new.title} is tested for t from {new.over[0]:.5g} to {new.over[1]:.5g}, as its far tails rest on too few rows."
+        for new, old in zip(terms, instance.terms, strict=True)
+        if new is not old and isinstance(new, Dominates)
+    ]
+    solution = Solution.of(*solve_instance(instance.with_terms(terms), None, DEFAULT_TOL))
+    if solution.status == "inconclusive":
+        raise InconclusiveError(solution.message)
+    facets = facets_of(solution)
+    columns = np.hstack([own.columns[:, own.binds] for own in facets])
+    rank = (
+        whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses)).shape[1]
+        if columns.size
+        else 0
+    )
+    if calibration == "chi_bar":
+        calibrated = _least_favourable(instance, facets, options)
+    elif rank:
+        calibrated = calibrate(Conditions(instance.divergence, pool, columns, rank), options)
+    else:  # Either nothing binds, or the data rule the hypothesis out with no error at all.
+        law = ChiSquared(int(solution.status == "infeasible"))
+        calibrated = Calibrated("chi2", law, "no constraint that varies with the data binds")
+    names = [
+        term.label_of(c) if isinstance(term, CustomSet) else term.title
+        for term in terms
+        for c in getattr(term, "constraints", [term])
+    ]
+    return Result(
+        f"the law meets {list_some(names)}",
+        solution.statistic,
+        rank,
+        solution,
+        calibrated,
+        _remark=" ".join(moved),
+    )
+
+
+def _trimmed(term: Dominates, pool: Pool) -> Dominates:
+    """Dominance at fewer thresholds is implied by the hypothesis, so its test is still valid."""
+    condition = term.condition(pool)
+    sizes = [own.n for own in (condition.sample, condition.other) if own is not None]
+    values = (
+        np.repeat(condition.x, condition.sample.repeats.astype(int))
+        if sizes[0] < 1e7
+        else condition.x
+    )
+    share = min(_FEWEST_ROWS / min(sizes), 0.4)
+    low, high = np.quantile(
+        np.r_[values, condition.y] if condition.other else condition.y,
+        [share, 1 - share],
+        method="inverted_cdf",
+    )
+    over = np.array(
+        [max(term.over[0], low), min(term.over[1], high) if term.order == 1 else term.over[1]]
+    )
+    if over[0] > over[1]:
+        raise ValueError(
+            f"{term.title} has no thresholds with {_FEWEST_ROWS} rows beyond them, so it cannot be calibrated"
+        )
+    if (over == term.over).all():
+        return term
+    trimmed = copy(term)
+    trimmed.over = over
+    return trimmed
+
+
+def _least_favourable(instance: Instance, facets: list[Facets], options: Options) -> Calibrated:
+    """At any point of a set, W is at most the squared distance to its recession cone."""
+    pool = instance.pool
+    if any(isinstance(term, Dominates) for term in instance.terms) or any(
+        own.is_weighted for own in pool
+    ):
+        raise ValueError(
+            "calibration='chi_bar' takes neither Dominates nor sampling weights; leave it out"
+        )
+    columns = np.hstack([own.columns for own in facets])
+    white = columns @ whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses))
+    is_equality = np.concatenate([own.is_equality for own in facets])
+    return Calibrated(
+        "chi_bar", chi_bar((white.T * pool.masses) @ columns, is_equality, options.seed)
+    )

@@ -1,0 +1,37 @@
+"""What a sampling scheme provides: the variance of a weighted total."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
+
+
+class Spread(NamedTuple):
+    """The variance of Σ terms is estimated by root' root, with so many degrees of freedom."""
+
+    root: Array
+    df: float
+
+
+class Sampling(ABC):
+    """A sampling scheme: `Clusters` or `TimeSeries`."""
+
+    # Whether it says no more than that the rows are independent.
+    is_independent = False
+
+    @abstractmethod
+    def spread(self, terms: Array, sample: Sample) -> Spread:
+        """`terms` has a row for each row that takes part, and its columns sum to 0.
+
+        :meta private:
+        """
+
+
+def require_independent(sampling: Any, function: str) -> None:
+    """Refuse a scheme that a function cannot honour."""
+    if sampling is not None and not getattr(sampling, "is_independent", False):
+        raise ValueError(
+            f"{function} cannot honour sampling={sampling!r}, as it needs independent rows; use "
+            "moment_test, or make one row of each cluster's totals"
+        )

@@ -1,0 +1,89 @@
+"""Clusters that were drawn independently, within strata."""
+
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.categories import Categories, read_categories
+from cvxgel.data.labels import shared_index
+from cvxgel.data.samples import Sample
+from cvxgel.inference.sampling.base import Sampling, Spread
+
+
+class Clusters(Sampling):
+    r"""Rows come in independent clusters, which may be drawn within strata.
+
+    .. math:: \widehat{\operatorname{Var}} = \sum_h \frac{n_h}{n_h - 1} \sum_c (z_{hc} - \bar z_h)^2
+
+    z is a cluster's weighted total, and stratum h has :math:`n_h` clusters. The degrees of freedom
+    are the clusters less the strata. There is no finite-population correction.
+
+    Parameters
+    ----------
+    ids : array_like, shape (n,), optional
+        The cluster of each row. By default each observation is its own. The same id in two strata
+        means two clusters.
+    strata : array_like, shape (n,), optional
+        The stratum of each row. By default there is one.
+
+    See Also
+    --------
+    TimeSeries
+    """
+
+    def __init__(self, ids: Any = None, strata: Any = None) -> None:
+        self._ids, self._strata = (
+            None if own is None else read_categories(own) for own in (ids, strata)
+        )
+        self.is_independent = ids is None and strata is None
+
+    def spread(self, terms: Array, sample: Sample) -> Spread:
+        strata, names = _codes(self._strata, sample, "strata")
+        copies = np.array(sample.repeats)
+        if self._ids is not None:
+            ids, labels = _codes(self._ids, sample, "ids")
+            pairs, cluster = np.unique(strata * len(labels) + ids, return_inverse=True)
+            terms, strata, copies = (
+                _totals(terms, cluster),
+                pairs // len(labels),
+                np.ones(len(pairs)),
+            )
+        sizes = np.bincount(strata, copies)
+        if sizes.min() < 2:
+            where = "" if self._strata is None else f" in the stratum {names[sizes.argmin()]!r}"
+            raise ValueError(
+                f"there is only one cluster{where}, so its variance cannot be estimated"
+            )
+        means = _totals(terms, strata) / sizes[:, None]
+        deviations = terms / copies[:, None] - means[strata]
+        factors = np.sqrt(copies * (sizes / (sizes - 1))[strata])
+        return Spread(factors[:, None] * deviations, float(sizes.sum() - len(sizes)))
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{len(set(own.levels)):,} {name}"
+            for own, name in ((self._ids, "ids"), (self._strata, "strata"))
+            if own
+        ]
+        return f"Clusters({', '.join(parts)})"
+
+
+def _codes(categories: Categories | None, sample: Sample, argument: str) -> tuple[Array, list[Any]]:
+    """A number from 0 for the level of each row that takes part, and the levels."""
+    if categories is None:
+        return np.zeros(sample.size, dtype=int), [None]
+    if len(categories.levels) != sample.rows:
+        raise ValueError(
+            f"{argument} has {len(categories.levels)} rows, but the data have {sample.rows}"
+        )
+    shared_index([("the data", sample.index), (argument, categories.index)])
+    levels = categories.levels if sample.kept is None else compress(categories.levels, sample.kept)
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(level, len(numbers)) for level in levels]), list(numbers)
+
+
+def _totals(terms: Array, groups: Array) -> Array:
+    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups))))) @ terms
