@@ -16,7 +16,12 @@ from cvxgel.divergences import ChiSquare, Divergence
 from cvxgel.inference.calibrations.base import Calibrated, Options
 from cvxgel.inference.calibrations.choice import require_tractable
 from cvxgel.inference.calibrations.hotelling import is_quadratic
-from cvxgel.inference.calibrations.ridge_moments import hat_factor, sign_cumulants, skewness_bias
+from cvxgel.inference.calibrations.ridge_moments import (
+    hat_factor,
+    resampled_ridge,
+    sign_cumulants,
+    skewness_bias,
+)
 from cvxgel.inference.features import features_of_gram, features_of_rows, read_gram
 from cvxgel.inference.likelihood import Likelihood, repeated
 from cvxgel.inference.null_distributions import (
@@ -28,6 +33,9 @@ from cvxgel.inference.null_distributions import (
 from cvxgel.inference.resampling import flipped_ridge
 from cvxgel.inference.results import Result
 from cvxgel.inference.sampling.base import Sampling, require_independent
+
+# Skewed rows are resampled if their rank is at most this share of n. Past it that loses power.
+_RESAMPLED_UP_TO = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,7 +117,8 @@ def ridge_test(
         by 1 + δ, and so does not help with large q.
     calibration : {"three_moment", "sign_flip", "normal"}, optional
         - "three_moment", the default for chi-square, matches three moments of T under random
-          signs. Where the rows are clearly skewed, the default also corrects its mean for that.
+          signs. Where the rows look skewed, the default resamples them, or for large q corrects
+          the mean of T.
         - "sign_flip", the default and the only choice otherwise, solves under random signs.
         - "normal" compares :math:`(T - c)/\sqrt{2d}` with N(0, 1). It has little power unless q
           is far below n.
@@ -201,6 +210,11 @@ class _RidgeTest:
         if cumulants[1] <= 1e-20 * cumulants[0] ** 2:
             return Calibrated(name or "three_moment", Uninformative(), reason)
         if name is None and (bias := skewness_bias(factor)):
+            if features.shape[1] <= _RESAMPLED_UP_TO * sample.size:
+                draw = partial(resampled_ridge, self.likelihood, features, delta)
+                return Calibrated(
+                    "bootstrap", self.options.simulate(draw, sample.size), "the rows are skewed"
+                )
             growth = 1 + bias / cumulants[0]
             cumulants = cumulants[0] * growth, cumulants[1] * growth**2, cumulants[2] * growth**3
             name, reason = (

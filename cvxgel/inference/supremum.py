@@ -155,6 +155,11 @@ def sup_test(
     centred = rows - weighted_mean(rows, sample.masses)
     # Under symmetry no limit is needed, and a function that is mostly 0 can be symmetric.
     exempt = ~used | (calibration in ("sign_flip", "pinelis")) & (np.median(rows, axis=0) == 0)
+    if calibration in (
+        None,
+        "bootstrap",
+    ):  # Resampling copes with skewness, but not with rare values.
+        exempt |= 2 * np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0), axis=0) > len(rows)
     _require_variance(rows, centred, exempt, sheet.labels)
 
     columns, centred = rows.T[used], centred.T[used]

@@ -125,8 +125,7 @@ def _iterate(batch: Batch) -> tuple[Array, Array]:
     weights = np.broadcast_to(batch.masses, (count, batch.size))
     move = batch.newton_step(weights, target - batch.moments(weights))
     for passes in range(_MAX_PASSES):
-        change = _within_domain(batch, scores, move)
-        trial, moved = multipliers + move, scores + change
+        moved, trial = _moved(batch, scores, multipliers, move), multipliers + move
         psi, ratios, curvature = divergence.psi(moved)
         dual = trial @ target - np.square(trial) @ penalty / 2 - np.vecdot(batch.masses, psi)
         # A member whose dual fell stays where it was, and halves its step.
@@ -156,16 +155,16 @@ def _iterate(batch: Batch) -> tuple[Array, Array]:
     return statistics, found
 
 
-def _within_domain(batch: Batch, scores: Array, move: Array) -> Array:
-    """The change in the scores, after shortening in place any move that would leave the domain."""
-    change, (low, high) = batch.scores(move), batch.claim.divergence.domain
-    change *= batch.masses > 0  # A row that a member lacks does not confine it.
-    for edge in (low, high):
-        if np.isfinite(edge):
-            shares = np.minimum(1, _TO_THE_EDGE / (change / (edge - scores)).max(axis=1).clip(EPS))
-            move *= shares[:, None]
-            change *= shares[:, None]
-    return change
+def _moved(batch: Batch, scores: Array, multipliers: Array, move: Array) -> Array:
+    """The scores after a move. One that would leave the domain of ψ is first shortened, in place."""
+    moved, (low, high) = batch.scores(multipliers + move), batch.claim.divergence.domain
+    if low < moved.min() and moved.max() < high:
+        return moved
+    change = (moved - scores) * (batch.masses > 0)  # A row that a member lacks does not confine it.
+    pull = np.maximum(change / (high - scores), change / (low - scores)).max(axis=1)
+    shares = np.minimum(1, _TO_THE_EDGE / pull.clip(EPS))[:, None]
+    move *= shares
+    return scores + shares * change
 
 
 def _is_infeasible(batch: Batch, multipliers: Array, doubtful: Array) -> Array:

@@ -64,7 +64,7 @@ def supremum(law, shift, draw, calibration, **options):
 
 def ridge(q, law, shift, draw, calibration, **options):
     return inference.ridge_test(
-        moved(law(draw, 50, q), shift), calibration=calibration and "three_moment"
+        moved(law(draw, 50, q), shift), calibration=calibration and "three_moment", **options
     )
 
 
@@ -143,7 +143,7 @@ DESIGNS = {
     "Over-identification, LR, n = 400, 4 instruments": partial(instruments, 400, 4, "LR"),
     "Slope, n = 100, 11 instruments": partial(instruments, 100, 11, "slope"),
     "sup_test, 50 × 30": supremum,
-    **{f"ridge_test, n = 50, q = {q}": partial(ridge, q) for q in (5, 25, 400)},
+    **{f"ridge_test, n = 50, q = {q}": partial(ridge, q) for q in (5, 12, 25, 400)},
     **{f"Sampling weights, n = 200, q = {q}": partial(weighted, q) for q in (1, 4)},
     **{f"{count} clusters, weighted": partial(clustered, count, 1) for count in (15, 60)},
     "15 clusters, weighted, q = 3": partial(clustered, 15, 3),
@@ -179,7 +179,7 @@ def rejects(label, law, calibration, shift, seed):
             ).pvalue
             <= 0.05
         )
-    except gel.InconclusiveError:
+    except (ValueError, gel.InconclusiveError):
         return np.nan
 
 

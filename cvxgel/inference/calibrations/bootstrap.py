@@ -33,17 +33,17 @@ class Resampler:
         parts = []
         for sample, order in zip(self.pool, self.orders, strict=True):
             repeats, n = sample.repeats[order], int(sample.n)
-            times = np.empty((count, sample.size))
             if sample.counts is not None and n > _MOST_PICKS:
-                times[:, order] = generator.multinomial(n, repeats / n, count)
+                times = generator.multinomial(n, repeats / n, count)[:, np.argsort(order)]
             else:
                 picks = np.repeat(order, repeats.astype(int))[
                     generator.integers(n, size=(count, n))
                 ]
                 picks += sample.size * np.arange(count)[:, None]
-                times[:] = np.bincount(picks.ravel(), minlength=times.size).reshape(times.shape)
-            times *= sample.masses / sample.repeats
-            parts.append(times * (sample.share / times.sum(axis=1, keepdims=True)))
+                times = np.bincount(picks.ravel(), minlength=count * sample.size).reshape(count, -1)
+            masses = times * (sample.masses / sample.repeats)
+            masses *= sample.share / masses.sum(axis=1, keepdims=True)
+            parts.append(masses)
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
