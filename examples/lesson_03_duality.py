@@ -1,0 +1,117 @@
+# %% [markdown]
+r"""
+3. Conjugates, duality and prices
+=================================
+
+**The problem.** In lesson 2 the primal and the dual had the same value. Was that luck? And what do
+the multipliers mean? We now answer both for any convex charge, and for $q$ constraints at once. So
+$\xi_i$ and $\lambda$ are vectors, and the score is $x_i = \mu + \lambda'\xi_i$.
+"""
+
+# %% [markdown]
+# **The conjugate.** Let $c(r)$ be a convex charge that is least at $c(1) = 0$. In the Lagrangian, a
+# row with the score $x$ picks the ratio at which its reward most exceeds its charge. Its profit is
+#
+# $$\psi(x) = \max_r \; r x - c(r).$$
+#
+# This $\psi$ is the **conjugate** of $c$. It is convex, as a maximum of lines. Straight from the
+# definition comes the **Fenchel-Young inequality**, $r x \le c(r) + \psi(x)$, which is an equality
+# just when $x = c'(r)$. Differentiating that equality shows that the chosen ratio is
+# $r = \psi'(x)$.
+#
+# EL has $c(r) = r - 1 - \log r$, and so $\psi(x) = -\log(1 - x)$ for $x < 1$. The literature starts
+# from the other end, with $\varphi(x) = \psi(x) - x$, and writes the charge as its conjugate
+# $\varphi^*(r - 1)$. cvxgel prints it that way too.
+#
+# **Weak duality.** Call ratios **feasible** if $Pr = 1$ and $Pr\xi = 0$. They then have
+# $Prx = \mu$, for any multipliers. Average the Fenchel-Young inequality over the rows:
+#
+# $$D(\mu, \lambda) = \mu - P\psi(x) \le P c(r) = I(r).$$
+#
+# So any multipliers give a lower bound on $W/2n$, and any feasible ratios give an upper bound. The
+# difference is the **duality gap**.
+#
+# **Strong duality.** Suppose that $D$ has a maximum at which it is differentiable. Its derivatives
+# are $1 - P\psi'(x)$ and $-P\psi'(x)\xi$, and they vanish there. That says that the ratios
+# $\psi'(x_i)$ are feasible. They also make Fenchel-Young an equality in every row, so the gap is 0.
+# Lesson 5 says when the maximum exists.
+#
+# **Inequalities.** If we ask only that $Pr\xi \ge 0$, then $Prx = \mu + \lambda' Pr\xi$. The proof
+# of weak duality needs this to be at least $\mu$, so it needs $\lambda \ge 0$. And the gap closes
+# only if $\lambda' Pr\xi = 0$. Ratios and multipliers that meet these four **KKT conditions**,
+# named for Karush, Kuhn and Tucker, are therefore both optimal.
+#
+# - **Primal feasibility:** the ratios meet the constraints.
+# - **Dual feasibility:** $\lambda \ge 0$ for each inequality, and $\psi(x_i)$ is finite.
+# - **Stationarity:** $r_i = \psi'(x_i)$ in every row.
+# - **Complementary slackness:** an inequality that holds strictly has the multiplier 0.
+#
+# **Multipliers are prices.** Move the target from $\theta$ to $\theta + t$, so that feasible ratios
+# have $Pr\xi = t$. With the old optimal multipliers, the same proof gives
+#
+# $$W(\theta + t) \ge W(\theta) + 2n \lambda' t.$$
+#
+# A line that touches $W$ from below is its tangent. So $2n\lambda$ is what one more unit of the
+# target costs.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+
+import cvxgel as gel
+
+y = np.arange(1.0, 6.0)
+mean = gel.Moments(y, 3.5)
+problem = gel.Problem(gel.EL(), [mean])
+solution = problem.solve()
+print(problem.explain().kkt)
+
+# %% [markdown]
+# `certify` evaluates both bounds, on the scale of $W$, for any weights, $\lambda$ and $\mu$.
+
+# %%
+guess = problem.certify([0.1, 0.1, 0.3, 0.2, 0.3], {mean: 0.1}, 0)
+print(f"{guess.lower:.4f} <= {solution.statistic:.4f} <= {guess.upper:.4f}")
+assert guess.lower < solution.statistic < guess.upper < np.inf
+
+# %% [markdown]
+# **The picture.** On the left, $\psi(x)$ is the largest height of the line $rx$ above the charge.
+# In the middle, better multipliers raise the lower bound and better weights reduce the upper one,
+# until they meet. On the right, the line with the slope $2n\lambda$ touches $W$.
+
+# %%
+r, thetas = np.linspace(0.1, 4, 200), np.linspace(2.6, 4.2, 40)
+statistics = np.array(
+    [gel.Problem(gel.EL(), [gel.Moments(y, t)]).solve().statistic for t in thetas]
+)
+tangent = solution.statistic + 10 * solution.multiplier(mean) * (thetas - 3.5)
+assert (tangent <= statistics).all()
+
+_, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 3.8), layout="constrained")
+left.plot(r, r - 1 - np.log(r), color="#0072B2", label="charge c(r)")
+left.plot(r, 0.5 * r, "--", color="#D55E00", label="reward r x, at x = 0.5")
+left.vlines(2, 1 - np.log(2), 1, color="black", label="ψ(0.5), at r = 2")
+left.set(xlabel="ratio r")
+left.legend()
+gel.plot.duality_gap(solution, ax=middle)
+right.plot(thetas, statistics, color="#0072B2", label="W")
+right.plot(thetas, tangent, "--", color="#D55E00", label="slope 2nλ")
+right.plot(3.5, solution.statistic, "o", color="black")
+right.set(xlabel="target θ", ylabel="statistic")
+right.legend()
+plt.show()
+
+# %% [markdown]
+# **Exercise 1** (by hand). **Exponential tilting**, or ET, charges $c(r) = r \log r - r + 1$. Find
+# $\psi$ and $\psi'$. *Check:* $\psi(1)$ and $\psi'(1)$ are 1.718 and 2.718.
+#
+# **Exercise 2** (by hand). For EL with equalities, multiply $r_i (1 - x_i) = 1$ out and average, to
+# show that the best $\mu$ is 0. Then get a lower bound on $W$ for the five numbers and
+# $\theta = 3.5$, from $\lambda = 0.2$. *Check:* the bound is 0.6022.
+#
+# **Exercise 3** (by code). `gel.Moments(y, lower=b)` asks that the mean be at least $b$. Solve it
+# under EL for $b = 2.5$ and $b = 3.5$, and read each multiplier. Which KKT condition explains the
+# first? *Check:* the multipliers are 0 and 0.2603.
+#
+# **Exercise 4** (by code). Predict $W$ at $\theta = 3.55$ from the solution at 3.5 and its price,
+# and then solve. Why must the prediction be too low? *Check:* the two values are 0.7676 and 0.7748.

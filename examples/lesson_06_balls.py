@@ -1,0 +1,105 @@
+# %% [markdown]
+r"""
+6. Balls, penalties and dual norms
+==================================
+
+**The problem.** A target is often only roughly known, or there are too many targets to meet at
+once. We can relax the constraint by allowing the means into a ball around the target, or by
+charging for their distance from it. What does each do to the dual? Are they the same thing?
+"""
+
+# %% [markdown]
+# **One more term.** Write $m = Pr\xi$ for the means under the new weights, less their target.
+# Suppose that they are charged $g(m)$, which is infinite where they are not allowed. In the proof
+# of weak duality we now have $Prx = \mu + \lambda' m$, and $\lambda' m$ no longer vanishes. So
+#
+# $$I(r) + g(m) \ge \mu - P\psi(x) + \lambda' m + g(m).$$
+#
+# We do not know $m$, so take the worst that the last two terms can be. The dual gains
+#
+# $$h(\lambda) = \min_m \; \lambda' m + g(m).$$
+#
+# **A ball.** For the constraint $\|m\| \le \rho$, with any norm and a radius $\rho$, we need the
+# least $\lambda' m$ in the ball. The **dual norm** is defined to answer that: $\|\lambda\|_*$ is
+# the largest $\lambda' m$ with $\|m\| \le 1$. So $h(\lambda) = -\rho \|\lambda\|_*$.
+#
+# By the Cauchy-Schwarz inequality the Euclidean norm is its own dual. For the box
+# $\max_j |m_j| \le 1$, the best $m_j$ is the sign of $\lambda_j$, so the dual of the maximum norm
+# is the 1-norm $\sum_j |\lambda_j|$. In the ball of the 1-norm it is best to spend everything on
+# the largest $|\lambda_j|$, so its dual is the maximum norm.
+#
+# **A penalty.** For $g(m) = \|m\|_2^2/2\delta$, with some $\delta > 0$, setting the derivative to 0
+# gives $m = -\delta\lambda$. So $h(\lambda) = -\delta \|\lambda\|_2^2/2$. This is the **ridge**. In
+# both cases a term is *subtracted* from the dual, and it pulls $\lambda$ towards 0. Relaxing the
+# primal regularizes the dual.
+#
+# **The same weights, but not the same statistic.** At the ridge's solution $m = -\delta\lambda$.
+# That is also the point of the Euclidean ball of radius $\rho = \delta \|\lambda\|_2$ where
+# $\lambda' m$ is least. So the same multipliers meet the KKT conditions of that ball, and the
+# weights agree. The ridge's statistic includes its penalty, and so is larger by $n\rho^2/\delta$.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+
+import cvxgel as gel
+
+xi = np.random.default_rng(0).normal(size=(60, 2))
+xi = xi - xi.mean(axis=0) + [0.55, 0.2]
+
+
+def solve(term):
+    return gel.Problem(gel.EL(), [term]).solve()
+
+
+deltas = np.geomspace(1e-2, 1e2, 25)
+ridges = [solve(gel.Ridge(xi, delta=delta)) for delta in deltas]
+radii = np.array([np.linalg.norm(ridge.expectation(xi)) for ridge in ridges])
+balls = [solve(gel.NormBall(xi, radius=radius)) for radius in radii]
+for delta, radius, ridge, ball in zip(deltas, radii, ridges, balls, strict=True):
+    assert np.allclose(ridge.weights, ball.weights, rtol=1e-4)
+    assert np.isclose(ridge.statistic, ball.statistic + 60 * radius**2 / delta)
+
+# %% [markdown]
+# **The picture.** On the left, the grey curves join the means $m$ that cost the same to reach. Each
+# solution is where a curve first touches its ball. The 1-norm's is at a corner, where one mean hits
+# its target exactly. The box's is on a side, where the other mean is free, and so has the
+# multiplier 0. On the right, the ridge and the ball with the same weights have different
+# statistics.
+
+# %%
+_, (left, right) = plt.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
+across, up = np.linspace(-0.3, 0.7, 21), np.linspace(-0.35, 0.5, 18)
+costs = [[solve(gel.Moments(xi, [a, b])).statistic for a in across] for b in up]
+left.contour(across, up, np.sqrt(costs), 14, colors="0.8")
+angles = np.linspace(0, 2 * np.pi, 401)
+circle = np.array([np.cos(angles), np.sin(angles)])
+for norm, colour in ((1, "#0072B2"), (2, "#D55E00"), (np.inf, "#009E73")):
+    left.plot(
+        *0.25 * circle / np.linalg.norm(circle, norm, axis=0), color=colour, label=f"{norm}-norm"
+    )
+    left.plot(*solve(gel.NormBall(xi, radius=0.25, norm=norm)).expectation(xi), "o", color=colour)
+left.plot(*xi.mean(axis=0), "x", color="black", label="sample mean")
+left.set(xlabel="first mean", ylabel="second mean", aspect="equal")
+left.legend(loc="lower right")
+right.semilogx(deltas, [s.statistic for s in ridges], color="#0072B2", label="ridge")
+right.semilogx(
+    deltas, [s.statistic for s in balls], "--", color="#D55E00", label="ball, same weights"
+)
+right.set(xlabel="δ", ylabel="W")
+right.legend()
+plt.show()
+
+# %% [markdown]
+# **Exercise 1** (by hand). Find $h(\lambda)$ at $\lambda = (3, -4)$ for the balls of radius 0.1 in
+# the 1-norm, the 2-norm and the maximum norm. *Check:* -0.4, -0.5 and -0.7.
+#
+# **Exercise 2** (by hand). Take one column with mean $\bar\xi$ and variance $V$, and the quadratic
+# charge. With the best $\mu$, the dual of lesson 2 is $-\lambda\bar\xi - \lambda^2 V/2$. Add the
+# ridge's term and maximize. Evaluate $W$ for the numbers 1 to 5, $\theta = 3.5$ and $\delta = 2$.
+# *Check:* $W$ = 0.3125.
+#
+# **Exercise 3** (by code). A box adds the lasso's penalty to the dual. Take
+# `np.random.default_rng(0).normal(size=(100, 20))` as $\xi$, and a box of radius 0.1 under EL.
+# Count the multipliers that are not 0. Check that their means are on the boundary. *Check:* there
+# are 10.

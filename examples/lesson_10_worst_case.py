@@ -1,0 +1,112 @@
+# %% [markdown]
+r"""
+10. The dual of a worst case
+============================
+
+**The problem.** A shop must order a quantity $b$ before it knows the demand $y$. Each unit left
+over costs 1, and each unit short costs 3. So the loss is $\ell = \max(b - y, 3(y - b))$. The order
+with the least mean loss on past demands is tuned to that sample's luck. Which order is best against
+*every* reweighting that the sample does not rule out?
+"""
+
+# %% [markdown]
+# **Turning the problem round.** Until now we fixed a mean and minimized the charge $I(r)$. Now we
+# cap the charge at a **radius** $\rho$, and maximize a mean. With $\ell_i$ the loss in row $i$, the
+# **worst case** is
+#
+# $$F = \max \{ P r \ell : Pr = 1,\ I(r) \le \rho \}.$$
+#
+# A mean can be reached within the radius just when its statistic is at most $2n\rho$. So with
+# $2n\rho = 3.84$, the worst case is the upper end of lesson 1's confidence interval for the mean
+# loss.
+#
+# **Its dual.** Give the mass a multiplier $\eta$, and the radius a multiplier $t > 0$. With $c$ the
+# charge of one row, the Lagrangian is
+#
+# $$L = \eta + t\rho + P \big[ r (\ell - \eta) - t \, c(r) \big].$$
+#
+# For feasible ratios it is at least $Pr\ell$. It splits by row. Take $t$ out of the bracket, and
+# what is left is the profit of lesson 3, at the score $x_i = (\ell_i - \eta)/t$. So
+#
+# $$F = \min_{\eta,\, t > 0} \; \eta + t\rho + t \, P\psi\big( (\ell - \eta)/t \big).$$
+#
+# The worst ratios are $\psi'(x_i)$, which rise with the loss. The multiplier $t$ is the price of
+# the radius: $dF/d\rho = t$.
+#
+# **A small radius.** Under the quadratic charge, $\psi(x) = x + x^2/2$. The best $\eta$ is the mean
+# loss $\bar\ell$, which leaves $\bar\ell + t\rho + V/2t$, with $V$ the variance of the loss. The
+# best $t$ then gives
+#
+# $$F = \bar\ell + \sqrt{2 \rho V}.$$
+#
+# Every charge is nearly quadratic for a small radius. So guarding against the worst case is about
+# the same as penalizing the standard deviation.
+#
+# **The best decision.** For fixed nonnegative ratios, $Pr\ell$ is convex in $b$. A maximum of
+# convex functions is convex, so $F$ is too. At any $b$, the worst ratios give a curve $Pr\ell$ that
+# touches $F$ there and lies below it everywhere. The tangents of such curves bound the least $F$
+# from below, which is how `minimize_worst_case` certifies its answer.
+
+# %%
+import cvxpy as cp
+import matplotlib.pyplot as plt
+import numpy as np
+
+import cvxgel as gel
+
+demand = np.random.default_rng(3).lognormal(4, 0.5, 40)
+order, radius = cp.Variable(), 3.84 / (2 * 40)
+loss = cp.maximum(order - demand, 3 * (demand - order))
+best = gel.minimize_worst_case(loss, gel.EL(), radius)
+robust, plain = float(order.value), np.quantile(demand, 0.75, method="inverted_cdf")
+print(f"order {robust:.1f}, where the plain sample says {plain:.1f}")
+print(best.certificate)
+assert np.isclose(
+    best.value, gel.inference.mean_interval(loss.value, calibration="chi2").high, rtol=1e-4
+)
+
+# %% [markdown]
+# **The picture.** On the left, the worst case lies above the sample's mean loss, and is least at a
+# larger order. The dashed curve is the mean loss under the worst weights of that order: it touches
+# the worst case there, and is least there too. That is a saddle point again. On the right, those
+# weights favour the demands with a large loss.
+
+# %%
+orders = np.linspace(55, 125, 71)
+losses = np.maximum(orders[:, None] - demand, 3 * (demand - orders[:, None]))
+
+_, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
+left.plot(
+    orders,
+    [gel.worst_case(own, gel.EL(), radius).value for own in losses],
+    color="#0072B2",
+    label="worst case",
+)
+left.plot(
+    orders,
+    losses @ best.weights,
+    "--",
+    color="#D55E00",
+    label="under the best order's worst weights",
+)
+left.plot(orders, losses.mean(axis=1), ":", color="black", label="under the sample")
+left.plot(robust, best.value, "o", color="#0072B2")
+left.set(xlabel="order b", ylabel="mean loss")
+left.legend()
+right.plot(demand, 40 * best.weights, "o", color="#D55E00")
+right.axvline(robust, color="black", linestyle=":", label="the order")
+right.set(xlabel="demand", ylabel="worst-case ratio")
+right.legend()
+plt.show()
+
+# %% [markdown]
+# **Exercise 1** (by hand). The losses are 1, 2, 3, 4, 5, and the radius is 0.0625 under the
+# quadratic charge. Find $F$ and $t$. Compare with lesson 2. *Check:* $F$ and $t$ are 3.5 and 4.
+#
+# **Exercise 2** (by hand). Under ET, eliminate $\eta$ to show that
+# $F = \min_t \; t\rho + t \log P e^{\ell/t}$. Evaluate the bound at $t = 4$, for the same losses
+# and radius. *Check:* 3.497.
+#
+# **Exercise 3** (by code). Suppose that the mean demand is known to equal the sample's. Pass
+# `constraints=[gel.Moments(demand, demand.mean())]` to `minimize_worst_case`. Why can the value
+# only fall? *Check:* it is 73.35.

@@ -1,0 +1,33 @@
+"""Solutions to the exercises of lesson 3."""
+
+import numpy as np
+
+import cvxgel as gel
+
+# %% Exercise 1
+# x = c'(r) = log r, so r = exp(x), and ψ(x) = r x - c(r) = exp(x) - 1.
+r = np.linspace(0.01, 10, 100_000)
+assert np.isclose(np.max(r - (r * np.log(r) - r + 1)), np.e - 1)
+answer = [np.e - 1, np.e]
+assert np.allclose(answer, [1.718, 2.718], rtol=1e-3, atol=0)
+
+# %% Exercise 2
+# P r - P r x = 1, where P r = 1 and P r x = μ. So μ = 0, and 2nD = 2 Σ log(1 - λξ).
+y = np.arange(1, 6)
+bound, mean = 2 * np.log(1 - 0.2 * (y - 3.5)).sum(), gel.Moments(y, 3.5)
+assert np.isclose(bound, gel.Problem(gel.EL(), [mean]).certify(None, {mean: 0.2}, 0).lower)
+answer = bound
+assert np.allclose(answer, 0.6022, rtol=1e-3, atol=0)
+
+# %% Exercise 3
+# At 2.5 the sample's own mean, 3, has slack, so complementary slackness makes λ = 0.
+floors = [gel.Moments(y, lower=b) for b in (2.5, 3.5)]
+prices = [gel.Problem(gel.EL(), [floor]).solve().multiplier(floor) for floor in floors]
+answer = prices
+assert np.allclose(answer, [0, 0.2603], rtol=1e-3, atol=1e-12)
+
+# %% Exercise 4
+# W is convex in θ, so it lies above its tangent.
+here, there = (gel.Problem(gel.EL(), [gel.Moments(y, t)]).solve().statistic for t in (3.5, 3.55))
+answer = [here + 10 * prices[1] * 0.05, there]
+assert np.allclose(answer, [0.7676, 0.7748], rtol=1e-3, atol=0)

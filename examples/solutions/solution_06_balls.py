@@ -1,0 +1,25 @@
+"""Solutions to the exercises of lesson 6."""
+
+import numpy as np
+
+import cvxgel as gel
+
+# %% Exercise 1
+answer = [-0.1 * np.linalg.norm([3, -4], dual) for dual in (np.inf, 2, 1)]
+assert np.allclose(answer, [-0.4, -0.5, -0.7], rtol=1e-3, atol=0)
+
+# %% Exercise 2
+# The ridge adds δ to V, so W = n ξ̄² / (V + δ).
+statistic, ridge = 5 * 0.5**2 / (2 + 2), gel.Ridge([1, 2, 3, 4, 5], 3.5, delta=2)
+assert np.isclose(statistic, gel.Problem(gel.ChiSquare(), [ridge]).solve().statistic)
+answer = statistic
+assert np.allclose(answer, 0.3125, rtol=1e-3, atol=0)
+
+# %% Exercise 3
+xi = np.random.default_rng(0).normal(size=(100, 20))
+box = gel.NormBall(xi, radius=0.1, norm=np.inf)
+solution = gel.Problem(gel.EL(), [box]).solve()
+is_used = solution.multiplier(box) != 0
+assert np.allclose(np.abs(solution.expectation(xi))[is_used], 0.1)
+answer = is_used.sum()
+assert np.allclose(answer, 10, rtol=1e-3, atol=0)
