@@ -64,7 +64,8 @@ y = np.arange(1.0, 6.0)
 mean = gel.Moments(y, 3.5)
 problem = gel.Problem(gel.EL(), [mean])
 solution = problem.solve()
-print(problem.explain().kkt)
+for condition, error in problem.explain().kkt.items():
+    print(f"{condition:24} fails by {error:.0e}")
 
 # %% [markdown]
 # `certify` evaluates both bounds, on the scale of $W$, for any weights, $\lambda$ and $\mu$.

@@ -64,11 +64,10 @@ print(proof.message)
 assert proof.status == "inconclusive"
 
 # %% [markdown]
-# **The picture.** On the left is EL's dual for the numbers 1 to 5 and $\theta = 3.5$, with an
-# outlier at 12 added and the target moved to 8, along the line $\mu = 0$. The parabola at
-# $\lambda = 0$ is a fair guide near 0, but it knows nothing of the wall where a score reaches 1. On
-# the right, on Engel's households, the error of cvxgel's own iterates falls faster and faster, and
-# the predicted rise measures it well.
+# **The picture.** On the left is EL's dual along the line $\mu = 0$, for the sample 1, 2, 3, 4, 5,
+# 12 and $\theta = 8$. Newton's parabola is a fair guide near $\lambda = 0$, but it knows nothing of
+# the wall where a score reaches 1. On the right, on Engel's households, the error of cvxgel's own
+# iterates falls faster and faster, and the predicted rise measures it well.
 
 # %%
 few = np.array([1, 2, 3, 4, 5, 12]) - 8

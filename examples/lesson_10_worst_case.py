@@ -51,19 +51,19 @@ with the least mean loss on past demands is tuned to that sample's luck. Which o
 import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
+from scipy.stats import chi2
 
 import cvxgel as gel
 
 demand = np.random.default_rng(3).lognormal(4, 0.5, 40)
-order, radius = cp.Variable(), 3.84 / (2 * 40)
+order, radius = cp.Variable(), chi2.ppf(0.95, 1) / (2 * 40)
 loss = cp.maximum(order - demand, 3 * (demand - order))
 best = gel.minimize_worst_case(loss, gel.EL(), radius)
 robust, plain = float(order.value), np.quantile(demand, 0.75, method="inverted_cdf")
 print(f"order {robust:.1f}, where the plain sample says {plain:.1f}")
 print(best.certificate)
-assert np.isclose(
-    best.value, gel.inference.mean_interval(loss.value, calibration="chi2").high, rtol=1e-4
-)
+interval = gel.inference.mean_interval(loss.value, calibration="chi2")
+assert np.isclose(best.value, interval.high)
 
 # %% [markdown]
 # **The picture.** On the left, the worst case lies above the sample's mean loss, and is least at a

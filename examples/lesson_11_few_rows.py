@@ -67,7 +67,7 @@ assert (0.5 * statistics(gel.QuasiEL(0.5)) <= t + 1e-9).all()
 print(f"EL with the chi-square rule rejects {np.mean(el > 5.991):.1%} of true hypotheses at 5%")
 
 wide = rng.normal(size=(40, 300)) / np.arange(1, 301) + 0.012
-print(ridge_test(wide))
+print(ridge_test(wide, normalize=False))
 
 # %% [markdown]
 # **The picture.** On the left, on 15 heavy-tailed rows, the tail of $T$ stays under Pinelis's

@@ -52,7 +52,7 @@ from cvxgel.inference import cdf_band, sup_test
 n, rng = 200, np.random.default_rng(0)
 y, t = rng.normal(size=n), np.linspace(0.5, 3, 20)
 # For a standard normal law the mean of cos(ty) is exp(-t²/2).
-waves = sup_test(np.cos(np.outer(y, t)) - np.exp(-(t**2) / 2))
+waves = sup_test(np.cos(np.outer(y, t)) - np.exp(-(t**2) / 2), calibration="multiplier")
 print(waves)
 
 covered = np.mean([cdf_band(u).contains(lambda v: v) for u in rng.random((400, n))])

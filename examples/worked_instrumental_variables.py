@@ -45,4 +45,13 @@ X = np.column_stack([np.ones(len(women)), women[["educ", "exper", "expersq"]]])
 Z = np.column_stack([np.ones(len(women)), women[instruments.split(" + ")]])
 errors = women["lwage"].to_numpy() - X @ wages.params
 assert np.allclose((wages.weights * errors) @ Z, 0, atol=1e-6)
-assert np.allclose(wages.interval("educ"), [0.0361325, 0.1198959])
+
+# %% [markdown]
+# The summary's intervals allow for the error of the chi-square law on these rows. The textbook's
+# interval, which other packages report, is a little shorter.
+
+# %%
+textbook = gel.inference.regress(formula, women, instruments=instruments, calibration="chi2")
+print(wages.interval("educ"), textbook.interval("educ"), sep="\n")
+assert np.allclose(textbook.interval("educ"), [0.0361325, 0.1198959])
+assert wages.interval("educ").low < textbook.interval("educ").low

@@ -11,7 +11,7 @@ market values in Grunfeld's investment data, as statsmodels distributes them.
 # Maximizing the sample mean puts everything in the luckiest firm. Instead, minimize the worst
 # expected loss over all reweightings of the years that EL does not reject at 5%. For a fixed
 # portfolio that is the upper end of the confidence interval for its mean loss. It is convex in the
-# portfolio, so it goes straight into a CVXPY model.
+# portfolio, so its least value can be certified.
 
 # %%
 import cvxpy as cp
@@ -27,15 +27,17 @@ returns = values.pct_change().dropna()
 
 shares = cp.Variable(returns.shape[1], nonneg=True)
 radius = chi2.ppf(0.95, 1) / (2 * len(returns))
-risk = gel.worst_case(-returns.to_numpy() @ shares, gel.EL(), radius)
-cp.Problem(cp.Minimize(risk), [cp.sum(shares) == 1]).solve(solver="CLARABEL")
+loss = -returns.to_numpy() @ shares
+risk = gel.minimize_worst_case(loss, gel.EL(), radius, subject_to=[cp.sum(shares) == 1])
+print(risk.certificate)
 
 for firm, share in zip(returns.columns, shares.value, strict=True):
     if share > 1e-3:
         print(f"{firm:18} {share:.1%}")
 portfolio, luckiest = returns @ shares.value, returns[returns.mean().idxmax()]
 for name, gains in (("robust", portfolio), (luckiest.name, luckiest)):
-    print(f"{name}: mean {gains.mean():.2%}, at worst {gel.inference.mean_interval(gains).low:.2%}")
+    worst = gel.inference.mean_interval(gains, calibration="chi2").low
+    print(f"{name}: mean {gains.mean():.2%}, at worst {worst:.2%}")
 
 # %% [markdown]
 # The adversary moves weight to the portfolio's bad years.
@@ -48,5 +50,5 @@ plt.ylabel("ratio dQ/dP")
 plt.legend()
 plt.show()
 
-assert np.isclose(-risk.value, gel.inference.mean_interval(portfolio).low)
+assert np.isclose(-risk.value, gel.inference.mean_interval(portfolio, calibration="chi2").low)
 assert np.isclose(risk.value, -0.051111683)

@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 from matplotlib import pyplot
 
@@ -38,6 +39,26 @@ def test_example(path):
     # Each example asserts its own numerical checks.
     runpy.run_path(str(path), run_name="__main__")
     assert pyplot.get_fignums()
+
+
+@pytest.mark.parametrize(
+    "lesson", sorted((ROOT / "examples").glob("lesson_*.py")), ids=lambda p: p.stem
+)
+def test_solutions_reach_the_checks_that_the_lesson_prints(lesson):
+    path = lesson.parent / "solutions" / lesson.name.replace("lesson", "solution")
+    text = " ".join(line.removeprefix("# ") for line in lesson.read_text("utf-8").splitlines())
+    exercises = text.split("**Exercise ")[1:]
+    assert len(exercises) >= 3
+    assert "(by hand)" in text
+    assert "(by code)" in text
+    names = {}
+    preamble, *cells = path.read_text("utf-8").split("# %% Exercise ")
+    exec(preamble, names)
+    for exercise, cell in zip(exercises, cells, strict=True):
+        exec("#" + cell, names)
+        printed = list(map(float, NUMBER.findall(exercise.split("*Check:*")[1])))
+        for value in np.ravel(names.pop("answer")):
+            assert np.isclose(printed, value, rtol=1e-3, atol=0).any()
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def constraint_test(
     References
     ----------
     Cox and Shi, "Simple adaptive size-exact testing for full-vector and subvector inference in
-    moment inequality models", Review of Economic Studies, 2023.
+    moment inequality models", 2021.
 
     Examples
     --------
