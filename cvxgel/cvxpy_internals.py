@@ -34,7 +34,8 @@ from cvxgel.data.arrays import Array
 
 __all__ = [
     "AddExpression", "AffAtom", "DivExpression", "Elementwise", "GeoMean", "HuberAtom",
-    "MatrixFrac", "MulExpression", "NegExpression", "Pnorm", "Power", "Promote", "QuadForm", "Sum", "Wrap",
+    "MatrixFrac", "MulExpression", "NegExpression", "Pnorm", "Power", "Promote", "QuadForm",
+    "Sum", "Wrap",
 ]  # fmt: skip
 
 # Atoms that only move, repeat or drop the entries of their arguments.
@@ -168,3 +169,13 @@ def solve_quietly(problem: cp.Problem, solver: str, options: dict[str, Any]) -> 
 def scs_form(problem: cp.Problem) -> dict[str, Any]:
     """The matrices and the cones of a problem, in the order that SCS documents."""
     return problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
+
+
+def stacked_coordinates(variables: Sequence[cp.Variable]) -> tuple[dict[int, Array], int]:
+    """`coordinates_of` each variable, by its id, when they lie end to end; and their number."""
+    places, size = {}, 0
+    for variable in variables:
+        numbers = coordinates_of(variable)
+        places[variable.id] = np.where(numbers < 0, -1, numbers + size)
+        size += int(numbers.max()) + 1
+    return places, size

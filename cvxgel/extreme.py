@@ -102,9 +102,9 @@ class Extreme(Printable):
         if self.solution is None:
             raise ValueError(f"this result is {self.status}, so it has no multipliers to explain")
         reason = (
-            "The last constraint above, with the multiplier ν, holds the objective f to a level t; a "
-            "minimum is the maximum of −f. The dual's bracket is D + ν t, where D is free of t. Any "
-            "weights within the budget have 2n (D + ν f) ≤ W ≤ budget, which bounds f."
+            "The last constraint above, with the multiplier ν, holds the objective f to a level "
+            "t; a minimum is the maximum of −f. The dual's bracket is D + ν t, where D is free "
+            "of t. Any weights within the budget have 2n (D + ν f) ≤ W ≤ budget, which bounds f."
         )
         bound = 'max f = min [("budget"/(2n) − D)/ν] "over the same multipliers, with" ν > 0'
         if self.budget == np.inf:
@@ -120,7 +120,7 @@ class Extreme(Printable):
 
 
 def out_of_reach(base: Solution, budget: float, sign: float) -> Extreme | None:
-    """The result, if the constraints alone are not shown to fit the budget. `sign` is 1 for a max."""
+    """The result, unless the constraints are shown to fit the budget. `sign` is 1 for a max."""
     proof = base.certificate
     if is_within(proof, budget):
         return None
@@ -128,7 +128,10 @@ def out_of_reach(base: Solution, budget: float, sign: float) -> Extreme | None:
         note = base.message if base.status != "optimal" else "The budget is the least W itself."
         bounds = ValueCertificate(-np.inf, np.inf, np.inf, None, proof.checked_by, proof.tol)
         return Extreme(bounds, np.nan, budget, None, note)
-    note = f"The least W under the constraints is {proof.lower:.10g}, above the budget of {budget:.10g}."
+    note = (
+        f"The least W under the constraints is {proof.lower:.10g}, above the budget of "
+        f"{budget:.10g}."
+    )
     if base.status == "infeasible":
         note = base.message.removeprefix("Infeasible. ")
     direction = np.zeros(0) if proof.direction is None else proof.direction
@@ -145,7 +148,7 @@ def extreme_of(found: Bracket, budget: float, sign: float, tol: float) -> Extrem
     if proof.status == "optimal" and found.reached:
         level, solver, outcome = found.reached
         return Extreme(proof, sign * level, budget, Solution.of(solver, outcome))
-    note = "It may be unbounded, but no ray was found that proves it." * found.is_far
+    note = "It may be unbounded, but no ray was found that proves it." if found.is_far else ""
     value = sign * np.inf if proof.status == "unbounded" else np.nan
     return Extreme(
         proof, value, budget, None, note if time_left() else f"{OUT_OF_TIME}.".capitalize()

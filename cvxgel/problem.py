@@ -57,6 +57,10 @@ class Problem:
     normalize : bool, default True
         Whether the weights must sum to 1. If False their mass is free.
 
+    See Also
+    --------
+    Solution, cvxgel.inference.constraint_test
+
     Examples
     --------
     >>> import cvxgel as gel
@@ -76,7 +80,8 @@ class Problem:
     ) -> None:
         require_divergence(divergence)
         require_choice(normalize, "normalize", (True, False))
-        self.divergence, self.constraints = divergence, read_constraints(constraints)
+        self.divergence = divergence
+        self.constraints = read_constraints(constraints)
         self._terms = group(self.constraints)
         self._masses = base_weights, counts, bool(normalize)
         if has_data(self._terms):  # Or else an objective has yet to bring the data.
@@ -207,7 +212,8 @@ class Problem:
         tol: float,
         seconds: float | None,
     ) -> Extreme:
-        floor, budget = level_constraint(expression, sign), present(budget)
+        floor = level_constraint(expression, sign)
+        budget = present(budget)
         budget = (
             np.inf
             if budget is None or np.all(budget == np.inf)
@@ -263,10 +269,10 @@ class Problem:
             outcome = routes.solve_by(form, name, tol)
             seconds[name] = perf_counter() - started
             # The summary shows the cause once, so it is sought once.
-            is_first = not any(own.status == "infeasible" for own in solutions.values())
+            is_first = not any(solution.status == "infeasible" for solution in solutions.values())
             solutions[name] = Solution.of(name, outcome, diagnose=is_first)
         # The user's variables should hold a certified answer, not just the last one.
-        for solution in [own for own in solutions.values() if own.has_weights][:1]:
+        for solution in [solution for solution in solutions.values() if solution.has_weights][:1]:
             solution.publish()
         return Verification(solutions, seconds, skipped, not routes.is_per_row(forms[True]))
 
@@ -348,7 +354,7 @@ class Problem:
             raise TypeError("dual must be a cvxpy.Problem")
         known = self._read_multipliers(multipliers)
         for term in self._terms:
-            if not any(key in known for key in (*term.terms(), *getattr(term, "constraints", ()))):
+            if not any(key in known for key in (*term.terms(), *term.constraints)):
                 raise ValueError(
                     f"multipliers has no entry for {term.title}; give 0 if it has none"
                 )
@@ -390,11 +396,19 @@ class Problem:
         such as "nu_1", and "scores", the values of :math:`\mu + \lambda' \xi_i`. Where the units
         of one are far from 1, the solver works with a copy whose name ends in "_scaled". Parameters
         enter at their present values. Read a solved problem with `read`.
+
+        See Also
+        --------
+        explain, check_dual
         """
         return Dual(*self._finite_form()).problem()
 
     def read(self, program: cp.Problem) -> Reading:
         """The weights and multipliers in a solved `primal`, `dual`, or extension of either.
+
+        Parameters
+        ----------
+        program : cvxpy.Problem
 
         Returns
         -------
@@ -429,6 +443,14 @@ class Problem:
         Explanation
             The primal, the Lagrangian, the conjugate, the dual, the map from multipliers to
             weights, the KKT conditions, and whether the constraint qualification holds.
+
+        See Also
+        --------
+        dual, check_dual
+
+        References
+        ----------
+        Boyd and Vandenberghe, *Convex Optimization*, chapter 5.
         """
         return explain(self.solve(solver))
 

@@ -165,7 +165,7 @@ class Solution(Printable):
             return _look_up(self.multipliers, term)
         self._require(self.has_weights, "multipliers")
         for custom, condition, own in self.instance.parts(self.witness.multipliers):
-            listed = getattr(custom, "constraints", [])
+            listed = custom.constraints
             if term.id in (ids := [constraint.id for constraint in listed]):
                 if (parts := dual_values(listed, condition, own)[ids.index(term.id)]) is None:
                     raise ValueError(
@@ -176,7 +176,12 @@ class Solution(Printable):
         raise ValueError(f"{term} is not a constraint of the problem")
 
     def direction(self, term: Any) -> Any:
-        """One term's part of the direction that proves infeasibility, shaped like `multiplier`."""
+        """One term's part of the direction that proves infeasibility, shaped like `multiplier`.
+
+        Parameters
+        ----------
+        term : Constraint, or a variable from `expect` or `weights`
+        """
         self._require(self.status == "infeasible", "separating direction")
         assert self.witness.direction is not None
         return _look_up(self.instance.export(self.witness.direction), term)
@@ -217,7 +222,8 @@ class Solution(Printable):
         """
         self._require(self.has_weights, "weights")
         assert self.witness.ratios is not None
-        (sheet, shape), own = read_stack(data, "data"), self.instance.pool.choose(sample)
+        sheet, shape = read_stack(data, "data")
+        own = self.instance.pool.choose(sample)
         own.require_rows(sheet, "data")
         means = own.restore(Solved(self.witness.ratios).weights(own)) @ sheet.values
         return means.reshape(shape) if len(shape) > 1 else sheet.by_column(means)
@@ -246,10 +252,10 @@ class Solution(Printable):
         sentences = [f"Optimal. The statistic is {self.statistic:.10g}."]
         if self.status == "lower_bound":
             sentences = [
-                f"Lower bound. The statistic is at least {self.statistic:.10g}. The weights meet the "
-                f"constraint wherever a search has looked, but that is no proof: {certificate.note}. "
-                "For a proof, write the function and its bounds in NumPy operations, or give ForAll "
-                "true knots or curvature."
+                f"Lower bound. The statistic is at least {self.statistic:.10g}. The weights meet "
+                "the constraint wherever a search has looked, but that is no proof: "
+                f"{certificate.note}. For a proof, write the function and its bounds in NumPy "
+                "operations, or give ForAll true knots or curvature."
             ]
         if self.collapsed:
             sentences.append(
@@ -302,7 +308,8 @@ class Solution(Printable):
         Examples
         --------
         >>> import cvxgel as gel
-        >>> proof = gel.Problem(gel.ChiSquare(), [gel.Moments([1, 2, 3, 4, 5], 3.5)]).solve().prove()
+        >>> mean = gel.Moments([1, 2, 3, 4, 5], 3.5)
+        >>> proof = gel.Problem(gel.ChiSquare(), [mean]).solve().prove()
         >>> proof.status, proof.lower <= 5 / 8 <= proof.upper
         ('optimal', True)
         """
@@ -316,14 +323,12 @@ class Solution(Printable):
 
         Without weights, their values are cleared.
         """
-        witness, first = self.witness, len(self.instance.masses)
-        for k, (constraint, condition, own) in enumerate(
-            self.instance.parts(witness.multipliers), first
-        ):
-            if self.has_weights and witness.ratios is not None:
-                constraint.publish(condition, own, Solved(witness.ratios, witness.auxiliary.get(k)))
-            else:
-                constraint.clear()
+        if not self.has_weights:
+            for term in self.instance.terms:
+                term.clear()
+            return
+        for term, condition, multiplier, solved in self.instance.solved(self.witness):
+            term.publish(condition, multiplier, solved)
 
     def _require(self, present: bool, what: str) -> None:
         if not present:

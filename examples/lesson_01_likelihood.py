@@ -106,5 +106,5 @@ assert abs(np.mean(simulated <= 3.84) - 0.95) < 0.03
 # ratio and the approximation are 1.5 and 0.625.
 #
 # **Exercise 3** (by code). Take `gel.datasets.nile()["volume"]`, the yearly flow of the Nile. Find
-# the two values of $\theta$ at which $W = 3.84$, with `solve` above and `scipy.optimize.brentq`.
-# *Check:* the interval is 886.8 and 953.2.
+# the two values of $\theta$ at which $W = 3.84$, with `solve` above and `scipy.optimize.brentq`, on
+# each side of the sample mean. *Check:* the interval is 886.8 and 953.2.

@@ -14,7 +14,8 @@ numbers $y = 1, 2, 3, 4, 5$, the mean $\theta = 3.5$, and the quadratic charge.
 #
 # $$I(r) = P (r - 1)^2/2 \quad \text{subject to} \quad Pr = 1, \quad P r\xi = 0.$$
 #
-# This is the **primal** problem, and $W$ is $2n$ times its least value.
+# This is the **primal** problem, and $W$ is $2n$ times its least value. This charge is finite
+# everywhere, so here a ratio may be 0 or negative.
 #
 # **Constraints become prices.** Let the ratios break the constraints, but make them pay. With one
 # **multiplier** for each constraint, $\mu$ and $\lambda$, the **Lagrangian** is
@@ -53,6 +54,7 @@ numbers $y = 1, 2, 3, 4, 5$, the mean $\theta = 3.5$, and the quadratic charge.
 #
 # Neither player gains by moving alone. Such a point is a **saddle point**, and it solves both
 # problems. For if $r$ meets the constraints, the right side is $I(r)$ and the middle is $I(r^*)$.
+# And $D(\mu, \lambda)$ is at most the left side, while the middle is $D(\mu^*, \lambda^*)$.
 
 # %%
 import matplotlib.pyplot as plt

@@ -9,6 +9,11 @@ $\xi_i$ and $\lambda$ are vectors, and the score is $x_i = \mu + \lambda'\xi_i$.
 """
 
 # %% [markdown]
+# **Words and marks.** A function is **convex** if each chord lies on or above its graph, and
+# **concave** if its negative is convex. Where the slope of a convex function is 0, it has its least
+# value. A prime on a vector, as in $\lambda'\xi$, transposes it, and a prime on a function
+# differentiates it.
+#
 # **The conjugate.** Let $c(r)$ be a convex charge that is least at $c(1) = 0$. In the Lagrangian, a
 # row with the score $x$ picks the ratio at which its reward most exceeds its charge. Its profit is
 #
@@ -16,12 +21,13 @@ $\xi_i$ and $\lambda$ are vectors, and the score is $x_i = \mu + \lambda'\xi_i$.
 #
 # This $\psi$ is the **conjugate** of $c$. It is convex, as a maximum of lines. Straight from the
 # definition comes the **Fenchel-Young inequality**, $r x \le c(r) + \psi(x)$, which is an equality
-# just when $x = c'(r)$. Differentiating that equality shows that the chosen ratio is
-# $r = \psi'(x)$.
+# just when $x = c'(r)$. Differentiate that equality, with $r$ following $x$: it gives
+# $\psi'(x) = r + (x - c'(r)) \, dr/dx = r$. So the slope of $\psi$ is the chosen ratio.
 #
 # EL has $c(r) = r - 1 - \log r$, and so $\psi(x) = -\log(1 - x)$ for $x < 1$. The literature starts
 # from the other end, with $\varphi(x) = \psi(x) - x$, and writes the charge as its conjugate
-# $\varphi^*(r - 1)$. cvxgel prints it that way too.
+# $\varphi^*(r - 1)$. This star marks a conjugate, and not an optimum. cvxgel prints the charge that
+# way too.
 #
 # **Weak duality.** Call ratios **feasible** if $Pr = 1$ and $Pr\xi = 0$. They then have
 # $Prx = \mu$, for any multipliers. Average the Fenchel-Young inequality over the rows:
@@ -31,10 +37,10 @@ $\xi_i$ and $\lambda$ are vectors, and the score is $x_i = \mu + \lambda'\xi_i$.
 # So any multipliers give a lower bound on $W/2n$, and any feasible ratios give an upper bound. The
 # difference is the **duality gap**.
 #
-# **Strong duality.** Suppose that $D$ has a maximum at which it is differentiable. Its derivatives
-# are $1 - P\psi'(x)$ and $-P\psi'(x)\xi$, and they vanish there. That says that the ratios
-# $\psi'(x_i)$ are feasible. They also make Fenchel-Young an equality in every row, so the gap is 0.
-# Lesson 5 says when the maximum exists.
+# **Strong duality.** $D$ is concave, because $\psi$ is convex. Suppose that it has a maximum at
+# which it is differentiable. Its derivatives are $1 - P\psi'(x)$ and $-P\psi'(x)\xi$, and they
+# vanish there. That says that the ratios $\psi'(x_i)$ are feasible. They also make Fenchel-Young an
+# equality in every row, so the gap is 0. Lesson 5 says when the maximum exists.
 #
 # **Inequalities.** If we ask only that $Pr\xi \ge 0$, then $Prx = \mu + \lambda' Pr\xi$. The proof
 # of weak duality needs this to be at least $\mu$, so it needs $\lambda \ge 0$. And the gap closes
@@ -53,6 +59,8 @@ $\xi_i$ and $\lambda$ are vectors, and the score is $x_i = \mu + \lambda'\xi_i$.
 #
 # A line that touches $W$ from below is its tangent. So $2n\lambda$ is what one more unit of the
 # target costs.
+#
+# `explain` measures by how much a solution misses each of the four conditions, and the gap.
 
 # %%
 import matplotlib.pyplot as plt
@@ -65,7 +73,7 @@ mean = gel.Moments(y, 3.5)
 problem = gel.Problem(gel.EL(), [mean])
 solution = problem.solve()
 for condition, error in problem.explain().kkt.items():
-    print(f"{condition:24} fails by {error:.0e}")
+    print(f"{condition:24} error {error:.0e}")
 
 # %% [markdown]
 # `certify` evaluates both bounds, on the scale of $W$, for any weights, $\lambda$ and $\mu$.

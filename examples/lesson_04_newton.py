@@ -35,8 +35,9 @@ have its answer checked.
 #
 # $$D(\nu + ts) \ge D(\nu) + 0.1 \, t \, g's.$$
 #
-# Some $t$ always passes, because $g's$ is the slope of $D$ along $s$, and is positive. Near the
-# maximum $t = 1$ passes, and each step then doubles the number of correct digits.
+# Some $t$ always passes, because $g's$ is the slope of $D$ along $s$. It equals $s'Hs$, a sum of
+# squares that is positive unless $g = 0$, if $A$ has independent columns. Near the maximum $t = 1$
+# passes, and each step then doubles the number of correct digits.
 #
 # **The method.** Start at $\nu = 0$, where every ratio is 1. Compute $g$, $H$ and $s$. If the
 # decrement is below $10^{-12}$, take the full step and stop. Otherwise take the damped step and
@@ -44,7 +45,9 @@ have its answer checked.
 #
 # **Do not believe it.** A loop that stops proves nothing. But by weak duality your multipliers give
 # a lower bound on $W$, and your weights an upper one if they are feasible. `certify` evaluates both
-# on the data. Here it is shown one full step from $\nu = 0$, which is not yet enough.
+# on the data. Here it is shown one full step from $\nu = 0$, on Engel's household budgets. That
+# step overshoots: a score comes near 1, and the bound falls below 0. This is why we damp. With no
+# target, `Moments` asks for the mean 0.
 
 # %%
 import matplotlib.pyplot as plt
@@ -64,22 +67,22 @@ print(proof.message)
 assert proof.status == "inconclusive"
 
 # %% [markdown]
-# **The picture.** On the left is EL's dual along the line $\mu = 0$, for the sample 1, 2, 3, 4, 5,
-# 12 and $\theta = 8$. Newton's parabola is a fair guide near $\lambda = 0$, but it knows nothing of
-# the wall where a score reaches 1. On the right, on Engel's households, the error of cvxgel's own
-# iterates falls faster and faster, and the predicted rise measures it well.
+# **The picture.** On the left is EL's dual along the line $\mu = 0$, for a sample of nineteen zeros
+# and one 4, with $\theta = 1$. Newton's parabola is a fair guide near $\lambda = 0$, but its top
+# lies past the wall where a score reaches 1. On the right, on Engel's households, the error of
+# cvxgel's own iterates falls faster and faster, and the predicted rise measures it well.
 
 # %%
-few = np.array([1, 2, 3, 4, 5, 12]) - 8
-lam = np.linspace(-0.05, 0.2499, 400)
+few = np.array([0] * 19 + [4]) - 1
+lam, further = np.linspace(-0.05, 0.33333, 800), np.linspace(-0.05, 0.8, 100)
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 left.plot(lam, np.log(1 - np.outer(lam, few)).mean(axis=1), color="#0072B2", label="D")
-parabola = -few.mean() * lam - np.mean(few**2) * lam**2 / 2
-left.plot(lam, parabola, "--", color="#D55E00", label="Newton's parabola at 0")
-left.axvline(0.25, color="black", linestyle=":", label="a score reaches 1")
-left.set(xlabel="λ", ylabel="dual function", ylim=(-0.25, 0.4))
-left.legend(loc="lower center")
+parabola = -few.mean() * further - np.mean(few**2) * further**2 / 2
+left.plot(further, parabola, "--", color="#D55E00", label="Newton's parabola at 0")
+left.axvline(1 / 3, color="black", linestyle=":", label="a score reaches 1")
+left.set(xlabel="λ", ylabel="dual function", ylim=(-0.05, 0.26))
+left.legend(loc="lower right")
 gel.plot.iterations(problem, ax=right)
 plt.show()
 
@@ -88,8 +91,9 @@ plt.show()
 # Why is it the solution of lesson 2? *Check:* $(\mu, \lambda)$ = 0.125 and 0.25.
 #
 # **Exercise 2** (by code). Write `newton(xi, psi)` in at most 30 lines. `psi(x)` should return
-# $\psi$, $\psi'$ and $\psi''$, with $\psi = \infty$ outside its domain. Run it under EL on `xi`
-# above, and pass the result to `certify`. *Check:* the status is "optimal", and $W$ = 2.606.
+# $\psi$, $\psi'$ and $\psi''$, with $\psi = \infty$ outside its domain; `np.errstate(all="ignore")`
+# silences NumPy there. Run it under EL on `xi` above, and pass the result to `certify`. *Check:*
+# the status is "optimal", and $W$ = 2.606.
 #
 # **Exercise 3** (by code). Change only `psi`, to that of ET from lesson 3, and certify under
 # `gel.ET()`. Then go back to EL and move the target to (1500, 700), where the full step leaves the

@@ -9,9 +9,10 @@ hull, and passes it? And can we still get a statistic out there?
 """
 
 # %% [markdown]
-# **Outside the hull.** As before $\xi_i$ is row $i$ less the target, and EL's dual with $\mu = 0$
-# is $D(\lambda) = P \log(1 - \lambda'\xi)$. A point outside a closed convex set can be cut off from
-# it by a plane. So there is a **separating direction** $d$, with $d'\xi_i < 0$ in every row. Along
+# **Outside the hull.** A set is **convex** if it holds the segment between any two of its points.
+# As before $\xi_i$ is row $i$ less the target, and EL's dual with $\mu = 0$ is
+# $D(\lambda) = P \log(1 - \lambda'\xi)$. A point outside a closed convex set can be cut off from it
+# by a plane. So there is a **separating direction** $d$, with $d'\xi_i < 0$ in every row. Along
 # $\lambda = sd$ every term of $D$ rises without bound as $s$ grows. By weak duality no weights are
 # feasible, and $W = \infty$. The vector $d$ is a proof of that, which anyone can check with $n$
 # products.
@@ -21,8 +22,8 @@ hull, and passes it? And can we still get a statistic out there?
 # maximum, and by lesson 3 the gap is 0.
 #
 # The general rule is **Slater's condition**: some feasible ratios lie strictly inside the range
-# where the charge is finite, and meet any curved constraint strictly. Then the dual's maximum is
-# attained, and equals the primal's minimum.
+# where the charge is finite, and strictly meet any inequality that is not linear. Then the dual's
+# maximum is attained, and equals the primal's minimum.
 #
 # **On the edge.** Here $d'\xi_i \le 0$, with equality on a **face** of the hull. Feasible weights
 # have $\sum_i w_i d'\xi_i = 0$, so every row off the face must have the weight 0. Slater's

@@ -35,8 +35,9 @@ charging for their distance from it. What does each do to the dual? Are they the
 #
 # **The same weights, but not the same statistic.** At the ridge's solution $m = -\delta\lambda$.
 # That is also the point of the Euclidean ball of radius $\rho = \delta \|\lambda\|_2$ where
-# $\lambda' m$ is least. So the same multipliers meet the KKT conditions of that ball, and the
-# weights agree. The ridge's statistic includes its penalty, and so is larger by $n\rho^2/\delta$.
+# $\lambda' m$ is least. That closes the gap in the bound above, as complementary slackness did for
+# an inequality. So the same weights and multipliers solve the ball. The ridge's statistic includes
+# its penalty, and so is larger by $n\rho^2/\delta$.
 
 # %%
 import matplotlib.pyplot as plt
@@ -99,7 +100,7 @@ plt.show()
 # ridge's term and maximize. Evaluate $W$ for the numbers 1 to 5, $\theta = 3.5$ and $\delta = 2$.
 # *Check:* $W$ = 0.3125.
 #
-# **Exercise 3** (by code). A box adds the lasso's penalty to the dual. Take
-# `np.random.default_rng(0).normal(size=(100, 20))` as $\xi$, and a box of radius 0.1 under EL.
-# Count the multipliers that are not 0. Check that their means are on the boundary. *Check:* there
-# are 10.
+# **Exercise 3** (by code). A box charges the dual for $\sum_j |\lambda_j|$, which makes many
+# multipliers exactly 0. Take `np.random.default_rng(0).normal(size=(100, 20))` as $\xi$, and a box
+# of radius 0.1 under EL. Count the multipliers that are not 0. Check that their means are on the
+# boundary. *Check:* there are 10.

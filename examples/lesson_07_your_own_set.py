@@ -12,7 +12,9 @@ own? And how can we tell whether we derived it rightly?
 # **The support function.** Here $\xi_i$ is the row of data itself, and $m = Pr\xi$ must lie in a
 # closed convex set $C$. By lesson 6 the dual is
 #
-# $$D(\mu, \lambda) = h(\lambda) + \mu - P\psi(\mu + \lambda'\xi), \qquad h(\lambda) = \inf_{m \in C} \lambda' m.$$
+# $$D(\mu, \lambda) = h(\lambda) + \mu - P\psi(\mu + \lambda'\xi),$$
+#
+# $$h(\lambda) = \inf_{m \in C} \lambda' m.$$
 #
 # The function $-h(-\lambda)$ is the **support function** of $C$. It says how far $C$ reaches in
 # each direction. All that is particular to a set is in $h$. Where $h(\lambda) = -\infty$ the bound
@@ -27,15 +29,24 @@ own? And how can we tell whether we derived it rightly?
 # **Linear inequalities.** Our cone is $Am \ge 0$, where the rows of $A$ are $(1, 0)$ and $(-1, 1)$.
 # Give each row a multiplier $\nu_j \ge 0$, and put $\lambda = A'\nu$. Then
 # $\lambda' m = \nu' A m \ge 0$ on the cone. Farkas's lemma says that this gives the whole dual
-# cone. If the constraints are $Am \ge b$, the same step gives $\lambda' m \ge \nu' b$, and $\nu' b$
-# is the term in the dual.
+# cone. If the constraints are $Am \ge b$, the same step gives $\lambda' m \ge \nu' b$, so $\nu' b$
+# is the term in the dual. The best such $\nu$ makes it equal to $h(\lambda)$, by the duality of
+# linear programs.
 #
 # **Variables of your own.** If the constraints are $Am + Bz \ge b$ for some vector $z$, then
 # $\lambda' m \ge \nu' b - \nu' B z$. We know nothing of $z$, so its coefficient must vanish. Each
 # such variable gives a condition, $B'\nu = 0$.
 #
+# **CVXPY in a paragraph.** CVXPY lets us state a convex problem as it reads. `v = cp.Variable(2)`
+# is an unknown vector. Combine it with arrays by `+`, `*` and `@`, and by CVXPY's own functions in
+# place of NumPy's: `cp.sum`, `cp.log`, `cp.abs`, `cp.norm(v, 1)` and `cp.norm(v, "inf")`. A
+# comparison by `<=`, `>=` or `==` is a constraint. `cp.Problem(cp.Maximize(f), constraints)` is a
+# problem. Its `solve` calls a solver, such as Clarabel, and fills in `.value` on the problem and on
+# its variables.
+#
 # In cvxgel, `expect` makes a CVXPY variable that stands for $m$. `explain` prints the whole
-# derivation, and `dual` gives its result as a CVXPY problem.
+# derivation, and `dual` gives its result as a CVXPY problem. In its text 120 is $2n$, `p_i` is
+# $1/n$, and the subscript 1 numbers our constraint.
 
 # %%
 import cvxpy as cp
@@ -55,6 +66,7 @@ print(problem.dual())
 # %% [markdown]
 # **A wrong dual with the right optimum.** Let us write the dual by hand, on the scale of $W$, and
 # forget that $\nu \ge 0$. Its optimum is still $W$, and the bounds at its solution still meet.
+# Given only $\lambda$, `certify` finds the best $\mu$, and takes the weights from the scores.
 
 # %%
 mu, nu = cp.Variable(name="mu"), cp.Variable(2, name="nu")
@@ -65,10 +77,12 @@ print(f"{wrong.value:.5f} against W = {solution.statistic:.5f}")
 assert problem.certify(multipliers={m: A.T @ nu.value}).status == "optimal"
 
 # %% [markdown]
-# Both constraints happen to bind on these data, so both multipliers are positive anyway. Bounds
-# that meet prove that one *point* is right. They do not prove a *derivation*. A dual must be a
-# valid bound at every one of its feasible points, and `check_dual` tests that at many of them. It
-# takes your problem, then $\lambda$ and $\mu$ in terms of your variables.
+# Both constraints happen to **bind** on these data, which means that they hold as equalities, so
+# both multipliers are positive anyway. Bounds that meet prove that one *point* is right. They do
+# not prove a *derivation*. Weak duality vouches only for values up to $2nD(\mu, \lambda)$. Outside
+# the dual cone $D = -\infty$, so a number that the wrong dual gives there is below $W$ only by
+# luck, as exercise 4 shows. `check_dual` compares your objective with $2nD$ at many of your
+# feasible points. It takes your problem, then $\lambda$ and $\mu$ in terms of your variables.
 
 # %%
 report = problem.check_dual(wrong, {m: A.T @ nu}, mu, points=12)
@@ -120,9 +134,9 @@ plt.show()
 #
 # **Exercise 3** (by code). Write the dual for the set of exercise 2 in CVXPY, under EL and with
 # `xi` above. The constraint is `cp.abs(m - cp.Variable()) <= 0.05`. Pass your dual to `check_dual`.
-# Then put the maximum norm in place of the 1-norm, and read the message. *Check:* the first passes,
-# with the optimum 6.197.
+# Then put the maximum norm in place of the 1-norm in your dual, and read the message. Why is that
+# slip exactly a factor of 1/2 here? *Check:* the first passes, with the optimum 6.197.
 #
-# **Exercise 4** (by code). Keep the wrong dual of this lesson, but add 0.5 to the second column of
-# `xi`, and 0.3 to the first. Only one constraint now binds. Compare its optimum with $W$. *Check:*
-# they are 10.06 and 3.508.
+# **Exercise 4** (by code). Add 0.5 to the second column of `xi`, and 0.3 to the first. Build the
+# problem and the wrong dual again. Only one constraint now binds. Compare its optimum with $W$.
+# *Check:* they are 10.06 and 3.508.

@@ -73,7 +73,8 @@ errors = np.array(rows) / np.finfo(float).eps
 assert (errors[:, 2] <= 0).all()
 assert (errors[:, 3] >= 0).all()
 print(
-    f"the exact W is outside the certificate in {np.mean((errors[:, 0] > 0) | (errors[:, 1] < 0)):.0%}"
+    "the exact W is outside the certificate in "
+    f"{np.mean((errors[:, 0] > 0) | (errors[:, 1] < 0)):.0%}"
 )
 
 # %% [markdown]

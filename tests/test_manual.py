@@ -73,14 +73,40 @@ def test_page(path, capsys):
         assert numbers == pytest.approx(words_and_numbers(shown)[1], rel=1e-4, abs=1e-5)
 
 
-@pytest.mark.parametrize("module", [gel, gel.inference, gel.plot, gel.datasets], ids=str)
+def public(module):
+    """Each exported name, and each method that users call."""
+    for name in module.__all__:
+        yield name, (owner := getattr(module, name))
+        if inspect.isclass(owner) and not issubclass(owner, gel.Constraint | gel.WorstCase):
+            for key, member in vars(owner).items():
+                if key[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
+                    yield f"{name}.{key}", member
+
+
+def docstring(module, name):
+    owner, _, key = name.partition(".")
+    classes = getattr(module, owner).__mro__ if key else ()
+    members = [vars(each).get(key) for each in classes] or [getattr(module, owner)]
+    return next((inspect.getdoc(member) for member in members if member and member.__doc__), "")
+
+
+MODULES = pytest.mark.parametrize("module", [gel, gel.inference, gel.plot, gel.datasets], ids=str)
+
+
+@MODULES
 def test_every_public_name_has_a_docstring(module):
-    public = {name: getattr(module, name) for name in module.__all__}
-    for name, owner in list(public.items()):
-        if inspect.isclass(owner):
-            public |= {
-                f"{name}.{key}": getattr(owner, key)
-                for key, member in vars(owner).items()
-                if key[0] != "_" and (inspect.isfunction(member) or isinstance(member, property))
-            }
-    assert [name for name, member in public.items() if not inspect.getdoc(member)] == []
+    assert [name for name, _ in public(module) if not docstring(module, name)] == []
+
+
+@MODULES
+def test_every_argument_is_in_a_parameters_section(module):
+    for name, member in public(module):
+        text = docstring(module, name)
+        is_built_by_users = inspect.isclass(member) and issubclass(
+            member, gel.Constraint | gel.Divergence | gel.Problem | gel.inference.sampling.Sampling
+        )
+        if (is_built_by_users or inspect.isfunction(member)) and ":meta private:" not in text:
+            section = re.split(r"\n[\w ]+\n-{3,}", text.partition("Parameters\n----------\n")[2])[0]
+            heads = [line.split(" : ")[0] for line in section.splitlines() if line[:1].strip()]
+            arguments = set(inspect.signature(member).parameters) - {"self"}
+            assert set(re.findall(r"\w+", " ".join(heads))) == arguments, name

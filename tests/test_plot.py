@@ -65,3 +65,11 @@ def test_what_cannot_be_drawn_is_refused(ax):
         plot.ratios(LOSS.sort_values(), MEAN, ax=ax)
     with pytest.raises(ValueError, match="ForAll or Dominates"):
         plot.touching(MEAN, ax=ax)
+
+
+def test_ratios_of_one_of_several_samples():
+    x, y = np.arange(5.0), np.arange(7.0)
+    equal = gel.expect(x, sample="a") == gel.expect(y, sample="b")
+    solution = gel.Problem(gel.EL(), [equal]).solve()
+    drawn = gel.plot.ratios(y, solution, sample="b").lines[0].get_ydata()
+    assert drawn == pytest.approx(solution.ratios["b"])

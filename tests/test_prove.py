@@ -63,10 +63,22 @@ def terms(data, kind):
     }[kind]
 
 
-KINDS = (
-    "equalities,bounds,margins,2-ball,1-ball,box ball,ridge,size,dominance,first order,affine,cones,"
-    "variables,weights"
-).split(",")
+KINDS = [
+    "equalities",
+    "bounds",
+    "margins",
+    "2-ball",
+    "1-ball",
+    "box ball",
+    "ridge",
+    "size",
+    "dominance",
+    "first order",
+    "affine",
+    "cones",
+    "variables",
+    "weights",
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -15,7 +15,8 @@ from cvxgel.constraints.instance import Instance
 from cvxgel.data.arrays import Array
 from cvxgel.solvers.completion import certify_witness
 
-# Weights that come from multipliers are repaired, or finished by Newton's method, up to this residual.
+# Weights that come from multipliers are repaired, or finished by Newton's method, up to this
+# residual.
 _REPAIRABLE = 1e-2
 # Given weights count as those of the multipliers up to this, as mending λ moves them a little.
 _SAME_RATIOS = 1e-5
@@ -33,7 +34,8 @@ def certify(
     function = DualFunction(instance)
     if given is None and ratios is not None and function.solution.has_weights:
         # Weights are optimal only if they go with the optimal multipliers.
-        given, mass = function.solution.multipliers, [None] * len(mass)
+        given = function.solution.multipliers
+        mass = [None] * len(mass)
     witness, shortfall, fault = function.at(given or {}, mass, ratios)
     claim = instance.claim
     scores = scores_and_slack(instance.pool, claim.supports(witness.multipliers))[0]
@@ -67,8 +69,11 @@ def _about_lower(
 ) -> str:
     statistic = function.solution.statistic
     if not fault and (np.isnan(statistic) or bounds_meet(proof.lower, statistic, proof.tol)):
-        return "The lower bound is tight." * (not np.isnan(statistic))
-    said = f"The lower bound is loose: the multipliers give {proof.lower:.7g}, and W is {statistic:.7g}."
+        return "The lower bound is tight." if not np.isnan(statistic) else ""
+    said = (
+        f"The lower bound is loose: the multipliers give {proof.lower:.7g}, and W is "
+        f"{statistic:.7g}."
+    )
     said = f"There is no lower bound: {fault}." if fault else said
     return f"{said} {likely_slip(function, given, mass)}".strip()
 
@@ -80,8 +85,14 @@ def _about_upper(
     if ratios is None:
         return ""
     if proof.upper == np.inf:
-        return f"There is no upper bound from {weights}: {missed_constraint(function.instance, proof, ratios)}."
+        return (
+            f"There is no upper bound from {weights}: "
+            f"{missed_constraint(function.instance, proof, ratios)}."
+        )
     statistic = function.solution.statistic
     if np.isnan(statistic) or bounds_meet(statistic, proof.upper, proof.tol):
-        return "The upper bound is tight." * (not np.isnan(statistic))
-    return f"The upper bound is loose: {weights} are feasible, but cost {proof.upper:.7g}, and W is {statistic:.7g}."
+        return "The upper bound is tight." if not np.isnan(statistic) else ""
+    return (
+        f"The upper bound is loose: {weights} are feasible, but cost {proof.upper:.7g}, and W is "
+        f"{statistic:.7g}."
+    )

@@ -46,10 +46,11 @@ class DualValue(NamedTuple):
 
 
 class DualFunction:
-    """Multipliers are keyed by terms, by `expect` and `weights` variables, or by CVXPY constraints."""
+    """Multipliers are keyed by terms, by variables of ours, or by CVXPY constraints."""
 
     def __init__(self, instance: Instance) -> None:
-        self.instance, self._parts = instance, dict[int, DualPart]()
+        self.instance = instance
+        self._parts = dict[int, DualPart]()
 
     @cached_property
     def solution(self) -> Solution:
@@ -60,7 +61,7 @@ class DualFunction:
         """The derived dual of the custom set that is the k-th constraint."""
         if k not in self._parts:
             before = self.instance.constraints[len(self.instance.masses) : k]
-            first = 1 + sum(len(getattr(own, "constraints", [own])) for own in before)
+            first = 1 + sum(len(own.constraints or [own]) for own in before)
             custom: Any = self.instance.constraints[k]
             self._parts[k] = custom_dual(custom, self.instance, k, None, first).part
         return self._parts[k]
@@ -68,9 +69,8 @@ class DualFunction:
     def lower(self, given: Mapping[Any, Any], mass: Sequence[float | None]) -> tuple[float, str]:
         """The lower bound on W, and the reason if there is none."""
         found = self.at(given, mass)
-        return check(
-            self.instance.claim, found.witness, DEFAULT_TOL
-        ).lower - found.shortfall, found.fault
+        proof = check(self.instance.claim, found.witness, DEFAULT_TOL)
+        return proof.lower - found.shortfall, found.fault
 
     @np.errstate(all="ignore")
     def at(
@@ -85,9 +85,7 @@ class DualFunction:
         slopes, gains, faults = self._from_constraints(given, mass)
         multipliers: list[Any] = [np.zeros(1)] * len(instance.masses)
         shortfall, scale = 0.0, 2 * instance.pool.n
-        for k, (term, condition, _) in enumerate(
-            instance.parts([None] * len(instance.constraints)), len(multipliers)
-        ):
+        for k, term, condition in instance.numbered():
             multipliers.append(own := term.adopt(condition, slopes, ratios))
             support = condition.support(own)
             if support.value == -np.inf or (
@@ -104,11 +102,11 @@ class DualFunction:
     def _from_constraints(
         self, given: Mapping[Any, Any], mass: Sequence[float | None]
     ) -> tuple[dict[Any, Any], dict[int, float], list[str]]:
-        """λ from the multipliers of CVXPY constraints, each set's own term, and any failed condition."""
+        """λ from multipliers of CVXPY constraints; each set's term; and any failed condition."""
         slopes = {key: value for key, value in given.items() if not isinstance(key, cp.Constraint)}
         parts, fixed, faults = {}, dict[int, cp.Variable](), []
         for k, term in enumerate(self.instance.constraints):
-            if own := [c for c in getattr(term, "constraints", ()) if c in given]:
+            if own := [c for c in term.constraints if c in given]:
                 parts[k] = self.part(k)
                 fixed |= {v.id: v for c in own for v in _assign(parts[k], c, given[c])}
         open_: list[cp.Constraint] = []
@@ -124,7 +122,7 @@ class DualFunction:
         pieces = [
             own for part in parts.values() for own in (*part.objective, *part.slopes.values())
         ]
-        is_open = any(v.id not in fixed for own in pieces for v in own.variables())
+        is_open = any(v.id not in fixed for piece in pieces for v in piece.variables())
         if (is_open or open_) and not self._complete(parts, fixed, open_, slopes, mass):
             return slopes, {}, ["no values of the dual's other variables meet its conditions"]
         derived = {key: own.value for part in parts.values() for key, own in part.slopes.items()}
@@ -145,18 +143,16 @@ class DualFunction:
     ) -> bool:
         """Maximize the dual over the variables of these parts that the user left out."""
         instance, pool = self.instance, self.instance.pool
-        triples = enumerate(
-            instance.parts([None] * len(instance.constraints)), len(instance.masses)
-        )
         others = [
             None if k in parts else term.adopt(condition, slopes, None)
-            for k, (term, condition, _) in triples
+            for k, term, condition in instance.numbered()
         ]
         rest = with_mass(
             instance, [np.zeros(1)] * len(instance.masses) + others, [own or 0.0 for own in mass]
         )
         offset = scores_and_slack(pool, instance.claim.supports(rest))[0]
-        gain, scores = sum(sum_of(part.objective) for part in parts.values()), []
+        gain: Any = sum(sum_of(part.objective) for part in parts.values())
+        scores: list[cp.Expression] = []
         for sample, given in zip(pool, mass, strict=True):
             own = sum(s for part in parts.values() for where, s in part.scores if where is sample)
             own = own + cp.Constant(offset[sample.place])
@@ -165,7 +161,8 @@ class DualFunction:
                 if pool.normalize and given is None
                 else 0
             )
-            gain, scores = gain + sample.share * mu, [*scores, own + mu]
+            gain += sample.share * mu
+            scores.append(own + mu)
         x, scale = cp.Variable(pool.size), 2 * pool.n
         psi, needed = instance.divergence.psi_dcp(x, scale * np.array(pool.masses))
         values = {key: np.array(own.value) for key, own in fixed.items()}
@@ -186,9 +183,10 @@ class DualFunction:
         if not len(rows := np.flatnonzero(~np.isfinite(claim.divergence.psi(scores)[0]))):
             return []
         numbers = np.concatenate([s.select(np.arange(s.rows)) for s in claim.pool])[rows]
+        listed = list_some(list(map(str, numbers[:9])))
         return [
             f"the scores of {len(rows):,} row(s) lie outside the domain of ψ, such as "
-            f"{scores[rows[0]]:.4g} in row {numbers[0]} (rows {list_some(list(map(str, numbers[:9])))})"
+            f"{scores[rows[0]]:.4g} in row {numbers[0]} (rows {listed})"
         ]
 
 
@@ -215,7 +213,7 @@ def _assign(part: DualPart, constraint: cp.Constraint, value: Any) -> list[cp.Va
             variable,
             ((own + own.T) / 2 if variable.is_symmetric() and own.ndim == 2 else own) / unit,
         )
-    return [own.variable for own in unknowns]
+    return [multiplier.variable for multiplier in unknowns]
 
 
 def _by_label(constraint: cp.Constraint, value: Any) -> Any:
@@ -242,12 +240,10 @@ def _holds(constraint: cp.Constraint, part: DualPart) -> bool:
     ]
     violation, reach = np.max(constraint.violation()), 0.0
     for _, variable, unit, size in unknowns:
-        value, before = variable.value, [side.value for side in constraint.args]
-        set_value(
-            variable,
-            value
-            + size / unit * (2 + np.sin(np.arange(variable.size))).reshape(variable.shape) / 2,
-        )
+        value = variable.value
+        before = [side.value for side in constraint.args]
+        oblique = (2 + np.sin(np.arange(variable.size))).reshape(variable.shape) / 2
+        set_value(variable, value + size / unit * oblique)
         reach += max(
             np.max(np.abs(side.value - own))
             for side, own in zip(constraint.args, before, strict=True)
@@ -271,7 +267,7 @@ def _differs(custom: CustomSet, condition: AsWritten, found: Any, given: Mapping
 def _outside(term: Constraint) -> str:
     if isinstance(term, CustomSet):
         return (
-            "λ′m has no minimum over the custom set, so λ breaks a condition of the dual, such as a "
-            "sign or membership of a dual cone"
+            "λ′m has no minimum over the custom set, so λ breaks a condition of the dual, such "
+            "as a sign or membership of a dual cone"
         )
     return f"the multiplier of {term.title} breaks its sign condition"

@@ -66,7 +66,10 @@ def likely_slip(
     for factor, name in usual_factors(pool.n).items():
         for sign, words in ((1, ""), (-1, ", and have the wrong sign")):
             if is_right(rescaled_multipliers(given, sign / factor)):
-                return f"The multipliers are likely off by a factor of {name}{words}: dividing by it gives W."
+                return (
+                    f"The multipliers are likely off by a factor of {name}{words}: dividing by it "
+                    "gives W."
+                )
     for key in list(given)[:8] if len(given) > 1 else ():
         if is_right({**given, **rescaled_multipliers({key: given[key]}, -1)}):
             return (
@@ -78,9 +81,11 @@ def likely_slip(
 def title_of(instance: Instance, key: Any) -> str:
     """What messages call a term, a variable or a CVXPY constraint."""
     for term in instance.terms:
-        if isinstance(term, CustomSet) and any(own is key for own in term.constraints):
+        if isinstance(term, CustomSet) and any(
+            constraint is key for constraint in term.constraints
+        ):
             return term.label_of(key)
-        if isinstance(term, CustomSet) and any(own is key for own in term.variables):
+        if isinstance(term, CustomSet) and any(variable is key for variable in term.variables):
             return term.printer(key)
     return key.title
 
@@ -88,9 +93,8 @@ def title_of(instance: Instance, key: Any) -> str:
 def missed_constraint(instance: Instance, certificate: Certificate, ratios: Array) -> str:
     """Which constraint some weights miss most, in words."""
     low, high = instance.divergence.ratio_range
-    if len(
-        rows := np.flatnonzero((ratios < low - certificate.tol) | (ratios > high + certificate.tol))
-    ):
+    rows = np.flatnonzero((ratios < low - certificate.tol) | (ratios > high + certificate.tol))
+    if len(rows):
         return f"{len(rows):,} ratio(s) lie outside the range that {instance.divergence!r} allows"
     findings = certificate.findings
     failed = [
@@ -114,4 +118,4 @@ def missed_constraint(instance: Instance, certificate: Certificate, ratios: Arra
                 if max(worst) > certificate.tol
                 else name
             )
-    return f"they miss {name}, by {findings[k].residual:.2g} of its size"
+    return f"they miss {name}, by {findings[k].residual:.2g} of the size of its data"

@@ -73,17 +73,13 @@ class UsersDual:
     def __init__(
         self, instance: Instance, dual: cp.Problem, multipliers: Mapping[Any, Any], mass: list[Any]
     ) -> None:
-        self.function, self.dual, self.multipliers, self.mass = (
-            DualFunction(instance),
-            dual,
-            multipliers,
-            mass,
-        )
+        self.function = DualFunction(instance)
+        self.dual = dual
+        self.multipliers = multipliers
+        self.mass = mass
         sign = -1 if isinstance(dual.objective, cp.Minimize) else 1
-        self.objective, self.terms = (
-            sign * dual.objective.expr,
-            _additive_terms(dual.objective.expr, sign),
-        )
+        self.objective = sign * dual.objective.expr
+        self.terms = _additive_terms(dual.objective.expr, sign)
         self.printer = Printer(dual.variables())
         self.moving = [
             own for own in _expressions([*multipliers.values(), *mass]) if own.variables()
@@ -106,16 +102,17 @@ class UsersDual:
         status, best = self._solve(self.objective)
         if status == "infeasible":
             return DualCheck(False, "Not a dual: it has no feasible point.", -np.inf, statistic)
-        visits = [best] * (best is not None) + list(self._explore(points))
+        visits = [visit for visit in (best, *self._explore(points)) if visit]
         optimum = np.inf if status == "unbounded" else best.claimed if best else np.nan
         for variable in self.dual.variables():
             set_value(variable, best.point[self.printer(variable)] if best else None)
-        above = [own for own in visits if own and _exceeds(own.claimed, own.true)]
+        above = [visit for visit in visits if _exceeds(visit.claimed, visit.true)]
         is_equal = abs(optimum - statistic) <= _AGREE * max(1, statistic)
         if is_equal and not above and len(visits) > points / 2:
             message = (
-                f"No fault found. Its optimum is W = {statistic:.7g}, and at {len(visits)} feasible "
-                "points its objective is not above the true dual function. That is evidence, not proof."
+                f"No fault found. Its optimum is W = {statistic:.7g}, and there and at "
+                f"{len(visits) - 1} other feasible points its objective is not above the true "
+                "dual function. That is evidence, not proof."
             )
             return DualCheck(True, message, optimum, statistic)
         if not above and (is_equal or np.isnan(optimum) or not visits):
@@ -125,7 +122,8 @@ class UsersDual:
         shown = above[0] if above else visits[0]
         said = [
             f"Its optimum is {optimum:.7g}, and W is {statistic:.7g}."
-            * (not is_equal and not np.isnan(optimum)),
+            if not is_equal and not np.isnan(optimum)
+            else "",
             self._reason(visits, above, best),
             self._at(shown),
         ]
@@ -145,11 +143,12 @@ class UsersDual:
         with np.errstate(all="ignore"):
             if status != "optimal" or not np.isfinite(claimed := self.objective.value):
                 return status, None
-        multipliers, mass = (
-            {key: _values(own) for key, own in self.multipliers.items()},
-            _values(self.mass),
-        )
-        point = {self.printer(own): np.array(own.value)[()] for own in self.dual.variables()}
+        multipliers = {key: _values(own) for key, own in self.multipliers.items()}
+        mass = _values(self.mass)
+        point = {
+            self.printer(variable): np.array(variable.value)[()]
+            for variable in self.dual.variables()
+        }
         terms = np.array([factor * np.sum(term.value) for factor, term in self.terms])
         try:
             true, fault = self.function.lower(multipliers, mass)
@@ -159,7 +158,8 @@ class UsersDual:
 
     def _explore(self, points: int) -> Iterator[_Visit]:
         """Trade the objective against the distance to a target, which may be far outside."""
-        generator, scale = np.random.default_rng(0), max(1.0, self.function.solution.statistic)
+        generator = np.random.default_rng(0)
+        scale = max(1.0, self.function.solution.statistic)
         centres, sizes = zip(*map(self._centre_and_size, self.moving), strict=True)
         for k in progress(range(points), "points of your dual"):
             distance, pull = _DISTANCES[k % len(_DISTANCES)], _PULLS[k % len(_PULLS)]
@@ -183,7 +183,7 @@ class UsersDual:
             k = next(
                 k
                 for k, term in enumerate(instance.constraints)
-                if any(c is key for c in getattr(term, "constraints", ()))
+                if any(c is key for c in term.constraints)
             )
             natural = np.resize(self.function.part(k).unknowns[key.id][1][0].size, own.shape)
         return centre, np.abs(centre) + natural / np.sqrt(self.function.instance.pool.n)
@@ -192,20 +192,24 @@ class UsersDual:
         values = "; ".join(
             f"{name} = {show_constant(own)}" for name, own in list(visit.point.items())[:6]
         )
-        return f"At its feasible point {values}, its objective is {visit.claimed:.7g}, and the true dual function is {visit.true:.7g}."
+        return (
+            f"At its feasible point {values}, its objective is {visit.claimed:.7g}, and the true "
+            f"dual function is {visit.true:.7g}."
+        )
 
     def _why_not_concave(self) -> str:
         for factor, term in self.terms:
             if not (factor * term).is_concave() and (factor * term).is_convex():
                 return (
-                    f"Not a dual of this problem. Its term {self.printer(term)} is convex where it is "
-                    "maximized: a penalty or a conjugate is added that must be subtracted."
+                    f"Not a dual of this problem. Its term {self.printer(term)} is convex where "
+                    "it is maximized: a penalty or a conjugate is added that must be subtracted."
                 )
         return "Not a dual of this problem. It is not DCP, and a dual maximizes a concave function."
 
     def _reason(self, visits: list[_Visit], above: list[_Visit], best: _Visit | None) -> str:
         """The simplest change that would explain every visit."""
-        solution, finite = self.function.solution, [own for own in visits if own.true > -np.inf]
+        solution = self.function.solution
+        finite = [visit for visit in visits if visit.true > -np.inf]
         if (
             best
             and (slip := likely_slip(self.function, best.multipliers, best.mass))
@@ -213,20 +217,26 @@ class UsersDual:
         ):
             return slip
         if len(finite) > 2:
-            claimed, true = np.array([(own.claimed, own.true) for own in finite]).T
+            claimed, true = np.array([(visit.claimed, visit.true) for visit in finite]).T
             # With μ eliminated by hand the two may meet only at the optimum, so that is tried too.
             for part in (slice(None), slice(1) if best is finite[0] else slice(None)):
                 if reason := self._slip_in_objective(
-                    claimed[part], true[part], np.array([own.terms for own in finite])[part]
+                    claimed[part], true[part], np.array([visit.terms for visit in finite])[part]
                 ):
-                    return reason
-        if faults := [own.fault for own in above if own.fault]:
-            return f"It lacks a condition, or has one with the wrong sign: at one of its points {faults[0]}.{self._norm_hint()}"
+                    return reason + self._norm_hint()
+        if faults := [visit.fault for visit in above if visit.fault]:
+            return (
+                "It lacks a condition, or has one with the wrong sign: at one of its points "
+                f"{faults[0]}.{self._norm_hint()}"
+            )
         if hint := self._norm_hint():
             return hint.strip()
         if above:
             return "A constant may be missing: it claims more than weak duality allows."
-        return "It is a valid bound but a loose one: it may have a condition too many, or lack a constant."
+        return (
+            "It is a valid bound but a loose one: it may have a condition too many, or lack a "
+            "constant."
+        )
 
     def _slip_in_objective(self, claimed: Array, true: Array, terms: Array) -> str:
         def fits(values: Array) -> bool:
@@ -237,10 +247,16 @@ class UsersDual:
         factors = usual_factors(self.function.instance.pool.n)
         for factor, name in factors.items():
             if fits(claimed / factor):
-                return f"Its objective is off by a factor of {name}: it must be on the scale of W = 2n I."
+                return (
+                    f"Its objective is off by a factor of {name}: it must be on the scale of W = "
+                    "2n I."
+                )
         for (_, term), values in zip(self.terms, terms.T, strict=True):
             if fits(claimed - 2 * values):
-                return f"Its term {self.printer(term)} has the wrong sign: it is added where it must be subtracted, or the reverse."
+                return (
+                    f"Its term {self.printer(term)} has the wrong sign: it is added where it must "
+                    "be subtracted, or the reverse."
+                )
             for factor, name in factors.items():
                 if fits(claimed + (1 / factor - 1) * values):
                     return f"Its term {self.printer(term)} is off by a factor of {name}."
@@ -252,14 +268,19 @@ class UsersDual:
 
     def _norm_hint(self) -> str:
         """Whether the dual has a norm of the primal's where the dual norm belongs."""
-        ours = {own.norm for own in self.function.instance.terms if isinstance(own, NormBall)}
+        ours = {term.norm for term in self.function.instance.terms if isinstance(term, NormBall)}
         for term in self.function.instance.terms:
-            ours |= _norms([side for c in getattr(term, "constraints", ()) for side in c.args])
+            ours |= _norms([side for c in term.constraints for side in c.args])
+            if any(isinstance(c.args[0], cp.abs) and c.size > 1 for c in term.constraints):
+                ours.add(np.inf)
         theirs = _norms([self.objective, *(side for c in self.dual.constraints for side in c.args)])
         for order in sorted(ours & theirs):
             dual = np.inf if order == 1 else 1.0 if order == np.inf else order / (order - 1)
             if not any(np.isclose(dual, own) for own in theirs):
-                return f" It has the primal's {order:g}-norm, where the dual norm belongs: the {dual:g}-norm."
+                return (
+                    f" It has the primal's {order:g}-norm, where the dual norm belongs: the "
+                    f"{dual:g}-norm."
+                )
         return ""
 
 
@@ -268,7 +289,9 @@ def _exceeds(claimed: float, true: float) -> bool:
 
 
 def _expressions(values: Iterable[Any]) -> list[cp.Expression]:
-    nested = (_expressions(own) if isinstance(own, list | tuple) else [own] for own in values)
+    nested = (
+        _expressions(value) if isinstance(value, list | tuple) else [value] for value in values
+    )
     return [own for some in nested for own in some if isinstance(own, cp.Expression)]
 
 
@@ -281,7 +304,7 @@ def _values(value: Any) -> Any:
 def _additive_terms(expression: Any, factor: float) -> list[tuple[float, cp.Expression]]:
     """A scalar as a sum of terms, each with a constant factor."""
     if isinstance(expression, AddExpression):
-        return [term for own in expression.args for term in _additive_terms(own, factor)]
+        return [term for argument in expression.args for term in _additive_terms(argument, factor)]
     if isinstance(expression, NegExpression):
         return _additive_terms(expression.args[0], -factor)
     if isinstance(expression, cp.multiply) and not expression.is_constant():

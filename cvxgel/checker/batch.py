@@ -75,11 +75,9 @@ def separates(claim: BatchClaim, mu: Array, lam: Array) -> Array:
     """Whether each member is proved infeasible: Σ p r x must be μ, and no ratios can reach that."""
     if claim.delta is not None:
         return np.zeros(len(claim), dtype=bool)
-    (low, high), mu, is_present = (
-        claim.divergence.ratio_range,
-        mu * claim.normalize,
-        claim.masses > 0,
-    )
+    low, high = claim.divergence.ratio_range
+    mu = mu * claim.normalize
+    is_present = claim.masses > 0
     sizes = (
         np.abs(lam) @ np.abs(claim.xi).T * (1 if claim.factors is None else np.abs(claim.factors))
     )

@@ -45,7 +45,8 @@ def check(claim: Claim, witness: Witness, tol: float) -> Certificate:
         if proved and proved.infeasible:
             return Certificate(np.inf, np.inf, np.inf, proved.direction, link, tol)
 
-    supports, scale = claim.supports(witness.multipliers), 2 * claim.pool.n
+    supports = claim.supports(witness.multipliers)
+    scale = 2 * claim.pool.n
     ratios, stray = _within_range(claim, witness.ratios)
     totals = _add_up(claim, supports, ratios, pinned, compensated=False)
     allowed = tol * max(1 / scale, totals.cost if totals.cost < np.inf else 0.0)
@@ -92,12 +93,15 @@ def _add_up(
     claim: Claim, supports: list[Support], ratios: Array, pinned: Array | None, compensated: bool
 ) -> _Totals:
     multipliers = [support.multipliers for support in supports]
-    totals = [np.zeros((3, len(own))) for own in multipliers]  # Moments, and two sizes.
+    totals = [
+        np.zeros((3, len(multiplier))) for multiplier in multipliers
+    ]  # Moments, and two sizes.
     pieces: list[list[Array]] = [[] for _ in supports]
     is_dense = [all(isinstance(c.data, np.ndarray) for c in s.columns) for s in supports]
     mean_psi = cost = 0.0
     for rows in visit(claim.pool, supports):
-        divergence, own = claim.divergence.on_rows(rows.place), ratios[rows.place]
+        divergence = claim.divergence.on_rows(rows.place)
+        own = ratios[rows.place]
         scores = rows.scores(multipliers, compensated)
         psi = _psi(divergence, scores, None if pinned is None else pinned[rows.place])
         mean_psi += rows.sample.share * float(rows.masses @ psi)

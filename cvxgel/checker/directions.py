@@ -35,7 +35,8 @@ class Separation(NamedTuple):
 @np.errstate(all="ignore")
 def examine(claim: Claim, direction: Sequence[Any], pinned: Array | None) -> Separation | None:
     """What `direction` proves, given that the ratios in `pinned` are already forced."""
-    supports, masses = claim.supports(direction), claim.pool.masses
+    supports = claim.supports(direction)
+    masses = claim.pool.masses
     dual_term = sum(support.value for support in supports)
     pairs = zip(claim.conditions, supports, strict=True)
     if not isfinite(dual_term) or any(c.is_penalty and s.multipliers.any() for c, s in pairs):

@@ -93,10 +93,12 @@ class Metric:
                 return root.ndim == 1 and bool((np.abs(lengths - 1) <= ROOT_RANGE**2).all())
             white = xi @ root
             gram, noise = white.T @ white, np.abs(white).T @ (np.abs(xi) @ np.abs(root))
-            left_out, sizes = xi - white @ (white.T @ xi), np.abs(xi).max(axis=0)
+            left_out = xi - white @ (white.T @ xi)
+            sizes = np.abs(xi).max(axis=0)
             sizes = sizes + self.columns.rounding / ROOT_RANGE
         else:
-            mapped, sizes = cov @ root, np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
+            mapped = cov @ root
+            sizes = np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
             gram, noise = root.T @ mapped, np.abs(root).T @ np.abs(cov) @ np.abs(root)
             left_out = cov - mapped @ mapped.T
         # T'RT must be the identity on the rows of T.

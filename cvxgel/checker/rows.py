@@ -24,7 +24,8 @@ class Rows:
     def __init__(self, sample: Sample, own: slice, parts: list[tuple[int, Columns, Any]]) -> None:
         """A part is the position of a support, its columns, and ξ on these rows.
 
-        ξ is None for the identity and one row if they are all alike, and sparse data are left for us to centre.
+        ξ is None for the identity and one row if they are all alike. Sparse data are left for us
+        to centre.
         """
         self.sample, self.own, self.parts = sample, own, parts
         self.masses = np.ascontiguousarray(sample.masses[own])
@@ -62,7 +63,7 @@ class Rows:
         return total / self.sample.share
 
     def sums(self, weights: Array, sizes: Array, compensated: bool) -> Iterator[tuple[Any, ...]]:
-        """For each part: its position, the place of its moments, Σ weights ξ, Σ sizes |ξ|, and about P|ξ|."""
+        """By part: its position, its moments' place, Σ weights ξ, Σ sizes |ξ|, and about P|ξ|."""
         some = slice(None, None, 1 + len(weights) // _SCALE_ROWS)
         for k, columns, xi in self.parts:
             if columns.is_identity:
@@ -70,7 +71,8 @@ class Rows:
                 yield k, place, weights, sizes, self.masses
             elif not isinstance(xi, np.ndarray):
                 # Summing a column at a time is pairwise, where a sparse product would not be.
-                terms, centre = sparse.csc_array(sparse.diags_array(weights) @ xi), columns.centre
+                terms = sparse.csc_array(sparse.diags_array(weights) @ xi)
+                centre = columns.centre
                 moments = terms.sum(axis=0) - weights.sum() * centre
                 size = sizes @ abs(xi) + sizes.sum() * np.abs(centre)
                 yield k, columns.place, moments, size, self.masses @ abs(xi)

@@ -41,7 +41,8 @@ ROOT_SYMMETRY = 1e-8
 # The relative error of evaluating one atom, or one affine map, of a user's expression.
 EVALUATION = 16 * EPS
 
-# The relative error that is allowed for in NumPy's elementary functions, and in SciPy's special ones.
+# The relative error that is allowed for in NumPy's elementary functions, and in SciPy's special
+# ones.
 LIBRARY_ERROR = 8 * EPS
 SPECIAL_ERROR = 1e-12
 # The rounding of a bound that the user's own arithmetic computed.

@@ -48,7 +48,8 @@ def _power(atom: Any, x: Argument) -> cp.Expression:
 
 
 def _quad_over_lin(atom: Any, x: Argument, y: Argument) -> cp.Expression:
-    size, below = np.linalg.norm(x.size) / np.sqrt(atom.size), y.size.item()
+    size = np.linalg.norm(x.size) / np.sqrt(atom.size)
+    below = y.size.item()
     return size**2 / below * atom.copy([x.over(size), y.over(below)])
 
 

@@ -1,19 +1,17 @@
 """What every constraint provides: its condition, its standard form, and its words."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 import cvxpy as cp
-import numpy as np
-from scipy import sparse
 
 from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.parameters import parameters_in, present
-from cvxgel.data.arrays import EPS, Array
+from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet
 from cvxgel.data.targets import read_per_column
@@ -84,6 +82,7 @@ class Constraint(ABC):
     index: Any = None
     sample: Any = None
     radius: float | None = None  # Of a ball.
+    constraints: Sequence[cp.Constraint] = ()  # Those of the user's own that it is made of.
     # The numeric arguments as they were given, if any of them holds a Parameter.
     _symbols: Mapping[str, Any] = {}
     # Whether users take ξ to be the data as they are, though the condition centres them.
@@ -137,7 +136,7 @@ class Constraint(ABC):
         """Read the numeric arguments. Any with Parameters are read again for each solve."""
         if parameters_in(numbers):
             self._symbols = numbers
-        if all(own.value is not None for own in self.parameters()):
+        if all(parameter.value is not None for parameter in self.parameters()):
             self._read(**present(numbers))
 
     def _read(self, **numbers: Any) -> None:
@@ -214,42 +213,3 @@ class Constraint(ABC):
 def read_multiplier(given: Mapping[Any, Any], term: Any, sheet: Sheet) -> Array:
     """The user's multipliers for `term`, one per column; zeros if none are given."""
     return read_per_column(given.get(term, 0.0), sheet, "multipliers")
-
-
-def snap_to_constants(data: Array, target: Array) -> Array:
-    """Treat a target within a few roundings of a constant column as equal to it.
-
-    The computed mean of a column of 0.1 is not 0.1, and that is no reason to be infeasible.
-    """
-    if sparse.issparse(data):
-        return target
-    miss = np.abs(data[0] - target)
-    for j in ((miss > 0) & (miss <= 64 * EPS * np.abs(target))).nonzero()[0]:
-        if (data[:, j] == data[0, j]).all():
-            target = np.where(np.arange(len(target)) == j, data[0, j], target)
-    return target
-
-
-def range_obstacle(
-    label: str, values: Array, lower: float, upper: float, signed: bool
-) -> str | None:
-    """Say so if no weights can put the mean of one column between `lower` and `upper`."""
-    low, high = values.min(), values.max()
-    wanted = f"be {describe_bounds(lower, upper)}"
-    if low == high and not lower <= low <= upper:
-        return f"{label} is {low:.10g} in every row, so its mean cannot {wanted}"
-    if signed or low == high or (lower < high and low < upper):
-        return None
-    span = f"the data range from {low:.10g} to {high:.10g}"
-    if lower > high or upper < low:
-        return f"the mean of {label} must {wanted}, but {span}"
-    return f"the mean of {label} must {wanted}, and {span}: that takes weight 0 on some rows"
-
-
-def describe_bounds(lower: float, upper: float) -> str:
-    """An equality or a range, in words."""
-    if lower == upper:
-        return f"{lower:.10g}"
-    if np.isinf(lower) or np.isinf(upper):
-        return f"at most {upper:.10g}" if np.isinf(lower) else f"at least {lower:.10g}"
-    return f"from {lower:.10g} to {upper:.10g}"

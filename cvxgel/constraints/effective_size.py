@@ -96,6 +96,6 @@ class EffectiveSize(Constraint):
         )
 
 
-def sum_of_squares(sample: Sample, weights: Array) -> np.float64:
+def sum_of_squares(sample: Sample, weights: Array) -> np.floating:
     """Σw² over the observations, each of which has its share of its row's weight."""
-    return weights @ (weights if sample.counts is None else weights / sample.counts)
+    return np.vdot(weights, weights if sample.counts is None else weights / sample.counts)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvxgel.checker import Claim
-from cvxgel.constraints.base import Constraint
+from cvxgel.checker.claim import Witness
+from cvxgel.constraints.base import Constraint, Solved
 from cvxgel.constraints.mass import Mass
 from cvxgel.constraints.parameters import require_values
 from cvxgel.data.samples import Pool, Sample
@@ -19,15 +21,19 @@ class Instance:
     """`constraints` has the mass of each sample first, if that is fixed, as the claim has."""
 
     def __init__(self, divergence: Divergence, pool: Pool, terms: Sequence[Constraint]) -> None:
-        self.divergence, self.pool, self.given = divergence, pool, list(terms)
+        self.divergence = divergence
+        self.pool = pool
+        self.given = list(terms)
         self.terms = terms = [term.at_present() for term in terms]
         # Each Parameter, with the value that it has here.
-        found = {own.id: own for term in self.given for own in term.parameters()}
+        found = {parameter.id: parameter for term in self.given for parameter in term.parameters()}
         require_values(found.values())
         self.parameters = [(own, np.array(own.value)) for own in found.values()]
         self.masses = [Mass(sample) for sample in pool] if pool.normalize else []
         self.constraints: list[Constraint] = [*self.masses, *terms]
-        self.claim = Claim(divergence, pool, [own.condition(pool) for own in self.constraints])
+        self.claim = Claim(
+            divergence, pool, [constraint.condition(pool) for constraint in self.constraints]
+        )
 
     def with_terms(self, terms: Sequence[Constraint]) -> "Instance":
         """The same divergence and samples under other constraints."""
@@ -36,13 +42,31 @@ class Instance:
     def with_divergence(self, divergence: Divergence) -> "Instance":
         """The same constraints under another divergence."""
         other = copy(self)
-        other.divergence, other.claim = divergence, replace(self.claim, divergence=divergence)
+        other.divergence = divergence
+        other.claim = replace(self.claim, divergence=divergence)
         return other
 
     def parts(self, multipliers: Sequence[Any]) -> list[tuple[Constraint, Any, Any]]:
         """Each of the user's constraints, with its condition and its entry of `multipliers`."""
-        triples = zip(self.constraints, self.claim.conditions, multipliers, strict=True)
-        return list(triples)[len(self.masses) :]
+        return [(term, condition, multipliers[k]) for k, term, condition in self.numbered()]
+
+    def numbered(self) -> list[tuple[int, Constraint, Any]]:
+        """Each of the user's constraints, with its place in the claim and its condition."""
+        pairs = enumerate(zip(self.constraints, self.claim.conditions, strict=True))
+        return [(k, *pair) for k, pair in pairs if k >= len(self.masses)]
+
+    def solved(self, witness: Witness) -> list[tuple[Constraint, Any, Any, Solved]]:
+        """`parts` of a witness that has weights, each with what it needs to know of those."""
+        assert witness.ratios is not None
+        return [
+            (
+                term,
+                condition,
+                witness.multipliers[k],
+                Solved(witness.ratios, witness.auxiliary.get(k)),
+            )
+            for k, term, condition in self.numbered()
+        ]
 
     def export(self, multipliers: Sequence[Any]) -> dict[Any, Any]:
         """λ for each term, in the user's units."""
@@ -51,16 +75,16 @@ class Instance:
             by_term |= constraint.export(condition, own)
         return by_term
 
+    def mass_multiplier(self, multipliers: Sequence[Any], sample: Sample) -> float:
+        """μ of one sample."""
+        if not self.masses:
+            return 0.0
+        centred = float(multipliers[self.pool.samples.index(sample)][0])
+        return (centred - self.centring(multipliers, sample)) / sample.share
+
     def export_mass(self, multipliers: Sequence[Any]) -> Any:
-        """μ of each sample."""
-
-        def mu(sample: Sample) -> float:
-            if not self.masses:
-                return 0.0
-            own = multipliers[self.pool.samples.index(sample)]
-            return (float(own[0]) - self.centring(multipliers, sample)) / sample.share
-
-        return self.pool.by_sample(mu)
+        """μ of each sample, as users get it."""
+        return self.pool.by_sample(partial(self.mass_multiplier, multipliers))
 
     def centring(self, multipliers: Sequence[Any], sample: Sample) -> float:
         """λ'centre, over the columns that we centre and the user did not. It moves into μ."""

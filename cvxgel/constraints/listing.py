@@ -63,7 +63,7 @@ def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]
     ]
     if not any(isinstance(v, Expectation) for c in sets[0] for v in c.variables()):
         sets = [custom]
-    return [*named, *(CustomSet(own) for own in sets if own)]
+    return [*named, *(CustomSet(part) for part in sets if part)]
 
 
 def read_pool(terms: Sequence[Constraint], base_weights: Any, counts: Any, normalize: bool) -> Pool:
@@ -97,7 +97,8 @@ def has_data(terms: Sequence[Constraint]) -> bool:
 
 def _read_sample(sources: list[Source], base_weights: Any, counts: Any, normalize: bool) -> Sample:
     """One sample, once all its data are seen to have the same rows."""
-    label, sized = sources[0].sample, [source for source in sources if source.rows]
+    label = sources[0].sample
+    sized = [source for source in sources if source.rows]
     if not sized:
         raise ValueError(f"{sources[0].title} names the sample {label!r}, which has no data")
     first = sized[0]

@@ -50,7 +50,9 @@ class Margins(Moments):
         self, data: Any, target: Any, *, sample: Any = None, name: str | None = None
     ) -> None:
         self._categories = categories = read_categories(data)
-        self.rows, self.index, self.sample = len(categories.levels), categories.index, sample
+        self.rows = len(categories.levels)
+        self.index = categories.index
+        self.sample = sample
         self.name = name or " × ".join(map(str, categories.names)) or None
         self._take(target=target)
 

@@ -8,11 +8,11 @@ from scipy.linalg import polar
 
 from cvxgel.checker.claim import Means
 from cvxgel.checker.finite import Metric
-from cvxgel.constraints.base import Constraint, Row, Solved, read_multiplier, snap_to_constants
+from cvxgel.constraints.base import Constraint, Row, Solved, read_multiplier
 from cvxgel.constraints.component import Component, Proposal
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import EPS, ROUNDING, Array, dense
-from cvxgel.data.columns import Columns, moments_of
+from cvxgel.data.columns import Columns, moments_of, snap_to_constants
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order, list_some
 from cvxgel.data.samples import Pool
@@ -44,10 +44,8 @@ class MetricConstraint(Constraint):
     def _metric(self, pool: Pool, symmetric: bool) -> Metric:
         """R with a root of its inverse. Any root will do for a set that sees only lengths."""
         sample = pool[self.sample]
-        columns, root = (
-            Columns(sample, sample.select(self.sheet.values), self.target, 0, self.rounding),
-            None,
-        )
+        columns = Columns(sample, sample.select(self.sheet.values), self.target, 0, self.rounding)
+        root = None
         if self.cov is not None:
             root = inverse_root(
                 self.cov, columns.centred(), sample.masses, self.target, symmetric, self.rounding
@@ -106,7 +104,8 @@ def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:
     if cov is None or isinstance(cov, str):
         require_choice(cov, "cov", (None, "identity", "sample", "diagonal"))
         return None if cov == "identity" else cov
-    count, matrix = sheet.values.shape[1], np.atleast_2d(read_array(cov, "cov"))
+    count = sheet.values.shape[1]
+    matrix = np.atleast_2d(read_array(cov, "cov"))
     if matrix.shape != (count, count):
         raise ValueError(f"cov must have shape ({count}, {count}), not {np.shape(cov)}")
     require_finite(matrix, "cov")

@@ -7,20 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.finite import Between
-from cvxgel.constraints.base import (
-    Constraint,
-    Row,
-    Solved,
-    Statement,
-    describe_bounds,
-    range_obstacle,
-    read_multiplier,
-    snap_to_constants,
-)
+from cvxgel.constraints.base import Constraint, Row, Solved, Statement, read_multiplier
 from cvxgel.constraints.component import Component, Setting
 from cvxgel.constraints.custom.printing import show_constant
+from cvxgel.constraints.ranges import describe_bounds, range_obstacle
 from cvxgel.data.arrays import Array, dense, glance
-from cvxgel.data.columns import Columns, centre_near
+from cvxgel.data.columns import Columns, centre_near, snap_to_constants
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_sheet
@@ -52,6 +44,10 @@ class Moments(Constraint):
         The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
+
+    See Also
+    --------
+    Margins, NormBall, expect
     """
 
     def __init__(
@@ -171,7 +167,8 @@ class Moments(Constraint):
 
     def summary(self, condition: Between, multiplier: Array, solved: Solved) -> list[Row]:
         weights = solved.weights(sample := condition.columns[0].sample)
-        achieved, mass = weights @ sample.select(self.sheet.values), weights.sum()
+        achieved = weights @ sample.select(self.sheet.values)
+        mass = weights.sum()
         lines = self.sheet.labels, self.lower, self.upper, achieved
         rows = []
         for label, lower, upper, mean, own in zip(
@@ -207,12 +204,14 @@ class Moments(Constraint):
         low, high = (np.ravel(dense(extreme(axis=0))) for extreme in (data.min, data.max))
         size = np.maximum(np.abs(low), np.abs(high))
         beyond = np.maximum(self.lower - high, low - self.upper) > _LIKE_A_TOTAL * size
+        beyond &= size > 0
         return (
             "A target is a mean, not a total: divide it by the population" if beyond.any() else ""
         )
 
     def culprits(self, condition: Between, direction: Array) -> str:
-        labels, source = self.sheet.labels, self._source(condition.columns[0].sample.normalize)
+        labels = self.sheet.labels
+        source = self._source(condition.columns[0].sample.normalize)
         return f"{self.title} ({list_some([labels[j] for j in np.unique(source[direction != 0])])})"
 
 

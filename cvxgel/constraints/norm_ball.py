@@ -35,6 +35,10 @@ class NormBall(MetricConstraint):
         The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
+
+    See Also
+    --------
+    Ridge : The penalty that gives the same weights.
     """
 
     radius: float

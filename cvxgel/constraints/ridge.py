@@ -36,6 +36,10 @@ class Ridge(MetricConstraint):
         The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
+
+    See Also
+    --------
+    NormBall, cvxgel.inference.ridge_test
     """
 
     def __init__(

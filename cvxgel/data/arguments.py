@@ -19,7 +19,7 @@ def read_number(
         raise ValueError(f"{argument} must be one finite number, not {value!r}")
     if not (low < number < high if strict else low <= number <= high):
         above, below = ("above", "below") if strict else ("at least", "at most")
-        limits = [f"{above} {low:g}"] * (low > -np.inf) + [f"{below} {high:g}"] * (high < np.inf)
+        limits = [f"{word} {end:g}" for word, end in ((above, low), (below, high)) if isfinite(end)]
         raise ValueError(f"{argument} must be {' and '.join(limits)}, not {value!r}")
     return number
 

@@ -1,6 +1,6 @@
 """Categorical columns, and a share or a count for each of their levels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -29,16 +29,19 @@ def read_categories(data: Any) -> Categories:
     if isinstance(data, Mapping):
         parts = {name: read_categories(column) for name, column in data.items()}
         index = shared_index([(f"column {name!r}", own.index) for name, own in parts.items()])
-        names, columns = list(parts), [own.levels for own in parts.values()]
+        names = list(parts)
+        columns = [part.levels for part in parts.values()]
     elif frame is not None:
         series = list(frame.iter_columns()) if isinstance(frame, nw.DataFrame) else [frame]
-        names, index = [own.name for own in series], nw.maybe_get_index(frame)
-        columns = [own.to_list() for own in series]
+        names = [column.name for column in series]
+        index = nw.maybe_get_index(frame)
+        columns = [column.to_list() for column in series]
     else:
         entries = data.tolist() if hasattr(data, "tolist") else data
         if not isinstance(entries, list | tuple | range):
             raise TypeError("data must be a categorical column, or a frame of several")
-        index, columns = None, [[tuple(x) if isinstance(x, list) else x for x in entries]]
+        index = None
+        columns = [[tuple(x) if isinstance(x, list) else x for x in entries]]
     if len({len(column) for column in columns}) != 1 or not columns[0]:
         raise ValueError("data must have at least one row, and columns of equal lengths")
     levels = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
@@ -95,10 +98,7 @@ def _is_single(level: Any) -> bool:
 def dummies(categories: Categories, shares: Mapping[Any, float]) -> tuple[Any, list[Any]]:
     """A sparse indicator for each level that has rows, and those levels."""
     seen = dict.fromkeys(categories.levels)
-    for level in seen:
-        if _is_missing(level):
-            row = next(k for k, own in enumerate(categories.levels) if own is level)
-            raise ValueError(f"data has a missing value in row {row}; give it a level of its own")
+    require_present(categories, seen, "data")
     if unlisted := [repr(level) for level in seen if level not in shares]:
         raise ValueError(f"the data have the level {list_some(unlisted)}, but it has no target")
     if empty := [repr(level) for level, share in shares.items() if share and level not in seen]:
@@ -106,10 +106,18 @@ def dummies(categories: Categories, shares: Mapping[Any, float]) -> tuple[Any, l
             f"the level {list_some(empty)} has a target, but no rows; merge it with another"
         )
     levels = [level for level in shares if level in seen]
-    numbers, count = {level: j for j, level in enumerate(levels)}, len(categories.levels)
+    numbers = {level: j for j, level in enumerate(levels)}
+    count = len(categories.levels)
     codes = np.fromiter(map(numbers.__getitem__, categories.levels), np.int32, count)
     entries = np.ones(count), codes, np.arange(count + 1, dtype=np.int32)
     return sparse.csr_array(entries, shape=(count, len(levels))), levels
+
+
+def require_present(categories: Categories, distinct: Iterable[Any], argument: str) -> None:
+    """Refuse a missing value among the `distinct` levels, and name its row."""
+    for level in filter(_is_missing, distinct):
+        row = next(k for k, other in enumerate(categories.levels) if other is level)
+        raise ValueError(f"{argument} has a missing value in row {row}; give it a level of its own")
 
 
 def _is_missing(level: Any) -> bool:

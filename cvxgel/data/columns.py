@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cvxgel.data.arrays import Array, glance
+from cvxgel.data.arrays import EPS, Array, glance
 from cvxgel.data.samples import Sample
 
 # A centre this many times the spread away from the data would cost them digits.
 _FAR = 16
+# A computed mean can miss a constant column by this share of itself.
+_TARGET_ROUNDING = 64 * EPS
 
 
 class Identity(sparse.csr_array):
@@ -64,3 +66,17 @@ def centre_near(data: Any, bounds: Array) -> Array:
     rows = glance(data)
     near = np.abs(bounds - rows[0]) <= _FAR * np.ptp(rows, axis=0)
     return np.where(near, bounds, rows[0])
+
+
+def snap_to_constants(data: Array, target: Array) -> Array:
+    """Treat a target within a few roundings of a constant column as equal to it.
+
+    The computed mean of a column of 0.1 is not 0.1, and that is no reason to be infeasible.
+    """
+    if sparse.issparse(data):
+        return target
+    miss = np.abs(data[0] - target)
+    for j in ((miss > 0) & (miss <= _TARGET_ROUNDING * np.abs(target))).nonzero()[0]:
+        if (data[:, j] == data[0, j]).all():
+            target = np.where(np.arange(len(target)) == j, data[0, j], target)
+    return target

@@ -83,7 +83,8 @@ def as_doubles(values: Array, argument: str, columns: Sequence[Any] | None = Non
             shown = repr(cell.item() if isinstance(cell, np.generic) else cell)[:60]
             hint = "; for the shares of its levels, use Margins" if isinstance(cell, str) else ""
             raise ValueError(
-                f"{argument} must hold real numbers, but has {shown}{_place(position, columns)}{hint}"
+                f"{argument} must hold real numbers, but has "
+                f"{shown}{_place(position, columns)}{hint}"
             )
     return values.astype(float)
 

@@ -117,20 +117,26 @@ class Pool:
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.n = sum(sample.n for sample in samples)
         self.normalize = samples[0].normalize
-        self.samples, self.masses = list(samples), samples[0].masses
+        self.samples = list(samples)
+        self.masses = samples[0].masses
         if len(samples) > 1:
             firsts = accumulate((sample.size for sample in samples[:-1]), initial=0)
             self.samples = [
                 replace(sample, first=first, share=sample.n / self.n)
                 for sample, first in zip(samples, firsts, strict=True)
             ]
-            self.masses = np.concatenate([own.share * own.masses for own in self.samples])
+            self.masses = np.concatenate([sample.share * sample.masses for sample in self.samples])
         self.size = len(self.masses)
 
     @property
     def labels(self) -> list[Any]:
         """Of each sample. One that has no name has None."""
         return [sample.label for sample in self.samples]
+
+    @property
+    def shares(self) -> Array:
+        """For each row, the share of its sample."""
+        return np.concatenate([np.full(sample.size, sample.share) for sample in self.samples])
 
     def __iter__(self) -> Iterator[Sample]:
         return iter(self.samples)

@@ -59,10 +59,8 @@ class Sheet:
         """How far each mean is in doubt because the data, or their `target`, had a short type."""
         if self.precision is None and not target_precision:
             return 0.0
-        rows, doubt = (
-            glance(self.values),
-            target_precision * np.nan_to_num(np.abs(target), posinf=0),
-        )
+        rows = glance(self.values)
+        doubt = target_precision * np.nan_to_num(np.abs(target), posinf=0)
         if sparse.issparse(self.values) or not np.ptp(rows, axis=0).all():
             spread = np.ravel(dense(self.values.max(axis=0) - self.values.min(axis=0)))
         else:
@@ -81,7 +79,9 @@ def read_sheet(
     """
     if sparse.issparse(data):
         return _read_sparse(data, argument, keep_sparse)
-    frame, columns, index = as_frame(data, argument), None, None
+    frame = as_frame(data, argument)
+    columns = None
+    index = None
     if isinstance(data, list | tuple) and data and all(hasattr(row, "items") for row in data):
         data = _columns_of_records(data, argument)
     if frame is not None:
@@ -102,7 +102,9 @@ def read_sheet(
     if values.size == 0:
         raise ValueError(f"{argument} is empty: it has shape {values.shape}")
     require_finite(values, argument, columns)
-    table, origin, precision = values.reshape(len(values), -1), None, None
+    table = values.reshape(len(values), -1)
+    origin = None
+    precision = None
     if given.dtype.kind in "iuO":
         table, origin = _exactly(given.reshape(table.shape), table, argument, shift)
     elif short := precision_of(given.dtype):

@@ -58,31 +58,34 @@ class CustomDual:
     """Builds the `part` of one custom set, whose constraints are numbered from `first`."""
 
     def __init__(self, custom: CustomSet, pool: Pool, sizes: Sizes, first: int) -> None:
-        self.custom, self.pool, self.sizes, self.part = custom, pool, sizes, DualPart()
-        self.printer, self.following = copy(custom.printer), first
+        self.custom = custom
+        self.pool = pool
+        self.sizes = sizes
+        self.part = DualPart()
+        self.printer = copy(custom.printer)
+        self.following = first
         self.printer.names = dict(self.printer.names)
         # By the id of each variable: it, and the terms of its coefficient in L.
         self._coefficients: dict[int, tuple[cp.Variable, list[Named]]] = {}
         constraints = custom.constraints
-        if any(side.is_complex() for own in constraints for side in own.args) or any(
-            own.is_complex() for own in custom.variables
-        ):
+        sides = [side for constraint in constraints for side in constraint.args]
+        if any(part.is_complex() for part in (*sides, *custom.variables)):
             constraints = real_form(constraints)
             self.part.legend.append(
                 "Complex terms are shown through their real and imaginary parts."
             )
         for constraint in constraints:
             self._state(constraint)
-        self._settle_others()
+        self._minimize_out_others()
         for variable in custom.terms():
-            self._settle_moment(variable)
+            self._minimize_out_mean(variable)
 
     def _state(self, constraint: cp.Constraint) -> None:
         """One of the user's constraints, under its number."""
         self._legend, number = Legend(self.part.constants, self.following), self.following
         self.following += 1
         shown = self.printer.constraint(constraint)
-        self.part.primal.append(f"{quoted(f'({number}) {shown}')}")
+        self.part.primal.append(quoted(f"({number}) {shown}"))
         count = len(self.part.lagrangian)
         unknowns = self._impose(constraint, is_written=True)
         self.part.unknowns[constraint.id] = number, unknowns
@@ -107,7 +110,7 @@ class CustomDual:
         ]
         size = unknowns[0].size if len(unknowns) == 1 else unknowns[-1].typical
         self.part.requirements += cone.requirements(
-            *(in_units(own.symbol, size) for own in unknowns)
+            *(in_units(multiplier.symbol, size) for multiplier in unknowns)
         )
         for (symbol, *_), side in zip(unknowns, cone.sides, strict=True):
             # Turning 0 ≤ g round shows the user's own matrix, and not its negative.
@@ -125,7 +128,9 @@ class CustomDual:
         if isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
             left, right = constraint.args[:: -1 if is_reversed(constraint) else 1]
             is_zero = self.printer(right) == "0"
-            shown = self.printer(left) + f" - {self.printer(right, PRODUCT)}" * (not is_zero)
+            shown = self.printer(left) + (
+                f" - {self.printer(right, PRODUCT)}" if not is_zero else ""
+            )
         shown = shown.removesuffix(" - 0")
         if price.ndim > 1 and min(price.shape) > 1:
             return around("tr(@′#)", price).replace("#", bracketed(shown), 1)
@@ -133,7 +138,8 @@ class CustomDual:
 
     def _multiplier(self, letter: str, side: cp.Expression, shape: Any = None) -> Unknown:
         shape = side.shape if shape is None else shape
-        size, is_symmetric = self.sizes.multiplier(side, shape), letter == "Z"
+        size = self.sizes.multiplier(side, shape)
+        is_symmetric = letter == "Z"
         if is_symmetric:
             roots = np.sqrt(np.diagonal(size, axis1=-2, axis2=-1))
             size = roots[..., :, None] * roots[..., None, :]
@@ -150,7 +156,8 @@ class CustomDual:
             self.part.objective.append(pairing(flip * offset, price, self._legend, is_matrix))
         for variable, matrix in matrices:
             terms = self._coefficients.setdefault(variable.id, (variable, []))[1]
-            terms += [adjoint(flip * matrix, price, self._legend, is_matrix)] if matrix.nnz else []
+            if matrix.nnz:
+                terms.append(adjoint(flip * matrix, price, self._legend, is_matrix))
         for stand_in, atom in atoms:
             self._expand(atom, stand_in)
 
@@ -160,10 +167,8 @@ class CustomDual:
             scaled(sign, own) for own in self._coefficients.pop(variable.id, (variable, []))[1]
         ]
         count = int(coordinates_of(variable).max()) + 1
-        added, shape = (
-            sum_of(terms, (count,)),
-            variable.shape if count == variable.size else (count,),
-        )
+        added = sum_of(terms, (count,))
+        shape = variable.shape if count == variable.size else (count,)
         return Named(cp.reshape(added, shape, order="F"), added.text)
 
     def _expand(self, atom: Any, stand_in: cp.Variable) -> None:
@@ -174,7 +179,11 @@ class CustomDual:
         slopes: list[tuple[Named, cp.Expression]] = []
 
         # A rule is homogeneous in the price and the slopes, so it can work in units of about 1.
-        moving = next(own for own in atom.args if not own.is_constant()) if is_known(atom) else atom
+        moving = (
+            next(argument for argument in atom.args if not argument.is_constant())
+            if is_known(atom)
+            else atom
+        )
         unit = float(np.exp(np.log(self.sizes.multiplier(moving, moving.shape)).mean()))
 
         def slope(k: int) -> Named:
@@ -197,13 +206,14 @@ class CustomDual:
             return
         costs = [] if found.cost is None else [scaled(-1, in_units(found.cost, 1 / unit))]
         linear = [transposed(u) + bracketed(self.printer(x)) for u, x in slopes]
-        where = ", ".join(own.text for own in found.requirements if own.text)
-        self.part.steps.append(
-            f"{transposed(coefficient)}{quoted(self.printer(atom))} = "
-            f"max_{{{', '.join(u.text for u, _ in slopes)}}} [{join([*linear, *(c.text for c in costs)])}]"
-            + f' "over" {where}'
-            * bool(where)
+        where = ", ".join(
+            requirement.text for requirement in found.requirements if requirement.text
         )
+        symbols = ", ".join(u.text for u, _ in slopes)
+        maximum = f"max_{{{symbols}}} [{join([*linear, *(cost.text for cost in costs)])}]"
+        if where:
+            maximum += f' "over" {where}'
+        self.part.steps.append(f"{transposed(coefficient)}{quoted(self.printer(atom))} = {maximum}")
         self.part.remarks.append(f"For {self.printer(atom)} this uses {found.name}.")
         self.part.objective += costs
         self.part.requirements += found.requirements
@@ -218,10 +228,16 @@ class CustomDual:
         inner: list[tuple[cp.Variable, Any]] = []
         if is_known(atom):
             arguments = [
-                Argument(_affine_part(own, inner), self.sizes.of(own)[0], self.sizes.of(own)[1])
-                for own in atom.args
+                Argument(
+                    _affine_part(argument, inner),
+                    self.sizes.of(argument)[0],
+                    self.sizes.of(argument)[1],
+                )
+                for argument in atom.args
             ]
-            atom = rescaled(rebuilt(atom, [own.expression for own in arguments]), arguments)
+            atom = rescaled(
+                rebuilt(atom, [argument.expression for argument in arguments]), arguments
+            )
         affine, cones = cone_form(atom)
         self._add(coefficient, cp.reshape(affine, atom.shape, order="F"))
         for constraint in cones:
@@ -229,21 +245,20 @@ class CustomDual:
         for stand_in, own in inner:
             self._expand(own, stand_in)
 
-    def _settle_others(self) -> None:
+    def _minimize_out_others(self) -> None:
         """L has a minimum over a variable only if its coefficient is 0, or has the right sign."""
         while others := [v for v, _ in self._coefficients.values() if not isinstance(v, Linked)]:
             variable = others[0]
             is_signed = variable.attributes["nonneg"] or variable.attributes["nonpos"]
             if variable.domain and not is_signed:
                 for constraint in variable.domain:
-                    self._state(constraint) if variable.id in self.printer.names else self._impose(
-                        constraint
-                    )
+                    if variable.id in self.printer.names:
+                        self._state(constraint)
+                    else:
+                        self._impose(constraint)
             sign = "=" if not is_signed else "≥" if variable.attributes["nonneg"] else "≤"
-            coefficient, size = (
-                self._take(variable),
-                self.sizes.multiplier(variable, variable.shape),
-            )
+            coefficient = self._take(variable)
+            size = self.sizes.multiplier(variable, variable.shape)
             size = size if size.shape == coefficient.shape else size.mean()
             text, constraints = relation(in_units(coefficient, size), sign, 0)
             name = self.printer.names.get(variable.id, "a variable of a cone form")
@@ -251,10 +266,12 @@ class CustomDual:
                 Requirement(f"{text} {quoted(f'(from {name})')}", constraints)
             )
 
-    def _settle_moment(self, variable: Any) -> None:
+    def _minimize_out_mean(self, variable: Any) -> None:
         """λ is minus the coefficient of its mean, on the scale of its own sample."""
-        sample, name = self.pool[variable.sample], quoted(self.printer(variable))
-        symbol, slope = f"λ_{{{name}}}", self._take(variable, -1)
+        sample = self.pool[variable.sample]
+        name = quoted(self.printer(variable))
+        symbol = f"λ_{{{name}}}"
+        slope = self._take(variable, -1)
         if sample.share != 1:
             slope = Named(slope / sample.share, f"{grouped(slope.text)}/{share_of(sample)}")
         self.part.definitions.append(f"{symbol} = {slope.text}")
@@ -263,11 +280,14 @@ class CustomDual:
             self.part.legend.append(
                 f"{self.printer(variable)} is the vector of weights{of_sample(sample)}."
             )
-            score, text, mean = sample.select(slope), f"λ_{{{name},i}}", '"the weights"'
+            score = sample.select(slope)
+            text = f"λ_{{{name},i}}"
+            mean = '"the weights"'
         else:
             data = f"ξ_{{{name},i}}"
             self.part.legend.append(
-                f"{self.printer(variable)} is the mean of its data ξ{of_sample(sample)}, for {list_some(variable.labels)}."
+                f"{self.printer(variable)} is the mean of its data ξ{of_sample(sample)}, for "
+                f"{list_some(variable.labels)}."
             )
             score = sample.select(variable.sheet.values) @ cp.vec(slope, order="C")
             text, mean = f"{symbol}{'′' if variable.size > 1 else ' '}{data}", f"Σ_i w_i {data}"
@@ -293,6 +313,6 @@ def _affine_part(expression: Any, atoms: list[tuple[cp.Variable, Any]]) -> cp.Ex
     if isinstance(expression, cp.Variable):
         return expression
     if is_linear_atom(expression):
-        return expression.copy([_affine_part(own, atoms) for own in expression.args])
+        return expression.copy([_affine_part(argument, atoms) for argument in expression.args])
     atoms.append((cp.Variable(expression.shape), expression))
     return atoms[-1][0]

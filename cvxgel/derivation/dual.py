@@ -32,7 +32,7 @@ class Dual:
 
     def __init__(self, form: Form, witness: Witness | None = None) -> None:
         self.form, self.parts, instance, number = form, [], form.instance, 1
-        for k, term in enumerate(instance.terms, len(instance.masses)):
+        for k, term, _ in instance.numbered():
             if (custom := term.written(form.pool)) is None:
                 self.parts.append(named_part(term, form.components[k], number, form.pool.normalize))
                 number += 1
@@ -46,8 +46,10 @@ class Dual:
         self.row_scores = {sample: self._scores(sample) for sample in form.pool}
         masses = [Named(s.share * mu, weighted(s, mu.text)) for s, mu in self.mass.items()]
         self.gain = sum_of([*masses, *(term for part in self.parts for term in part.objective)])
-        self.requirements = [own for part in self.parts for own in part.requirements]
-        self.constraints = [c for own in self.requirements for c in own.constraints]
+        self.requirements = [
+            requirement for part in self.parts for requirement in part.requirements
+        ]
+        self.constraints = [c for requirement in self.requirements for c in requirement.constraints]
 
     def terms_of(self, sample: Sample) -> list[Named]:
         """The terms of a sample's scores, bar μ."""
@@ -65,10 +67,9 @@ class Dual:
 
     def _is_far(self, sample: Sample) -> bool:
         """Then the data's own mean, times λ, would swamp the scores."""
-        instance = self.form.instance
         raw = [
             glance(columns.data)
-            for term, condition, _ in instance.parts([None] * len(instance.constraints))
+            for _, term, condition in self.form.instance.numbered()
             if term.has_raw_columns
             for columns in condition.columns
             if columns.sample is sample and not sparse.issparse(columns.data)
@@ -98,19 +99,20 @@ class Dual:
             (scores if own.share == 1 else scores[own.place]) == Named(score, score.text + defined)
             for own, score in self.row_scores.items()
         ]
-        units = [link for part in self.parts for own in part.variables for link in own.link()]
+        units = [
+            link for part in self.parts for variable in part.variables for link in variable.link()
+        ]
         return cp.Problem(
             cp.Maximize(Named(scale * self.gain - psi, text)),
             [*links, *self.constraints, *needed, *units],
         )
 
     def _read(self) -> Reading:
-        form, instance, multipliers = self.form, self.form.instance, {}
+        form, instance = self.form, self.form.instance
+        multipliers: dict[Any, Any] = {}
         with np.errstate(all="ignore"):
             ratios = form.psi(np.concatenate([own.value for own in self.row_scores.values()]))[1]
-        for k, (term, part) in enumerate(
-            zip(instance.terms, self.parts, strict=True), len(instance.masses)
-        ):
+        for (k, term, _), part in zip(instance.numbered(), self.parts, strict=True):
             multipliers |= self._multipliers(term, part, form.components[k])
 
         def weights(sample: Sample) -> Any:

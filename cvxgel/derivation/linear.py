@@ -10,7 +10,7 @@ from scipy import sparse
 
 from cvxgel.checker.written.lifting import LiftedSet
 from cvxgel.constraints.custom.printing import show_constant
-from cvxgel.cvxpy_internals import coordinates_of
+from cvxgel.cvxpy_internals import stacked_coordinates
 from cvxgel.data.arrays import Array
 from cvxgel.derivation.symbols import Named, around, join, times
 from cvxgel.reports.typeset import quoted
@@ -22,7 +22,9 @@ class Legend:
     """Names for the matrices of one constraint, with their entries where those are few."""
 
     def __init__(self, lines: list[str], number: int) -> None:
-        self.lines, self.number, self._counts = lines, number, Counter[str]()
+        self.lines = lines
+        self.number = number
+        self._counts = Counter[str]()
 
     def index(self, letter: str) -> str:
         """The next subscript for a letter: the constraint's number, and then 1b, 1c and so on."""
@@ -39,12 +41,8 @@ class Legend:
 
 
 def as_matrices(affine: cp.Expression, shape: Any) -> tuple[list[tuple[cp.Variable, Any]], Array]:
-    """A for each variable, on its free coordinates, and b, for the expression broadcast to a shape."""
-    places, size = {}, 0
-    for variable in affine.variables():
-        numbers = coordinates_of(variable)
-        places[variable.id] = np.where(numbers < 0, -1, numbers + size)
-        size += int(numbers.max()) + 1
+    """A for each variable, on its free coordinates, and b, after broadcasting to a shape."""
+    places, size = stacked_coordinates(affine.variables())
     rows = LiftedSet([affine <= 0], places, size).rows._replace(shape=affine.shape).broadcast(shape)
     matrix = sparse.csc_array(rows.wide(size))
     matrix.eliminate_zeros()
@@ -54,7 +52,9 @@ def as_matrices(affine: cp.Expression, shape: Any) -> tuple[list[tuple[cp.Variab
 
 def adjoint(matrix: Any, y: Named, legend: Legend, is_matrix: bool) -> Named:
     """A′y as a flat vector. `is_matrix` says that y is one, and pairs with A by a trace."""
-    value, (rows, columns), first = matrix.T @ cp.vec(y, order="F"), matrix.shape, matrix.data[0]
+    value = matrix.T @ cp.vec(y, order="F")
+    rows, columns = matrix.shape
+    first = matrix.data[0]
     is_even = bool((matrix.data == first).all())
     if is_even and rows == columns == matrix.nnz and (matrix.diagonal() == first).all():
         return Named(value, times(first, y.text))
@@ -89,10 +89,14 @@ def _traces(matrix: Any, y: Named, legend: Legend) -> str:
 
 def pairing(offset: Array, y: Named, legend: Legend, is_matrix: bool) -> Named:
     """b′y."""
-    value, table = offset @ cp.vec(y, order="F"), offset.reshape(y.shape, order="F")
+    value = offset @ cp.vec(y, order="F")
+    table = offset.reshape(y.shape, order="F")
     if (offset == offset[0]).all():
         return Named(
-            value, times(offset[0], y.text if y.size == 1 else around("1′@" + " 1" * is_matrix, y))
+            value,
+            times(
+                offset[0], y.text if y.size == 1 else around("1′@" + (" 1" if is_matrix else ""), y)
+            ),
         )
     if not is_matrix:
         return Named(value, around(f"{legend.name('b', offset)}′@", y))

@@ -20,7 +20,8 @@ from cvxgel.derivation.symbols import (
 
 def named_part(term: Constraint, component: Component, number: int, normalize: bool) -> DualPart:
     """Its multipliers are on the scale of its first sample."""
-    statement, sample = term.statement(normalize).numbered(number), component.columns[0].sample
+    statement = term.statement(normalize).numbered(number)
+    sample = component.columns[0].sample
     spread = sum(np.abs(glance(c.data) - c.centre).mean(axis=0) for c in component.columns)
     letter = "λ" if component.is_in_users_units else "η"
     with np.errstate(divide="ignore"):
@@ -62,6 +63,7 @@ def named_part(term: Constraint, component: Component, number: int, normalize: b
     part.requirements.append(Requirement(", ".join(statement.signs), constraints))
     if letter == "η":
         part.remarks.append(
-            f"dual() solves for the coordinates η_{number} of λ_{number}, in which its norm is the plain one."
+            f"dual() solves for the coordinates η_{number} of λ_{number}, in which its norm is "
+            "the plain one."
         )
     return part

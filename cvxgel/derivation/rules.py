@@ -47,7 +47,7 @@ def _sum(u: Named) -> Named:
 
 
 def _over(u: Named) -> str:
-    return "Σ " * (u.size > 1)
+    return "Σ " if u.size > 1 else ""
 
 
 def _absolute(c: Context) -> Conjugate:
@@ -62,7 +62,8 @@ def _norm(c: Context) -> Conjugate | None:
     if order < 1:
         return None
     dual = 1 if order == np.inf else np.inf if order == 1 else order / (order - 1)
-    u, shown = c.slope(0), "∞" if dual == np.inf else f"{float(dual):.7g}"
+    u = c.slope(0)
+    shown = "∞" if dual == np.inf else f"{float(dual):.7g}"
     flat = cp.vec(u, order="F")
     norm = cp.norm(flat, dual) if dual in (1, 2, np.inf) else cp.pnorm(flat, dual, approx=False)
     name = f"the dual norm, which is the {shown}-norm"
@@ -70,7 +71,8 @@ def _norm(c: Context) -> Conjugate | None:
 
 
 def _matrix_norm(c: Context) -> Conjugate:
-    u, is_spectral = c.slope(0), isinstance(c.atom, cp.sigma_max)
+    u = c.slope(0)
+    is_spectral = isinstance(c.atom, cp.sigma_max)
     norm = (
         Named(cp.normNuc(u), f"‖{u.text}‖_*")
         if is_spectral
@@ -139,7 +141,8 @@ def _quadratic(root: cp.Expression, size: float, c: Context, numerator: str) -> 
 def _sum_squares(c: Context) -> Conjugate | None:
     if not c.atom.args[1].is_constant():
         return None
-    u, below = c.slope(0), np.asarray(c.atom.args[1].value).item()
+    u = c.slope(0)
+    below = np.asarray(c.atom.args[1].value).item()
     size = float(np.linalg.norm(c.size) / np.sqrt(below))
     cost = _quadratic(np.sqrt(below) * u, size, c, times(below, f"‖{u.text}‖^2"))
     return Conjugate("the conjugate of a sum of squares", [], cost)
@@ -149,8 +152,11 @@ def _quadratic_form(c: Context) -> Conjugate | None:
     if not c.atom.args[1].is_constant():
         return None
     matrix = dense(c.atom.args[1].value) * (1 if c.atom.is_convex() else -1)
-    u, root, name = c.slope(0), square_root(matrix), c.constant("P", matrix)
-    flat, size = cp.vec(u, order="F"), float(np.linalg.norm(np.abs(root) @ np.ravel(c.size))) or 1.0
+    u = c.slope(0)
+    root = square_root(matrix)
+    name = c.constant("P", matrix)
+    flat = cp.vec(u, order="F")
+    size = float(np.linalg.norm(np.abs(root) @ np.ravel(c.size))) or 1.0
     sizes = np.linalg.norm(root, axis=0)
     if len(root) == u.size and sizes.all() and np.linalg.cond(root / sizes) ** 2 < _INVERTIBLE:
         cost = _quadratic(np.linalg.inv(root.T) @ flat, size, c, f"{u.text}′{name}^{{−1}} {u.text}")
@@ -171,7 +177,8 @@ def _square(c: Context) -> Conjugate | None:
     if not is_huber and c.atom.p.value != 2:
         return None
     u = c.slope(0)
-    bound, sized = c.helper("t", u.shape), cp.multiply(c.size, c.price)
+    bound = c.helper("t", u.shape)
+    sized = cp.multiply(c.size, c.price)
     sides = [cp.vec(own, order="F") for own in (bound + sized, bound - sized, u)]
     needed = [Requirement("", [cp.SOC(sides[0], cp.vstack(sides[1:]))])]
     if is_huber:

@@ -32,7 +32,7 @@ def short_form(dual: Dual) -> ShortForm | None:
         return None
     h = (
         join(terms)
-        if (terms := [own.text for part in dual.parts for own in part.objective])
+        if (terms := [term.text for part in dual.parts for term in part.objective])
         else ""
     )
     s = sum_of(dual.terms_of(pool.samples[0])).text
@@ -60,9 +60,10 @@ def short_form(dual: Dual) -> ShortForm | None:
 def _quadratic(h: str, s: str, normalize: bool) -> ShortForm:
     spread = "V" if normalize else "S"
     formula = f"W = 2n max [{join([h, '−λ′P ξ', f'−λ′{spread} λ/2'])}]"
+    name = "covariance" if normalize else "matrix of second moments"
     reason = (
-        f"With all the λ stacked, and the ξ alike, the scores are {as_plain(s)} = λ′ξ, and the dual is a "
-        f"quadratic. Pξ is the sample's mean, and {spread} its {'covariance' if normalize else 'matrix of second moments'}."
+        f"With all the λ stacked, and the ξ alike, the scores are {as_plain(s)} = λ′ξ, and the "
+        f"dual is a quadratic. Pξ is the sample's mean, and {spread} its {name}."
     )
     if not h:
         reason += f" If λ is free, its maximum is the quadratic form n (Pξ)′{spread}^(−1) Pξ."

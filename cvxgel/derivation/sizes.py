@@ -20,7 +20,9 @@ class Sizes:
     """Values of the variables at one point of the set, and at a few that are one unit from it."""
 
     def __init__(self, condition: AsWritten, near: Array | None, rows: float) -> None:
-        frame, lifted, self._rows = frame_of(condition), condition.lifted, rows
+        frame = frame_of(condition)
+        lifted = condition.lifted
+        self._rows = rows
         centre = (frame.reference if near is None else near) + lifted.origin
         moves = np.random.default_rng(0).normal(size=(_TRIALS, lifted.size)) * frame.unit
         self._maps, self._points = lifted.variables, [centre, *(centre + moves), *(centre - moves)]
@@ -33,7 +35,7 @@ class Sizes:
             return own.shaped(own.wide(len(z)) @ z)
         if not (is_known(expression) or isinstance(expression, AffAtom)):
             raise LookupError
-        return atom_value(expression, [self._value(own, z) for own in expression.args])
+        return atom_value(expression, [self._value(argument, z) for argument in expression.args])
 
     @np.errstate(all="ignore")
     def of(self, expression: cp.Expression) -> tuple[Array, Array]:

@@ -95,15 +95,13 @@ def unknown(letter: str, index: Any, shape: Any, size: Any = 1.0, **attributes: 
     if (np.maximum(size, 1 / size) < _MILD).all():
         variable = cp.Variable(shape, name=name, **attributes)
         return Unknown(Named(variable, text), variable, 1.0, size)
-    variable, unit = (
-        cp.Variable(shape, name=f"{name}_scaled", **attributes),
-        10 ** np.round(np.log10(size)),
-    )
+    variable = cp.Variable(shape, name=f"{name}_scaled", **attributes)
+    unit = 10 ** np.round(np.log10(size))
     return Unknown(Named(cp.multiply(unit, variable), text), variable, unit, size)
 
 
 def in_units(term: Named, size: Any) -> Named:
-    """The same formula for term / size. The dual's conditions are cones, so they may be rescaled."""
+    """The same formula for term / size. Conditions that are cones may be rescaled."""
     return Named(cp.multiply(1 / size, term), term.text)
 
 
@@ -145,8 +143,11 @@ def times(factor: float, text: str) -> str:
         factor, text = -factor, text[1:]
     if factor == 1:
         return text
-    number = f"{abs(factor):.7g}{' ·' * text[0].isdigit()} " * bool(abs(factor) != 1)
-    return "−" * bool(factor < 0) + number + grouped(text)
+    if factor == -1:
+        return "−" + grouped(text)
+    sign = "−" if factor < 0 else ""
+    gap = " · " if text[0].isdigit() else " "
+    return f"{sign}{abs(factor):.7g}{gap}{grouped(text)}"
 
 
 def scaled(factor: float, term: Named) -> Named:

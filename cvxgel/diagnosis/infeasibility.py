@@ -107,8 +107,11 @@ def largest_size(instance: Instance, floor: EffectiveSize) -> float | None:
     centre = np.ones(pool.size)
     centre[sample.place] = pool.normalize / each  # With mass 1 this only takes off a constant.
     squares = Bounded.between(Squares(stiffness, centre), *instance.divergence.ratio_range)
-    parts = instance.parts([None] * len(instance.constraints))
-    others = [own for own, condition, _ in parts if own is not floor and not condition.is_penalty]
+    others = [
+        term
+        for _, term, condition in instance.numbered()
+        if term is not floor and not condition.is_penalty
+    ]
     outcome = (
         solve_instance(Instance(squares, pool, others), None, DEFAULT_TOL)[1]
         if others or pool.normalize

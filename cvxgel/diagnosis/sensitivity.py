@@ -88,7 +88,8 @@ def _slope(
     for _ in range(8):
         ends = [_moved(instance, parameter, value + own * direction) for own in (-step, step)]
         changes = np.array([_lagrangian(instance, witness, end)[0] - here for end in ends])
-        slopes, largest = changes / [-step, step], np.nan_to_num(np.abs(changes)).max()
+        slopes = changes / [-step, step]
+        largest = np.nan_to_num(np.abs(changes)).max()
         if largest < _VISIBLE * size and not has_shrunk and not np.isnan(changes).all():
             step *= 100
         elif (

@@ -68,6 +68,10 @@ class Divergence(ABC):
         A lower bound on :math:`\varphi''`. The finite-sample calibrations need it above 0.
     formulas : Formulas
         What `Problem.explain` shows.
+
+    See Also
+    --------
+    check_divergence
     """
 
     domain: tuple[float, float] = (-np.inf, np.inf)
@@ -79,23 +83,52 @@ class Divergence(ABC):
 
     @abstractmethod
     def phi(self, x: Array) -> Array:
-        r""":math:`\varphi(x)`, elementwise."""
+        r""":math:`\varphi(x)`, elementwise.
+
+        Parameters
+        ----------
+        x : ndarray
+            Scores.
+        """
 
     @abstractmethod
     def dphi(self, x: Array) -> Array:
-        r""":math:`\varphi'(x)`, elementwise. The ratio at the score x is 1 plus this."""
+        r""":math:`\varphi'(x)`, elementwise. The ratio at the score x is 1 plus this.
+
+        Parameters
+        ----------
+        x : ndarray
+            Scores.
+        """
 
     @abstractmethod
     def d2phi(self, x: Array) -> Array:
-        r""":math:`\varphi''(x)`, elementwise."""
+        r""":math:`\varphi''(x)`, elementwise.
+
+        Parameters
+        ----------
+        x : ndarray
+            Scores.
+        """
 
     @abstractmethod
     def conjugate(self, y: Array) -> Array:
-        r""":math:`\varphi^*(y) = \sup_x xy - \varphi(x)`, elementwise."""
+        r""":math:`\varphi^*(y) = \sup_x xy - \varphi(x)`, elementwise.
+
+        Parameters
+        ----------
+        y : ndarray
+            Ratios less 1.
+        """
 
     @abstractmethod
     def conjugate_dcp(self, y: cp.Expression) -> cp.Expression | Dcp:
         r""":math:`\varphi^*(y)` for an affine CVXPY vector, elementwise.
+
+        Parameters
+        ----------
+        y : cvxpy.Expression
+            Ratios less 1.
 
         Returns
         -------
@@ -108,6 +141,11 @@ class Divergence(ABC):
         r""":math:`\psi(x) = x + \varphi(x)`, the ratio :math:`\psi'(x)`, and :math:`\psi''(x)`.
 
         This is all that the dual needs. Outside `domain` the first is infinite.
+
+        Parameters
+        ----------
+        x : ndarray
+            Scores.
         """
         inside = (self.domain[0] < x) & (x < self.domain[1])
         x = np.where(inside, x, 0.0)
@@ -119,6 +157,10 @@ class Divergence(ABC):
 
         This is all that the primal needs. Built-in divergences work from r itself, because
         forming r - 1 loses a tiny ratio.
+
+        Parameters
+        ----------
+        ratios : ndarray
         """
         return self.conjugate(ratios - 1)
 
@@ -143,7 +185,12 @@ class Divergence(ABC):
         return self
 
     def cost_dcp(self, ratios: cp.Expression) -> Dcp:
-        """The DCP form of `cost`, with every constraint that it needs."""
+        """The DCP form of `cost`, with every constraint that it needs.
+
+        Parameters
+        ----------
+        ratios : cvxpy.Expression
+        """
         built = self.conjugate_dcp(ratios - 1)
         cost, constraints = built if isinstance(built, tuple) else (built, [])
         return cost, [*constraints, *self._range_dcp(ratios)]
@@ -153,6 +200,11 @@ class Divergence(ABC):
 
         By default it is derived from `conjugate_dcp` by conic duality, as
         :math:`\psi(x) = \sup_r xr - \varphi^*(r - 1)`.
+
+        Parameters
+        ----------
+        x : cvxpy.Expression
+        masses : ndarray
         """
         ratios, costs = cp.Variable(len(masses)), cp.Variable(len(masses))
         cost, constraints = self.cost_dcp(ratios)

@@ -101,12 +101,10 @@ class Bounded(Divergence):
             return values[rows] if np.size(values) > 1 else values
 
         part = copy(self)
-        part.divergence, part.lower, part.upper, part._given = (
-            inner,
-            own(self.lower),
-            own(self.upper),
-            {},
-        )
+        part.divergence = inner
+        part.lower = own(self.lower)
+        part.upper = own(self.upper)
+        part._given = {}
         part.ratio_range = own(self.ratio_range[0]), own(self.ratio_range[1])
         part._sides = [(sign, own(bound), own(cost)) for sign, bound, cost in self._sides]
         return part
@@ -188,7 +186,8 @@ def _read_bound(bound: Any, argument: str, absent: float) -> Any:
     """A number, a sheet with one per row, or a dict of those by sample."""
     if isinstance(bound, cp.Expression):
         raise ValueError(
-            f"{argument} of Bounded must be numbers; for a Parameter, bound weights(n) by it instead"
+            f"{argument} of Bounded must be numbers; for a Parameter, bound weights(n) by it "
+            "instead"
         )
     if isinstance(bound, Mapping):
         return {label: _read_bound(own, argument, absent) for label, own in bound.items()}

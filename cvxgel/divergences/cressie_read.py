@@ -115,6 +115,14 @@ class EL(CressieRead):
 
     .. math:: \varphi(x) = -x - \log(1 - x), \qquad \varphi^*(y) = y - \log(1 + y),
               \qquad r = 1/(1 - x)
+
+    See Also
+    --------
+    QuasiEL : Finite outside the convex hull.
+
+    References
+    ----------
+    Owen, *Empirical Likelihood*, Chapman and Hall/CRC, 2001.
     """
 
     def __init__(self) -> None:

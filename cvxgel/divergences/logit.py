@@ -25,6 +25,11 @@ class Logit(Divergence):
     See Also
     --------
     Bounded : Any divergence, cut off at bounds that ratios can reach.
+
+    References
+    ----------
+    Deville and Särndal, "Calibration estimators in survey sampling", Journal of the American
+    Statistical Association 87, 1992.
     """
 
     def __init__(self, lower: float, upper: float) -> None:

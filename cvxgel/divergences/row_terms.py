@@ -59,11 +59,9 @@ class Proximal(RowWise):
     """A divergence plus `Squares`: the curvature of a cap on Σw², about the last weights."""
 
     def __init__(self, divergence: Divergence, squares: Squares) -> None:
-        self.divergence, self.squares, self.ratio_range = (
-            divergence,
-            squares,
-            divergence.ratio_range,
-        )
+        self.divergence = divergence
+        self.squares = squares
+        self.ratio_range = divergence.ratio_range
 
     def on_rows(self, rows: slice | Array) -> "Proximal":
         return Proximal(self.divergence.on_rows(rows), self.squares.on_rows(rows))

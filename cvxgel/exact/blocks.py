@@ -1,4 +1,4 @@
-"""Each constraint as exact linear rows in the means of some columns, with a test of its curved part."""
+"""Each constraint as exact linear rows in some means, with a test of its curved part."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,14 @@ from flint import fmpq, fmpq_mat
 from cvxgel.data.arrays import Array, dense
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.exact.numbers import Vector, exact, exact_matrix, exact_vector, require_small
+
+
+class Given(NamedTuple):
+    """What a solution says of one term. A direction has no weights."""
+
+    pool: Pool
+    multiplier: Any
+    weights: Mapping[Sample, Array] | None
 
 
 class ExactRow(NamedTuple):
@@ -26,7 +34,7 @@ class ExactRow(NamedTuple):
 
 @dataclass
 class Block:
-    """Its means are those of `tables`, side by side. A table is a sample with columns on its rows."""
+    """Its means are those of `tables`, side by side. Each is a sample with its columns."""
 
     tables: list[tuple[Sample, fmpq_mat, Array]]  # The last is the same table, roughly.
     rows: list[ExactRow]

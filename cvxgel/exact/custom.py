@@ -33,7 +33,7 @@ _AT_TIP = fmpq(999, 1000)
 
 
 class ExactSet:
-    """An expression is a matrix on (means, other variables, 1), with its entries in column order."""
+    """An expression is a matrix on (means, other variables, 1). Entries go in column order."""
 
     def __init__(self, custom: CustomSet, condition: AsWritten) -> None:
         self.custom, self.condition, lifted = custom, condition, condition.lifted
@@ -83,7 +83,7 @@ class ExactSet:
                 t >= 0 and dot(x, x) <= (t if is_squared else t * t) for t, x, is_squared in values
             )
 
-        tables = [table_of(own.sample, own.data) for own in condition.columns]
+        tables = [table_of(part.sample, part.data) for part in condition.columns]
         return Block(
             tables,
             rows,
@@ -95,8 +95,8 @@ class ExactSet:
 
     def _refuse(self, constraint: cp.Constraint) -> NoReturn:
         raise ValueError(
-            f"prove() does not cover {self.custom.label_of(constraint)}; it takes affine constraints, "
-            "SOC, and a bound on a 2-norm or on sum_squares"
+            f"prove() does not cover {self.custom.label_of(constraint)}; it takes affine "
+            "constraints, SOC, and a bound on a 2-norm or on sum_squares"
         )
 
     def _linear_rows(self, constraint: cp.Constraint, prices: Array) -> list[ExactRow]:
@@ -121,7 +121,7 @@ class ExactSet:
     def _signs(self, rows: list[ExactRow]) -> list[ExactRow]:
         """A variable that is declared nonnegative takes up whatever is left of its coefficient."""
         found = []
-        for variable in (own for own in self.custom.variables if own.domain):
+        for variable in (variable for variable in self.custom.variables if variable.domain):
             for entries in (self._map(variable) * (1 if variable.is_nonneg() else -1)).tolist():
                 left = -sum(exact(row.multiplier) * dot(entries, row.entries) for row in rows)
                 found.append(ExactRow(entries, max(left, fmpq(0))))
@@ -206,8 +206,8 @@ class ExactSet:
         # The matrix of one atom alone holds only ones and copies of its constants, so it is exact.
         is_product = isinstance(expression, MulExpression | cp.kron | cp.convolve)
         stand_ins = [
-            own if is_product and own.is_constant() else cp.Variable(own.shape)
-            for own in expression.args
+            argument if is_product and argument.is_constant() else cp.Variable(argument.shape)
+            for argument in expression.args
         ]
         matrices = {
             v.id: own for v, own in as_matrices(expression.copy(stand_ins), expression.shape)[0]

@@ -1,4 +1,4 @@
-"""ψ and φ* of each built-in divergence, in ball arithmetic. A ball that is not finite proves nothing."""
+"""ψ and φ* of each built-in divergence, in balls. One that is not finite proves nothing."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ _NOTHING = arb("nan")
 
 
 class Exact(NamedTuple):
-    """`psi` may err upwards. `cost` takes a ratio within its range, and is inf only if it truly is."""
+    """`psi` may err upwards. `cost` takes a ratio in range, and is inf only if it truly is."""
 
     psi: Callable[[arb], arb]
     cost: Callable[[fmpq], arb]

@@ -26,14 +26,15 @@ def exact_vector(values: Any) -> Vector:
 def exact_matrix(table: Any) -> fmpq_mat:
     """A dense or sparse table."""
     require_small(*table.shape)
-    return fmpq_mat(*table.shape, exact_vector(dense(table)))
+    return fmpq_mat(table.shape[0], table.shape[1], exact_vector(dense(table)))
 
 
 def require_small(rows: int, columns: int) -> None:
     """Refuse a table that would take minutes."""
     if rows * columns > MAX_ENTRIES:
         raise ValueError(
-            f"prove() has a limit of {MAX_ENTRIES:,} entries, and this needs {rows:,} by {columns:,}"
+            f"prove() has a limit of {MAX_ENTRIES:,} entries, and this needs {rows:,} by "
+            f"{columns:,}"
         )
 
 
@@ -54,7 +55,7 @@ def weighted_sum(vector: Vector, matrix: fmpq_mat) -> Vector:
 
 def rounded(values: Iterable[Any]) -> Array:
     """As doubles, for choices that no proof rests on."""
-    return np.array([float(own) for own in values])
+    return np.array([float(value) for value in values])
 
 
 def above(ball: arb) -> fmpq:
@@ -64,7 +65,7 @@ def above(ball: arb) -> fmpq:
 
 
 def solve_for_first(rows: list[Vector], start: Vector) -> Vector | None:
-    """Change the earliest entries of `start` that will do, so that each row · (x, 1) is exactly 0."""
+    """Change the earliest entries of `start` that will make each row · (x, 1) exactly 0."""
     if not rows:
         return start
     reduced, rank = fmpq_mat(rows).rref()

@@ -14,16 +14,17 @@ from cvxgel.constraints.base import Solved
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.instance import Instance
 from cvxgel.data.arrays import Array, quotient
-from cvxgel.exact.blocks import ExactRow
+from cvxgel.exact.blocks import ExactRow, Given
 from cvxgel.exact.custom import ExactSet
 from cvxgel.exact.divergences import exact_form
-from cvxgel.exact.named import Given, mass_block, named_block
+from cvxgel.exact.named import mass_block, named_block
 from cvxgel.exact.numbers import Vector, dot, exact, exact_vector, rounded, solve_for_first
 from cvxgel.exact.proof import Proof
 from cvxgel.exact.system import System
 
 _BITS = 192
-# The weights aim this far inside a tangent, beside its size, and then further if that is not enough.
+# The weights aim this far inside a tangent, beside its size, and then further if that is not
+# enough.
 _MARGINS = (1e-15, 1e-13, 1e-11, 1e-9)
 # An inequality with less slack than this share of its size is made to hold as an equality.
 _TIGHT, _TIGHT_IF_PRICED = 1e-8, 1e-6
@@ -47,8 +48,8 @@ def prove(instance: Instance, witness: Witness, certificate: Certificate) -> Pro
     if bounds_meet(lower, upper, certificate.tol):
         return Proof("optimal", lower, upper, said)
     cause = (
-        "The problem may be on the edge of feasibility, where rounding decides, or have columns that "
-        "are dependent only to within rounding."
+        "The problem may be on the edge of feasibility, where rounding decides, or have columns "
+        "that are dependent only to within rounding."
     )
     return Proof("inconclusive", lower, upper, f"The bounds could not be closed. {said} {cause}")
 
@@ -58,20 +59,16 @@ def _rounded_up(ball: arb) -> float:
 
 
 def _system(instance: Instance, witness: Witness) -> System:
-    pool, ratios, multipliers = (
-        instance.pool,
-        witness.ratios,
-        witness.direction or witness.multipliers,
-    )
-    exact_form(instance.divergence)
+    pool = instance.pool
+    ratios = witness.ratios
+    multipliers = witness.direction or witness.multipliers
+    exact_form(instance.divergence)  # So that a refusal comes before any work.
     weights = None if ratios is None else {s: Solved(ratios).weights(s) for s in pool}
-    mass = instance.export_mass(multipliers)
-    blocks = [
-        mass_block(s, pool, mass if s.label is None else mass[s.label])
-        for s in pool
-        if pool.normalize
-    ]
-    for k, (term, condition, own) in enumerate(instance.parts(multipliers), len(blocks)):
+    blocks = []
+    if pool.normalize:
+        blocks = [mass_block(s, pool, instance.mass_multiplier(multipliers, s)) for s in pool]
+    for k, term, condition in instance.numbered():
+        own = multipliers[k]
         if isinstance(term, CustomSet):
             solved = None if ratios is None else Solved(ratios, witness.auxiliary.get(k))
             blocks.append(ExactSet(term, condition).block(own, solved))
@@ -100,7 +97,7 @@ def _upper(system: System, ratios: Array) -> float:
         (ratios - low < _AT_END) & np.isfinite(low) & _is_allowed(system, low), low, ratios
     )
     ratios = np.where(high - ratios < _AT_END, high, ratios)
-    others = [own for block in system.blocks for own in block.others]
+    others = [other for block in system.blocks for other in block.others]
     for margin, is_strict in product(_MARGINS, (False, True)):
         made = _made_exact(system, _aim(system, ratios, others, margin, is_strict))
         if made and (value := system.upper(*made)) is not None:
@@ -129,19 +126,18 @@ class _Move(NamedTuple):
 def _aim(system: System, ratios: Array, others: Vector, margin: float, is_strict: bool) -> _Move:
     """Move every unknown a little, in proportion to its room, onto the rows that bind.
 
-    If `is_strict`, linear inequalities are aimed inside too, which suits those that depend on others.
+    If `is_strict`, linear inequalities are aimed inside too, which suits dependent ones.
     """
     masses = np.concatenate([sample.masses for sample in system.pool])
-    start, rows = (
-        [*exact_vector(ratios), *others],
-        [own for own in system.rows if own[1].is_aimed_at],
-    )
+    start = [*exact_vector(ratios), *others]
+    rows = [row for row in system.rows if row[1].is_aimed_at]
     if not rows:
         return _Move(start, [], [])
     points = system.points(start[: len(ratios)], others)[0]
-    table, values = system.rough(rows), rounded(dot(row.entries, points[k]) for k, row in rows)
+    table = system.rough(rows)
+    values = rounded(dot(row.entries, points[k]) for k, row in rows)
     loose = np.reshape(
-        [rounded(system.on_other(own, rows)) for own in system.others], (-1, len(rows))
+        [rounded(system.on_other(other, rows)) for other in system.others], (-1, len(rows))
     )
     sizes = masses @ np.abs(table - np.median(table, axis=0) * system.pool.normalize)
     units = np.array([unit for block in system.blocks for unit in block.units])

@@ -2,7 +2,8 @@
 
 With each row g ≥ 0 or g = 0 priced at ν, the Lagrangian I - Σνg gives the lower bound, once the
 user's own variables cancel from it exactly. Any weights that meet every constraint exactly give the
-upper one. The choices that lead to such ν and such weights are made in doubles, and are not trusted.
+upper one. The choices that lead to such ν and such weights are made in doubles, and are not
+trusted.
 """
 
 import operator
@@ -34,7 +35,9 @@ class System:
     """`rows` are those of every block, each with the position of its block."""
 
     def __init__(self, divergence: Divergence, pool: Pool, blocks: list[Block]) -> None:
-        self.form, self.pool, self.blocks = exact_form(divergence), pool, blocks
+        self.form = exact_form(divergence)
+        self.pool = pool
+        self.blocks = blocks
         self.rows = [(k, row) for k, block in enumerate(blocks) for row in block.rows]
         self.low, self.high = (np.broadcast_to(end, pool.size) for end in divergence.ratio_range)
         self.is_bounded = isinstance(divergence, Bounded)
@@ -90,7 +93,7 @@ class System:
             }
             movable.sort(key=lambda j: -size[j])
             rows = [self.rows[j] for j in movable]
-            lines = [self.on_other(own, rows) for own in self.others] + [
+            lines = [self.on_other(other, rows) for other in self.others] + [
                 self.on_row(i, rows) for i in level_rows
             ]
             found = solve_for_first(
@@ -101,7 +104,7 @@ class System:
         has_signs = all(
             price >= 0 or row.is_equality for price, (_, row) in zip(prices, self.rows, strict=True)
         )
-        cancels = not any(dot(prices, self.on_other(own, self.rows)) for own in self.others)
+        cancels = not any(dot(prices, self.on_other(other, self.rows)) for other in self.others)
         return prices if has_signs and cancels else None
 
     def priced(self, prices: Vector) -> tuple[Vector, fmpq]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from cvxgel.checker.directions import pinned_by, scores_and_slack
 from cvxgel.checker.indexed.measure import DualMeasure
-from cvxgel.constraints.base import Solved
 from cvxgel.constraints.custom.custom_set import point_of
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.printing import show_constant
@@ -41,13 +40,17 @@ def kkt_conditions(solution: Solution, dual: Dual) -> list[KktCondition]:
     drift = np.abs(found - ratios)[free] / np.maximum(1, np.abs(ratios[free]))
     gap, residual = solution.certificate.gap, solution.certificate.residual
     count = sum(len(part.unknowns) or 1 for part in dual.parts)
-    primal = "Σ w = 1, " * claim.pool.normalize + ("(1)" if count == 1 else f"(1) to ({count})")
-    signs = [as_plain(own.text) for own in dual.requirements if own.text]
+    primal = "(1)" if count == 1 else f"(1) to ({count})"
+    if claim.pool.normalize:
+        primal = f"Σ w = 1, {primal}"
+    signs = [as_plain(requirement.text) for requirement in dual.requirements if requirement.text]
+    if len(signs) > 2:
+        signs = [*signs[:2], "..."]
     return [
         KktCondition("primal feasibility", primal, residual),
         KktCondition(
             "dual feasibility",
-            ", ".join(["ψ(x_i) < ∞", *signs[:2], *["..."] * (len(signs) > 2)]),
+            ", ".join(["ψ(x_i) < ∞", *signs]),
             outside,
         ),
         KktCondition("stationarity", "r_i = ψ′(x_i)", float(drift.max(initial=0))),
@@ -58,48 +61,39 @@ def kkt_conditions(solution: Solution, dual: Dual) -> list[KktCondition]:
 
 def slackness(solution: Solution, dual: Dual) -> list[KktCondition]:
     """Complementary slackness for each of the user's inequalities, on the scale of W."""
-    instance, witness, found = solution.instance, solution.witness, []
-    assert witness.ratios is not None
-    pairs = zip(instance.parts(witness.multipliers), dual.parts, strict=True)
-    for k, ((_, condition, own), part) in enumerate(pairs, len(instance.masses)):
-        if not part.unknowns or own is None or len(part.products) < len(condition.lifted.locations):
+    instance, found = solution.instance, []
+    pairs = zip(instance.solved(solution.witness), dual.parts, strict=True)
+    for (_, condition, combination, solved), part in pairs:
+        if not part.unknowns or combination is None:
             continue
         lifted = condition.lifted
-        z = point_of(condition, Solved(witness.ratios, witness.auxiliary.get(k)))
-        products = np.where(own.rows != 0, own.rows * lifted.rows(z), 0.0)
+        z = point_of(condition, solved)
+        if len(part.products) < len(lifted.locations):
+            continue
+        products = np.where(combination.rows != 0, combination.rows * lifted.rows(z), 0.0)
         for where, (number, text) in zip(lifted.locations, part.products.items(), strict=False):
-            matrices = [
-                cut
-                for cut in own.cuts
-                if where.matrices.start <= cut.part - len(lifted.nodes) < where.matrices.stop
-            ]
-            miss = sum(
-                c.multipliers @ np.vecdot(c.point @ lifted.curved[c.part].matrix(z), c.point)
-                for c in matrices
-            )
-            if (
-                not lifted.is_equality[where.rows].all()
-                or where.matrices.stop > where.matrices.start
-            ):
-                miss = 2 * instance.pool.n * (miss - products[where.rows].sum())
-                found.append(
-                    KktCondition(f"   for ({number})", f"{as_plain(text)} = 0", float(miss))
-                )
+            matrices = range(where.matrices.start, where.matrices.stop)
+            if lifted.is_equality[where.rows].all() and not matrices:
+                continue
+            miss = -products[where.rows].sum()
+            for k, vectors, prices in combination.cuts:
+                if k - len(lifted.nodes) in matrices:
+                    miss += prices @ np.vecdot(vectors @ lifted.curved[k].matrix(z), vectors)
+            scaled = float(2 * instance.pool.n * miss)
+            found.append(KktCondition(f"   for ({number})", f"{as_plain(text)} = 0", scaled))
     return found
 
 
 def multiplier_rows(solution: Solution, dual: Dual) -> list[tuple[str, str, str, str]]:
     """Each multiplier's symbol, what it belongs to, its value, and any slack beside it."""
-    instance, witness, rows = solution.instance, solution.witness, []
-    assert witness.ratios is not None
-    pairs = zip(instance.parts(witness.multipliers), dual.parts, strict=True)
-    for k, ((term, condition, own), part) in enumerate(pairs, len(instance.masses)):
+    instance, rows = solution.instance, []
+    pairs = zip(instance.solved(solution.witness), dual.parts, strict=True)
+    for (term, condition, own, solved), part in pairs:
         if (custom := term.written(instance.pool)) is None:
             [value] = term.export(condition, own).values()
             symbol = as_plain(part.slopes[term].text).replace("η", "λ")
             rows.append((symbol, term.title, _shown(value), ""))
             continue
-        solved = Solved(witness.ratios, witness.auxiliary.get(k))
         values = condition.lifted.rows(point_of(condition, solved))
         prices = dual_values(custom.constraints, condition, own)
         # A named constraint is written afresh each time, so its multipliers go by position.
@@ -112,7 +106,7 @@ def multiplier_rows(solution: Solution, dual: Dual) -> list[tuple[str, str, str,
         )
         for constraint, where, price, (_, unknowns) in found:
             is_inequality = isinstance(constraint, cp.constraints.Inequality)
-            slack = _shown(-values[where.rows].squeeze(), 3) * is_inequality
+            slack = _shown(-values[where.rows].squeeze(), 3) if is_inequality else ""
             for (symbol, *_), value in zip(unknowns, price or (), strict=False):
                 shown = _shown(value / (2 * instance.pool.n))
                 rows.append((as_plain(symbol.text), custom.label_of(constraint), shown, slack))

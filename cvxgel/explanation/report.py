@@ -1,6 +1,7 @@
 """The derivation of the dual of the user's own problem, with a solution's numbers in it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -51,8 +52,8 @@ def explain(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
     witness = solution.witness if solution.has_weights else None
     dual = Dual(Form.of(instance, by_newton=False), witness)
     setting = (
-        f"{instance.divergence!r} on n = {pool.n:,.0f} rows. Row i has the base mass p, the ratio r "
-        "and the weight w = p r."
+        f"{instance.divergence!r} on n = {pool.n:,.0f} rows. Row i has the base mass p, the ratio "
+        "r and the weight w = p r."
     )
     if len(pool.samples) > 1:
         shares = ", ".join(f"{own.label}: {own.n:,.0f}" for own in pool)
@@ -70,14 +71,18 @@ def explain(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
         Heading("Constraint qualification"),
         verdict,
     )
-    explanation.kkt, explanation.qualified = {own.name: own.miss for own in kkt}, qualified
+    explanation.kkt = {condition.name: condition.miss for condition in kkt}
+    explanation.qualified = qualified
     return explanation
 
 
 def _within(symbol: str, ends: tuple[float, float], sign: str) -> str:
-    low, high = f"{ends[0]:.7g} {sign} ", f" {sign} {ends[1]:.7g}"
-    limits = low * (ends[0] > -np.inf) + symbol + high * (ends[1] < np.inf)
-    return f' "for" {limits}' * (limits != symbol)
+    limits = symbol
+    if ends[0] > -np.inf:
+        limits = f"{ends[0]:.7g} {sign} {limits}"
+    if ends[1] < np.inf:
+        limits = f"{limits} {sign} {ends[1]:.7g}"
+    return "" if limits == symbol else f' "for" {limits}'
 
 
 def _derivation(dual: Dual) -> list[Part]:
@@ -96,20 +101,20 @@ def _derivation(dual: Dual) -> list[Part]:
     masses = [weighted(own, f"{mu.text} (1 − Σ_i w_i)") for own, mu in dual.mass.items()]
     first, *others = [cost, *masses, *lines("lagrangian")]
     scores = [
-        f"x_i = {own.text}" + quoted(of_sample(sample)) * (sample.label is not None)
-        for sample, own in dual.row_scores.items()
+        f"x_i = {score.text}" + ("" if sample.label is None else quoted(of_sample(sample)))
+        for sample, score in dual.row_scores.items()
     ]
-    requirements = [own.text for own in dual.requirements if own.text]
+    requirements = [requirement.text for requirement in dual.requirements if requirement.text]
+    primal = ["Σ_i w_i = 1", *lines("primal")] if pool.normalize else lines("primal")
+    gain = "" if dual.gain.text == "0" else dual.gain.text
+    has_unit_vectors = any("e_{" in line for line in lines("definitions") + requirements)
     return [
         Heading("Primal"),
         Equations(
             [
                 f"W = 2n min [{cost}]",
                 *(f'"where" {line}' for line in lines("moments")),
-                *(
-                    f'"subject to" {line}'
-                    for line in ["Σ_i w_i = 1"] * pool.normalize + lines("primal")
-                ),
+                *(f'"subject to" {line}' for line in primal),
             ]
         ),
         Heading("Lagrangian"),
@@ -133,14 +138,13 @@ def _derivation(dual: Dual) -> list[Part]:
         Heading("Dual"),
         Equations(
             [
-                f"W = 2n max [{join([dual.gain.text * (dual.gain.text != '0'), '−' + dual.psi_text])}]",
+                f"W = 2n max [{join([gain, '−' + dual.psi_text])}]",
                 *(f'"where" {line}' for line in scores + lines("definitions")),
                 *(f'"subject to" {line}' for line in requirements),
                 *(f'"with" {line}' for line in lines("constants")),
             ]
         ),
-        "e_j is the unit vector of entry j, counted from 0."
-        * any("e_{" in own for own in lines("definitions") + requirements),
+        "e_j is the unit vector of entry j, counted from 0." if has_unit_vectors else "",
         Heading("From multipliers to weights"),
         Equations([f'w_i = p_i ψ′(x_i) "with" ψ′(x) = {formulas.ratio}']),
     ]
@@ -152,21 +156,23 @@ def _shorter(solution: Solution, dual: Dual) -> list[Part]:
         return []
     parts: list[Part] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
     if solution.has_weights and not solution.witness.faces:
-        instance, count = solution.instance, len(solution.instance.masses)
+        instance = solution.instance
+        count = len(solution.instance.masses)
         supports = instance.claim.supports(solution.witness.multipliers)[count:]
         scores = scores_and_slack(instance.pool, supports)[0]
         with np.errstate(all="ignore"):
-            value = short.value(sum(own.value for own in supports), scores, instance.pool.masses)
+            value = short.value(
+                sum(support.value for support in supports), scores, instance.pool.masses
+            )
         parts.append(f"At the solution this is {2 * instance.pool.n * value:.7g}.")
     return parts
 
 
 def _numbers(solution: Solution, dual: Dual, kkt: list[KktCondition]) -> list[Part]:
-    pool, mass = solution.instance.pool, solution.mass_multiplier
-    by_label = mass if isinstance(mass, dict) else {None: mass}
+    mass = partial(solution.instance.mass_multiplier, solution.witness.multipliers)
     masses = [
-        (as_plain(mu.text), "mass", show_constant(by_label[own.label]), "")
-        for own, mu in dual.mass.items()
+        (as_plain(mu.text), "mass", show_constant(mass(sample)), "")
+        for sample, mu in dual.mass.items()
     ]
     kkt = [*kkt[:-1], *slackness(solution, dual), kkt[-1]]
     return [
@@ -176,7 +182,7 @@ def _numbers(solution: Solution, dual: Dual, kkt: list[KktCondition]) -> list[Pa
         ),
         Table(
             ("multiplier", "of", "value", "slack"),
-            masses * pool.normalize + multiplier_rows(solution, dual),
+            masses + multiplier_rows(solution, dual),
         ),
         *constraint_table(solution.instance, solution.witness),
     ]
@@ -185,14 +191,12 @@ def _numbers(solution: Solution, dual: Dual, kkt: list[KktCondition]) -> list[Pa
 def _without_numbers(solution: Solution) -> list[Part]:
     if solution.status != "infeasible":
         return []
-    direction = solution.witness.direction or ()
-    by_term, mass = solution.instance.export(direction), solution.instance.export_mass(direction)
-    by_label = mass if isinstance(mass, dict) else {None: mass}
-    masses = [
-        ("μ" if label is None else f"μ of {label}", f"{mu:.7g}") for label, mu in by_label.items()
-    ]
-    rows = masses * solution.instance.pool.normalize
-    for term, own in by_term.items():
+    instance, direction, rows = solution.instance, solution.witness.direction or (), []
+    if instance.pool.normalize:
+        for sample in instance.pool:
+            name = "μ" if sample.label is None else f"μ of {sample.label}"
+            rows.append((name, f"{instance.mass_multiplier(direction, sample):.7g}"))
+    for term, own in instance.export(direction).items():
         name = term.title if isinstance(term, Constraint) else term.name()
         if isinstance(own, DualMeasure):
             parts = [

@@ -53,10 +53,16 @@ class CdfBand(Printable):
         return Band(self._by_count.lower[count], self._by_count.upper[count])
 
     def contains(self, cdf: Callable[[Array], Any]) -> bool:
-        """Whether a distribution function, which takes arrays, lies in the band at every t."""
+        """Whether a distribution function, which takes arrays, lies in the band at every t.
+
+        Parameters
+        ----------
+        cdf : callable
+        """
         # The band is constant between the points, so it is enough to look on both sides of each.
         t = np.r_[self.points, np.nextafter(self.points, -np.inf)]
-        (lower, upper), values = self(t), read_array(cdf(t), "cdf(t)")
+        lower, upper = self(t)
+        values = read_array(cdf(t), "cdf(t)")
         return bool(((lower <= values) & (values <= upper)).all())
 
     def summary(self) -> Report:
@@ -87,6 +93,15 @@ def cdf_band(data: Any, *, level: float = 0.95, counts: Any = None) -> CdfBand:
     Returns
     -------
     CdfBand
+
+    See Also
+    --------
+    sup_test
+
+    References
+    ----------
+    Owen, "Nonparametric likelihood confidence bands for a distribution function", Journal of
+    the American Statistical Association 90, 1995.
     """
     points = np.sort(repeated(read_column(data, "data"), None, counts)[0].values[:, 0])
     level = read_number(read_level(level), "level", 0.01, 0.999999)
@@ -94,7 +109,8 @@ def cdf_band(data: Any, *, level: float = 0.95, counts: Any = None) -> CdfBand:
         raise ValueError(f"cdf_band takes at most {MAX_ROWS:,} rows, not {n:,}; use a subsample")
     critical = _critical_value(n, level)
     lower = _lower_bounds(n, critical)
-    by_count, count = Band(lower, 1 - lower[::-1]), np.searchsorted(points, points, side="right")
+    by_count = Band(lower, 1 - lower[::-1])
+    count = np.searchsorted(points, points, side="right")
     low, high = (frozen(bound[count]) for bound in by_count)
     return CdfBand(frozen(points), low, high, critical, level, by_count)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from cvxgel.checker.claim import Means
 from cvxgel.checker.finite import Between, InBall
 from cvxgel.checker.indexed.dominance import Dominance
 from cvxgel.checker.indexed.measure import DualMeasure
@@ -46,7 +47,7 @@ class Facets(NamedTuple):
 
 
 def facets_of(solution: Solution, skip_idle: bool = False) -> list[Facets]:
-    """For each term. With `skip_idle`, one whose multiplier is 0 is left out unless it is linear."""
+    """For each term. With `skip_idle`, a curved one whose multiplier is 0 is left out."""
     instance, witness, found = solution.instance, solution.witness, []
     ratios = witness.ratios if solution.has_weights else None
     for term, condition, own in instance.parts(witness.multipliers):
@@ -58,12 +59,14 @@ def facets_of(solution: Solution, skip_idle: bool = False) -> list[Facets]:
             found.append(_of_dominance(instance.pool, condition, own, ratios))
         elif isinstance(condition, Between):
             found.append(_of_box(instance.pool, condition, ratios))
-        elif isinstance(condition, InBall) and not is_idle:
-            columns = on_pool(instance.pool, [condition.metric.columns], np.eye(len(term.target)))  # type: ignore[attr-defined]
-            found.append(_spanning(columns, condition.radius > 0))
+        elif isinstance(condition, InBall):
+            facets = _of_ball(instance.pool, condition, ratios)
+            if not (is_idle and facets.is_curved):
+                found.append(facets)
         elif isinstance(term, CustomSet) and not term.weights:
             facets = _of_custom(instance.pool, condition, ratios)
-            found += [] if is_idle and facets.is_curved else [facets]
+            if not (is_idle and facets.is_curved):
+                found.append(facets)
         elif not is_idle:
             raise ValueError(_refusal(term))
     return found
@@ -81,7 +84,10 @@ def require_testable(terms: Sequence[Constraint]) -> None:
 def _refusal(term: Constraint) -> str:
     if isinstance(term, CustomSet | EffectiveSize):
         name = "weights(n)" if isinstance(term, CustomSet) else "EffectiveSize"
-        return f"a constraint through {name} is about the weights, not the law, so it has no sampling theory here"
+        return (
+            f"a constraint through {name} is about the weights, not the law, so it has no "
+            "sampling theory here"
+        )
     way = (
         "ridge_test"
         if isinstance(term, Ridge | KernelBall)
@@ -114,19 +120,34 @@ def _judged(pool: Pool, columns: Array, is_equality: Array, excess: Array | None
 
 
 def _of_box(pool: Pool, condition: Between, ratios: Array | None) -> Facets:
-    lower, upper, axes = condition.lower, condition.upper, np.eye(len(condition.lower))
-    has_upper, has_lower = np.isfinite(upper), np.isfinite(lower) & (lower < upper)
-    loadings, bounds = (
-        np.c_[axes[:, has_upper], -axes[:, has_lower]],
-        np.r_[upper[has_upper], -lower[has_lower]],
-    )
+    lower = condition.lower
+    upper = condition.upper
+    axes = np.eye(len(condition.lower))
+    has_upper = np.isfinite(upper)
+    has_lower = np.isfinite(lower) & (lower < upper)
+    loadings = np.c_[axes[:, has_upper], -axes[:, has_lower]]
+    bounds = np.r_[upper[has_upper], -lower[has_lower]]
     excess = None if ratios is None else moments_of(condition.columns, ratios) @ loadings - bounds
     is_equality = np.r_[(lower == upper)[has_upper], np.zeros(has_lower.sum(), dtype=bool)]
     return _judged(pool, on_pool(pool, condition.columns, loadings), is_equality, excess)
 
 
+def _of_ball(pool: Pool, condition: InBall, ratios: Array | None) -> Facets:
+    """A ball of the maximum norm, or on one column, is a box in the whitened columns."""
+    metric = condition.metric
+    axes = np.eye(len(metric.columns.centre))
+    if condition.order != np.inf and len(axes) > 1:
+        return _spanning(on_pool(pool, [metric.columns], axes), condition.radius > 0)
+    white = metric.whiten(Means(metric.columns.centred(), axes, axes)).values
+    radii = np.full(white.shape[1], condition.radius)
+    return _of_box(
+        pool, Between([Columns(metric.columns.sample, white, 0 * radii)], -radii, radii), ratios
+    )
+
+
 def _of_custom(pool: Pool, condition: AsWritten, ratios: Array | None) -> Facets:
-    lifted, linear = condition.lifted, linear_part(condition.lifted)
+    lifted = condition.lifted
+    linear = linear_part(condition.lifted)
     if linear.is_whole:
         excess = None if ratios is None else linear.rows(moments_of(condition.columns, ratios))
         return _judged(
@@ -137,8 +158,8 @@ def _of_custom(pool: Pool, condition: AsWritten, ratios: Array | None) -> Facets
         )
     # The set is unchanged by a move of the means that its other variables can make up for.
     maps = [lifted.rows.take(np.flatnonzero(~lifted.is_definition))]
-    maps += [own for node in lifted.nodes for own in node.arguments]
-    maps += [own.matrix for own in lifted.matrices if not own.is_definition]
+    maps += [argument for node in lifted.nodes for argument in node.arguments]
+    maps += [matrix.matrix for matrix in lifted.matrices if not matrix.is_definition]
     unit = frame_of(condition).unit
     matrix = stack(maps).wide(lifted.size).toarray() * unit
     matrix /= np.abs(matrix).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)

@@ -50,8 +50,8 @@ def constraint_test(
         With mass 1. It may have `Moments`, `Margins`, `NormBall`, `Dominates`, constraints on
         `expect`, several samples, sampling weights and counts.
     calibration : {"chi2", "bootstrap", "chi_bar"}, optional
-        The first two say how the k constraints are calibrated, as in `moment_test`. "chi_bar" is the
-        limit law where every inequality binds, which has less power when many are slack.
+        The first two say how the k constraints are calibrated, as in `moment_test`. "chi_bar" is
+        the limit law where every inequality binds, which has less power when many are slack.
     sampling : Clusters or TimeSeries, optional
         For a problem on one sample.
     resamples : int, default 1999
@@ -89,9 +89,12 @@ def constraint_test(
     if sampling is not None and len(pool.samples) > 1:
         raise ValueError("sampling= is for a problem on one sample")
     require_testable(instance.terms)
-    terms = [_trimmed(own, pool) if isinstance(own, Dominates) else own for own in instance.terms]
+    terms = [
+        _trimmed(term, pool) if isinstance(term, Dominates) else term for term in instance.terms
+    ]
     moved = [
-        f"{new.title} is tested for t from {new.over[0]:.5g} to {new.over[1]:.5g}, as its far tails rest on too few rows."
+        f"{new.title} is tested for t from {new.over[0]:.5g} to {new.over[1]:.5g}, as its far "
+        "tails rest on too few rows."
         for new, old in zip(terms, instance.terms, strict=True)
         if new is not old and isinstance(new, Dominates)
     ]
@@ -99,7 +102,7 @@ def constraint_test(
     if solution.status == "inconclusive":
         raise InconclusiveError(solution.message)
     facets = facets_of(solution)
-    columns = np.hstack([own.columns[:, own.binds] for own in facets])
+    columns = np.hstack([facet.columns[:, facet.binds] for facet in facets])
     rank = (
         whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses)).shape[1]
         if columns.size
@@ -115,7 +118,7 @@ def constraint_test(
     names = [
         term.label_of(c) if isinstance(term, CustomSet) else term.title
         for term in terms
-        for c in getattr(term, "constraints", [term])
+        for c in term.constraints or [term]
     ]
     return Result(
         f"the law meets {list_some(names)}",
@@ -124,7 +127,7 @@ def constraint_test(
         solution,
         calibrated,
         _remark=" ".join(moved),
-    )
+    ).drawn()
 
 
 def _trimmed(term: Dominates, pool: Pool) -> Dominates:
@@ -147,7 +150,8 @@ def _trimmed(term: Dominates, pool: Pool) -> Dominates:
     )
     if over[0] > over[1]:
         raise ValueError(
-            f"{term.title} has no thresholds with {_FEWEST_ROWS} rows beyond them, so it cannot be calibrated"
+            f"{term.title} has no thresholds with {_FEWEST_ROWS} rows beyond them, so it cannot "
+            "be calibrated"
         )
     if (over == term.over).all():
         return term
@@ -160,14 +164,14 @@ def _least_favourable(instance: Instance, facets: list[Facets], options: Options
     """At any point of a set, W is at most the squared distance to its recession cone."""
     pool = instance.pool
     if any(isinstance(term, Dominates) for term in instance.terms) or any(
-        own.is_weighted for own in pool
+        sample.is_weighted for sample in pool
     ):
         raise ValueError(
             "calibration='chi_bar' takes neither Dominates nor sampling weights; leave it out"
         )
-    columns = np.hstack([own.columns for own in facets])
+    columns = np.hstack([facet.columns for facet in facets])
     white = columns @ whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses))
-    is_equality = np.concatenate([own.is_equality for own in facets])
+    is_equality = np.concatenate([facet.is_equality for facet in facets])
     return Calibrated(
         "chi_bar", chi_bar((white.T * pool.masses) @ columns, is_equality, options.seed)
     )

@@ -143,7 +143,7 @@ class Likelihood:
 def repeated(
     sheet: Sheet, base_weights: Any, counts: Any, both_ways: bool = False
 ) -> tuple[Sheet, Any]:
-    """The rows and their base weights, each as often as its count. A Gram matrix goes `both_ways`."""
+    """The rows and their base weights, repeated by count. A Gram matrix goes `both_ways`."""
     if counts is None:
         return sheet, base_weights
     sample = Likelihood.read(sheet, EL(), base_weights, True, counts).sample
@@ -153,6 +153,6 @@ def repeated(
         )
     rows = np.repeat(sample.select(np.arange(sample.rows)), sample.repeats.astype(int))
     values = sheet.values[np.ix_(rows, rows)] if both_ways else sheet.values[rows]
-    return replace(
-        sheet, values=values, index=None
-    ), None if base_weights is None else sample.factors[0][rows]
+    if base_weights is not None:
+        base_weights = sample.factors[0][rows]
+    return replace(sheet, values=values, index=None), base_weights

@@ -86,6 +86,14 @@ def moment_test(
     ------
     InconclusiveError
         If a solve ends without a certificate.
+
+    See Also
+    --------
+    mean_test, constraint_test, ridge_test, sup_test
+
+    References
+    ----------
+    Owen, *Empirical Likelihood*, Chapman and Hall/CRC, 2001.
     """
     read_sheet(xi, "xi", keep_sparse=True, shift=True)
     term = Moments(xi)
@@ -134,6 +142,10 @@ def mean_test(
     -------
     Result
 
+    See Also
+    --------
+    mean_interval, mean_region
+
     Examples
     --------
     >>> import cvxgel as gel
@@ -147,7 +159,8 @@ def mean_test(
     options = Options.read(calibration, CALIBRATIONS, sampling, resamples, rng, n_jobs, kurtosis)
     named = sheet.columns is not None
     claims = [
-        f"{label} = " * named + f"{m:.7g}" for label, m in zip(sheet.labels, values, strict=True)
+        (f"{label} = " if named else "") + f"{m:.7g}"
+        for label, m in zip(sheet.labels, values, strict=True)
     ]
     require_choice(alternative, "alternative", list(_SIDES))
     side, relation = _SIDES[alternative]
@@ -179,10 +192,11 @@ def run_test(
         law = OneSided(calibrated.law, solution.statistic, isinstance(calibrated.law, Resampled))
         calibrated = calibrated._replace(law=law)
         if side * (sample.masses @ (data - term.lower)) <= 0:
-            solution = likelihood.solve(
-                Moments(data, **{"upper" if side > 0 else "lower": term.lower})
-            )
-            return Result(hypothesis, 0.0, rank, solution, calibrated, _ceiling=adjusted.ceiling)
+            lower, upper = (None, term.lower) if side > 0 else (term.lower, None)
+            solution = likelihood.solve(Moments(data, lower=lower, upper=upper))
+            return Result(
+                hypothesis, 0.0, rank, solution, calibrated, _ceiling=adjusted.ceiling
+            ).drawn()
     return Result(
         hypothesis, solution.statistic, rank, solution, calibrated, _ceiling=adjusted.ceiling
-    )
+    ).drawn()

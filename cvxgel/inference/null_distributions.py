@@ -18,6 +18,11 @@ def read_level(level: float) -> float:
     return read_number(level, "level", 0, 1, strict=True)
 
 
+def tied_from(statistic: float) -> float:
+    """The least value that counts as a tie: the two agree to within their certificates."""
+    return min(statistic * (1 - 2 * DEFAULT_TOL), statistic - 2 * DEFAULT_TOL)
+
+
 class NullDistribution(ABC):
     """The calibration of a statistic."""
 
@@ -33,6 +38,10 @@ class NullDistribution(ABC):
     @abstractmethod
     def description(self) -> str:
         """This law in a few words."""
+
+    def can_reject(self, ceiling: float) -> bool:
+        """Whether a test at 5% rejects any statistic up to `ceiling`."""
+        return self.quantile(0.95) < ceiling
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,9 @@ class ChiSquared(NullDistribution):
 
     @property
     def description(self) -> str:
-        return f"{self.factor:.5g} times " * (self.factor != 1) + f"chi-square({self.df:.4g})"
+        return (
+            f"{self.factor:.5g} times " if self.factor != 1 else ""
+        ) + f"chi-square({self.df:.4g})"
 
 
 @dataclass(frozen=True)
@@ -134,7 +145,8 @@ class ThreeMoments(NullDistribution):
         return 8 / skewness**2 if skewness > 1e-5 else np.inf
 
     def tail(self, statistic: float) -> float:
-        z, df = (statistic - self.mean) / np.sqrt(self.variance), self._df
+        z = (statistic - self.mean) / np.sqrt(self.variance)
+        df = self._df
         if df == np.inf:
             return float(special.ndtr(-z))
         return float(special.chdtrc(df, max(0.0, df + z * np.sqrt(2 * df))))
@@ -163,9 +175,7 @@ class Resampled(NullDistribution):
         return self.simulate()
 
     def tail(self, statistic: float) -> float:
-        # Statistics that agree to within their certificates are ties.
-        least = min(statistic * (1 - 2 * DEFAULT_TOL), statistic - 2 * DEFAULT_TOL)
-        reached = int(np.count_nonzero(self.draws >= least))
+        reached = int(np.count_nonzero(self.draws >= tied_from(statistic)))
         return 0.0 if statistic == np.inf and not reached else (1 + reached) / (1 + len(self.draws))
 
     def quantile(self, level: float) -> float:
@@ -175,7 +185,9 @@ class Resampled(NullDistribution):
     @property
     def description(self) -> str:
         infinite = np.count_nonzero(self.draws == np.inf)
-        return f"{len(self.draws):,} draws" + f", {infinite:,} of them infinite" * bool(infinite)
+        return f"{len(self.draws):,} draws" + (
+            f", {infinite:,} of them infinite" if infinite else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -209,7 +221,9 @@ class SelfNormalized(NullDistribution):
 
 @dataclass(frozen=True)
 class Uninformative(NullDistribution):
-    """For a statistic that takes the same value whether or not the hypothesis holds."""
+    """For a statistic from which nothing can be concluded."""
+
+    cause: str = "the statistic is the same under every change of signs"
 
     def tail(self, statistic: float) -> float:
         return 1.0
@@ -219,4 +233,4 @@ class Uninformative(NullDistribution):
 
     @property
     def description(self) -> str:
-        return "none: the statistic is the same under every change of signs"
+        return f"none: {self.cause}"

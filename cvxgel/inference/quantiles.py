@@ -17,13 +17,15 @@ from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
 from cvxgel.inference.calibrations.choice import calibrate, is_accurate, predicted_size
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level, tied_from
 from cvxgel.inference.resampling import batch_statistics
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inference.sampling.base import Sampling
 
 # Past this binomial variance, the steps in the size of a test are below half a percent.
 _SMOOTH = 100
+# Where every row lies on one side with less than this chance, an infinite W speaks for itself.
+_UNLIKELY = 1e-3
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,11 @@ class _Tabulated(NullDistribution):
 
     values: Array
     chances: Array
+    # What stands in for an infinite W when no row is below the quantile, and when all are.
+    ends: Array
 
     def tail(self, statistic: float) -> float:
-        least = min(statistic * (1 - 2 * DEFAULT_TOL), statistic - 2 * DEFAULT_TOL)
-        return min(1.0, float(self.chances[self.values >= least].sum()))
+        return min(1.0, float(self.chances[self.values >= tied_from(statistic)].sum()))
 
     def quantile(self, level: float) -> float:
         kept = [value for value in self.values if self.tail(value) > 1 - level]
@@ -58,9 +61,12 @@ class _BeyondTheData(NullDistribution):
     def quantile(self, level: float) -> float:
         return np.inf if self.chance > 1 - level else 0.0
 
+    def can_reject(self, ceiling: float) -> bool:
+        return True
+
     @property
     def description(self) -> str:
-        return "replaced by the exact chance that every row lies on this side"
+        return "replaced by an exact chance, as every row lies on one side"
 
 
 class _Quantile:
@@ -82,10 +88,8 @@ class _Quantile:
         # The others estimate the law of the indicator, which the hypothesis itself fixes.
         options = Options.read(calibration, ("chi2", "f", "adjusted"), sampling)
         plain = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
-        self.column, self.likelihood = (
-            plain.sample.select(sheet.values)[:, 0],
-            plain.adjusted(calibration),
-        )
+        self.column = plain.sample.select(sheet.values)[:, 0]
+        self.likelihood = plain.adjusted(calibration)
         self.values, places = np.unique(self.column, return_inverse=True)
         shares = np.cumsum(np.bincount(places, plain.sample.masses))
         self.middle = min(int(np.searchsorted(shares, self.probability)), len(self.values) - 1)
@@ -102,16 +106,15 @@ class _Quantile:
         if tied.any():
             share = np.clip((self.probability - masses @ below) / (masses @ tied), 0, 1)
         solution = self.likelihood.solve_at(below + share * tied, self.probability)[0]
-        calibrated, side = (
-            self.calibrated,
-            self.probability if below.all() else 1 - self.probability,
-        )
-        chance, is_beyond = (
-            side**self.likelihood.sample.n,
-            not tied.any() and below.all() == below.any(),
-        )
-        if is_beyond and chance > 1e-3 and calibrated.name != "binomial":
-            calibrated = calibrated._replace(law=_BeyondTheData(chance))
+        calibrated = self.calibrated
+        if not tied.any() and below.all() == below.any():
+            side = self.probability if below.all() else 1 - self.probability
+            if isinstance(law := calibrated.law, _Tabulated):
+                calibrated = calibrated._replace(
+                    law=_BeyondTheData(law.tail(law.ends[int(below[0])]))
+                )
+            elif (chance := side**self.likelihood.sample.n) > _UNLIKELY:
+                calibrated = calibrated._replace(law=_BeyondTheData(chance))
         hypothesis = f"the {self.probability:g} quantile is {value:.7g}"
         return Result(
             hypothesis,
@@ -125,7 +128,8 @@ class _Quantile:
 
 def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibrated:
     """Under the hypothesis the number of rows below is binomial, which fixes the law of W."""
-    sample, sides = likelihood.sample, np.array([[1 - probability], [-probability]])
+    sample = likelihood.sample
+    sides = np.array([[1 - probability], [-probability]])
     two_points = Sample(
         np.array([probability, 1 - probability]),
         sample.n,
@@ -142,9 +146,14 @@ def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibra
     below = np.arange(law.ppf(EPS), law.isf(EPS) + 1)
     masses = np.c_[below, sample.n - below] / sample.n
     claim = BatchClaim(likelihood.divergence, sides, masses, None, sample.n, sample.normalize)
-    exact = _Tabulated(
-        batch_statistics(claim, np.eye(1) / np.abs(sides).min() ** 0.5)[0], law.pmf(below)
-    )
+    values = batch_statistics(claim, np.eye(1) / np.abs(sides).min() ** 0.5)[0]
+    # With every row on one side W is infinite, though that may be the likeliest count. Such a
+    # count is ranked by its binomial likelihood ratio, and no lower than the others on its side.
+    ends = -2 * sample.n * np.log([1 - probability, probability])
+    is_inner, is_high = (below > 0) & (below < sample.n), below > sample.n * probability
+    for k, on_side in enumerate((~is_high, is_high)):
+        ends[k] = values[on_side & is_inner].max(initial=ends[k])
+    exact = _Tabulated(np.where(is_inner, values, ends[is_high.astype(int)]), law.pmf(below), ends)
     return Calibrated("binomial", exact, "few rows are expected on one side of the quantile")
 
 
@@ -164,8 +173,8 @@ def quantile_test(
 
     .. math:: Q(X < \text{value}) \le \text{probability} \le Q(X \le \text{value})
 
-    Both inequalities are needed when rows are tied at `value`. For a value past all the rows, the
-    p-value is the exact chance of that, if this is above 0.001.
+    Both inequalities are needed when rows are tied at `value`. For a value past all the rows W is
+    infinite, and the p-value comes from the chance of that.
 
     Parameters
     ----------
@@ -187,6 +196,10 @@ def quantile_test(
     Returns
     -------
     Result
+
+    See Also
+    --------
+    quantile_interval, cdf_band
     """
     quantile = _Quantile(
         data, probability, divergence, calibration, base_weights, counts, sampling, normalize
@@ -228,7 +241,9 @@ def quantile_interval(
     quantile = _Quantile(
         data, probability, divergence, calibration, base_weights, counts, sampling, normalize
     )
-    level, values, middle = read_level(level), quantile.values, quantile.middle
+    level = read_level(level)
+    values = quantile.values
+    middle = quantile.middle
 
     def rejects(value: float) -> bool:
         result = quantile.test(value)

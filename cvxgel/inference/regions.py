@@ -91,7 +91,12 @@ class MeanRegion(Printable):
         return bool(np.isfinite([self.interval(axis) for axis in np.eye(len(self.centre))]).all())
 
     def contains(self, mean: Any) -> bool:
-        """Whether `mean` is in the region. Labels are matched to those of the columns."""
+        """Whether `mean` is in the region. Labels are matched to those of the columns.
+
+        Parameters
+        ----------
+        mean : array_like or mapping
+        """
         mean = read_per_column(mean, self._sheet, "mean")
         if self.critical_value == np.inf:
             return True
@@ -114,12 +119,17 @@ class MeanRegion(Printable):
         if not direction.any():
             raise ValueError("direction must not be 0")
         # Centring first keeps the digits of columns that are far from 0.
-        column, offset = (self.data - self.centre) @ direction, float(self.centre @ direction)
+        column = (self.data - self.centre) @ direction
+        offset = float(self.centre @ direction)
         low, high = interval_of(self._likelihood, column, self.critical_value)
         return Interval(offset + low, offset + high).under(self._calibrated)
 
     def boundary(self, points: int = 100) -> Array:
         """Points on the edge of a two-dimensional region, in order round it.
+
+        Parameters
+        ----------
+        points : int, default 100
 
         Returns
         -------
@@ -127,7 +137,8 @@ class MeanRegion(Printable):
         """
         if len(self.centre) != 2:
             raise ValueError(f"boundary needs two columns, but there are {len(self.centre)}")
-        centred, masses = self.data - self.centre, np.array(self._likelihood.sample.masses)
+        centred = self.data - self.centre
+        masses = np.array(self._likelihood.sample.masses)
         round_rows = centred @ whitening(self.data, self.centre, masses)
         edge = []
         for direction in plane_directions(points):
@@ -141,14 +152,18 @@ class MeanRegion(Printable):
     def summary(self) -> Report:
         """The calibration, and the extent of the region along each column."""
         title = (
-            f"{100 * self.level:g}% region for the mean under {self.divergence!r}: "
-            f"W <= {self.critical_value:.7g}, from {self.calibration} ({self._calibrated.law.description}), as {self.reason}."
+            f"{100 * self.level:g}% region for the mean under {self.divergence!r}: W <= "
+            f"{self.critical_value:.7g}, from {self.calibration} "
+            f"({self._calibrated.law.description}), as {self.reason}."
         )
         axes = zip(self.names, self.centre, np.eye(len(self.centre)), strict=True)
         rows = [(label, mean, *self.interval(axis)) for label, mean, axis in axes]
-        remark = "The region is unbounded." * any(np.isinf(row[2:]).any() for row in rows)
+        remark = "The region is unbounded." if any(np.isinf(row[2:]).any() for row in rows) else ""
         if self.critical_value >= self._likelihood.ceiling:
-            remark = "The region is unbounded: it is everything. With many columns on few rows, use ridge_test."
+            remark = (
+                "The region is unbounded: it is everything. With many columns on few rows, use "
+                "ridge_test."
+            )
         return Report.of(title, Table(("column", "mean", "low", "high"), rows), remark)
 
 
@@ -188,10 +203,12 @@ def mean_region(
     -------
     MeanRegion
     """
-    sheet, level = read_sheet(data, "data"), read_level(level)
+    sheet = read_sheet(data, "data")
+    level = read_level(level)
     likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
     options = Options.read(calibration, CALIBRATIONS, sampling, resamples, rng, n_jobs, kurtosis)
-    rows, masses = likelihood.sample.select(sheet.values), np.array(likelihood.sample.masses)
+    rows = likelihood.sample.select(sheet.values)
+    masses = np.array(likelihood.sample.masses)
     centre = frozen(weighted_mean(rows, masses))
     require_tractable(*rows.shape)
     rank = whitening(rows, centre, masses, sheet.rounding()).shape[1]
@@ -220,6 +237,10 @@ def mean_interval(
     -------
     Interval
         The pair (low, high). An end is infinite if the region is unbounded.
+
+    See Also
+    --------
+    mean_test, calibrated_mean
 
     Examples
     --------

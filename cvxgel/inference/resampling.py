@@ -41,22 +41,6 @@ def random_signs(count: int, n: int, generator: np.random.Generator) -> Array:
     return generator.choice([-1.0, 1.0], (count, n))
 
 
-def flipped_ridge(
-    likelihood: Likelihood,
-    features: Array,
-    delta: float,
-    count: int,
-    generator: np.random.Generator,
-) -> Array:
-    """The penalized W under random signs. The columns of `features` are orthogonal under P."""
-    sample, signs = likelihood.sample, random_signs(count, len(features), generator)
-    variances, masses = sample.masses @ np.square(features) + delta, np.array(sample.masses)[None]
-    claim = BatchClaim(
-        likelihood.divergence, features, masses, signs, sample.n, sample.normalize, delta
-    )
-    return batch_statistics(claim, np.diag(variances**-0.5))[0]
-
-
 def column_statistics(likelihood: Likelihood, columns: Array, masses: Array | None = None) -> Array:
     """W for the mean of each row of `columns` being 0, under the base masses or under its own."""
     sample, n, parts = likelihood.sample, columns.shape[1], []

@@ -1,7 +1,7 @@
 """The result of a test, printed as a statistics package would."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _ASSUMPTIONS = {
     "normal": "independent rows, and an effective dimension that is large but far below n",
     "three_moment": f"{_SYMMETRY}; approximate otherwise",
     "sign_flip": f"{_SYMMETRY}; exact for every n",
+    "kurtosis": "independent rows; approximate, and made for counts of rare events",
     "skew_corrected": "independent rows; approximate",
     "design": "the sampling scheme as stated, with many clusters, or a long stationary series",
     "binomial": "independent rows from one law; exact for every n if the law is continuous",
@@ -29,12 +30,13 @@ _ASSUMPTIONS = {
     "multiplier": "independent rows, n large, and variances bounded away from 0",
 }
 UNEQUAL_WEIGHTS = (
-    "calibration='chi2' takes base weights as counts, rescaled to n in all. For sampling weights that "
-    "understates the error: leave calibration out."
+    "calibration='chi2' takes base weights as counts, rescaled to n in all. For sampling weights "
+    "that understates the error: leave calibration out."
 )
 NEVER_REJECTS = (
-    "This test can never reject at 5%: its critical value is at or above the largest statistic that "
-    "there can be, and the 95% region is everything. With many columns on few rows, use ridge_test."
+    "This test can never reject at 5%: its critical value is at or above the largest statistic "
+    "that there can be, and the 95% region is everything. With many columns on few rows, use "
+    "ridge_test; with few draws, raise resamples."
 )
 
 
@@ -105,7 +107,7 @@ class Result(Printable):
     @property
     def can_reject(self) -> bool:
         """Whether any statistic at all would be rejected at 5%."""
-        return self.critical_value() < self._ceiling
+        return self._null.can_reject(self._ceiling)
 
     @property
     def pvalue(self) -> float:
@@ -127,16 +129,25 @@ class Result(Printable):
         """
         return self._null.quantile(read_level(level))
 
+    def drawn(self) -> Self:
+        """This result with any resamples solved, so that printing it solves nothing.
+
+        :meta private:
+        """
+        self._null.quantile(0.5)
+        return self
+
     def _details(self) -> list[tuple[str, Any]]:
         return [("df", self.df)]
 
     def _remarks(self) -> list[str]:
         solution = self.solution
-        return [solution.message] * (solution.status == "infeasible" or solution.collapsed)
+        return [solution.message] if solution.status == "infeasible" or solution.collapsed else []
 
     def summary(self) -> Report:
         """The hypothesis, the statistic, the calibration with its assumption, and the p-value."""
-        instance, critical = self.solution.instance, self.critical_value()
+        instance = self.solution.instance
+        critical = self.critical_value()
         mass = "mass 1" if instance.pool.normalize else "free mass"
         lines = [
             ("hypothesis", self.hypothesis),
@@ -149,8 +160,10 @@ class Result(Printable):
             ("critical value, 95%", critical),
             ("p-value", f"{self.pvalue:.4g}"),
         ]
-        remarks = [*self._remarks(), self._remark, NEVER_REJECTS * (not self.can_reject)]
+        remarks = [*self._remarks(), self._remark, NEVER_REJECTS if not self.can_reject else ""]
         if self.calibration == "chi2" and self._null == ChiSquared(self.df):
-            remarks.append(UNEQUAL_WEIGHTS * any(sample.is_weighted for sample in instance.pool))
+            remarks.append(
+                UNEQUAL_WEIGHTS if any(sample.is_weighted for sample in instance.pool) else ""
+            )
         table = Table(("", ""), [(label, show(value)) for label, value in lines])
         return Report.of(table, "\n".join(filter(None, remarks)))

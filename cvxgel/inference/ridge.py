@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,29 +12,17 @@ from cvxgel.data.arguments import read_count, read_number
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.divergences import ChiSquare, Divergence
-from cvxgel.inference.calibrations.base import Calibrated, Options
+from cvxgel.inference.calibrations.base import Options
 from cvxgel.inference.calibrations.choice import require_tractable
 from cvxgel.inference.calibrations.hotelling import is_quadratic
-from cvxgel.inference.calibrations.ridge_moments import (
-    hat_factor,
-    resampled_ridge,
-    sign_cumulants,
-    skewness_bias,
-)
+from cvxgel.inference.calibrations.penalized import calibrate_ridge
 from cvxgel.inference.features import features_of_gram, features_of_rows, read_gram
 from cvxgel.inference.likelihood import Likelihood, repeated
 from cvxgel.inference.null_distributions import (
-    SelfNormalized,
-    ThreeMoments,
-    Uninformative,
     read_level,
 )
-from cvxgel.inference.resampling import flipped_ridge
 from cvxgel.inference.results import Result
 from cvxgel.inference.sampling.base import Sampling, require_independent
-
-# Skewed rows are resampled if their rank is at most this share of n. Past it that loses power.
-_RESAMPLED_UP_TO = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +54,11 @@ class RidgeResult(Result):
 
         This is the same test of xi - mean, with the same random signs. A default δ, and a cov
         given by name, are taken afresh about `mean`.
+
+        Parameters
+        ----------
+        mean : float, array_like or mapping
+        level : float, default 0.95
         """
         return self._again(mean).pvalue > 1 - read_level(level) + ROUNDING
 
@@ -141,6 +133,10 @@ def ridge_test(
     Returns
     -------
     RidgeResult
+
+    See Also
+    --------
+    moment_test, sup_test
     """
     if (xi is None) == (gram is None):
         raise ValueError("give xi or gram, and not both")
@@ -192,37 +188,12 @@ class _RidgeTest:
                 f"truncate={self.kept} leaves out {shares.sum() - c:.3g} of the statistic's mean, "
                 "so calibration='normal' would reject true hypotheses; keep more eigenvalues"
             )
-        calibrated = self._calibrate(features, delta, c, d)
+        calibrated = calibrate_ridge(self.likelihood, features, delta, c, d, self.options)
         solution = self.likelihood.solve(Ridge(sample.restore(features), delta=delta))
         return RidgeResult(
             "the rows have mean 0", solution.statistic, int(np.count_nonzero(values)),
             solution, calibrated, delta, c, d, values[values > 0], self.run,
-        )  # fmt: skip
-
-    def _calibrate(self, features: Array, delta: float, c: float, d: float) -> Calibrated:
-        sample, name = self.likelihood.sample, self.options.calibration
-        reason = "it was asked for" if name else "it suits this divergence in any dimension"
-        if name == "sign_flip" or not is_quadratic(self.likelihood.divergence):
-            draw = partial(flipped_ridge, self.likelihood, features, delta)
-            return Calibrated("sign_flip", self.options.simulate(draw, sample.size), reason)
-        factor = hat_factor(features, sample, delta)
-        cumulants = (c, 2 * d, 0.0) if name == "normal" else sign_cumulants(factor)
-        if cumulants[1] <= 1e-20 * cumulants[0] ** 2:
-            return Calibrated(name or "three_moment", Uninformative(), reason)
-        if name is None and (bias := skewness_bias(factor)):
-            if features.shape[1] <= _RESAMPLED_UP_TO * sample.size:
-                draw = partial(resampled_ridge, self.likelihood, features, delta)
-                return Calibrated(
-                    "bootstrap", self.options.simulate(draw, sample.size), "the rows are skewed"
-                )
-            growth = 1 + bias / cumulants[0]
-            cumulants = cumulants[0] * growth, cumulants[1] * growth**2, cumulants[2] * growth**3
-            name, reason = (
-                "skew_corrected",
-                f"the rows are skewed, which adds about {bias:.2g} to T",
-            )
-        law = SelfNormalized(ThreeMoments(*cumulants), sample.size, sample.normalize)
-        return Calibrated(name or "three_moment", law, reason)
+        ).drawn()  # fmt: skip
 
 
 def _require_valid(calibration: str | None, likelihood: Likelihood) -> None:

@@ -77,7 +77,7 @@ class SupResult(Result):
         law = self._centred_null or self._null
         interval = partial(interval_of, self._likelihood, critical=law.quantile(read_level(level)))
         ends = np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T
-        return Band(*(NamedArray.of(own, self.labels) for own in ends))
+        return Band(*(NamedArray.of(end, self.labels) for end in ends))
 
     def _details(self) -> list[tuple[str, Any]]:
         return [
@@ -135,6 +135,10 @@ def sup_test(
     Returns
     -------
     SupResult
+
+    See Also
+    --------
+    cdf_band, ridge_test
     """
     sheet = read_sheet(xi, "xi")
     require_independent(sampling, "sup_test")
@@ -148,17 +152,16 @@ def sup_test(
         rng,
         n_jobs,
     )
-    sample, rows = likelihood.sample, likelihood.sample.select(sheet.values)
+    sample = likelihood.sample
+    rows = likelihood.sample.select(sheet.values)
     used = rows.any(axis=0)  # A function that is 0 on every row has W = 0 whatever happens.
     if not used.any():
         raise ValueError("xi is 0 everywhere")
     centred = rows - weighted_mean(rows, sample.masses)
     # Under symmetry no limit is needed, and a function that is mostly 0 can be symmetric.
     exempt = ~used | (calibration in ("sign_flip", "pinelis")) & (np.median(rows, axis=0) == 0)
-    if calibration in (
-        None,
-        "bootstrap",
-    ):  # Resampling copes with skewness, but not with rare values.
+    if calibration in (None, "bootstrap"):
+        # Resampling copes with skewness, but not with rare values.
         exempt |= 2 * np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0), axis=0) > len(rows)
     _require_variance(rows, centred, exempt, sheet.labels)
 
@@ -176,7 +179,7 @@ def sup_test(
     return SupResult(
         "every function has mean 0", solution.statistic, 1, solution, calibrated,
         named, sheet.labels, rows, likelihood, centred_null, _ceiling=likelihood.ceiling,
-    )  # fmt: skip
+    ).drawn()  # fmt: skip
 
 
 def _require_variance(rows: Array, centred: Array, exempt: Array, labels: list[str]) -> None:

@@ -73,6 +73,15 @@ def calibrated_mean(
     Returns
     -------
     CalibratedMean
+
+    See Also
+    --------
+    cvxgel.Margins, Clusters
+
+    References
+    ----------
+    Deville and Särndal, "Calibration estimators in survey sampling", Journal of the American
+    Statistical Association 87, 1992.
     """
     if (
         not isinstance(solution, Solution)
@@ -81,14 +90,17 @@ def calibrated_mean(
     ):
         raise ValueError("calibrated_mean needs an optimal Solution whose weights have mass 1")
     claim, ratios = solution.instance.claim, solution.witness.ratios
-    pool, own, sheet = claim.pool, claim.pool.choose(sample), read_column(data, "data")
+    pool = claim.pool
+    own = claim.pool.choose(sample)
+    sheet = read_column(data, "data")
     own.require_rows(sheet, "data")
     if Options.read(None, (), sampling).sampling is not None and len(pool.samples) > 1:
         raise ValueError("sampling= is for a problem on one sample")
     facets = facets_of(solution, skip_idle=True)
     if any(each.is_curved for each in facets):
         raise ValueError(
-            "a curved constraint binds, such as a NormBall, so the weights have no simple linearization"
+            "a curved constraint binds, such as a NormBall, so the weights have no simple "
+            "linearization"
         )
     y = on_pool(pool, [Columns(own, own.select(sheet.values), np.zeros(1))], np.eye(1))
     members = np.repeat(np.eye(len(pool.samples)), [each.size for each in pool], axis=0)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.constraints.base import snap_to_constants
 from cvxgel.constraints.metric import inverse_root
 from cvxgel.data.arrays import Array
+from cvxgel.data.columns import snap_to_constants
 from cvxgel.solvers.quadratic import cholesky
 
 

@@ -30,13 +30,22 @@ def conjugates(divergence: Divergence, at: float = 0.5, *, ax: Axes | None = Non
 
     Its slope is :math:`y = \varphi'(x)`, and it meets the vertical axis at :math:`-\varphi^*(y)`.
 
+    Parameters
+    ----------
+    divergence : Divergence
+    at : float, default 0.5
+        A score inside the domain of φ.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
     Returns
     -------
     matplotlib.axes.Axes
     """
     require_divergence(divergence)
     point = np.array([read_number(at, "at", *divergence.domain, strict=True)])
-    slope, height = divergence.dphi(point), divergence.phi(point)
+    slope = divergence.dphi(point)
+    height = divergence.phi(point)
     depth, reach = slope * point - height, 1.3 * max(1.5, abs(point[0]), abs(slope[0]))
     grid, ax = np.linspace(-reach, reach, 801), axes(ax)
     x = grid[(divergence.domain[0] < grid) & (grid < divergence.domain[1])]
@@ -62,18 +71,26 @@ def duality_gap(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes
     other feasible choice to theirs. Each point of the two curves is a bound on W. On a face of
     the hull, the ratios that the face forces are held throughout.
 
+    Parameters
+    ----------
+    solution : Problem or Solution
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
     Returns
     -------
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
     instance, witness = solution.instance, solution.witness
-    form, shares, ax = Form.of(instance, by_newton=True), np.linspace(0, 1, 21), axes(ax)
+    form = Form.of(instance, by_newton=True)
+    shares = np.linspace(0, 1, 21)
+    ax = axes(ax)
     assert witness.ratios is not None
     first, bounds = _other_feasible_ratios(solution), []
     for share in shares:
         ratios = first + share * (witness.ratios - first)
-        multipliers = tuple(_scaled(own, share) for own in witness.multipliers)
+        multipliers = tuple(_scaled(multiplier, share) for multiplier in witness.multipliers)
         between = replace(witness, multipliers=multipliers, ratios=ratios, auxiliary={})
         with np.errstate(all="ignore"):
             proof = check_repaired(form, instance.claim, between, DEFAULT_TOL, DEFAULT_TOL)[0]
@@ -115,6 +132,13 @@ def _scaled(multiplier: Any, share: float) -> Any:
 def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:
     """Draw how far the dual is below W at each of Newton's iterates, beside the model's estimate.
 
+    Parameters
+    ----------
+    solution : Problem or Solution
+        Solved by the Newton route.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
     Returns
     -------
     matplotlib.axes.Axes
@@ -122,7 +146,8 @@ def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:
     solution = optimal(solution)
     if not solution.iterations:
         raise ValueError(f"{solution.solver} leaves no Newton iterations; solve with 'NEWTON'")
-    (duals, predicted), ax = np.transpose(solution.iterations), axes(ax)
+    duals, predicted = np.transpose(solution.iterations)
+    ax = axes(ax)
     floor = 1e-15 * max(1, solution.statistic)
     left = np.maximum(solution.statistic - duals, floor)
     ax.semilogy(left, marker="o", label="W less the dual value", **line_style(0))
@@ -131,7 +156,7 @@ def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:
     return finish(ax, "iteration", "rise still to come")
 
 
-def ratios(data: Any, solutions: Any, *, ax: Axes | None = None) -> Axes:
+def ratios(data: Any, solutions: Any, *, sample: Any = None, ax: Axes | None = None) -> Axes:
     """Draw the ratios dQ/dP against one column, for each of several solutions.
 
     Parameters
@@ -139,6 +164,10 @@ def ratios(data: Any, solutions: Any, *, ax: Axes | None = None) -> Axes:
     data : array_like, shape (n,)
     solutions : Problem, Solution, or a list or dict of them
         Each is labelled by its key, or else by its divergence.
+    sample : str, optional
+        The label of the data's sample, if there are several.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------
@@ -150,13 +179,14 @@ def ratios(data: Any, solutions: Any, *, ax: Axes | None = None) -> Axes:
     )
     for k, (name, given) in enumerate(named):
         solution = solved(given)
-        sample = solution.instance.pool.samples[0]
-        sample.require_rows(sheet, "data")
-        label, points = str(name or solution.instance.divergence), np.empty((2, 0))
-        if solution.ratios is None:
-            label += f": {solution.status}"
+        drawn = solution.instance.pool.choose(sample)
+        drawn.require_rows(sheet, "data")
+        label = str(name or solution.instance.divergence)
+        points = np.empty((2, 0))
+        if solution.has_weights and (pooled := solution.witness.ratios) is not None:
+            points = np.c_[drawn.select(sheet.values), pooled[drawn.place]].T
         else:
-            points = sample.select(np.c_[sheet.values, solution.ratios]).T
+            label += f": {solution.status}"
         style = {"marker": "os^Dv"[k % 5], "color": line_style(k)["color"], "markersize": 3.5}
         # A legend leaves out any label that starts with an underscore.
         ax.plot(*points, linestyle="", alpha=0.8, label=f" {label}", **style)

@@ -22,13 +22,16 @@ def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     solution : Problem or Solution
     term : ForAll or Dominates, optional
         Needed if the problem has several. Its index must be one-dimensional.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
-    (term, condition), ax = _indexed(solution, term), axes(ax)
+    term, condition = _indexed(solution, term)
+    ax = axes(ax)
     t, before, bounds = term.curves(condition, np.ones(solution.instance.pool.size))
     middle = np.mean(list(bounds.values()), axis=0)
     _, after, scaled = term.curves(condition, solution.witness.ratios)
@@ -55,7 +58,13 @@ def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
 def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the points t at which each round imposed a family, with the statistic that it reached.
 
-    The arguments are those of `touching`.
+    Parameters
+    ----------
+    solution : Problem or Solution
+    term : ForAll or Dominates, optional
+        As in `touching`.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------

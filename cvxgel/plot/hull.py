@@ -43,12 +43,16 @@ def profile(
     at : float, optional
         Where to draw the tangent to the first curve, whose slope is 2nλ. By default, part of the
         way up its right side.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    sheet, divergences, ax = read_column(data, "data"), as_list(divergences), axes(ax)
+    sheet = read_column(data, "data")
+    divergences = as_list(divergences)
+    ax = axes(ax)
     x = sheet.values[:, 0]
     shown = np.r_[x.min(), x.max(), [] if at is None else read_number(at, "at")]
     margin, top = 0.15 * np.ptp(x), len(x) * min(6.0, np.ptp(x) ** 2 / 2 / (x.var() or 1))
@@ -61,11 +65,10 @@ def profile(
         ax.plot(means, curve, label=repr(divergence), **line_style(k))
         at = means[curve <= top / 6].max() if at is None else at
     solution = optimal(Problem(divergences[0], [term := Moments(x, at)]))
-    slope, offsets = 2 * len(x) * solution.multiplier(term), np.array([-margin, 0, margin])
-    tangent, label = (
-        (at + offsets, solution.statistic + slope * offsets),
-        f"slope 2nλ = {slope:.4g}",
-    )
+    slope = 2 * len(x) * solution.multiplier(term)
+    offsets = np.array([-margin, 0, margin])
+    tangent = (at + offsets, solution.statistic + slope * offsets)
+    label = f"slope 2nλ = {slope:.4g}"
     ax.plot(*tangent, "o-", color="black", lw=1, markevery=[1], label=label)
     top = max(top, 1.5 * solution.statistic) or 1
     ax.plot(x, 0 * x, "|", color=GREY)
@@ -79,15 +82,19 @@ def region(regions: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     regions : MeanRegion, ProfileRegion, or a list of them
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
     regions = as_list(regions)
-    if not regions or not all(isinstance(own, MeanRegion | ProfileRegion) for own in regions):
+    if not regions or not all(isinstance(region, MeanRegion | ProfileRegion) for region in regions):
         raise TypeError("give what mean_region or Fit.region returns, or a list of such regions")
-    edges, first, ax = [own.boundary(60) for own in regions], regions[0], axes(ax)
+    edges = [region.boundary(60) for region in regions]
+    first = regions[0]
+    ax = axes(ax)
     if isinstance(first, MeanRegion):
         ax.plot(*first.data.T, ".", color=GREY, alpha=0.6, label="data")
     for k, (own, edge) in enumerate(zip(regions, edges, strict=True)):
@@ -104,18 +111,23 @@ def separation(data: Any, target: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     data : array_like, shape (n, 2)
     target : array_like or mapping
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    sheet, term = read_sheet(data, "data"), Moments(data, target)
+    sheet = read_sheet(data, "data")
+    term = Moments(data, target)
     if (rows := sheet.values).shape[1] != 2:
         raise ValueError(f"data must have two columns, not {rows.shape[1]}")
     solution = Problem(ET(), [term]).solve()
     if solution.status != "infeasible":
         raise ValueError(f"no line separates the target from the data. {solution.message}")
-    normal, goal, ax = solution.direction(term), term.lower, axes(ax)
+    normal = solution.direction(term)
+    goal = term.lower
+    ax = axes(ax)
     ax.fill(*_corners(rows).T, color=SKY, alpha=0.25, lw=0, label="convex hull")
     ax.plot(*rows.T, ".", color=BLUE, label="data")
     ax.plot(*goal, "*", color=VERMILION, markersize=13, label="target")

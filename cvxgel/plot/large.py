@@ -12,18 +12,27 @@ from cvxgel.plot.style import BLUE, GREY, SKY, Axes, axes, finish, line_style
 def ridge_path(xi: Any, *, cov: Any = None, ax: Axes | None = None) -> Axes:
     """Draw the regularized Hotelling statistic T and the effective dimensions c and d against δ.
 
-    Under the hypothesis T has a mean of about c. `xi` and `cov` are as in `ridge_test`.
+    Under the hypothesis T has a mean of about c.
+
+    Parameters
+    ----------
+    xi : array_like, shape (n, q)
+    cov : array_like or str, optional
+        As in `ridge_test`.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    default, ax = ridge_test(xi, cov=cov, normalize=False), axes(ax)
+    default = ridge_test(xi, cov=cov, normalize=False)
+    ax = axes(ax)
     deltas = default.delta * np.geomspace(1e-3, 1e3, 25)
     path = [ridge_test(xi, cov=cov, delta=delta, normalize=False) for delta in deltas]
     names = {"statistic": "statistic T", "c": "effective dimension c", "d": "effective dimension d"}
     for k, (name, label) in enumerate(names.items()):
-        ax.semilogx(deltas, [getattr(own, name) for own in path], label=label, **line_style(k))
+        ax.semilogx(deltas, [getattr(test, name) for test in path], label=label, **line_style(k))
     ax.axvline(default.delta, color=GREY, lw=0.8, label=f"default δ = {default.delta:.3g}")
     return finish(ax, "penalty parameter δ", "statistic, and dimension")
 
@@ -44,6 +53,8 @@ def band(
         For a `SupResult`, the position of each column on the horizontal axis.
     level : float, optional
         For a `SupResult`; 0.95 by default. A `CdfBand` has its own.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
 
     Returns
     -------
@@ -51,12 +62,17 @@ def band(
     """
     curve: Any
     if isinstance(result, CdfBand) and index is None and level in (None, result.level):
-        margin, level, step = 0.05 * np.ptp(result.points), result.level, "post"
+        margin = 0.05 * np.ptp(result.points)
+        level = result.level
+        step = "post"
         t = np.r_[result.points[0] - margin, result.points, result.points[-1] + margin]
-        ends, curve = result(t), np.searchsorted(result.points, t, "right") / len(result.points)
+        ends = result(t)
+        curve = np.searchsorted(result.points, t, "right") / len(result.points)
         labels = "t", "distribution function F(t)"
     elif isinstance(result, SupResult):
-        level, step, count = 0.95 if level is None else level, None, len(result.labels)
+        level = 0.95 if level is None else level
+        step = None
+        count = len(result.labels)
         t = np.arange(count) if index is None else read_column(index, "index").values[:, 0]
         if len(t) != count:
             raise ValueError(f"index has {len(t)} entries, but there are {count} columns")

@@ -1,1 +1,1 @@
-"""What users get back: solutions, cross-checks and explanations. No arithmetic decides here."""
+"""Text, tables and typesetting. Printing solves nothing."""

@@ -4,7 +4,6 @@ import numpy as np
 
 from cvxgel.checker import DEFAULT_TOL, Certificate, Witness
 from cvxgel.constraints import Instance, Row
-from cvxgel.constraints.base import Solved
 from cvxgel.constraints.effective_size import sum_of_squares
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
@@ -15,12 +14,9 @@ _ROWS_SHOWN = 200
 
 def constraint_table(instance: Instance, witness: Witness) -> tuple[Table, str]:
     """Each constraint's target, achieved value, slack and multiplier; and a note on the mass."""
-    assert witness.ratios is not None
     lines = []
-    for k, (constraint, condition, own) in enumerate(
-        instance.parts(witness.multipliers), len(instance.masses)
-    ):
-        rows = constraint.summary(condition, own, Solved(witness.ratios, witness.auxiliary.get(k)))
+    for constraint, condition, multiplier, solved in instance.solved(witness):
+        rows = constraint.summary(condition, multiplier, solved)
         if len(rows) > _ROWS_SHOWN:
             rows = [*rows[:_ROWS_SHOWN], Row(f"and {len(rows) - _ROWS_SHOWN:,} more")]
         for row in rows:
@@ -28,7 +24,8 @@ def constraint_table(instance: Instance, witness: Witness) -> tuple[Table, str]:
             lines.append([constraint.title, *row[:3], slack, *row[4:]])
     header = ["constraint", "label", "target", "achieved", "slack", "multiplier", "dual_value"]
     if all(line[-1] is None for line in lines):
-        header, lines = header[:-1], [line[:-1] for line in lines]
+        header = header[:-1]
+        lines = [line[:-1] for line in lines]
     note = "The mass is free, so the target shown is the one given times the total mass."
     return Table(header, lines), "" if instance.pool.normalize else note
 

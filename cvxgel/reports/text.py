@@ -19,7 +19,7 @@ class Table(NamedTuple):
             any(not isinstance(row[j], str | None) for row in self.rows)
             for j in range(len(self.header))
         ]
-        lines = [self.header] * any(self.header) + list(self.rows)
+        lines = ([self.header] if any(self.header) else []) + list(self.rows)
         return [[show(cell) for cell in line] for line in lines], numeric
 
     def text(self) -> str:

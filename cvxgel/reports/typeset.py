@@ -15,7 +15,8 @@ _SYMBOLS = {
     "Σ": r"\sum", "∫": r"\int", "≤": r"\le", "≥": r"\ge", "∈": r"\in", "∞": r"\infty",
     "‖": r"\Vert", "·": r"\cdot", "−": "-", "′": "'", "*": r"\ast", "λ": r"\lambda",
     "⪰": r"\succeq", "×": r"\times", "∂": r"\partial", "φ": r"\varphi", "ε": r"\varepsilon",
-} | {letter: "\\" + unicodedata.name(letter).split()[-1].lower() for letter in "γδημνξτψ"}  # fmt: skip
+    **{letter: "\\" + unicodedata.name(letter).split()[-1].lower() for letter in "γδημνξτψ"},
+}  # fmt: skip
 _RESERVED = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "\n": "\n\n",

@@ -32,7 +32,8 @@ class AmbiguitySet:
     ) -> None:
         require_divergence(divergence)
         self.loss, index = _read_loss(loss)
-        self.terms, self.radius = group(read_constraints(constraints)), radius
+        self.terms = group(read_constraints(constraints))
+        self.radius = radius
         if not parameters_in(radius):
             self.radius = read_number(present(radius), "radius", 0)
         sources = [source for term in self.terms for source in term.sources()]
@@ -54,8 +55,8 @@ class AmbiguitySet:
         is_point = isinstance(self.radius, float) and self.radius == 0
         if divergence.is_signed and not (is_point or self.loss.is_affine()):
             raise ValueError(
-                f"{divergence!r} allows negative weights, under which the worst case of a loss that "
-                f"is not affine need not be convex; use Bounded({divergence!r}, lower=0)"
+                f"{divergence!r} allows negative weights, under which the worst case of a loss "
+                f"that is not affine need not be convex; use Bounded({divergence!r}, lower=0)"
             )
 
     @property
@@ -73,13 +74,15 @@ class AmbiguitySet:
 
     def worst(self, losses: Array, centre: Solution, tol: float) -> Extreme:
         """The largest mean of some losses. `centre` must lie within the radius."""
-        budget, taking_part = self.budget, self.sample.select(losses)
+        budget = self.budget
+        taking_part = self.sample.select(losses)
         assert centre.witness.ratios is not None
         if np.ptp(taking_part) == 0 or budget == 0:
             value = float(self.sample.masses @ taking_part)
             return Extreme(ValueCertificate(value, value, 0.0, tol=tol), value, budget, centre)
         # Measuring from the largest loss makes the edge of the hull an exact 0.
-        top, start = float(taking_part.max()), Start(centre.witness.ratios, centre.statistic)
+        top = float(taking_part.max())
+        start = Start(centre.witness.ratios, centre.statistic)
         levels = mean_levels(self.divergence, self.pool, self.terms, losses - top, start)
         found = extreme_of(highest_level(levels, budget, tol), budget, 1, tol)
         proof = found.certificate

@@ -27,11 +27,14 @@ class Tangent(NamedTuple):
 
 
 class DecisionSet:
-    """The decisions x that meet some CVXPY constraints, for some values of their other variables."""
+    """The decisions x that meet some CVXPY constraints, for some values of any other variables."""
 
     def __init__(self, losses: Losses, constraints: list[cp.Constraint]) -> None:
         self.losses, self.size = losses, losses.size
-        self.constraints = [*constraints, *(c for own in losses.variables for c in own.domain)]
+        self.constraints = [
+            *constraints,
+            *(c for variable in losses.variables for c in variable.domain),
+        ]
         self.written = self._written([], 0)
 
     def _written(self, more: list[cp.Constraint], first: int, others: Any = None) -> AsWritten:
@@ -46,9 +49,9 @@ class DecisionSet:
         """A feasible x near 0, with room in about so many `rows` of the loss's `domain`."""
         room = cp.Variable()
         inside = [
-            cp.vec(own.expr, order="F")[:: 1 + int(own.size // rows)] + room <= 0
-            for own in domain
-            if isinstance(own, cp.constraints.Inequality)
+            cp.vec(constraint.expr, order="F")[:: 1 + int(constraint.size // rows)] + room <= 0
+            for constraint in domain
+            if isinstance(constraint, cp.constraints.Inequality)
         ]
         lifted = self._written([*inside, room <= 1], 1, {room.id: np.array(0)}).lifted
         # With no data to go by, the units come from the constants of the constraints.
@@ -66,8 +69,10 @@ class DecisionSet:
     ) -> ConeSolution | None:
         """Minimize the largest tangent plus |root (· - x)|²/2. Values are in units of about 1."""
         lifted, d = self.written.lifted, self.size
-        slopes = np.array([own.slope for own in tangents]) * unit
-        heights = np.array([own.value + own.slope @ (x - own.point) for own in tangents])
+        slopes = np.array([tangent.slope for tangent in tangents]) * unit
+        heights = np.array(
+            [tangent.value + tangent.slope @ (x - tangent.point) for tangent in tangents]
+        )
         return solve_over(
             lifted,
             choose_frame(lifted, x, unit),
@@ -76,9 +81,12 @@ class DecisionSet:
 
     def least(self, x: Array, unit: Array, tangents: list[Tangent]) -> float:
         """A checked lower bound on the largest tangent over the whole set."""
-        level, slopes = cp.Variable(), np.array([own.slope for own in tangents])
-        points, values = np.array([own.point for own in tangents]), [own.value for own in tangents]
-        flat, offsets = cp.Variable(self.size), values - np.vecdot(slopes, points)
+        level = cp.Variable()
+        slopes = np.array([tangent.slope for tangent in tangents])
+        points = np.array([tangent.point for tangent in tangents])
+        values = [tangent.value for tangent in tangents]
+        flat = cp.Variable(self.size)
+        offsets = values - np.vecdot(slopes, points)
         offsets -= EVALUATION * np.vecdot(np.abs(slopes), np.abs(points))
         places = {level.id: np.array(0), flat.id: 1 + np.arange(self.size)}
         written = self._written([slopes @ flat + offsets <= level], 1, places)

@@ -38,7 +38,7 @@ class WorstCase(Rebuilt):
         self._ball, self._loss = ball, ball.loss
         # The cones hold these at fixed values. A product of parameters is not DPP, which makes
         # CVXPY ask for a `copy` before each solve.
-        self._fixed = [own for term in ball.terms for own in term.parameters()]
+        self._fixed = [parameter for term in ball.terms for parameter in term.parameters()]
         if self._fixed:
             marks = [
                 cp.sum(own) * cp.sum(own) for own in [*self._fixed, *parameters_in(ball.radius)]
@@ -54,7 +54,8 @@ class WorstCase(Rebuilt):
     def _weights(self) -> Array | None:
         if (losses := self._loss.value) is None:
             return None
-        ball, centre = self._ball, self._ball.centre(DEFAULT_TOL)
+        ball = self._ball
+        centre = self._ball.centre(DEFAULT_TOL)
         if refused := out_of_reach(centre, ball.budget, 1):
             error = ValueError if refused.status == "infeasible" else InconclusiveError
             raise error(f"there is no worst case. {refused.message}")
@@ -135,17 +136,25 @@ def worst_case(
     See Also
     --------
     minimize_worst_case : The best decision, with a certificate and with no cone for each row.
+
+    References
+    ----------
+    Duchi, Glynn and Namkoong, "Statistics of robust optimization: a generalized empirical
+    likelihood approach", Mathematics of Operations Research 46(3), 2021.
     """
     return WorstCase(AmbiguitySet(loss, divergence, radius, constraints, base_weights))
 
 
 def _cones(ball: AmbiguitySet) -> cp.Expression:
     """The support function of the ball, with any constraints priced into the loss."""
-    loss, masses, n = ball.sample.select(ball.loss), np.array(ball.sample.masses), ball.pool.size
+    loss = ball.sample.select(ball.loss)
+    masses = np.array(ball.sample.masses)
+    n = ball.pool.size
     if isinstance(ball.radius, float) and ball.radius == 0 and not ball.terms:
         return masses @ loss
     level = loss if loss.is_affine() else cp.Variable(n)
-    constraints, paid = [] if level is loss else [loss <= level], 0.0
+    constraints = [] if level is loss else [loss <= level]
+    paid = 0.0
     # The ball is taken in r - 1, and with sums in place of means, which keeps the cones well
     # scaled when there are thousands of them.
     excess, spent = cp.Variable(n), cp.Variable()
@@ -161,7 +170,8 @@ def _cones(ball: AmbiguitySet) -> cp.Expression:
     else:
         needed.append((n * masses) @ excess == 0)
     # The price of what is spent is the multiplier t of the radius.
-    program, price = ConeProgram.compile([excess, spent], needed), cp.Variable(1)
+    program = ConeProgram.compile([excess, spent], needed)
+    price = cp.Variable(1)
     slope = cp.hstack([cp.multiply(n * masses, level), -n * price])
     gain, in_cones = program.support(slope, n * cp.Variable(len(program.offset)))
     total = (n * masses) @ level + gain + n * n * ball.radius * price[0] - paid

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.cvxpy_internals import coordinates_of
+from cvxgel.cvxpy_internals import stacked_coordinates
 from cvxgel.data.arrays import Array, dense
 
 MAX_VARIABLES = 500
@@ -21,11 +21,8 @@ class Losses:
     """The loss in each row. Its affine parts are read once, so that a pass is a few products."""
 
     def __init__(self, loss: cp.Expression) -> None:
-        self.variables, self.coordinates, self.size = loss.variables(), {}, 0
-        for variable in self.variables:
-            numbers = coordinates_of(variable)
-            self.coordinates[variable.id] = np.where(numbers < 0, -1, numbers + self.size)
-            self.size += int(numbers.max()) + 1
+        self.variables = loss.variables()
+        self.coordinates, self.size = stacked_coordinates(self.variables)
         if self.size > MAX_VARIABLES:
             raise ValueError(
                 f"the loss has {self.size:,} variables, above the limit of {MAX_VARIABLES}; "
@@ -35,18 +32,20 @@ class Losses:
         self._lifted.move_origin(np.zeros(self.size))
         if len(self._lifted.free):
             unknown = sorted(
-                {own.__name__ for own in loss.atoms()} & {"cummax", "dotsort", "perspective"}
+                {atom.__name__ for atom in loss.atoms()} & {"cummax", "dotsort", "perspective"}
             )
             raise ValueError(
-                f"the loss has an atom with no known subgradient, such as {unknown or 'a long cumsum'}; "
-                "write it with other atoms, or put worst_case in a cp.Problem of your own"
+                "the loss has an atom with no known subgradient, such as "
+                f"{unknown or 'a long cumsum'}; write it with other atoms, or put worst_case in a "
+                "cp.Problem of your own"
             )
         rows = self._lifted.locations[0].rows
         self._rows = self._lifted.rows.take(np.arange(rows.start, rows.stop))
 
     def at(self, x: Array) -> "LossPoint | None":
         """The losses with their derivatives, or None outside the domain."""
-        z, slopes = np.r_[x, np.zeros(self._lifted.size - self.size)], []
+        z = np.r_[x, np.zeros(self._lifted.size - self.size)]
+        slopes = []
         for node in self._lifted.nodes:
             point = [argument(z) for argument in node.arguments]
             if (own := node.slopes(point)) is None:

@@ -1,6 +1,6 @@
 """Balls of the 2-norm and the 1-norm. A ball of the maximum norm is a box."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +11,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.sets.base import ConvexSet, LocalModel
 
 
-class Ball(ConvexSet):
+class Ball(ConvexSet, ABC):
     """‖m‖ ≤ radius, with h(λ) = -radius ‖λ‖ in the dual norm."""
 
     order: float
@@ -41,7 +41,8 @@ class Ball(ConvexSet):
 
     def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
         # A copy of m on the smaller of its own scale and the radius keeps every entry below 1.
-        copy, size = cp.Variable(self.size), np.minimum(unit, self.radius)
+        copy = cp.Variable(self.size)
+        size = np.minimum(unit, self.radius)
         inside = cp.norm(cp.multiply(size / self.radius, copy), self.order) <= 1
         return cp.Constant(0), [scaled == cp.multiply(size / unit, copy), inside]
 
@@ -62,12 +63,14 @@ class EuclideanBall(Ball):
 
     def _model_off_zero(self, multipliers: Array, moments: Array) -> LocalModel:
         # h is linear along λ, down to the tip, and curved across it.
-        length, along = norm(multipliers), self._normal(multipliers)
+        length = norm(multipliers)
+        along = self._normal(multipliers)
         across = (
             np.sqrt(self.radius) / np.sqrt(length) * (np.eye(self.size) - np.outer(along, along))
         )
         pivot = np.abs(along).argmax()
-        basis, low = np.eye(self.size), np.full(self.size, -np.inf)
+        basis = np.eye(self.size)
+        low = np.full(self.size, -np.inf)
         basis[:, pivot], low[pivot], across[:, pivot] = multipliers, -1, 0
         slope = self.support_point(multipliers) @ basis
         return LocalModel(slope, low, np.full(self.size, np.inf), basis, across)
@@ -82,7 +85,8 @@ class TaxicabBall(Ball):
         return np.sign(moments)
 
     def support_point(self, multipliers: Array) -> Array:
-        vertex, top = np.zeros(self.size), np.abs(multipliers).argmax()
+        vertex = np.zeros(self.size)
+        top = np.abs(multipliers).argmax()
         vertex[top] = -self.radius * np.sign(multipliers[top])
         return vertex
 

@@ -1,6 +1,5 @@
 """What solvers need to know about a convex constraint on the moments."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,7 +33,7 @@ class Stated(NamedTuple):
     read: Callable[[float], dict["ConvexSet", Any]]
 
 
-class ConvexSet(ABC):
+class ConvexSet:
     """A closed convex set C for the moments, or a convex penalty g on them.
 
     It enters the dual through h(λ) = inf over m in C of λ'm + g(m).
@@ -85,9 +84,9 @@ class ConvexSet(ABC):
         """A model of h at `multipliers`. At a kink, take the side that `moments` call for."""
         raise NotImplementedError
 
-    @abstractmethod
     def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
         """The penalty and the constraints at m = unit * scaled, equalities left out."""
+        raise NotImplementedError
 
     def stated(self, scaled: cp.Expression, unit: Array) -> Stated:
         """`dcp`, with a way to read what a backend finds."""

@@ -12,7 +12,9 @@ class Box(ConvexSet):
     """lower ≤ m ≤ upper, with h(λ) = Σ min(λ lower, λ upper)."""
 
     def __init__(self, lower: Array, upper: Array) -> None:
-        self.lower, self.upper, self.size = lower, upper, len(lower)
+        self.lower = lower
+        self.upper = upper
+        self.size = len(lower)
 
     @classmethod
     def point(cls, values: Array) -> "Box":

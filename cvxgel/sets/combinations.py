@@ -59,7 +59,8 @@ def _refitted(
 ) -> Combination:
     """Multipliers near these that balance, by nonnegative least squares. Idle rows may now join."""
     cuts = [cut for cut in combination.cuts if lifted.curved[cut.part].tangent(cut.point)]
-    rows, count = stacked_rows(lifted, cuts), len(lifted.is_equality)
+    rows = stacked_rows(lifted, cuts)
+    count = len(lifted.is_equality)
     if len(rows.offset) * (len(rows.offset) + lifted.size) > _DENSE_ENTRIES:
         return combination
     sizes = rows.spread(frame.unit) + np.finfo(float).tiny
@@ -77,10 +78,12 @@ def _refitted(
 def _of_node(
     lifted: LiftedSet, frame: Frame, z: Array, k: int, price: Array, slopes: list[Array]
 ) -> list[Cut]:
-    node, price = lifted.nodes[k], np.maximum(np.ravel(price), 0)
+    node = lifted.nodes[k]
+    price = np.maximum(np.ravel(price), 0)
     if isinstance(node.atom, Pnorm) and node.atom.p > 1:
         # At its tip a norm has no one slope, so go by the multiplier: Hölder's equality case.
-        dual_order, slope = float(node.atom.p / (node.atom.p - 1)), slopes[0]
+        dual_order = float(node.atom.p / (node.atom.p - 1))
+        slope = slopes[0]
         point = np.sign(slope) * np.abs(slope / (np.abs(slope).max() or 1)) ** (dual_order - 1)
         length = np.sum(np.abs(slope) ** dual_order, axis=node.atom.axis) ** (1 / dual_order)
         used = np.minimum(np.ravel(length, "F"), price)
@@ -92,9 +95,9 @@ def _of_node(
 
 def tangent_point(node: Node, z: Array, unit: Array) -> list[Array] | None:
     """The arguments at z, or the nearest ones at which the atom has a tangent."""
-    point = [own(z) for own in node.arguments]
+    point = [argument(z) for argument in node.arguments]
     for share in (0, 1e-6, 1e-2, 1):
-        reach = [share * own.spread(unit) for own in node.arguments]
+        reach = [share * argument.spread(unit) for argument in node.arguments]
         moved = inside_domain(node, point, reach) if share else point
         if node.slopes(moved) is not None:
             return moved
@@ -103,7 +106,8 @@ def tangent_point(node: Node, z: Array, unit: Array) -> list[Array] | None:
 
 def _nudged(lifted: LiftedSet, frame: Frame, cut: Cut) -> list[Cut]:
     """The same cut, shared among tangents in pairs about its point."""
-    part, generator = lifted.curved[cut.part], np.random.default_rng(0)
+    part = lifted.curved[cut.part]
+    generator = np.random.default_rng(0)
     if isinstance(part, Semidefinite):
         count = min(len(cut.point), _MOST_NUDGES)
         sizes = _NUDGE * np.abs(cut.point).max(axis=0)
@@ -111,8 +115,8 @@ def _nudged(lifted: LiftedSet, frame: Frame, cut: Cut) -> list[Cut]:
         points = [cut.point + sign * move for move in moves for sign in (1, -1)]
     else:
         count = min(1 + sum(x.size for x in cut.point) // part.atom.size, _MOST_NUDGES)
-        sizes = [_NUDGE * own.spread(frame.unit) for own in part.arguments]
-        moves = [[generator.normal(size=own.shape) * own for own in sizes] for _ in range(count)]
+        sizes = [_NUDGE * argument.spread(frame.unit) for argument in part.arguments]
+        moves = [[generator.normal(size=size.shape) * size for size in sizes] for _ in range(count)]
         points = [
             [x + sign * own for x, own in zip(cut.point, move, strict=True)]
             for move in moves
@@ -125,7 +129,12 @@ def _nudged(lifted: LiftedSet, frame: Frame, cut: Cut) -> list[Cut]:
 def stacked_rows(lifted: LiftedSet, cuts: Sequence[Cut]) -> Affine:
     """The rows of the set, and then those of each cut."""
     tangents = [lifted.curved[cut.part].tangent(cut.point) for cut in cuts]
-    return stack([lifted.rows, *(Affine(own[0], own[1], own[1].shape) for own in tangents if own)])
+    return stack(
+        [
+            lifted.rows,
+            *(Affine(tangent[0], tangent[1], tangent[1].shape) for tangent in tangents if tangent),
+        ]
+    )
 
 
 def split_rows(lifted: LiftedSet, cuts: Sequence[Cut], multipliers: Array) -> Combination:
@@ -149,7 +158,8 @@ def _balanced(
     is_signed = np.r_[
         lifted.is_equality, np.zeros(len(multipliers) - len(lifted.is_equality), bool)
     ]
-    matrix, row_sizes = rows.matrix[:, free_from:], rows.spread(frame.unit)
+    matrix = rows.matrix[:, free_from:]
+    row_sizes = rows.spread(frame.unit)
     pull = np.abs(multipliers) * row_sizes
     multipliers = np.where((pull > idle * pull.max(initial=0)) | (row_sizes == 0), multipliers, 0)
     for _ in range(12):

@@ -14,7 +14,6 @@ from scipy import sparse
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.curved import Node
 from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.conic import Dcp
 from cvxgel.conic.atoms import Argument, rescaled
 from cvxgel.cvxpy_internals import cone_form
 from cvxgel.data.arrays import Array
@@ -49,7 +48,8 @@ class ConeSet(ConvexSet):
         self.lifted, self.frame, self.margin, self.size = lifted, frame, margin, lifted.known
 
     def stated(self, scaled: cp.Expression, unit: Array) -> Stated:
-        inner, known = cp.Variable(self.lifted.size), slice(self.size)
+        inner = cp.Variable(self.lifted.size)
+        known = slice(self.size)
         constraints, read = self.inner_cones(inner)
         if self.size:
             reference, own_unit = (own[known] for own in self.frame)
@@ -71,10 +71,10 @@ class ConeSet(ConvexSet):
             if not node.is_defined:
                 links[k], needed = self._node(node, inner)
                 atoms += needed
-        matrices = [self._matrix(own.matrix, inner, slack) for own in lifted.matrices]
+        matrices = [self._matrix(matrix.matrix, inner, slack) for matrix in lifted.matrices]
 
         def read(scale: float) -> ConeSolution | None:
-            if any(own.dual_value is None for own in constraints):
+            if any(constraint.dual_value is None for constraint in constraints):
                 return None
             multipliers = np.zeros(len(row_sizes))
             for which, constraint in rows:
@@ -92,13 +92,14 @@ class ConeSet(ConvexSet):
             )
 
         constraints = [own for _, own in rows] + [own for own, _ in matrices]
-        constraints += [c for own in links.values() for c, _ in own if c is not None]
+        constraints += [c for link in links.values() for c, _ in link if c is not None]
         return Cones(constraints + atoms, read)
 
     def _scaled(self, affine: Affine, sizes: Array, inner: cp.Variable) -> cp.Expression:
         """The map at z, over `sizes`. The division is done here, in the data."""
         reference, unit = self.frame
-        flat, shrink = affine(reference).flatten("F"), 1 / sizes.flatten("F")
+        flat = affine(reference).flatten("F")
+        shrink = 1 / sizes.flatten("F")
         matrix = sparse.diags_array(shrink) @ affine.matrix @ sparse.diags_array(unit)
         return cp.reshape(matrix @ inner + shrink * flat, affine.shape, order="F")
 
@@ -145,6 +146,3 @@ class ConeSet(ConvexSet):
 
     def recessive(self, direction: Array) -> Array:
         return np.zeros(self.size)  # Only a backend can say which directions would do.
-
-    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        return self.stated(scaled, unit)[:2]

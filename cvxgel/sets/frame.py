@@ -35,12 +35,12 @@ def choose_frame(
     is_node = np.zeros(lifted.size, dtype=bool)
     for node in lifted.nodes:
         is_node[node.place] = True
-    maps = [lifted.rows, *(own for node in lifted.nodes for own in node.arguments)]
-    relations = stack([*maps, *(own.matrix for own in lifted.matrices)])
+    maps = [lifted.rows, *(argument for node in lifted.nodes for argument in node.arguments)]
+    relations = stack([*maps, *(matrix.matrix for matrix in lifted.matrices)])
     while not unit.all():
         before = np.count_nonzero(unit)
         for node in lifted.nodes:
-            ready = all(unit[own.matrix.indices].all() for own in node.arguments)
+            ready = all(unit[argument.matrix.indices].all() for argument in node.arguments)
             if ready and not unit[node.place].all():
                 reference[node.place], unit[node.place] = _of_node(node, reference, unit)
         if np.count_nonzero(unit) == before:
@@ -55,8 +55,8 @@ def choose_frame(
 
 def _of_node(node: Node, reference: Array, unit: Array) -> tuple[Array, Array]:
     """Its value near the reference, and how much that changes over one unit of its arguments."""
-    point = [own(reference) for own in node.arguments]
-    reach = [own.spread(unit) for own in node.arguments]
+    point = [argument(reference) for argument in node.arguments]
+    reach = [argument.spread(unit) for argument in node.arguments]
     if not np.isfinite(node.value(point)).all():
         point = inside_domain(node, point, reach)
     value = node.value(point).flatten("F")

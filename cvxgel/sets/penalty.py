@@ -31,7 +31,8 @@ class QuadraticPenalty(ConvexSet):
         return LocalModel(self.support_point(multipliers), -far, far, None, curvature)
 
     def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        copy, size = cp.Variable(self.size), np.minimum(unit, np.sqrt(self.delta))
+        copy = cp.Variable(self.size)
+        size = np.minimum(unit, np.sqrt(self.delta))
         penalty = cp.sum_squares(cp.multiply(size / np.sqrt(self.delta), copy)) / 2
         return penalty, [scaled == cp.multiply(size / unit, copy)]
 

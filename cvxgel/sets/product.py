@@ -69,16 +69,13 @@ class Product(ConvexSet):
         each = [part.residual(*own) for part, *own in self.parts(moments, scale)]
         return float(np.maximum.reduce(each))
 
-    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        return self.stated(scaled, unit)[:2]
-
     def stated(self, scaled: cp.Expression, unit: Array) -> Stated:
         each = [part.stated(*own) for part, *own in self.parts(scaled, unit)]
 
         def read(scale: float) -> dict[ConvexSet, Any]:
             return {part: found for own in each for part, found in own.read(scale).items()}
 
-        return Stated(*_add([own[:2] for own in each]), read)
+        return Stated(*_add([part[:2] for part in each]), read)
 
 
 def _join(pieces: list[Array]) -> Array:

@@ -29,7 +29,8 @@ class Batch:
 
     def __init__(self, claim: BatchClaim, whitening: Array) -> None:
         self.claim, self.whitening = claim, whitening
-        self.first, self.size = int(claim.normalize), len(claim.xi)
+        self.first = int(claim.normalize)
+        self.size = len(claim.xi)
         self.columns = np.c_[np.ones((self.size, self.first)), claim.xi @ whitening]
         self.width = width = self.columns.shape[1]
         self.target = (np.arange(width) < self.first).astype(float)
@@ -111,21 +112,20 @@ def solve_batch(claim: BatchClaim, whitening: Array) -> tuple[Array, Array]:
 
 def _iterate(batch: Batch) -> tuple[Array, Array]:
     divergence, scale = batch.claim.divergence, 2 * batch.claim.n
-    count, target, penalty = len(batch), batch.target, batch.penalty
-    statistics, found, members = (
-        np.full(count, np.nan),
-        np.zeros((count, batch.width)),
-        np.arange(count),
-    )
-    multipliers, best, scores = (
-        np.zeros((count, batch.width)),
-        np.zeros(count),
-        np.zeros((count, batch.size)),
-    )
+    count = len(batch)
+    target = batch.target
+    penalty = batch.penalty
+    statistics = np.full(count, np.nan)
+    found = np.zeros((count, batch.width))
+    members = np.arange(count)
+    multipliers = np.zeros((count, batch.width))
+    best = np.zeros(count)
+    scores = np.zeros((count, batch.size))
     weights = np.broadcast_to(batch.masses, (count, batch.size))
     move = batch.newton_step(weights, target - batch.moments(weights))
     for passes in range(_MAX_PASSES):
-        moved, trial = _moved(batch, scores, multipliers, move), multipliers + move
+        moved = _moved(batch, scores, multipliers, move)
+        trial = multipliers + move
         psi, ratios, curvature = divergence.psi(moved)
         dual = trial @ target - np.square(trial) @ penalty / 2 - np.vecdot(batch.masses, psi)
         # A member whose dual fell stays where it was, and halves its step.
@@ -134,7 +134,8 @@ def _iterate(batch: Batch) -> tuple[Array, Array]:
         slope = target - penalty * trial - batch.moments(batch.masses * ratios)
         step = batch.newton_step(batch.masses * curvature, slope)
         multipliers, best = np.where(fell[:, None], multipliers, trial), np.where(fell, best, dual)
-        move, scores = np.where(fell[:, None], move / 2, step), moved
+        move = np.where(fell[:, None], move / 2, step)
+        scores = moved
         near = ~fell & (np.vecdot(slope, step) <= DEFAULT_TOL * np.maximum(1 / scale, dual))
         if 2 * np.count_nonzero(near) < len(near) and passes % 4 < 3:
             continue
@@ -144,10 +145,8 @@ def _iterate(batch: Batch) -> tuple[Array, Array]:
             predicted = ratios[near] + curvature[near] * own.scores(step[near])
             checked[near] = _checked(own, (multipliers + step)[near], predicted)
         closed = ~np.isnan(checked)
-        statistics[members[closed]], found[members[closed]] = (
-            checked[closed],
-            (multipliers + step)[closed],
-        )
+        statistics[members[closed]] = checked[closed]
+        found[members[closed]] = (multipliers + step)[closed]
         if closed.all():
             break
         batch, members, scores = batch[~closed], members[~closed], scores[~closed]
@@ -156,8 +155,9 @@ def _iterate(batch: Batch) -> tuple[Array, Array]:
 
 
 def _moved(batch: Batch, scores: Array, multipliers: Array, move: Array) -> Array:
-    """The scores after a move. One that would leave the domain of ψ is first shortened, in place."""
-    moved, (low, high) = batch.scores(multipliers + move), batch.claim.divergence.domain
+    """The scores after a move. One that would leave the domain of ψ is shortened in place."""
+    moved = batch.scores(multipliers + move)
+    low, high = batch.claim.divergence.domain
     if low < moved.min() and moved.max() < high:
         return moved
     change = (moved - scores) * (batch.masses > 0)  # A row that a member lacks does not confine it.
@@ -171,7 +171,8 @@ def _is_infeasible(batch: Batch, multipliers: Array, doubtful: Array) -> Array:
     """Try each doubtful member's iterate as a direction, with the best μ if ratios have no cap."""
     proved = np.zeros(len(batch), dtype=bool)
     if doubtful.any() and not batch.claim.delta:
-        own, lam = batch[doubtful], multipliers[doubtful] * (np.arange(batch.width) >= batch.first)
+        own = batch[doubtful]
+        lam = multipliers[doubtful] * (np.arange(batch.width) >= batch.first)
         mu = multipliers[doubtful, 0]
         if np.any(batch.claim.divergence.ratio_range[1] == np.inf):
             mu = -np.where(own.masses > 0, own.scores(lam), -np.inf).max(axis=1) * (1 - DEFAULT_TOL)

@@ -36,7 +36,9 @@ class Multipliers(dict[Any, Any]):
 @np.errstate(all="ignore")
 def certify_witness(instance: Instance, witness: Witness, tol: float) -> Certificate:
     """Check someone's witness, after trying it as a direction and looking for its faces."""
-    form, claim, ratios = Form.of(instance, by_newton=True), instance.claim, witness.ratios
+    form = Form.of(instance, by_newton=True)
+    claim = instance.claim
+    ratios = witness.ratios
     certificate, _ = best = _checked(form, witness, tol)
     if certificate.status != "inconclusive":
         return certificate

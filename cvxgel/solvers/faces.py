@@ -154,7 +154,8 @@ def _unfold_direction(form: Form, direction: Array) -> Array:
 
 def _unfold_multipliers(form: Form, multipliers: Array) -> Array:
     for face, outer in zip(reversed(form.faces), reversed(form.outer), strict=True):
-        target, best = _dual_value(form, multipliers), (-np.inf, multipliers)
+        target = _dual_value(form, multipliers)
+        best = (-np.inf, multipliers)
         for distance in _DISTANCES:
             moved = multipliers + distance * face
             best = max(best, (_dual_value(outer, moved), moved), key=lambda pair: pair[0])

@@ -35,10 +35,13 @@ class Form:
     """
 
     def __init__(self, instance: Instance, components: Sequence[Component]) -> None:
-        self.instance, self.components, self.pool = instance, list(components), instance.pool
+        self.instance = instance
+        self.components = list(components)
+        self.pool = instance.pool
         self.masses, self.size, self.n = self.pool.masses, self.pool.size, self.pool.n
         self.divergence, self.is_complete = instance.divergence, True
-        self.sets, columns = Product([own.set for own in components]), []
+        self.sets = Product([component.set for component in components])
+        columns = []
         for own, stretch in zip(components, self.sets.stretches, strict=True):
             columns += [c._replace(start=c.start + stretch.start) for c in own.columns]
             self.divergence = own.restrict(self.divergence)
@@ -62,7 +65,9 @@ class Form:
 
     @cached_property
     def _relaxations(self) -> list[Condition | None]:
-        return [None if self.is_complete else own.relaxation() for own in self.components]
+        return [
+            None if self.is_complete else component.relaxation() for component in self.components
+        ]
 
     @cached_property
     def claim(self) -> Claim:

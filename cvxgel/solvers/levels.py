@@ -80,7 +80,7 @@ class Bracket(NamedTuple):
     def certificate(self, tol: float) -> ValueCertificate:
         """Both bounds, with the weaker link of their two proofs."""
         proofs = [own.outcome.certificate for own in (self.reached, self.beyond) if own]
-        link = weakest(["numpy", *(own.checked_by for own in proofs)])
+        link = weakest(["numpy", *(proof.checked_by for proof in proofs)])
         residual = proofs[0].residual if self.reached else np.inf
         return ValueCertificate(self.low, self.high, residual, None, link, tol, scale=self.scale)
 
@@ -93,7 +93,9 @@ def is_within(certificate: Certificate, budget: float) -> bool:
 @np.errstate(all="ignore")
 def highest_level(levels: Levels, budget: float, tol: float, solver: str | None = None) -> Bracket:
     """Solve at one level after another, until the bracket closes."""
-    found, search, failures = Bracket(), _Search(levels, budget), 0
+    found = Bracket()
+    search = _Search(levels, budget)
+    failures = 0
     level, start = search.first_level(), None
     for _ in range(_MAX_SOLVES):
         probe = Probe(
@@ -177,7 +179,8 @@ class _Search:
         if low == -np.inf and not guess < high and start < high - unit / _GROWTH:
             return start
         if high == np.inf or low == -np.inf:
-            sign, limit = 1 if high == np.inf else -1, _GROWTH * max(abs(level - start), unit)
+            sign = 1 if high == np.inf else -1
+            limit = _GROWTH * max(abs(level - start), unit)
             return guess if 0 < sign * (guess - level) < limit else level + sign * limit
         is_trusted = low < guess < high and abs(guess - level) < self.moves[-2] / 2
         guess = guess if is_trusted else (low + high) / 2
@@ -191,11 +194,13 @@ class _Search:
         level, _, outcome = probe
         instance, witness, proof = outcome.form.instance, outcome.witness, outcome.certificate
         if proof.status == "infeasible" and witness.direction is not None:
-            claim, price = instance.claim, self.levels.price(instance, witness.direction, None)
+            claim = instance.claim
+            price = self.levels.price(instance, witness.direction, None)
             proved = examine(claim, witness.direction, pinned_by(claim, witness.faces))
             ceiling = self.levels.ceiling() if self.edge == np.inf else self.edge
             edge = level - (proved.gain / price if proved and price > 0 else 0.0)
-            self.edge, self.is_exact = min(edge, ceiling), ceiling < edge
+            self.edge = min(edge, ceiling)
+            self.is_exact = ceiling < edge
         if proof.status != "optimal":
             return np.nan
         slope = (

@@ -62,7 +62,9 @@ def maximize_model(sets: Product, model: Quadratic, multipliers: Array) -> Step:
         move, is_ray = minimize_freely(Quadratic(model.factor, model.gradient - target, *model[2:]))
         end = multipliers + move
         return Step(move, end, float(end @ target), is_ray)
-    total, moments, dual_term = np.zeros(sets.size), model.gradient, sets.dual_term(multipliers)
+    total = np.zeros(sets.size)
+    moments = model.gradient
+    dual_term = sets.dual_term(multipliers)
     rise, violation, stalls = 0.0, np.inf, 0
     for _ in range(100 + sets.size):
         move, is_ray = _move_in_models(sets, model._replace(gradient=moments), multipliers)
@@ -74,13 +76,12 @@ def maximize_model(sets: Product, model: Quadratic, multipliers: Array) -> Step:
         if share == 0:
             break
         multipliers = sets.admissible(multipliers + share * move)
-        dual_term, total, rise = (
-            sets.dual_term(multipliers),
-            total + share * move,
-            rise + max(gain, 0),
-        )
+        dual_term = sets.dual_term(multipliers)
+        total = total + share * move
+        rise = rise + max(gain, 0)
         moments = model.gradient + (model.factor @ total) @ model.factor
-        before, violation = violation, sets.residual(moments, model.gradient_noise)
+        before = violation
+        violation = sets.residual(moments, model.gradient_noise)
         if gain <= 1e-10 * rise:
             stalls += violation > before / 2
             if violation <= 0.25 or stalls > 2:
@@ -95,7 +96,8 @@ def _shorten(
     dual_term = sets.dual_term(multipliers)
     slope, bend = model.gradient @ move, np.sum((model.factor @ move) ** 2) / 2
     noise = 8 * EPS * (abs(dual_term) + np.abs(model.gradient) @ np.abs(multipliers))
-    doubt, best = is_ray * model.gradient_noise @ np.abs(move), (0.0, 0.0)
+    doubt = is_ray * model.gradient_noise @ np.abs(move)
+    best = (0.0, 0.0)
     for share in 0.5 ** np.arange(200 if is_ray else 40):
         rise = sets.dual_term(sets.admissible(multipliers + share * move)) - dual_term
         gain = rise - share * slope - share**2 * bend

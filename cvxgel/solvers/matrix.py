@@ -21,7 +21,7 @@ _FEWEST_ROWS = 512
 _SPARSE_ROWS = 2**15
 # Up to this size the centred columns are kept. Above it they are formed again on each pass.
 _KEPT_ENTRIES = 2**19
-_DEAR_PRODUCTS = 2**31
+_COSTLY_PRODUCTS = 2**31
 # A centre within this many spreads of 0 can be taken off after a product.
 _NEAR = 16
 # A column counts as a combination of the others if it is one to this share of its length.
@@ -36,10 +36,10 @@ class MomentMatrix:
 
     def __init__(self, pool: Pool, columns: Sequence[Columns], width: int) -> None:
         self.pool, self.columns, self.width = pool, columns, width
-        self.is_sparse = not all(isinstance(own.data, np.ndarray) for own in columns)
+        self.is_sparse = not all(isinstance(part.data, np.ndarray) for part in columns)
         self.is_large = width * pool.size > _KEPT_ENTRIES
         # Whether a QR factor of all the rows would take seconds.
-        self.is_dear = width <= pool.size and pool.size * width**2 > _DEAR_PRODUCTS
+        self.is_costly_to_factor = width <= pool.size and pool.size * width**2 > _COSTLY_PRODUCTS
         self._kept: list[tuple[slice, Run, Array]] | None = None
 
     def runs(self, in_place: bool = False) -> Iterator[tuple[slice, Any, Array]]:
@@ -58,7 +58,8 @@ class MomentMatrix:
         step = max(_FEWEST_ROWS, _RUN_ENTRIES // self.width, self.width)
         step = _SPARSE_ROWS if self.is_sparse else step
         for sample in self.pool:
-            own, table = [c for c in self.columns if c.sample is sample], np.empty((0, 0))
+            own = [c for c in self.columns if c.sample is sample]
+            table = np.empty((0, 0))
             for first in range(0, sample.size, step):
                 last = min(first + step, sample.size)
                 place = slice(sample.first + first, sample.first + last)
@@ -82,17 +83,18 @@ class MomentMatrix:
         """Whether reading the data in place pays, and costs few digits."""
         if self.is_sparse or not self.is_large or len(self.pool.samples) > 1:
             return False
-        varying = [own for own in self.columns if not own.is_constant]
+        varying = [part for part in self.columns if not part.is_constant]
         return bool(varying) and all(
             (np.abs(centre) <= _NEAR * np.abs(glance(data) - centre).mean(axis=0)).all()
             for _, data, centre, *_ in varying
         )
 
     def _uncentred_runs(self) -> Iterator[tuple[slice, UncentredRun, Array]]:
-        centre, step = np.zeros(self.width), max(_FEWEST_ROWS, 4 * _RUN_ENTRIES // self.width)
+        centre = np.zeros(self.width)
+        step = max(_FEWEST_ROWS, 4 * _RUN_ENTRIES // self.width)
         for own in self.columns:
             centre[own.place] = own.centre - (own.data[0] if own.is_constant else 0)
-        parts = [(own.data, own.place) for own in self.columns if not own.is_constant]
+        parts = [(part.data, part.place) for part in self.columns if not part.is_constant]
         masses = np.empty(0)
         for first in range(0, self.pool.size, step):
             rows = slice(first, min(first + step, self.pool.size))
@@ -101,7 +103,10 @@ class MomentMatrix:
             yield rows, UncentredRun([(data[rows], own) for data, own in parts], centre), masses
 
     def _sparse_run(self, own: list[Columns], rows: slice, share: float) -> Run:
-        centre, parts, end, count = np.zeros(self.width), [], 0, rows.stop - rows.start
+        centre = np.zeros(self.width)
+        parts = []
+        end = 0
+        count = rows.stop - rows.start
         for columns in own:
             data = columns.data[rows]
             if sparse.issparse(data):
@@ -151,10 +156,11 @@ class MomentMatrix:
 
     def row_space(self, chosen: Array) -> Array:
         """A few rows that span what the `chosen` rows span, and have about their mean square."""
-        if not self.is_dear:
+        if not self.is_costly_to_factor:
             return self.orthogonal_factor(chosen / (self.pool.size * self.pool.masses))
         # Random sums of the rows span the same space, if each row enters several.
-        generator, sums = np.random.default_rng(0), np.zeros((4 * self.width, self.width))
+        generator = np.random.default_rng(0)
+        sums = np.zeros((4 * self.width, self.width))
         for place, run, _ in self.runs():
             count = place.stop - place.start
             signs = (

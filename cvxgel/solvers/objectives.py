@@ -41,7 +41,8 @@ def expression_levels(
     k, custom = next(
         (k + len(pool.samples) * pool.normalize, term)
         for k, term in enumerate(terms)
-        if isinstance(term, CustomSet) and any(own is floor for own in term.constraints)
+        if isinstance(term, CustomSet)
+        and any(constraint is floor for constraint in term.constraints)
     )
 
     def at(value: float) -> Instance:
@@ -49,7 +50,8 @@ def expression_levels(
         return Instance(divergence, pool, terms)
 
     condition: Any = at(0.0).claim.conditions[k]
-    lifted, place = condition.lifted, [own is floor for own in custom.constraints].index(True)
+    lifted = condition.lifted
+    place = [constraint is floor for constraint in custom.constraints].index(True)
     row = lifted.locations[place].rows.start
 
     def price(instance: Instance, multipliers: Sequence[Any], ratios: Array | None) -> float:
@@ -57,7 +59,8 @@ def expression_levels(
 
     errors = frame_of(condition).unit[: lifted.known]
     reference, unit = choose_frame(lifted, moments_of(condition.columns, start.ratios), errors)
-    value, error = -lifted.rows(reference)[row], lifted.rows.spread(unit)[row]
+    value = -lifted.rows(reference)[row]
+    error = lifted.rows.spread(unit)[row]
     error = float(error or abs(value) or 1.0)
     return Levels(
         at, price, float(value), error, start.statistic, lambda: -least_of_row(condition, row)
@@ -69,7 +72,8 @@ def mean_levels(
 ) -> Levels:
     """The levels Q(column - t) ≥ 0, where the column has an entry for each of the user's rows."""
     [sample] = pool.samples
-    floor, values = Moments(column, lower=0.0, sample=sample.label), sample.select(column)
+    floor = Moments(column, lower=0.0, sample=sample.label)
+    values = sample.select(column)
 
     def at(value: float) -> Instance:
         return Instance(divergence, pool, [*terms, floor.with_numbers(lower=value)])

@@ -15,10 +15,8 @@ def split_product(matrix: Array, vector: Array) -> tuple[Array, Array]:
     terms = matrix * np.ldexp(np.abs(np.sign(vector)), exponents)
     bits = (52 - len(vector).bit_length()) // 2
     top = np.frexp(np.abs(terms).max(axis=1, keepdims=True))[1]
-    head, lead = (
-        _leading(terms, np.ldexp(1.0, top + 53 - bits)),
-        _leading(mantissas, 2.0 ** (53 - bits)),
-    )
+    head = _leading(terms, np.ldexp(1.0, top + 53 - bits))
+    lead = _leading(mantissas, 2.0 ** (53 - bits))
     return head @ lead, (terms - head) @ mantissas + head @ (mantissas - lead)
 
 

@@ -49,7 +49,8 @@ def decide(form: Form, route: Route, tol: float, start: Array | None = None) -> 
 
 def prove(form: Form, candidate: Candidate, tol: float, whole: bool = False) -> Outcome:
     """Check a candidate against the form's claim, or against the `whole` of the instance's."""
-    claim, best = form.instance.claim if whole else form.claim, None
+    claim = form.instance.claim if whole else form.claim
+    best = None
     faces = tuple(form.express(Candidate(own, is_ray=True), whole) for own in form.faces)
     for tried in unfolded(form, candidate):
         expressed = form.express(tried, whole)

@@ -51,7 +51,8 @@ def minimize_freely(quadratic: Quadratic) -> tuple[Array, bool]:
     along = axes @ scaled
     null = scaled - along @ axes
     null -= (axes @ null) @ axes
-    length, reduced = np.linalg.norm(null), inverse(along, 0)
+    length = np.linalg.norm(null)
+    reduced = inverse(along, 0)
     doubt = np.abs(null) @ (gradient_noise / unit) + length * np.linalg.norm(reduced)
     if len(axes) < len(gradient) and length**2 > doubt:
         return -null / unit, True
@@ -77,7 +78,9 @@ def _row_axes(matrix: Array) -> tuple[Array, Callable[[Array, int], Array]]:
 def minimize_between(quadratic: Quadratic, low: Array, high: Array) -> tuple[Array, bool]:
     """Like `minimize_freely`, within ``low <= u <= high``, which must admit u = 0."""
     factor, gradient, factor_noise, gradient_noise, *_ = quadratic
-    point, slope, free = np.zeros(len(gradient)), gradient, (low < 0) & (high > 0)
+    point = np.zeros(len(gradient))
+    slope = gradient
+    free = (low < 0) & (high > 0)
     unit = np.where(factor_noise > 0, factor_noise, np.finfo(float).tiny)
     cautious, before = False, np.full(len(point), np.nan)
     for _ in range(100 + 10 * len(gradient)):

@@ -49,7 +49,10 @@ def check_repaired(
         misses = [
             own.residual for k, own in enumerate(certificate.findings) if k not in witness.auxiliary
         ]
-        if all(own.feasible for own in certificate.findings) or not max(misses, default=0) <= limit:
+        if (
+            all(finding.feasible for finding in certificate.findings)
+            or not max(misses, default=0) <= limit
+        ):
             break
         assert witness.ratios is not None
         ratios = witness.ratios.clip(*form.divergence.ratio_range)
@@ -59,7 +62,7 @@ def check_repaired(
             if not (form.components[k].is_complete and form.components[k].set.closed_form):
                 witness = _onto_written(form, k, witness, overshoot=attempt if k in failed else 0)
         certificate = check(claim, witness, tol)
-        if all(own.feasible for own in certificate.findings):
+        if all(finding.feasible for finding in certificate.findings):
             moved = form.masses @ np.abs(witness.ratios - best[1].ratios)  # type: ignore[operator]
             return (certificate, witness) if min(best[0].residual, moved / 10) <= limit else best
     return best
@@ -72,7 +75,8 @@ def _with_auxiliary(written: dict[int, AsWritten], witness: Witness) -> Witness:
     for k, condition in written.items():
         if len(condition.lifted.free) and k not in found:
             point = nearest(condition, moments_of(condition.columns, witness.ratios))[0]
-            found |= {} if point is None else {k: point}
+            if point is not None:
+                found[k] = point
     return replace(witness, auxiliary=found)
 
 
@@ -89,7 +93,11 @@ def _moved(form: Form, ratios: Array, room: Array, shares: Array) -> Array:
 
 def _onto_sets(form: Form, ratios: Array) -> Array:
     """Meet every set that has closed forms, by Newton's own model about λ = 0."""
-    closed = [own for own in form.components if own.set.closed_form and own.set.is_set]
+    closed = [
+        component
+        for component in form.components
+        if component.set.closed_form and component.set.is_set
+    ]
     part = form if len(closed) == len(form.components) else Form(form.instance, closed)
     for _ in range(_PASSES if closed else 0):
         room = _room(form, ratios)
@@ -122,9 +130,12 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
         response = precise_model(matrix, ratios, room, form.divergence.is_signed).factor.T
     response = sparse.csr_array(response)
     sizes = matrix.moment_sizes(np.abs(ratios) + form.divergence.is_signed)
-    values, noise = matrix.moments(ratios), _SAFELY * matrix.noise(sizes)
-    fixed, unit = np.flatnonzero(part.sets.fixed), frame_of(condition).unit
-    z, y = witness.auxiliary.get(k), np.zeros(response.shape[1])
+    values = matrix.moments(ratios)
+    noise = _SAFELY * matrix.noise(sizes)
+    fixed = np.flatnonzero(part.sets.fixed)
+    unit = frame_of(condition).unit
+    z = witness.auxiliary.get(k)
+    y = np.zeros(response.shape[1])
     active = lifted.is_equality & ~lifted.is_definition
     for _ in range(_STEPS if matrix.width <= form.size else _PASSES):
         moments = values + response @ y

@@ -42,11 +42,11 @@ def read_solver(solver: object, may_be_absent: bool = False) -> str:
 
 def is_per_row(form: Form) -> bool:
     """Whether some constraint keeps a variable for each row, and so has no small dual."""
-    return form.matrix.is_sparse and any(own.is_identity for own in form.matrix.columns)
+    return form.matrix.is_sparse and any(part.is_identity for part in form.matrix.columns)
 
 
 def _width(form: Form) -> int:
-    return sum(len(own.centre) for own in form.matrix.columns if not own.is_identity)
+    return sum(len(part.centre) for part in form.matrix.columns if not part.is_identity)
 
 
 def refusal(form: Form, solver: str) -> str | None:
@@ -103,7 +103,7 @@ def solve_by(form: Form, solver: str, tol: float, start: Array | None = None) ->
     best = outcome = exchange(form, route, tol, start)
     while outcome.status == "inconclusive" and time_left():
         found = outcome.candidate.cones
-        others = [own.fallback(found.get(own.set)) for own in form.components]
+        others = [component.fallback(found.get(component.set)) for component in form.components]
         if not any(others):
             return best
         form = Form(

@@ -1,6 +1,6 @@
 """Size and power at 5%: ``python -m tests.benchmarks.size [WORD ...] [--runs N] [--jobs N]``.
 
-A design takes a law of errors, a shift that makes its hypothesis false, a generator to draw from, and options.
+A design takes a law of errors, a shift that makes its hypothesis false, a generator and options.
 """
 
 import argparse
@@ -201,7 +201,8 @@ def main():
         ("exponential", "chi2", 0),
     ]
     print(
-        f"| Hypothesis | {' | '.join(LAWS)} | Power | Textbook, Gaussian | Textbook, exponential |\n{'|---' * 8}|"
+        f"| Hypothesis | {' | '.join(LAWS)} | Power | Textbook, Gaussian | Textbook, exponential "
+        f"|\n{'|---' * 8}|"
     )
     for label in (own for own in DESIGNS if any(word in own for word in options.words)):
         rates = Parallel(options.jobs)(delayed(rate)(label, *cell, options.runs) for cell in cells)

@@ -1,6 +1,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.spatial.distance import cdist
 
 import cvxgel as gel
@@ -231,3 +232,70 @@ def test_the_dual_measure_on_a_face_keeps_its_small_masses():
     assert len(solution.multiplier(term).points) == 2
     proof = problem.certify(solution.weights, solution.multipliers, solution.mass_multiplier)
     assert proof.lower == pytest.approx(solution.statistic, rel=1e-5)
+
+
+ROWS = np.linspace(-1, 2, 30)
+
+
+def hidden_bump(t):
+    return np.exp(-(((t - 0.61803) / 1e-5) ** 2)) * (ROWS + 1)
+
+
+def through_out(t):
+    total = 0 * t * ROWS - 1
+    np.add(total, hidden_bump(t), out=total)
+    return total
+
+
+def through_an_alias(t):
+    total = alias = 0 * t * ROWS - 1
+    alias += hidden_bump(t)
+    return total
+
+
+def into_a_plain_array(t):
+    total = -np.ones(30)
+    total += hidden_bump(t)
+    return total
+
+
+def through_a_view(t):
+    total = 0 * t * ROWS - 1
+    view = total[:]
+    view += hidden_bump(t)
+    return total
+
+
+def through_an_alias_of_a_plain_array(t):
+    total = alias = -np.ones(30)
+    alias += hidden_bump(t)
+    return total + 0 * t
+
+
+def catching_the_refusal(t):
+    try:
+        return hidden_bump(float(t)) - 1
+    except Exception:
+        return 0 * t * ROWS - 1
+
+
+@pytest.mark.parametrize("function", [through_out, through_an_alias, into_a_plain_array])
+def test_an_update_in_place_is_followed(function):
+    found = solve(gel.EL(), gel.ForAll(function, (0, 1), upper=0))
+    assert found.status == "optimal"
+    assert found.statistic == pytest.approx(solve(gel.EL(), gel.Moments(ROWS, 0)).statistic)
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (through_a_view, "changed in place"),
+        (through_an_alias_of_a_plain_array, "changed in place"),
+        (catching_the_refusal, "conversion of t"),
+        (lambda t: stats.norm.cdf(t - ROWS) - 1, "cdf of scipy.stats"),
+    ],
+)
+def test_what_intervals_would_miss_is_never_optimal(function, words):
+    found = solve(gel.EL(), gel.ForAll(function, (0, 1), upper=0))
+    assert found.status == "lower_bound"
+    assert words in found.message

@@ -64,7 +64,7 @@ def test_counts_are_repeated_rows():
 
 
 def test_enormous_counts_are_resampled_without_repeating_them():
-    result = mean_test([0, 1], 2e-7, counts=[10**7, 3])
+    result = mean_test([0, 1], 5e-7, counts=[10**7, 6])
     assert (result.calibration, result.pvalue > 0.05) == ("bootstrap", True)
 
 
@@ -77,11 +77,13 @@ def test_reference_standard_errors():
 
 @pytest.mark.parametrize(
     ("sampling", "of_mean", "of_slope"),
-    zip(
-        DESIGNS,
-        [12.11554054, 49.22644122, 38.25276794],
-        [0.01347518828, 0.009954915898, 0.008104370068],
-        strict=True,
+    list(
+        zip(
+            DESIGNS,
+            [12.11554054, 49.22644122, 38.25276794],
+            [0.01347518828, 0.009954915898, 0.008104370068],
+            strict=True,
+        )
     ),
 )
 def test_reference_survey_designs(sampling, of_mean, of_slope):
@@ -275,3 +277,58 @@ def test_a_short_size_study(label):
     # The textbook rule rejects 28% or more in each.
     assert size.rate(label, "Gaussian", None, 0, runs=100) <= 12
     assert size.rate(label, "Gaussian", "chi2", 0, runs=100) >= 20
+
+
+@pytest.mark.parametrize("divergence", [gel.EL(), gel.ET(), gel.ChiSquare()], ids=repr)
+@pytest.mark.parametrize(("n", "probability"), [(40, 0.95), (20, 0.05), (100, 0.99)])
+def test_a_far_quantile_has_one_finite_end_and_holds_its_level(n, probability, divergence):
+    x = np.arange(1.0, n + 1)
+    low, high = inference.quantile_interval(x, probability, divergence)
+    assert np.isfinite([low, high]).tolist() == [probability > 0.5, probability < 0.5]
+    rejects = [
+        inference.quantile_test(x, k + 0.5, probability, divergence).pvalue <= 0.05
+        for k in range(n + 1)
+    ]
+    assert 0 < stats.binom.pmf(np.arange(n + 1), n, probability) @ rejects <= 0.05
+
+
+@pytest.mark.parametrize("events", [1, 2, 3])
+def test_rare_events_get_about_the_exact_binomial_interval(events):
+    exact = stats.binomtest(events, 1000).proportion_ci()
+    assert inference.mean_interval(np.arange(1000) < events) == pytest.approx(
+        exact, abs=0.06 * exact.high
+    )
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA])
+def test_a_missing_cluster_is_refused(missing):
+    with pytest.raises(ValueError, match="ids has a missing value in row 98"):
+        mean_test(NILE, 900, sampling=Clusters([k // 7 for k in range(98)] + [missing] * 2))
+
+
+def test_more_constraints_than_clusters_cannot_reject():
+    rows = np.random.default_rng(0).normal(size=(40, 6)) + 5
+    result = inference.moment_test(rows, sampling=Clusters(np.arange(40) // 10))
+    assert (result.pvalue, result.can_reject) == (1, False)
+
+
+def test_a_regressor_on_one_cluster_gets_the_t_test_of_the_clusters_means():
+    ids, y = np.arange(2000) // 100, np.random.default_rng(0).normal(size=2000)
+    result = regress("y ~ t", {"y": y, "t": 1.0 * (ids == 0)}, sampling=Clusters(ids))
+    means = np.bincount(ids, y) / 100
+    exact = stats.ttest_ind(means[:1], means[1:]).pvalue
+    assert result.test({"t": 0}).pvalue == pytest.approx(exact, abs=0.01)
+
+
+def test_a_regression_on_a_constant_is_a_mean_under_unequal_clusters():
+    sampling = Clusters(np.sqrt(np.arange(100)).astype(int))
+    fitted = regress("y ~ 1", {"y": NILE}, sampling=sampling).interval("Intercept")
+    assert fitted == pytest.approx(inference.mean_interval(NILE, sampling=sampling))
+
+
+def test_a_box_is_tested_alike_however_it_is_written():
+    rows = np.random.default_rng(3).normal(size=(60, 3)) + [0.3, 0.1, -0.5]
+    boxes = gel.NormBall(rows, radius=0.2, norm=np.inf), gel.Moments(rows, lower=-0.2, upper=0.2)
+    first, second = (constraint_test(gel.Problem(gel.EL(), [box])) for box in boxes)
+    assert (first.df, first.pvalue) == (second.df, second.pvalue)
+    assert first.df == 2

@@ -139,7 +139,12 @@ def test_a_truncation_that_breaks_the_normal_limit_is_refused():
 def test_sampling_weights_keep_the_level(test):
     rng = np.random.default_rng(0)
     results = [
-        test(rng.normal(size=(200, 5)), base_weights=rng.lognormal(0, 0.8, 200), rng=rng)
+        test(
+            rng.normal(size=(200, 5)),
+            base_weights=rng.lognormal(0, 0.8, 200),
+            resamples=39,
+            rng=rng,
+        )
         for _ in range(300)
     ]
     assert np.mean([result.pvalue <= 0.05 for result in results]) == pytest.approx(0.05, abs=0.035)

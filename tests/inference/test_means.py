@@ -175,6 +175,10 @@ def test_quantiles_with_ties():
 
 def test_a_far_quantile_may_lie_past_the_data():
     assert inference.quantile_interval(NILE, 0.99).high == np.inf
-    assert inference.quantile_test(NILE, 2000, 0.99).pvalue == pytest.approx(0.99**100)
+    # Three or more rows above the quantile are as far from the one expected as none are.
+    chance = 0.99**100 + stats.binom.sf(2, 100, 0.01)
+    assert inference.quantile_test(NILE, 2000, 0.99).pvalue == pytest.approx(chance)
+    textbook = inference.quantile_test(NILE, 2000, 0.99, calibration="chi2")
+    assert textbook.pvalue == pytest.approx(0.99**100)
     assert inference.quantile_interval(NILE, 0.01).low == -np.inf
     assert inference.quantile_test(NILE, 2000).pvalue == 0

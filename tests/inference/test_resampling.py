@@ -5,8 +5,9 @@ import cvxgel as gel
 from cvxgel.checker.batch import BatchClaim, separates
 from cvxgel.data.samples import Sample
 from cvxgel.inference import moment_test, ridge_test, sup_test
+from cvxgel.inference.calibrations.penalized import flipped_ridge
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.resampling import batch_statistics, flipped_ridge, random_signs
+from cvxgel.inference.resampling import batch_statistics, random_signs
 from cvxgel.inference.whitening import standardized
 from cvxgel.solvers.batch import solve_batch
 from tests.support import DIVERGENCES, solve

@@ -6,8 +6,8 @@ second order. Rows that may jump in the cell are taken the first way in both.
 """
 
 from collections.abc import Callable
-from functools import reduce
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _AGREES = 1e-5
 
 
 class Verdict(NamedTuple):
-    """A bound on the relative violation, or why there is none; and the worst members that were met."""
+    """A bound on the relative violation, or why there is none; and the worst members met."""
 
     violation: float
     worst: list[tuple[float, Member]]
@@ -56,7 +56,7 @@ class BranchAndBound:
 
     @np.errstate(all="ignore")
     def run(self, weights: Array, target: float) -> Verdict:
-        """Split each cell that might be worse than `target`, and than twice the worst point so far."""
+        """Split each cell that may be worse than both `target` and twice the worst point."""
         found: list[tuple[float, Member]] = []
         allowed, spent, box = target, 0, self.function.box
         for column, side in enumerate(self.function.bounds):
@@ -104,10 +104,13 @@ class BranchAndBound:
             axis: own.where(reach[axis] > 0, ZERO) if not reach[axis].all() else own
             for axis, own in cell.slopes.items()
         }
-        is_smooth = reduce(np.logical_and, (own.most < np.inf for own in slopes.values()), np.True_)
+        is_smooth: Any = True
+        for slope in slopes.values():
+            is_smooth = is_smooth & (slope.most < np.inf)
         plain, middle = _largest(cell.value, weights), _largest(centre.value, weights)
         mean_value = np.where(is_smooth, middle, plain).sum(axis=0)
-        blame, width = np.zeros(low.shape), cell.value.high - cell.value.low
+        blame = np.zeros(low.shape)
+        width = cell.value.high - cell.value.low
         for axis, own in slopes.items():
             smooth = own.where(is_smooth, ZERO)
             steepest = np.maximum(
@@ -118,7 +121,8 @@ class BranchAndBound:
                 blame[:, axis] = np.abs(weights[:, 0]) @ np.nan_to_num(
                     np.fmin(own.most * reach[axis], width), posinf=1e100
                 )
-        least, top = -_largest(centre.value, -weights).sum(axis=0), middle.sum(axis=0)
+        least = -_largest(centre.value, -weights).sum(axis=0)
+        top = middle.sum(axis=0)
         # What interval arithmetic itself adds at a single point is rounding, and so is forgiven.
         magnitude = np.nan_to_num(np.abs(weights[:, 0]) @ abs(centre.value).low, posinf=0)
         rounding = np.fmin(top - least, 4 * SPECIAL_ERROR * magnitude) + BOUND_ROUNDING * magnitude
@@ -137,20 +141,16 @@ class BranchAndBound:
 
     def _rows(self, low: Array, high: Array, side: int, with_slopes: bool) -> Jet:
         """The function on the rows that take part, and then its bound."""
-        function, t = self.function, index_jet(low, high, with_slopes)
-        t, bound = (
-            t.map(lambda ends: ends[0]) if function.takes_a_number else t,
-            function.bounds[side],
-        )
-        try:
-            values = enclose(function.function, t).map(lambda ends: ends.reshape(function.rows, -1))
-            limit = enclose(bound, t) if callable(bound) else constant_jet(bound)
-        except NotEnclosedError:
-            raise
-        except (
-            Exception
-        ) as error:  # It has run on numbers, so it is the intervals that it cannot take.
-            raise NotEnclosedError(f"this function ({type(error).__name__}: {error})") from error
+        function = self.function
+        t = index_jet(low, high, with_slopes)
+        if function.takes_a_number:
+            t = t.map(lambda ends: ends[0])
+        bound = function.bounds[side]
+        values = enclose(function.function, t)
+        if prod(values.shape) != function.rows:
+            raise NotEnclosedError("this function, which has another shape on intervals")
+        values = values.map(lambda ends: ends.reshape(function.rows, -1))
+        limit = enclose(bound, t) if callable(bound) else constant_jet(bound)
         rows = end_to_end(
             [values.map(self.sample.select), limit.map(lambda ends: ends.reshape(1, -1))], 0
         )
@@ -159,7 +159,7 @@ class BranchAndBound:
         )
 
     def _require_agreement(self, point: Array, rows: Span, side: int) -> None:
-        """A function that looks at the type of t, or keeps state, might treat an interval otherwise."""
+        """A function that looks at the type of t, or keeps state, may treat intervals otherwise."""
         true = np.r_[
             self.sample.select(self.function.values(point)), self.function.bound(point, side)
         ]
@@ -182,10 +182,16 @@ def _largest(rows: Span, weights: Array) -> Array:
 
 
 def _split(low: Array, high: Array, blame: Array, box: Array) -> tuple[Array, Array]:
-    """Halve each cell along the axis most to blame. Two neighbouring doubles become two points."""
+    """Halve each cell along the axis most to blame."""
     shares = (high - low) / np.maximum(box[:, 1] - box[:, 0], np.finfo(float).tiny)
     scores = np.where(high > low, (blame + np.finfo(float).tiny) * (1 + shares), -1.0)
-    cut, middle = np.arange(low.shape[1]) == scores.argmax(axis=1)[:, None], (low + high) / 2
+    return halved(low, high, scores.argmax(axis=1))
+
+
+def halved(low: Array, high: Array, along: Array) -> tuple[Array, Array]:
+    """Both halves of each cell, `along` its axis. Neighbouring doubles become two points."""
+    cut = np.arange(low.shape[1]) == along[:, None]
+    middle = (low + high) / 2
     is_last = (middle == low) | (middle == high)
     first_end, second_start = np.where(is_last, low, middle), np.where(is_last, high, middle)
     return np.r_[low, np.where(cut, second_start, low)], np.r_[np.where(cut, first_end, high), high]

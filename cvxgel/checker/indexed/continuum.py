@@ -27,7 +27,8 @@ class Continuum(ForEveryIndex):
 
     def __init__(self, sample: Sample, function: IndexedFunction) -> None:
         self.sample, self.function = sample, function
-        self.box, self.sides = function.box, list(function.bounds)
+        self.box = function.box
+        self.sides = list(function.bounds)
         self._masses = np.ascontiguousarray(sample.masses)
 
     def columns(self, members: Sequence[Member]) -> list[Columns]:
@@ -104,7 +105,8 @@ class Continuum(ForEveryIndex):
         return Sweep(max(0.0, *(own for own, _ in found)), "search", _worst(found), failure)
 
     def _by_promise(self, weights: Array) -> Sweep | None:
-        on_grid, proved = self.excess(points := self.grid, weights), 0.0
+        on_grid = self.excess(points := self.grid, weights)
+        proved = 0.0
         violations = relative(*on_grid)
         if not self.is_exact_at_knots:
             bend = self.function.curvature * np.abs(weights).sum()

@@ -32,7 +32,7 @@ class InKernelBall(Condition):
         self._last: tuple[tuple[Array, ...], KernelFactor] = (), factor
 
     def factor(self, measures: tuple[Array, ...]) -> KernelFactor:
-        """The factor that these measures extend. The last one is kept, as each step is dear."""
+        """The factor that these measures extend. The last one is kept, as each step is costly."""
         done, factor = self._last
         if len(done) > len(measures) or not all(map(np.array_equal, done, measures)):
             done, factor = (), self._pivoted
@@ -65,13 +65,12 @@ class InKernelBall(Condition):
         feasible = (
             np.linalg.norm(np.maximum(np.abs(moments.values) - moments.noise, 0)) <= self.radius
         )
-        excess, worst = np.hypot(inside, factor.remainder_bound(measure)) - self.radius, None
+        excess = np.hypot(inside, factor.remainder_bound(measure)) - self.radius
+        worst = None
         if excess - max(inside - self.radius, 0) > _NEGLIGIBLE * self.radius:
             outside, column = factor.remainder(measure)
-            excess, worst = (
-                np.hypot(inside, outside) - self.radius,
-                measure if column.any() else None,
-            )
+            excess = np.hypot(inside, outside) - self.radius
+            worst = measure if column.any() else None
         excess = max(0.0, float(excess))
         price = excess * float(np.linalg.norm(trial.support.multipliers))
         return Finding(excess / self.radius, bool(feasible), 0.0, price, "numpy", worst)

@@ -29,7 +29,8 @@ class KernelFactor:
         """Cholesky's method, taking next the point that is worst represented so far."""
         tiles = np.array_split(points, 1 + len(points) // 128)
         leftover = np.concatenate([np.diag(kernel(tile, tile)).copy() for tile in tiles])
-        largest, corner = float(np.abs(leftover).max()), kernel(tiles[0], tiles[0])
+        largest = float(np.abs(leftover).max())
+        corner = kernel(tiles[0], tiles[0])
         capacity = max(1, min(len(points), _MAX_RANK, max(_MAX_ENTRIES // len(points), 32)))
         factor, rank = np.zeros((capacity, len(points))), 0
         while rank < capacity and leftover[pivot := leftover.argmax()] > _SMALLEST_PIVOT * largest:
@@ -62,7 +63,8 @@ class KernelFactor:
                 product[rows] += tile @ measure[columns]
                 if columns != rows:
                     product[columns] += measure[rows] @ tile
-        square, noise = float(measure @ product), self.noise * np.abs(measure).sum() ** 2
+        square = float(measure @ product)
+        noise = self.noise * np.abs(measure).sum() ** 2
         if square < -1e6 * noise:
             raise ValueError("kernel is not symmetric positive semidefinite on these points")
         length = float(np.sqrt(abs(square)))

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from cvxgel.checker.indexed.branch_and_bound import halved
 from cvxgel.checker.indexed.function import IndexedFunction
 from cvxgel.data.arrays import Array
 
@@ -30,7 +31,8 @@ def around_knots(knots: Array) -> Array:
 
 def is_kept(function: IndexedFunction) -> bool:
     """Whether second differences at a few places between the knots agree with the promise."""
-    generator, knots = np.random.default_rng(0), function.knots or list(function.box)
+    generator = np.random.default_rng(0)
+    knots = function.knots or list(function.box)
     for _ in range(_SPOT_CHECKS):
         cells = [axis[generator.integers(max(1, len(axis) - 1)) :][:2] for axis in knots]
         low, widths = np.array([cell[0] for cell in cells]), np.array(list(map(np.ptp, cells)))
@@ -55,9 +57,11 @@ def bound_by_curvature(
     Within a cell of widths h, a function whose second derivatives are at most `bend` exceeds the
     largest of its corners by at most bend Σh²/8. Cells that this does not clear are split.
     """
-    excess, size = on_grid[0].max(axis=1), on_grid[1].max() or 1.0
+    excess = on_grid[0].max(axis=1)
+    size = on_grid[1].max() or 1.0
     known = dict(zip(map(tuple, lattice(axes)), excess, strict=True))
-    allowed, limit = max(_TARGET * size, 2 * excess.max()), len(known) + _BUDGET
+    allowed = max(_TARGET * size, 2 * excess.max())
+    limit = len(known) + _BUDGET
     axes = [axis if len(axis) > 1 else np.r_[axis, axis] for axis in axes]
     low, high = lattice([axis[:-1] for axis in axes]), lattice([axis[1:] for axis in axes])
     corners = np.array(list(product((False, True), repeat=len(axes))))[:, None, :]
@@ -78,9 +82,3 @@ def bound_by_curvature(
             return allowed / size, np.array(met)
         low, high = halved(low[doubtful], high[doubtful], (high - low)[doubtful].argmax(axis=1))
     return None, np.array(met)
-
-
-def halved(low: Array, high: Array, along: Array) -> tuple[Array, Array]:
-    """Both halves of each cell, each cut `along` its own axis."""
-    cut, middle = np.arange(low.shape[1]) == along[:, None], (low + high) / 2
-    return np.r_[low, np.where(cut, middle, low)], np.r_[np.where(cut, middle, high), high]

@@ -1,9 +1,11 @@
 """What stands in for t when the user's function is called on whole cells."""
 
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -17,13 +19,40 @@ from cvxgel.checker.intervals.jets import (
     end_to_end,
     where,
 )
-from cvxgel.checker.intervals.operations import ARRAY_FUNCTIONS, UFUNCS, matrix_product
+from cvxgel.checker.intervals.operations import ARRAY_FUNCTIONS, UFUNCS, VIEWS, matrix_product
 from cvxgel.checker.intervals.span import Span
 from cvxgel.data.arrays import Array, dense
 
 # A function may take this many turns, by ``if``, ``max`` or ``min``, that differ within a cell.
 _MOST_BRANCHES = 8
-_TURNS: ContextVar[Iterator[bool]] = ContextVar("turns")
+_ALIASED = "an array that is changed in place, and then read under another name"
+
+
+@dataclass
+class _Call:
+    """One call of the user's function."""
+
+    turns: Iterator[bool]
+    # The first thing that could not be followed. The function may catch the error, and go on.
+    refusal: NotEnclosedError | None = None
+    # Plain arrays that were written to, each with what it held before.
+    overwritten: list[tuple[Array, Array]] = field(default_factory=list)
+
+
+_CALL: ContextVar[_Call] = ContextVar("call")
+
+
+def _refuse(what: str) -> NoReturn:
+    call = _CALL.get()
+    call.refusal = call.refusal or NotEnclosedError(what)
+    raise call.refusal
+
+
+@dataclass
+class _Memory:
+    """What an array shares with its views."""
+
+    is_stale: bool = False
 
 
 class _Undecided(BaseException):
@@ -38,31 +67,54 @@ class Enclosure(NDArrayOperatorsMixin):
 
     __pandas_priority__ = 5000
 
-    def __init__(self, jet: Jet) -> None:
-        self.jet, self.shape = jet, jet.shape
+    def __init__(self, jet: Jet, memory: _Memory | None = None) -> None:
+        self._jet, self.shape, self._memory = jet, jet.shape, memory or _Memory()
+
+    @property
+    def jet(self) -> Jet:
+        """Its value and its slopes."""
+        if self._memory.is_stale:
+            _refuse(_ALIASED)
+        return self._jet
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        # An assignment such as += rebinds its name to the result, so nothing need be written.
-        is_plain = all(key == "out" and own[0] is inputs[0] for key, own in options.items())
         if method == "outer" and not options:
             first, second = map(lift, inputs)
             return ufunc(Enclosure(first)[(..., *[None] * len(second.shape))], Enclosure(second))
-        if ufunc not in UFUNCS or method != "__call__" or not is_plain:
-            details = "" if method == "__call__" else f".{method}"
-            raise NotEnclosedError(
-                f"{ufunc.__name__}{details}" + f" with {', '.join(options)}=" * (not is_plain)
-            )
-        return Enclosure(UFUNCS[ufunc](*map(lift, inputs)))
+        if ufunc not in UFUNCS or method != "__call__":
+            _refuse(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}")
+        if not all(key == "out" and value[0] is inputs[0] for key, value in options.items()):
+            _refuse(f"{ufunc.__name__} with {', '.join(options)}=")
+        result = UFUNCS[ufunc](*map(lift, inputs))
+        return Enclosure.written(result, inputs[0]) if options else Enclosure(result)
+
+    @staticmethod
+    def written(result: Jet, target: Any) -> "Enclosure":
+        """An assignment such as +=. Whatever else sees the old entries must not be used again."""
+        if not isinstance(target, Enclosure):
+            if target.dtype.kind not in "fO":
+                _refuse(f"an update in place of an array of {target.dtype}; write x = x & y")
+            _CALL.get().overwritten.append((target, target.copy()))
+            target[...] = np.nan
+        elif target.shape:  # A number is never changed in place.
+            target._memory.is_stale = True
+            target._jet, target._memory = result, _Memory()
+            return target
+        return Enclosure(result)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function in (np.shape, np.ndim, np.size, np.ones_like, np.zeros_like):
             return function(np.zeros(self.shape), *arguments[1:], **options)
         if function not in ARRAY_FUNCTIONS:
-            raise NotEnclosedError(f"{function.__module__}.{function.__name__}")
-        return Enclosure(ARRAY_FUNCTIONS[function](lift, *arguments, **options))
+            _refuse(f"{function.__module__}.{function.__name__}")
+        result = ARRAY_FUNCTIONS[function](lift, *arguments, **options)
+        return self._view(result) if function in VIEWS else Enclosure(result)
+
+    def _view(self, jet: Jet) -> "Enclosure":
+        return Enclosure(jet, self._memory if jet.shape else None)
 
     def __getattr__(self, name: str) -> Any:
-        """Methods such as ``sum``; and ``exp``, which NumPy seeks on each entry of an object array."""
+        """Methods such as ``sum``; and ``exp``, which NumPy seeks on entries of object arrays."""
         if name in ("ndim", "size"):
             return getattr(np, name)(self)
         if name == "T":
@@ -84,7 +136,9 @@ class Enclosure(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> "Enclosure":
         key = key if isinstance(key, tuple) else (key,)
-        return Enclosure(self.jet.map(lambda ends: ends[(*key, slice(None))]))
+        jet = self.jet.map(lambda ends: ends[(*key, slice(None))])
+        is_copy = any(isinstance(part, np.ndarray | list) for part in key)
+        return Enclosure(jet) if is_copy else self._view(jet)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -95,13 +149,13 @@ class Enclosure(NDArrayOperatorsMixin):
         truth = as_truth(self.jet)
         if truth.value.low.all() or not truth.value.high.any():
             return bool(truth.value.low.all())
-        if (turn := next(_TURNS.get(), None)) is None:
+        if (turn := next(_CALL.get().turns, None)) is None:
             raise _Undecided(truth)
         return turn
 
     def __float__(self) -> float:
-        raise NotEnclosedError(
-            "a conversion of t to a plain number, as by float() or the math module"
+        _refuse(
+            "a conversion of t to a plain number, as by float(), dtype=float or the math module"
         )
 
     __int__ = __index__ = __float__  # type: ignore[assignment]
@@ -118,10 +172,10 @@ class Enclosure(NDArrayOperatorsMixin):
 
 
 class _Combination(Enclosure):
-    """Σ number · scalar, left undone. NumPy makes one for each row of ``X @ np.array([t, t**2])``."""
+    """Σ number · scalar, left undone. NumPy makes one per row of ``X @ np.array([t, t**2])``."""
 
     def __init__(self, terms: list[tuple[float, Enclosure]]) -> None:
-        self.terms, self.shape = terms, ()
+        self.terms, self.shape, self._memory = terms, (), _Memory()
 
     @cached_property
     def jet(self) -> Jet:  # type: ignore[override]
@@ -147,9 +201,9 @@ def lift(value: Any) -> Jet:
     if isinstance(value, Enclosure):
         return value.jet
     if np.ma.is_masked(value):
-        raise NotEnclosedError("a masked array")
+        _refuse("a masked array")
     if (array := np.asarray(dense(value))).dtype != object:
-        return constant_jet(array)
+        return _constant(array)
     entries = array.ravel().tolist()
     bases = {
         tuple(id(own) for _, own in e.terms) if isinstance(e, _Combination) else () for e in entries
@@ -157,25 +211,53 @@ def lift(value: Any) -> Jet:
     if len(bases) == 1 and bases != {()}:
         flat = _combined(entries)
     else:
-        jets = [e.jet if isinstance(e, Enclosure) else constant_jet(float(e)) for e in entries]
-        flat = end_to_end([own.map(lambda ends: ends[None]) for own in jets], 0)
+        jets = [e.jet if isinstance(e, Enclosure) else _constant(float(e)) for e in entries]
+        flat = end_to_end([jet.map(lambda ends: ends[None]) for jet in jets], 0)
     return flat.map(lambda ends: ends.reshape(*array.shape, -1))
+
+
+def _constant(values: Any) -> Jet:
+    if _CALL.get().overwritten and np.isnan(values).any():
+        _refuse(_ALIASED)
+    return constant_jet(values)
 
 
 @np.errstate(all="ignore")
 def enclose(function: Callable[[Any], Any], t: Jet, turns: tuple[bool, ...] = ()) -> Jet:
     """Call a function on cells. Where it branches on t, follow both ways and join them."""
-    token = _TURNS.set(iter(turns))
     try:
-        return lift(function(Enclosure(t)))
+        return _call(function, t, turns)
     except _Undecided as branch:
         if len(turns) == _MOST_BRANCHES:
             raise NotEnclosedError(f"more than {_MOST_BRANCHES} branches on t") from None
-        return where(
-            branch.condition, *(enclose(function, t, (*turns, own)) for own in (True, False))
-        )
+        ways = [enclose(function, t, (*turns, turn)) for turn in (True, False)]
+        return where(branch.condition, *ways)
+
+
+def _call(function: Callable[[Any], Any], t: Jet, turns: tuple[bool, ...]) -> Jet:
+    token = _CALL.set(call := _Call(iter(turns)))
+    try:
+        result = lift(function(Enclosure(t)))
+    except Exception as error:
+        # It has run on numbers, so it is the intervals that it cannot take.
+        raise NotEnclosedError(_culprit(error, call.refusal)) from error
     finally:
-        _TURNS.reset(token)
+        _CALL.reset(token)
+        for target, before in reversed(call.overwritten):
+            target[...] = before
+    if call.refusal:
+        raise call.refusal
+    return result
+
+
+def _culprit(error: Exception, refusal: NotEnclosedError | None) -> str:
+    """The user's own call that failed, in words."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").startswith("scipy.stats"):
+            return f"{frame.f_code.co_name} of scipy.stats; scipy.special has ndtr and others"
+    if refusal or isinstance(error, NotEnclosedError):
+        return str(refusal or error)
+    return f"this function ({type(error).__name__}: {error})"
 
 
 def index_jet(low: Array, high: Array, with_slopes: bool) -> Jet:

@@ -98,15 +98,18 @@ def square(x: Span) -> Span:
     return Span.outward(size.low * size.low, size.high * size.high)
 
 
-exp, log, sqrt = _positive(np.exp), _monotone(np.log, 0), _monotone(np.sqrt, 0)
-_sin, _cos, _sinh = _wave(np.sin, np.pi / 2), _wave(np.cos, 0.0), _monotone(np.sinh)
-_expit, _erfcx = _positive(special.expit, SPECIAL_ERROR), _special(special.erfcx)
+exp = _positive(np.exp)
+log = _monotone(np.log, 0)
+sqrt = _monotone(np.sqrt, 0)
+_sin = _wave(np.sin, np.pi / 2)
+_cos = _wave(np.cos, 0.0)
+_sinh = _monotone(np.sinh)
+_expit = _positive(special.expit, SPECIAL_ERROR)
+_erfcx = _special(special.erfcx)
 _LOG_2, _LOG_10 = _about(np.log(2)), _about(np.log(10))
-_ERF, _NORMAL, _ROOT_HALF = (
-    _about(2 / np.sqrt(np.pi)),
-    _about(1 / np.sqrt(2 * np.pi)),
-    _about(np.sqrt(0.5)),
-)
+_ERF = _about(2 / np.sqrt(np.pi))
+_NORMAL = _about(1 / np.sqrt(2 * np.pi))
+_ROOT_HALF = _about(np.sqrt(0.5))
 
 
 def _cosh(x: Span) -> Span:

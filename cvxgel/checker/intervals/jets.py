@@ -181,11 +181,11 @@ def end_to_end(parts: Sequence[Jet], along: int) -> Jet:
     """Arrays end to end."""
 
     def joined(spans: list[Span]) -> Span:
-        cells = max(np.shape(own.low)[-1] if np.ndim(own.low) else 1 for own in spans)
+        cells = max(np.shape(span.low)[-1] if np.ndim(span.low) else 1 for span in spans)
         shapes = [(*part.shape, cells) for part in parts]
-        ends = ([own.low for own in spans], [own.high for own in spans])
+        ends = ([span.low for span in spans], [span.high for span in spans])
         return Span(
-            *(np.concatenate(list(map(np.broadcast_to, own, shapes)), along) for own in ends)
+            *(np.concatenate(list(map(np.broadcast_to, end, shapes)), along) for end in ends)
         )
 
     axes = {axis for part in parts for axis in part.slopes}

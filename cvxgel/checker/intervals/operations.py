@@ -65,7 +65,7 @@ def _x_log_y(x: Jet, y: Jet) -> Jet:
 
 def _on_booleans(operation: Callable[..., Jet]) -> Callable[..., Jet]:
     def checked(*jets: Jet) -> Jet:
-        if not all(own.is_boolean for own in jets):
+        if not all(jet.is_boolean for jet in jets):
             raise NotEnclosedError("a bitwise operation on numbers")
         return operation(*jets)
 
@@ -73,7 +73,7 @@ def _on_booleans(operation: Callable[..., Jet]) -> Callable[..., Jet]:
 
 
 def matrix_product(x: Jet, y: Jet) -> Jet:
-    """x @ y, one term of the inner sum at a time, so that it takes no more memory than its result."""
+    """x @ y, one term of the inner sum at a time, which takes only the memory of its result."""
     if not (1 <= len(x.shape) <= 2 and 1 <= len(y.shape) <= 2):
         raise NotEnclosedError("a product of arrays that are not vectors or matrices")
     if len(x.shape) == len(y.shape) == 1:
@@ -136,7 +136,9 @@ def _norm(lift: Lift, x: Any, ord: Any = None, axis: Any = None) -> Jet:
 
 
 def _clip(lift: Lift, x: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Jet:
-    jet, low, high = lift(x), named.get("min", a_min), named.get("max", a_max)
+    jet = lift(x)
+    low = named.get("min", a_min)
+    high = named.get("max", a_max)
     jet = jet if low is None else maximum(jet, lift(low))
     return jet if high is None else minimum(jet, lift(high))
 
@@ -147,14 +149,14 @@ def _rearranged(function: Callable[..., Any]) -> Callable[..., Jet]:
     def rearrange(lift: Lift, x: Any, *arguments: Any, **options: Any) -> Jet:
         takes_many = function in _JOINS
         jets = [lift(own) for own in (x if takes_many else [x])]
-        firsts = accumulate((prod(own.shape) for own in jets), initial=0)
+        firsts = accumulate((prod(jet.shape) for jet in jets), initial=0)
         places = [
             k + np.arange(prod(own.shape)).reshape(own.shape)
             for own, k in zip(jets, firsts, strict=False)
         ]
         moved = function(places if takes_many else places[0], *arguments, **options)
         flat = end_to_end(
-            [own.map(lambda ends: ends.reshape(-1, ends.shape[-1])) for own in jets], 0
+            [jet.map(lambda ends: ends.reshape(-1, ends.shape[-1])) for jet in jets], 0
         )
         return flat.map(lambda ends: ends[moved])
 
@@ -171,18 +173,12 @@ def _full_like(lift: Lift, like: Any, value: Any) -> Jet:
 
 
 _JOINS = (np.stack, np.hstack, np.vstack, np.column_stack, np.concatenate)
-_MOVES = (
-    np.reshape,
-    np.ravel,
-    np.squeeze,
-    np.transpose,
-    np.expand_dims,
-    np.broadcast_to,
-    np.atleast_1d,
-    np.copy,
-)
+# What these give may share its memory with their argument.
+VIEWS = (
+    np.reshape, np.ravel, np.squeeze, np.transpose, np.expand_dims, np.broadcast_to, np.atleast_1d,
+)  # fmt: skip
 ARRAY_FUNCTIONS: dict[Any, Callable[..., Jet]] = {
-    **{function: _rearranged(function) for function in (*_JOINS, *_MOVES)},
+    **{function: _rearranged(function) for function in (*_JOINS, *VIEWS, np.copy)},
     np.where: lambda lift, *parts: where(*map(lift, parts)),
     np.clip: _clip, np.sum: _sum, np.mean: _mean, np.dot: _dot, np.linalg.norm: _norm,
     np.full_like: _full_like, np.prod: _folded(multiply), np.max: _folded(maximum),

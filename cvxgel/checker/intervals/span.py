@@ -96,10 +96,8 @@ class Span:
             np.where(is_whole, own, np.maximum(own, 0.0)) ** exponent
             for own in (self.low, self.high)
         )
-        result, spans_zero = (
-            Span.outward(np.minimum(low, high), np.maximum(low, high), error),
-            self.holds(0),
-        )
+        result = Span.outward(np.minimum(low, high), np.maximum(low, high), error)
+        spans_zero = self.holds(0)
         result = result.hull(Span(0.0)).where(spans_zero & (exponent > 0), result)
         return ANYTHING.where(spans_zero & (exponent < 0), result)
 

@@ -67,7 +67,8 @@ class Affine(NamedTuple):
 
     def scaled(self, factors: Array | float) -> "Affine":
         """Each entry times its own factor."""
-        factors, matrix = np.broadcast_to(factors, self.offset.shape), self.matrix.copy()
+        factors = np.broadcast_to(factors, self.offset.shape)
+        matrix = self.matrix.copy()
         matrix.data *= np.repeat(factors, np.diff(matrix.indptr))
         return Affine(matrix, factors * self.offset, self.shape)
 
@@ -77,7 +78,8 @@ class Affine(NamedTuple):
 
     def about(self, origin: Array) -> "Affine":
         """The same map in terms of z - origin. The new offset is rounded only once."""
-        matrix, offset = self.wide(len(origin)), self.offset.copy()
+        matrix = self.wide(len(origin))
+        offset = self.offset.copy()
         if len(moved := np.flatnonzero(origin)):
             touched = np.flatnonzero(abs(matrix) @ np.abs(origin) * np.isfinite(offset))
             table = np.c_[matrix[touched][:, moved].toarray(), offset[touched]]
@@ -106,16 +108,18 @@ def stack(maps: Sequence[Affine]) -> Affine:
     if len(maps) == 1:
         return maps[0]._replace(shape=maps[0].offset.shape)
     maps = maps or [Affine.constant(np.zeros(0))]
-    width = max(own.matrix.shape[1] for own in maps)
-    offset = np.concatenate([own.offset for own in maps])
-    return Affine(sparse.vstack([own.wide(width) for own in maps], "csr"), offset, offset.shape)
+    width = max(affine.matrix.shape[1] for affine in maps)
+    offset = np.concatenate([affine.offset for affine in maps])
+    return Affine(
+        sparse.vstack([affine.wide(width) for affine in maps], "csr"), offset, offset.shape
+    )
 
 
 def total(maps: Sequence[Affine]) -> Affine:
     """The sum of maps of one shape."""
-    width = max(own.matrix.shape[1] for own in maps)
-    matrices = [own.wide(width) for own in maps if own.matrix.nnz] or [maps[0].matrix]
-    offset = np.sum([own.offset for own in maps], axis=0)
+    width = max(affine.matrix.shape[1] for affine in maps)
+    matrices = [affine.wide(width) for affine in maps if affine.matrix.nnz] or [maps[0].matrix]
+    offset = np.sum([affine.offset for affine in maps], axis=0)
     return Affine(sum(matrices[1:], matrices[0]), offset, maps[0].shape)
 
 
@@ -132,7 +136,7 @@ def apply_affine(atom: cp.Expression, read: Callable[[cp.Expression], Affine]) -
         return read(other).broadcast(atom.shape).scaled(factors)
     if isinstance(atom, REARRANGEMENTS):
         maps = [read(argument) for argument in atom.args]
-        firsts = accumulate((len(own.offset) for own in maps), initial=0)
+        firsts = accumulate((len(affine.offset) for affine in maps), initial=0)
         numbers = [own.positions() + first for own, first in zip(maps, firsts, strict=False)]
         return stack(maps).take(atom_value(atom, numbers).astype(int))
 

@@ -176,7 +176,8 @@ def as_inequalities(cone: cp.Constraint) -> list[cp.Constraint] | None:
     if isinstance(cone, cp.PowCone3D):
         x, y, tops = (cp.vec(argument, order="F") for argument in cone.args)
         alpha = np.ravel(cone.alpha.value, "F")
-        bases, powers = cp.vstack([x, y]), np.array([alpha, 1 - alpha])
+        bases = cp.vstack([x, y])
+        powers = np.array([alpha, 1 - alpha])
     elif isinstance(cone, cp.PowConeND):
         tops = cone.args[1]
         bases = cp.reshape(cone.W.T if cone.axis else cone.W, (-1, tops.size), order="F")

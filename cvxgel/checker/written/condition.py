@@ -117,7 +117,7 @@ class AsWritten(Condition):
         for node in lifted.nodes:
             point = [argument(z) for argument in node.arguments]
             slopes = node.slopes(point)
-            noises = [noise_of(own) * bool(own.matrix.nnz) for own in node.arguments]
+            noises = [noise_of(argument) * bool(argument.matrix.nnz) for argument in node.arguments]
             z[node.place] = node.best_value(point, noises, slopes).flatten("F")
             favour = np.abs(node.value(point).flatten("F") - z[node.place])
             forgiven[node.place] = np.where(np.isfinite(favour), favour, 0.0)
@@ -125,8 +125,10 @@ class AsWritten(Condition):
             pairs = zip(slopes or (), node.arguments, strict=False)
             scale[node.place] = sum(abs(s) @ (abs(own.matrix) @ scale) for s, own in pairs)
 
-        values, written = lifted.rows(z), [own for own in lifted.matrices if not own.is_definition]
+        values = lifted.rows(z)
+        written = [matrix for matrix in lifted.matrices if not matrix.is_definition]
         excess = np.where(lifted.is_equality, np.abs(values), np.where(lifted.is_absent, 0, values))
         eigenvalues = np.array([-own.excess(z, noise_of(own.matrix)) for own in written])
-        row_noise, row_scale = noise_of(lifted.rows), lifted.rows.spread(scale)
+        row_noise = noise_of(lifted.rows)
+        row_scale = lifted.rows.spread(scale)
         return Evaluation(z, excess, row_noise, row_scale, eigenvalues, forgiven)

@@ -62,7 +62,9 @@ class Node:
                 return np.asarray(value)
         if expression.is_constant():
             return np.asarray(expression.value)
-        return atom_value(expression, [self._evaluate(own, point) for own in expression.args])
+        return atom_value(
+            expression, [self._evaluate(argument, point) for argument in expression.args]
+        )
 
     def slopes(self, point: Sequence[Array]) -> list[Any] | None:
         """The derivatives of f in each argument, or None where it has none."""
@@ -82,11 +84,10 @@ class Node:
         if (slopes := self.slopes(point)) is None:
             return None
         offset = self.value(point).flatten("F")
-        count, width = len(offset), self.arguments[0].matrix.shape[1]
-        matrix, sizes = (
-            -sparse.eye_array(count, width, k=self.place.start, format="csr"),
-            abs(offset),
-        )
+        count = len(offset)
+        width = self.arguments[0].matrix.shape[1]
+        matrix = -sparse.eye_array(count, width, k=self.place.start, format="csr")
+        sizes = abs(offset)
         for slope, at, own in zip(slopes, point, self.arguments, strict=True):
             if own.matrix.nnz:
                 away = own.offset - at.flatten("F")
@@ -102,7 +103,7 @@ class Node:
         at_zero = [np.where(np.abs(x) <= own, 0.0, x) for x, own in zip(point, noise, strict=True)]
         trials = [point, at_zero]
         if slopes is not None:
-            uphill = [np.sign(own.sum(axis=0)) * self.sign for own in slopes]
+            uphill = [np.sign(slope.sum(axis=0)) * self.sign for slope in slopes]
             moves = zip(point, noise, uphill, strict=True)
             trials.append([x - own * up.reshape(x.shape, order="F") for x, own, up in moves])
         return self.sign * np.min([self.sign * self.value(trial) for trial in trials], axis=0)

@@ -147,13 +147,15 @@ class LiftedSet:
         return self._map(affine).take(np.arange(affine.size).reshape(expression.shape, order="F"))
 
     def _allocate(self, numbers: Array) -> Affine:
-        first, self.size = self.size, self.size + numbers.max(initial=-1) + 1
+        first = self.size
+        self.size = self.size + numbers.max(initial=-1) + 1
         return Affine.coordinates(np.where(numbers < 0, -1, numbers + first))
 
     def _declare(self, variable: cp.Variable) -> None:
         first = self.size
         self.variables[variable.id] = self._allocate(coordinates_of(variable))
-        self._free += [] if self._defining else range(first, self.size)
+        if not self._defining:
+            self._free += range(first, self.size)
         self._add_all(variable.domain)
 
     def _stand_in(self, affine: Affine) -> cp.Expression:
@@ -166,7 +168,7 @@ class LiftedSet:
     def _node(self, written: Any) -> Affine:
         arguments = [self._map(argument) for argument in written.args]
         if isinstance(written, Elementwise):
-            arguments = [own.broadcast(written.shape) for own in arguments]
+            arguments = [argument.broadcast(written.shape) for argument in arguments]
         if (k := MATRIX_ARGUMENT.get(type(written))) is not None:
             if (
                 not isinstance(written, cp.log_det | cp.tr_inv)
@@ -174,7 +176,7 @@ class LiftedSet:
             ):
                 self._add(cp.upper_tri(written.args[k] - written.args[k].T) == 0)
             arguments[k] = arguments[k].symmetrized()
-        atom = rebuilt(written, [self._stand_in(own) for own in arguments])
+        atom = rebuilt(written, [self._stand_in(argument) for argument in arguments])
         first = self.size
         value = self._allocate(np.arange(atom.size).reshape(atom.shape, order="F"))
         # CVXPY takes a power whose exponent it rounds to 0 for a constant.
@@ -199,10 +201,11 @@ class LiftedSet:
         rows = rows.scaled(~self.is_absent) if self.is_absent.any() else rows
         self.rows = rows._replace(matrix=rows.wide(self.size))
         del self._rows, self._read
-        maps = [self.rows, *(own.matrix for own in self.matrices)]
-        maps += [own for node in self.nodes for own in node.arguments]
+        maps = [self.rows, *(matrix.matrix for matrix in self.matrices)]
+        maps += [argument for node in self.nodes for argument in node.arguments]
         if any(
-            np.isnan(own.offset).any() or not np.isfinite(own.matrix.data).all() for own in maps
+            np.isnan(affine.offset).any() or not np.isfinite(affine.matrix.data).all()
+            for affine in maps
         ):
             raise ValueError("a custom constraint holds a constant that is NaN or infinite")
         if np.isinf(self.rows.offset).any():
@@ -213,10 +216,12 @@ class LiftedSet:
         self.origin = origin = np.r_[centre, np.zeros(self.size - self.known)]
         self.rows = self.rows.about(origin)
         self.nodes = [
-            replace(node, arguments=[own.about(origin) for own in node.arguments])
+            replace(node, arguments=[argument.about(origin) for argument in node.arguments])
             for node in self.nodes
         ]
-        self.matrices = [replace(own, matrix=own.matrix.about(origin)) for own in self.matrices]
+        self.matrices = [
+            replace(matrix, matrix=matrix.matrix.about(origin)) for matrix in self.matrices
+        ]
 
     @property
     def curved(self) -> list[Node | Semidefinite]:

@@ -39,7 +39,9 @@ class CustomSet(Constraint):
     has_raw_columns = True
 
     def __init__(self, constraints: Sequence[cp.Constraint]) -> None:
-        self.constraints, self.name, self.margin = list(constraints), "custom", 0.0
+        self.constraints = list(constraints)
+        self.name = "custom"
+        self.margin = 0.0
         for constraint in constraints:
             require_convex(constraint)
         self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
@@ -49,7 +51,9 @@ class CustomSet(Constraint):
             variable.refusal = None
 
     def parameters(self) -> list[cp.Parameter]:
-        return [own for constraint in self.constraints for own in constraint.parameters()]
+        return [
+            parameter for constraint in self.constraints for parameter in constraint.parameters()
+        ]
 
     def terms(self) -> list[Any]:
         return [*self.expectations, *self.weights]
@@ -100,14 +104,16 @@ class CustomSet(Constraint):
 
     def as_written(self, component: Component) -> Component:
         columns = component.condition.columns
-        moments, links = [cp.vec(m, order="C") for m in self.expectations], []
+        moments = [cp.vec(m, order="C") for m in self.expectations]
+        links = []
         for sample in (own.sample for own in columns[len(moments) :]):
             first, *others = [w for w in self.weights if w.sample == sample.label]
             moments.append(sample.select(first))
             links += [first == other for other in others]
-            links += [] if sample.kept is None else [first[~sample.kept] == 0]
-        centre = np.concatenate([own.centre for own in columns])
-        written = UsersOwn(cp.hstack(moments) - centre, self.constraints + links)
+            if sample.kept is not None:
+                links.append(first[~sample.kept] == 0)
+        centre = np.concatenate([part.centre for part in columns])
+        written = UsersOwn(cp.hstack(moments) - centre, [*self.constraints, *links])
         return Component(component.condition, columns, written)
 
     def tightened(self, margin: float) -> Constraint | None:
@@ -129,7 +135,8 @@ class CustomSet(Constraint):
         return label if len(label) <= width else label[: width - 3] + "..."
 
     def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
-        lam, exported = condition.support(multiplier).multipliers, {}
+        lam = condition.support(multiplier).multipliers
+        exported = {}
         for m, columns in zip(self.expectations, condition.columns, strict=False):
             own = lam[columns.place] / columns.sample.share
             exported[m] = own.reshape(m.shape) if m.ndim > 1 else m.sheet.by_column(own)
@@ -217,7 +224,8 @@ def _centre(lifted: LiftedSet, columns: Columns) -> Array:
         return columns.centre
     matrix, offset, _ = lifted.rows
     alone = np.flatnonzero((np.diff(matrix.indptr) == 1) & ~lifted.is_absent)
-    bounds, first = np.zeros(lifted.size), matrix.indptr[alone]
+    bounds = np.zeros(lifted.size)
+    first = matrix.indptr[alone]
     with np.errstate(all="ignore"):
         bounds[matrix.indices[first]] = -offset[alone] / matrix.data[first]
     return centre_near(columns.data, bounds[columns.place])

@@ -32,11 +32,13 @@ def dual_values(
 def _parts(
     constraint: cp.Constraint, where: Location, lifted: LiftedSet, combination: Combination
 ) -> list[Array] | None:
-    rows, shapes = combination.rows[where.rows], [arg.shape for arg in constraint.args]
+    rows = combination.rows[where.rows]
+    shapes = [arg.shape for arg in constraint.args]
     if any(0 in shape for shape in shapes):
-        return [np.zeros(own.shape) for own in constraint.dual_variables]
+        return [np.zeros(variable.shape) for variable in constraint.dual_variables]
     if isinstance(constraint, cp.PSD):
-        first, dual = len(lifted.nodes), np.zeros(constraint.shape)
+        first = len(lifted.nodes)
+        dual = np.zeros(constraint.shape)
         matrices = dual.reshape(-1, *dual.shape[-2:])
         for part, vectors, own in combination.cuts:
             if 0 <= (k := part - first - where.matrices.stop + len(matrices)) < len(matrices):
@@ -44,12 +46,13 @@ def _parts(
         return [dual]
     if isinstance(constraint, cp.SOC | cp.ExpCone):
         # Its one atom was read last. The dual vector is minus the slope of its inequality.
-        sign, slopes = 1 if isinstance(constraint, cp.SOC) else -1, [0.0] * (len(shapes) - 1)
+        sign = 1 if isinstance(constraint, cp.SOC) else -1
+        slopes = [0.0] * (len(shapes) - 1)
         for part, point, own in combination.cuts:
             if part == where.nodes.stop - 1 >= where.nodes.start:
                 found = lifted.nodes[part].slopes(point) or []
                 slopes = [total + own @ slope for total, slope in zip(slopes, found, strict=True)]
-        flat: Any = [sign * rows, *(-own for own in slopes)]
+        flat: Any = [sign * rows, *(-slope for slope in slopes)]
         return [np.resize(own, shape[::-1]).T for own, shape in zip(flat, shapes, strict=True)]
     if isinstance(constraint, cp.PowCone3D | cp.PowConeND):
         # One geometric mean for each cone was read last, and bounds its top on both sides.

@@ -41,11 +41,10 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
         against = (node.sign * entries.data > 0) & in_use[entries.row]
         counts = np.bincount(entries.col[against], minlength=entries.shape[1])
         fixes = against & (counts[entries.col] == 1) & (np.diff(matrix.indptr)[entries.row] == 1)
-        bound_row, slope = np.full(len(counts), -1), np.ones(len(counts))
-        bound_row[entries.col[fixes]], slope[entries.col[fixes]] = (
-            entries.row[fixes],
-            entries.data[fixes],
-        )
+        bound_row = np.full(len(counts), -1)
+        slope = np.ones(len(counts))
+        bound_row[entries.col[fixes]] = entries.row[fixes]
+        slope[entries.col[fixes]] = entries.data[fixes]
         mixed = ~against & (bound_row[entries.col] >= 0)
         factors = -entries.data[mixed] / slope[entries.col[mixed]]
         places = entries.row[mixed], bound_row[entries.col[mixed]]
@@ -62,7 +61,7 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
 
     has_others = np.diff(matrix[:, lifted.known :].indptr) > 0
     is_needed = in_use & (mixing @ (~lifted.is_definition).astype(float) > 0)
-    has_matrices = any(not own.is_definition for own in lifted.matrices)
+    has_matrices = any(not matrix.is_definition for matrix in lifted.matrices)
     is_whole = not ((is_needed & has_others).any() or has_matrices or len(lifted.free))
     kept, left = np.flatnonzero(in_use & ~has_others), np.flatnonzero(is_needed & has_others)
     rows = Affine(matrix[kept][:, : lifted.known], offset[kept], kept.shape)

@@ -72,7 +72,8 @@ class MatchesLabels:
 
     def _frame_in_order(self, frame: Any) -> Array:
         """Each axis that has our labels is put in their order. One of them must."""
-        values, matched = read_array(frame, "the constant"), False
+        values = read_array(frame, "the constant")
+        matched = False
         for axis, labels in enumerate((getattr(frame, "index", ()), frame.columns)):
             if set(labels) == set(self.columns or ()):
                 order = label_order(labels, self.columns or [], "the constant")
@@ -102,7 +103,7 @@ class Labelled(MatchesLabels, Annotated):
 
     def __init__(self, expression: cp.Expression, columns: list[Any]) -> None:
         self.columns = columns
-        Annotated.__init__(self, expression)
+        super().__init__(expression)  # type: ignore[call-arg]
 
     def name(self) -> str:
         return f"({self.args[0].name()})"

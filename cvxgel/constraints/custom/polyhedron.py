@@ -68,11 +68,9 @@ class Polyhedron(Component):
     @property
     def is_small(self) -> bool:
         """Whether a column for each row is cheaper than a conic solve at each step."""
-        count, rows = (
-            len(self.linear.rows.offset),
-            sum(c.sample.size for c in self.condition.columns),
-        )
-        is_sparse = all(sparse.issparse(own.data) for own in self.condition.columns)
+        count = len(self.linear.rows.offset)
+        rows = sum(c.sample.size for c in self.condition.columns)
+        is_sparse = all(sparse.issparse(part.data) for part in self.condition.columns)
         is_few = 0 < count <= max(4 * self.condition.lifted.known, _MOST_ROWS)
         return is_few and (is_sparse or count * rows <= _MOST_ENTRIES)
 
@@ -90,10 +88,12 @@ class Polyhedron(Component):
         ]
         matrix, offset, _ = stack([self.linear.rows, *facets])
         is_equality = np.r_[self.linear.is_equality, np.zeros(len(facets), dtype=bool)]
-        if not len(offset) and any(own.sample.normalize for own in self.condition.columns):
+        if not len(offset) and any(part.sample.normalize for part in self.condition.columns):
             return [], Box(np.zeros(0), np.zeros(0))
         if not len(offset):  # A solver needs a column, so until the first cut 0 ≤ 1 stands in.
-            matrix, offset, is_equality = sparse.csr_array((1, matrix.shape[1])), -np.ones(1), False
+            matrix = sparse.csr_array((1, matrix.shape[1]))
+            offset = -np.ones(1)
+            is_equality = False
         tables: dict[Sample, Any] = {}
         rounding = np.zeros(len(offset))
         for own in self.condition.columns:
@@ -138,7 +138,7 @@ class Polyhedron(Component):
         """The same linear rows with other facets."""
         other = copy(self)
         other.facets = list(facets)
-        other._supports = {id(own): (own, self.support_of(own)) for own in facets}
+        other._supports = {id(facet): (facet, self.support_of(facet)) for facet in facets}
         vars(other).pop("_stated", None)
         return other
 
@@ -146,7 +146,8 @@ class Polyhedron(Component):
         return sum(float(own @ c.centre) for c in self.columns if c.sample is sample)
 
     def multiplier(self, own: Array, proposal: Proposal) -> Combination:
-        count, nu = len(self.linear.rows.offset), -self.set.admissible(own)
+        count = len(self.linear.rows.offset)
+        nu = -self.set.admissible(own)
         rows, cuts = nu[:count] @ self.linear.mixing, []
         for facet, share in zip(self.facets, nu[count:], strict=False):
             if share:
@@ -177,11 +178,13 @@ class Polyhedron(Component):
 
         def refine() -> tuple[Component, Array]:
             mine = own[count : count + len(self.facets)]
-            idle, fresh = np.where(mine != 0, 0, self.idle + 1), np.zeros(len(new), dtype=int)
+            idle = np.where(mine != 0, 0, self.idle + 1)
+            fresh = np.zeros(len(new), dtype=int)
             # A new facet that is parallel to an old one lies inside it.
             normals = [self._normal(facet) for facet in new]
             gaps = [
-                min(np.abs(self._normal(old) - own).max() for own in normals) for old in self.facets
+                min(np.abs(self._normal(old) - normal).max() for normal in normals)
+                for old in self.facets
             ]
             keep = np.flatnonzero((idle < _IDLE_ROUNDS) & (np.array(gaps) > _PARALLEL))
             facets = [self.facets[j] for j in keep] + new

@@ -112,7 +112,9 @@ class Printer:
 
     def _function(self, atom: Any) -> str:
         name = type(atom).__name__.removesuffix("Approx")
-        name, arguments, options = _NAMES.get(name, name), list(atom.args), []
+        name = _NAMES.get(name, name)
+        arguments = list(atom.args)
+        options = []
         if name == "transpose":
             return f"{self(arguments[0], ATOM)}.T"
         if name == "vstack" and all(type(row).__name__ == "Hstack" for row in arguments):
@@ -122,10 +124,12 @@ class Printer:
         if type(atom) in _NORMS:
             name, options = "norm", [_NORMS[type(atom)]]
         elif isinstance(atom, Pnorm):
-            name, options = "norm", [f"{float(atom.original_p):g}"] * (atom.p != 2)
+            name = "norm"
+            options = [f"{float(atom.original_p):g}"] if atom.p != 2 else []
         elif isinstance(atom, Power):
             power = float(atom.p.value)
-            name, options = _POWERS.get(power, "power"), [f"{power:g}"] * (power not in _POWERS)
+            name = _POWERS.get(power, "power")
+            options = [f"{power:g}"] if power not in _POWERS else []
         elif isinstance(atom, cp.quad_over_lin) and _is_number(arguments[1], 1):
             name, arguments = "sum_squares", arguments[:1]
         elif isinstance(atom, cp.maximum) and len(arguments) == 2 and _is_number(arguments[1], 0):
@@ -136,7 +140,7 @@ class Printer:
             options = [self(atom.M)]
         elif isinstance(atom, cp.reshape):
             name, options = ("vec", []) if atom.ndim == 1 else (name, [str(atom.shape)])
-        elif not all(isinstance(own, cp.Expression) for own in arguments):
+        elif not all(isinstance(argument, cp.Expression) for argument in arguments):
             return f"{name}(...)"
         if getattr(atom, "axis", None) is not None and arguments[0].ndim > 1:
             options.append(f"axis={atom.axis}")
@@ -171,7 +175,7 @@ def _is_number(expression: cp.Expression, number: float) -> bool:
     return (
         expression.is_constant()
         and not expression.parameters()
-        and np.all(expression.value == number)
+        and bool(np.all(expression.value == number))
     )
 
 
@@ -201,7 +205,7 @@ def _show_key(key: tuple[Any, ...], indexed: cp.Expression) -> str:
     def part(entry: Any) -> str:
         if not isinstance(entry, slice):
             return "None" if entry is None else "..." if entry is ... else show_constant(entry)
-        ends = [entry.start, entry.stop] + [entry.step] * (entry.step is not None)
+        ends = [entry.start, entry.stop] + ([entry.step] if entry.step is not None else [])
         return ":".join("" if end is None else str(end) for end in ends)
 
     return ", ".join(map(part, key))

@@ -23,17 +23,19 @@ def split_bounds(
 ) -> tuple[dict[int, RowBounds], Any, Array]:
     """The bounds on single weights, the mix of rows that stay as columns, and which are equal."""
     (matrix, offset, _), pool = whole.rows, setting.pool
-    lengths, first = np.diff(matrix.indptr), matrix.indptr[:-1].clip(max=max(matrix.nnz - 1, 0))
+    lengths = np.diff(matrix.indptr)
+    first = matrix.indptr[:-1].clip(max=max(matrix.nnz - 1, 0))
     single = (
         np.flatnonzero((lengths == 1) & (row_of[matrix.indices[first]] >= 0))
         if matrix.nnz
         else lengths[:0]
     )
     where, slopes = row_of[matrix.indices[first[single]]], matrix.data[first[single]]
-    shares = np.concatenate([np.full(sample.size, sample.share) for sample in pool])
+    shares = pool.shares
     ratios = -offset[single] / slopes * (shares / pool.masses)[where]
     low, high = (np.broadcast_to(end, pool.size) for end in setting.divergence.ratio_range)
-    bounds, extra = {}, []
+    bounds: dict[int, RowBounds] = {}
+    extra = []
     for side, own_end, other_end in ((-1, low, high), (1, high, low)):
         own = np.flatnonzero((side * slopes > 0) | whole.is_equality[single])
         if not len(own):
@@ -46,10 +48,12 @@ def split_bounds(
         found.slopes[where[own]] = slopes[own] / shares[where[own]]
         # A bound at the far end of the range leaves no room. That is a face, or infeasible.
         no_room = (side * found.ratios <= side * other_end) & (found.rows >= 0)
-        extra += [_sum_of(found, side, no_room, len(offset))] if no_room.any() else []
+        if no_room.any():
+            extra.append(_sum_of(found, side, no_room, len(offset)))
         idle = no_room | (side * found.ratios >= side * own_end)
         found.ratios[idle], found.rows[idle] = side * np.inf, -1
-        bounds |= {} if idle.all() else {side: found}
+        if not idle.all():
+            bounds[side] = found
     if len(bounds) == 2 and (crossed := bounds[-1].ratios > bounds[1].ratios).any():
         extra.append(sum(_sum_of(bounds[side], side, crossed, len(offset)) for side in (-1, 1)))
         bounds[-1].ratios[crossed] = bounds[1].ratios[crossed]

@@ -53,7 +53,8 @@ class RowByRow(Polyhedron):
     @classmethod
     def of(cls, condition: AsWritten, setting: Setting) -> "RowByRow | None":
         """The component, or None if the set has no small dual."""
-        lifted, whole = condition.lifted, linear_part(condition.lifted)
+        lifted = condition.lifted
+        whole = linear_part(condition.lifted)
         row_of = _pool_rows(condition)
         if len(lifted.free) or lifted.matrices or not _are_caps(lifted, whole.others, row_of):
             return None
@@ -64,12 +65,10 @@ class RowByRow(Polyhedron):
         rows = Affine(general @ whole.rows.matrix, general @ whole.rows.offset, (count,))
         linear = whole._replace(rows=rows, is_equality=is_equality, mixing=general @ whole.mixing)
         component = cls(condition, (), linear)
-        component.setting, component.whole, component.bounds, component.row_of = (
-            setting,
-            whole,
-            bounds,
-            row_of,
-        )
+        component.setting = setting
+        component.whole = whole
+        component.bounds = bounds
+        component.row_of = row_of
         return component
 
     def restrict(self, divergence: Divergence) -> Divergence:
@@ -89,7 +88,8 @@ class RowByRow(Polyhedron):
         combination = super().multiplier(own, proposal)
         if not self.bounds:
             return combination
-        divergence, scores = self.setting.divergence, proposal.scores()
+        divergence = self.setting.divergence
+        scores = proposal.scores()
         nu = np.zeros(len(self.whole.rows.offset))
         value, ratios, _ = (
             (scores, scores, None) if proposal.is_direction else divergence.psi(scores)
@@ -109,11 +109,9 @@ class RowByRow(Polyhedron):
     def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
         if self.is_complete:
             return Audit()
-        condition, lifted, count = (
-            self.condition,
-            self.condition.lifted,
-            len(self.linear.rows.offset),
-        )
+        condition = self.condition
+        lifted = self.condition.lifted
+        count = len(self.linear.rows.offset)
         z = np.r_[moments_of(condition.columns, ratios), np.zeros(lifted.size - lifted.known)]
         facets = tangent_facets(lifted, z, self.unit, np.inf, self._is_cap)
         facets.sort(key=lambda facet: facet.rows.argmax())
@@ -151,11 +149,11 @@ class RowByRow(Polyhedron):
         """The priced caps as a divergence. If they cannot be met, the tangent where they are least
         proves it."""
         pool, is_weight = self.setting.pool, self.row_of[: self.condition.lifted.known] >= 0
-        slopes = prices @ np.array([self.support_of(own).multipliers for own in facets])
+        slopes = prices @ np.array([self.support_of(facet).multipliers for facet in facets])
         scores = np.bincount(self.row_of[: len(slopes)][is_weight], slopes[is_weight], pool.size)
-        scores /= np.concatenate([np.full(sample.size, sample.share) for sample in pool])
+        slope_by_row = scores / pool.shares
         relative = np.maximum(stiffness / stiffness.max(), _INDIFFERENT)
-        centre = ratios + quotient(scores, stiffness)
+        centre = ratios + quotient(slope_by_row, stiffness)
         for sample in pool if pool.normalize else ():
             # With mass 1 this changes only a constant, and lets Newton's method start inside.
             give = 1 / relative[sample.place]
@@ -219,7 +217,8 @@ def _are_caps(lifted: LiftedSet, rows: Affine, row_of: Array) -> bool:
     for node in reversed(lifted.nodes):
         if not is_used[node.place].any():
             continue
-        matrix, point = node.arguments[0].matrix, [own.shaped(own.offset) for own in node.arguments]
+        matrix = node.arguments[0].matrix
+        point = [argument.shaped(argument.offset) for argument in node.arguments]
         is_diagonal = (np.diff(matrix.indptr) <= 1).all() and (row_of[matrix.indices] >= 0).all()
         is_square = is_diagonal and _bend(node, point, np.ones(node.atom.size)) is not None
         is_outer = matrix.shape[0] == 1 and (matrix.indices >= lifted.known).all()

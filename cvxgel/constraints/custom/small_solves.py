@@ -63,7 +63,8 @@ def solve_over(
 
 def frame_near(condition: AsWritten, moments: Array | None = None) -> Frame:
     """A frame about the point of the set that is nearest to some moments, or to the sample's."""
-    frame, known = frame_of(condition), condition.lifted.known
+    frame = frame_of(condition)
+    known = condition.lifted.known
     point = nearest(condition, frame.reference[:known] if moments is None else moments)[0]
     if point is None:
         return frame
@@ -99,7 +100,8 @@ def nearest(condition: AsWritten, moments: Array) -> tuple[Array | None, Combina
 
 def least_of_row(condition: AsWritten, row: int) -> float:
     """The least value of one row of the set under all the others; -inf if that is not found."""
-    lifted, frame = copy(condition.lifted), frame_of(condition)
+    lifted = copy(condition.lifted)
+    frame = frame_of(condition)
     if lifted.size > _QUICK_SIZE:
         return -np.inf
     objective = lifted.rows.take(np.array([row]))

@@ -79,6 +79,10 @@ def expect(data: Any, *, sample: Any = None, name: str | None = None) -> cp.Vari
     -------
     cvxpy.Variable
         It has the shape of one row of the data.
+
+    See Also
+    --------
+    weights, Moments
     """
     return Expectation(*read_stack(data, "data"), sample, name)
 
@@ -101,6 +105,10 @@ def weights(n: int, *, sample: Any = None, name: str | None = None) -> cp.Variab
     Returns
     -------
     cvxpy.Variable
+
+    See Also
+    --------
+    expect, Bounded, EffectiveSize
     """
     if read_count(n, "n") > MAX_WEIGHTS:
         raise ValueError(

@@ -47,6 +47,10 @@ class Dominates(IndexedConstraint):
         they should be when the reference is itself a sample and not a known law.
     name : str, optional
         Used in tables and messages.
+
+    See Also
+    --------
+    ForAll, cvxgel.inference.constraint_test
     """
 
     def __init__(
@@ -74,7 +78,8 @@ class Dominates(IndexedConstraint):
     def sources(self) -> list[Source]:
         if self.reference_sample is None:
             return super().sources()
-        title, rows = f"the reference of {self.title}", len(self.reference)
+        title = f"the reference of {self.title}"
+        rows = len(self.reference)
         return [
             *super().sources(),
             Source(title, rows, self._reference_index, self.reference_sample),

@@ -10,8 +10,9 @@ from cvxgel.checker import Finding
 from cvxgel.checker.finite import Between
 from cvxgel.checker.indexed.function import show_index
 from cvxgel.checker.indexed.measure import LOWER, UPPER, DualMeasure, ForEveryIndex, Member
-from cvxgel.constraints.base import Constraint, Row, Solved, Statement, range_obstacle
+from cvxgel.constraints.base import Constraint, Row, Solved, Statement
 from cvxgel.constraints.component import Audit, Component, Proposal
+from cvxgel.constraints.ranges import range_obstacle
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
 from cvxgel.data.conversion import read_array, require_finite
@@ -84,7 +85,8 @@ class IndexedConstraint(Constraint):
 
     def impossible(self, condition: Any, member: Member, signed: bool) -> str | None:
         """Why this member alone cannot hold, if it cannot."""
-        [columns], (point, side) = condition.columns([member]), member
+        [columns] = condition.columns([member])
+        point, side = member
         bound = columns.centre[0]
         lower, upper = (-np.inf, bound) if side == UPPER else (bound, np.inf)
         label = f"the function at {show_index(point)}"
@@ -142,7 +144,8 @@ class Cuts(Component):
         new = [member for member in dict.fromkeys(worst) if member not in self.members]
 
         def refine() -> tuple[Component, Array]:
-            idle, fresh = np.where(active, 0, self.idle + 1), np.zeros(len(new), dtype=int)
+            idle = np.where(active, 0, self.idle + 1)
+            fresh = np.zeros(len(new), dtype=int)
             keep = np.flatnonzero(idle < _IDLE_ROUNDS)
             members = [self.members[j] for j in keep] + new
             cuts = Cuts(self.condition, self.separate, members, np.r_[idle[keep], fresh])

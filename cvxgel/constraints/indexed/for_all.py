@@ -54,6 +54,10 @@ class ForAll(IndexedConstraint):
         The label of the sample that it speaks of, in a problem with several.
     name : str, optional
         Used in tables and messages.
+
+    See Also
+    --------
+    Dominates, KernelBall
     """
 
     def __init__(
@@ -70,7 +74,9 @@ class ForAll(IndexedConstraint):
     ) -> None:
         if not callable(function):
             raise TypeError("function must be callable: function(t) gives one value per row")
-        self.function, self.name, self.box = function, name, read_box(over)
+        self.function = function
+        self.name = name
+        self.box = read_box(over)
         if len(self.box) > 3 or not np.isfinite(self.box).all():
             raise ValueError("over must be a bounded interval or box of at most three dimensions")
         knots = None if knots is None else self._read_knots(knots)

@@ -63,7 +63,8 @@ class KernelBall(Constraint):
         name: str | None = None,
     ) -> None:
         sheet = read_sheet(data, "data")
-        self.data, self.reference = sheet.values, read_like(reference, sheet, "reference")
+        self.data = sheet.values
+        self.reference = read_like(reference, sheet, "reference")
         self.name, self.rows, self.index = name, len(self.data), sheet.index
         self.sample = sample
         self._take(radius=radius)
@@ -86,7 +87,8 @@ class KernelBall(Constraint):
 
     def condition(self, pool: Pool) -> InKernelBall:
         sample = pool[self.sample]
-        points, kernel = np.vstack([sample.select(self.data), self.reference]), self._checked_kernel
+        points = np.vstack([sample.select(self.data), self.reference])
+        kernel = self._checked_kernel
         if self.kernel is None:
             points = (points - points[0]) / (self.bandwidth or _median_distance(points))
             kernel = _gaussian  # type: ignore[assignment]
@@ -99,7 +101,8 @@ class KernelBall(Constraint):
         return self.resized(self.radius * (1 - margin))
 
     def export(self, condition: InKernelBall, multiplier: KernelFunction | None) -> dict[Any, Any]:
-        ([columns], own, *_), sample = condition.support(multiplier), condition.sample
+        [columns], own, *_ = condition.support(multiplier)
+        sample = condition.sample
         return {self: sample.restore(columns.data @ own - columns.centre @ own) / sample.share}
 
     def adopt(
@@ -107,7 +110,8 @@ class KernelBall(Constraint):
     ) -> KernelFunction | None:
         if self not in given:
             return None
-        sample, sheet = condition.sample, read_column(given[self], "multipliers")
+        sample = condition.sample
+        sheet = read_column(given[self], "multipliers")
         sample.require_rows(sheet, f"the multiplier of {self.title}")
         values = sample.share * sample.select(sheet.values[:, 0])
         return KernelFunction(np.linalg.lstsq(condition.columns(()).centred(), values, 1e-10)[0])
@@ -115,7 +119,8 @@ class KernelBall(Constraint):
     def summary(self, condition: InKernelBall, multiplier: Any, solved: Solved) -> list[Row]:
         [columns], own, *_ = condition.support(multiplier)
         distance = float(np.linalg.norm(moments_of([columns], solved.ratios)))
-        radius, price = condition.radius, -float(np.linalg.norm(own)) / condition.sample.share
+        radius = condition.radius
+        price = -float(np.linalg.norm(own)) / condition.sample.share
         return [Row("discrepancy", f"at most {radius:.10g}", distance, radius - distance, price)]
 
     def statement(self, normalize: bool) -> Statement:
@@ -145,7 +150,8 @@ class Subspace(Component):
     condition: InKernelBall
 
     def __init__(self, condition: InKernelBall, measures: tuple[Array, ...]) -> None:
-        columns, self.measures = condition.columns(measures), measures
+        columns = condition.columns(measures)
+        self.measures = measures
         super().__init__(condition, [columns], EuclideanBall(len(columns.centre), condition.radius))
 
     def multiplier(self, own: Array, proposal: Proposal) -> KernelFunction:
@@ -155,7 +161,7 @@ class Subspace(Component):
         return InBall(Metric(self.columns[0], None, None, False), self.condition.radius, 2.0)
 
     def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
-        """Only the checker measures what lies outside the subspace, as that is the dear part."""
+        """Only the checker measures what lies outside the subspace, as that is the costly part."""
         if finding is None:
             return Audit()
 

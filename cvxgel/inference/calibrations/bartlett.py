@@ -76,8 +76,9 @@ def bartlett(conditions: Conditions, options: Options) -> NullDistribution:
     """(1 + b/n) χ²."""
     if not is_correctable(divergence := conditions.divergence, n := conditions.pool.n):
         raise ValueError(
-            f"{divergence!r} has no Bartlett correction: only EL has, and on {n:,.0f} rows QuasiEL "
-            f"with eps up to {_largest_eps(n):.2g}; leave calibration out, or use 'bootstrap' or 'f'"
+            f"{divergence!r} has no Bartlett correction: only EL has, and on {n:,.0f} rows "
+            f"QuasiEL with eps up to {_largest_eps(n):.2g}; leave calibration out, or use "
+            "'bootstrap' or 'f'"
         )
     return ChiSquared(
         conditions.df, 1 + factor_of(conditions.rows, np.array(conditions.pool.masses)) / n

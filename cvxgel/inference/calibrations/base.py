@@ -62,7 +62,7 @@ class Options:
         return cls(calibration, sampling, kurtosis, resamples, seed, n_jobs)
 
     def simulate(self, draw: Draw, entries: int) -> Resampled:
-        """The law of some draws, each of which works on so many entries. They are made when needed."""
+        """The law of draws that each work on so many entries. They are made when needed."""
         return Resampled(partial(draw_all, draw, entries, self.resamples, self.seed, self.n_jobs))
 
 

@@ -19,8 +19,9 @@ class Resampler:
     """Draws each sample's observations with replacement. They keep their base weights."""
 
     def __init__(self, pool: Pool, rows: Array) -> None:
-        """Rows are drawn in the order of their lengths, which no reordering or change of units moves."""
-        self.pool, lengths = pool, np.vecdot(rows, rows).astype(np.float32)
+        """Rows are numbered by their lengths, which no reordering or change of units moves."""
+        self.pool = pool
+        lengths = np.vecdot(rows, rows).astype(np.float32)
         self.orders = [np.lexsort((s.masses / s.repeats, lengths[s.place])) for s in pool]
 
     @property
@@ -58,7 +59,9 @@ def bootstrap(conditions: Conditions, options: Options) -> NullDistribution:
 def _draw(
     conditions: Conditions, resampler: Resampler, count: int, generator: np.random.Generator
 ) -> Array:
-    pool, xi, masses = conditions.pool, conditions.rows, resampler.masses(count, generator)
+    pool = conditions.pool
+    xi = conditions.rows
+    masses = resampler.masses(count, generator)
     for sample in pool.samples[1:]:  # Each further sample's mass is one more column.
         is_own = np.isin(np.arange(pool.size), np.arange(pool.size)[sample.place])
         xi = np.c_[xi, (is_own - sample.share) / np.sqrt(sample.share * (1 - sample.share))]

@@ -41,12 +41,10 @@ class ChiBar(NullDistribution):
 
 
 def chi_bar(normals: Array, is_equality: Array, seed: int) -> ChiBar:
-    """For the cone where each column of `normals` has a product ≤ 0, or = 0, with a standard normal."""
+    """For the cone normals'z ≤ 0, or = 0 where `is_equality`, and a standard normal z."""
     lengths = np.linalg.norm(normals, axis=0)
-    normals, is_equality = (
-        (normals / lengths.clip(np.finfo(float).tiny))[:, lengths > 0],
-        is_equality[lengths > 0],
-    )
+    normals = (normals / lengths.clip(np.finfo(float).tiny))[:, lengths > 0]
+    is_equality = is_equality[lengths > 0]
     fixed = linalg.orth(normals[:, is_equality], _RANK) if is_equality.any() else normals[:, :0]
     rest = normals[:, ~is_equality] - fixed @ (fixed.T @ normals[:, ~is_equality])
     rest = rest[:, np.linalg.norm(rest, axis=0) > _RANK]
@@ -55,21 +53,19 @@ def chi_bar(normals: Array, is_equality: Array, seed: int) -> ChiBar:
         weights = _exact_weights(rest.T @ rest)
     else:
         draws = np.random.default_rng(seed).standard_normal((_DRAWS, len(rest)))
-        active = [np.count_nonzero(nnls(rest, own, maxiter=100 * count)[0]) for own in draws]
+        active = [np.count_nonzero(nnls(rest, draw, maxiter=100 * count)[0]) for draw in draws]
         weights = np.bincount(active) / _DRAWS
     return ChiBar(np.r_[np.zeros(fixed.shape[1]), weights])
 
 
 def _exact_weights(covariance: Array) -> Array:
-    """A set of constraints is the active one if its multipliers and the others' slacks are positive."""
+    """Constraints are the active set if their multipliers and the others' slacks are positive."""
     count = len(covariance)
     weights = np.zeros(count + 1)
     for flags in product((False, True), repeat=count):
         active = np.array(flags, dtype=bool)
-        inverse, cross = (
-            np.linalg.inv(covariance[np.ix_(active, active)]),
-            covariance[np.ix_(active, ~active)],
-        )
+        inverse = np.linalg.inv(covariance[np.ix_(active, active)])
+        cross = covariance[np.ix_(active, ~active)]
         slacks = covariance[np.ix_(~active, ~active)] - cross.T @ inverse @ cross
         weights[active.sum()] += _orthant(inverse) * _orthant(slacks)
     return weights
@@ -77,6 +73,7 @@ def _exact_weights(covariance: Array) -> Array:
 
 def _orthant(covariance: Array) -> float:
     """The chance that a centred Gaussian of up to three dimensions is positive."""
-    count, sizes = len(covariance), np.sqrt(covariance.diagonal())
+    count = len(covariance)
+    sizes = np.sqrt(covariance.diagonal())
     correlations = (covariance / np.outer(sizes, sizes))[np.triu_indices(count, 1)]
     return float((1 + 2 / np.pi * np.arcsin(correlations.clip(-1, 1)).sum()) / 2**count)

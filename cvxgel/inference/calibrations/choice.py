@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from cvxgel.data.arrays import ROUNDING
 from cvxgel.inference.calibrations.bartlett import (
     bartlett,
     factor_of,
@@ -18,12 +19,16 @@ from cvxgel.inference.calibrations.bootstrap import bootstrap
 from cvxgel.inference.calibrations.design import design_effect
 from cvxgel.inference.calibrations.finite_sample import exponential, pinelis
 from cvxgel.inference.calibrations.hotelling import hotelling, is_quadratic
-from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Scaled
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Scaled, Uninformative
 from cvxgel.inference.whitening import standardized
 from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
 
 # Chi-square will do if its 5% test is predicted to reject no more than this.
 _NOMINAL, _ACCURATE = 0.05, 0.0525
+# If so few rows lie on one side of a mean, 5% or more of the resamples miss them all and have an
+# infinite W. That is a sign of rare values, and not of a small sample, below this share of the
+# rows.
+_RARE_ROWS, _RARE_SHARE = 3, 0.05
 
 
 def _chi_square(conditions: Conditions, options: Options) -> NullDistribution:
@@ -49,7 +54,8 @@ def calibrate(conditions: Conditions, options: Options) -> Calibrated:
     law = CALIBRATIONS[name](
         replace(conditions, inflation=1.0) if name != "bootstrap" else conditions, options
     )
-    # Plain "chi2" is the textbook rule, whatever the weights. The others are made to allow for them.
+    # Plain "chi2" is the textbook rule, whatever the weights. The others are made to allow for
+    # them.
     is_scaled = options.sampling or (
         conditions.is_weighted and name in ("f", "bartlett", "adjusted")
     )
@@ -66,6 +72,11 @@ def _default(conditions: Conditions, options: Options) -> Calibrated:
         return Calibrated("chi2", ChiSquared(q), "the rows do not vary")
     if sampling is not None and not sampling.is_independent:
         law = design_effect(conditions, options)
+        if q > (df := law.residual_df / law.df) * (1 + ROUNDING):
+            cause = (
+                f"{q} constraints are too many for the {df:.0f} degrees of freedom of the design"
+            )
+            return Calibrated("design", Uninformative(cause), f"the rows are drawn as {sampling!r}")
         if q > 1:
             excess = (
                 factor_of(conditions.rows, np.array(conditions.pool.masses)) / conditions.pool.n
@@ -74,6 +85,8 @@ def _default(conditions: Conditions, options: Options) -> Calibrated:
         return Calibrated("design", law, f"the rows are drawn as {sampling!r}")
     size = predicted_size(conditions)
     predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
+    if size > _ACCURATE and _has_rare_side(conditions):
+        return _for_rare_rows(conditions, options)
     if size > _ACCURATE:
         return Calibrated("bootstrap", bootstrap(conditions, options), f"{predicted} or more")
     if conditions.is_weighted:
@@ -83,13 +96,36 @@ def _default(conditions: Conditions, options: Options) -> Calibrated:
     return Calibrated("chi2", ChiSquared(q), f"{predicted} at most")
 
 
+def _has_rare_side(conditions: Conditions) -> bool:
+    pool, rows = conditions.pool, conditions.rows
+    if rows.shape[1] > 1 or not is_correctable(conditions.divergence, pool.n):
+        return False
+    above = np.concatenate([sample.repeats for sample in pool]) @ (rows[:, 0] > 0)
+    return bool(min(above, pool.n - above) <= min(_RARE_ROWS, _RARE_SHARE * pool.n))
+
+
+def _for_rare_rows(conditions: Conditions, options: Options) -> Calibrated:
+    """Bartlett's factor with no credit for skewness. For k events it is 1 + 1/2k, which puts the
+    limits near those of Clopper and Pearson."""
+    pool = conditions.pool
+    factor = 1 + kurtosis_of(conditions.rows, np.array(pool.masses)) / (2 * pool.n)
+    if conditions.is_weighted:
+        factor *= design_effect(conditions, options).factor
+    reason = "resamples would often miss the few rows on one side of the mean"
+    return Calibrated("kurtosis", ChiSquared(1, factor * conditions.inflation), reason)
+
+
 def predicted_size(conditions: Conditions, tests: int = 1) -> float:
     """By Bartlett's factor. With several `tests`, each is made at its share of 5%."""
-    pool, rows, masses = conditions.pool, conditions.rows, np.array(conditions.pool.masses)
+    pool = conditions.pool
+    rows = conditions.rows
+    masses = np.array(conditions.pool.masses)
     if conditions.is_weighted:  # What is independent and alike is each row times its weight.
         shares = np.concatenate([sample.repeats for sample in pool]) / pool.n
-        rows, masses = standardized(rows * (masses / shares)[:, None], shares), shares
-    q, kurtosis = max(rows.shape[1], 1), kurtosis_of(rows, masses)
+        rows = standardized(rows * (masses / shares)[:, None], shares)
+        masses = shares
+    q = max(rows.shape[1], 1)
+    kurtosis = kurtosis_of(rows, masses)
     is_el = is_correctable(conditions.divergence, pool.n) and not conditions.is_score
 
     def size(skewness: float) -> float:
@@ -104,7 +140,7 @@ def predicted_size(conditions: Conditions, tests: int = 1) -> float:
             np.sqrt(skewness_of(rows, masses) / pool.n) / 6 * (1 if is_el else 2 * normal**2 + 1)
         )
         return size(0.0) + float(special.ndtr(shift - normal)) - _NOMINAL
-    # The skewness is dear, and on large samples its bounds are enough.
+    # The skewness is costly, and on large samples its bounds are enough.
     if (at_most := size(0.0 if is_el else kurtosis)) <= _ACCURATE:
         return at_most
     return size(skewness_of(rows, masses))

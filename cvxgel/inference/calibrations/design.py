@@ -20,7 +20,9 @@ _DEGENERATE = 1e-10
 def spread_over(pool: Pool, terms: Array, sampling: Sampling | None) -> Spread:
     """Of Σ terms over all the samples, which are independent of each other."""
     spreads = [(sampling or Clusters()).spread(terms[sample.place], sample) for sample in pool]
-    return Spread(np.vstack([own.root for own in spreads]), sum(own.df for own in spreads))
+    return Spread(
+        np.vstack([spread.root for spread in spreads]), sum(spread.df for spread in spreads)
+    )
 
 
 def design_effect(conditions: Conditions, options: Options) -> Fisher:
@@ -30,8 +32,8 @@ def design_effect(conditions: Conditions, options: Options) -> Fisher:
     ratio = pool.n * root.T @ root
     if not (total := float(np.trace(ratio))) > _DEGENERATE:
         raise ValueError(
-            f"under {options.sampling!r} the totals do not vary, so their error cannot be estimated, "
-            "as when each cluster has a parameter of its own"
+            f"under {options.sampling!r} the totals do not vary, so their error cannot be "
+            "estimated, as when each cluster has a parameter of its own"
         )
     effective = total**2 / float(np.vdot(ratio, ratio))
     return Fisher(total, effective, effective * df)

@@ -12,7 +12,7 @@ from cvxgel.divergences import Divergence
 from cvxgel.inference.calibrations.base import Conditions, Options
 from cvxgel.inference.null_distributions import NullDistribution, SelfNormalized, read_level
 
-_PINELIS = 2 * np.e**3 / 9
+_PINELIS = 2 * np.exp(3) / 9
 
 
 def pinelis_bound(u: float, q: int) -> float:
@@ -31,12 +31,22 @@ def pinelis_bound(u: float, q: int) -> float:
     -------
     float
         At most 1.
+
+    References
+    ----------
+    Pinelis, Annals of Statistics 22(1), 1994.
     """
     return Pinelis(read_count(q, "q")).tail(read_number(u, "u", 0))
 
 
 def pinelis_critical_value(q: int, *, level: float = 0.95) -> float:
     """The u at which `pinelis_bound` is 1 - `level`.
+
+    Parameters
+    ----------
+    q : int
+        The dimension.
+    level : float, default 0.95
 
     Examples
     --------
@@ -67,12 +77,25 @@ def exponential_bound(u: float, n: int, q: int, kurtosis: float) -> float:
     -------
     float
         At most 1.
+
+    References
+    ----------
+    Bertail, Gautherat and Harari-Kermadec, "Exponential bounds for multivariate self-normalized
+    sums", Electronic Communications in Probability 13, 2008, treat such bounds. The manual
+    proves the form used here.
     """
     return Exponential.read(n, q, kurtosis).tail(read_number(u, "u", 0))
 
 
 def exponential_critical_value(n: int, q: int, kurtosis: float, *, level: float = 0.95) -> float:
     """The u at which `exponential_bound` is 1 - `level`, or inf if n is too small to reach it.
+
+    Parameters
+    ----------
+    n, q : int
+    kurtosis : float
+        As in `exponential_bound`.
+    level : float, default 0.95
 
     Examples
     --------
@@ -97,7 +120,7 @@ class Pinelis(NullDistribution):
 
     @property
     def description(self) -> str:
-        union = f"a union of {self.copies:,} copies of " * (self.copies > 1)
+        union = f"a union of {self.copies:,} copies of " if self.copies > 1 else ""
         return f"{union}Pinelis's bound in dimension {self.q}"
 
 

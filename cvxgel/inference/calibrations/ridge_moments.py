@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from cvxgel.checker.batch import BatchClaim
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
-from cvxgel.inference.calibrations.bootstrap import Resampler
-from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.resampling import batch_statistics
 
 # Skewness is allowed for once its estimate is this many standard errors above 0.
 _CLEARLY = 1.0
@@ -28,7 +24,8 @@ def hat_factor(features: Array, sample: Sample, delta: float) -> Array:
 
 def sign_cumulants(factor: Array) -> tuple[float, float, float]:
     """Of s'Hs under random signs s: tr H, 2ΣA² and 8 tr A³, where A is H with a zero diagonal."""
-    (n, rank), diagonal = factor.shape, np.vecdot(factor, factor)
+    n, rank = factor.shape
+    diagonal = np.vecdot(factor, factor)
     if n <= 4 * rank:  # H may be nearly diagonal, and then the formulas below would cancel.
         off = factor @ factor.T
         np.fill_diagonal(off, 0)
@@ -53,21 +50,6 @@ def skewness_bias(factor: Array) -> float:
     leverages = hat.diagonal() - hat.diagonal().mean()
     terms = hat * (hat * hat + np.outer(leverages, leverages))
     np.fill_diagonal(terms, 0)
-    bias, error = terms.sum(), np.sqrt(2 * np.vdot(terms, terms))
+    bias = terms.sum()
+    error = np.sqrt(2 * np.vdot(terms, terms))
     return float(bias * step**2) if bias > _CLEARLY * error else 0.0
-
-
-def resampled_ridge(
-    likelihood: Likelihood,
-    features: Array,
-    delta: float,
-    count: int,
-    generator: np.random.Generator,
-) -> Array:
-    """The penalized W on resamples of the centred rows."""
-    sample, centred = likelihood.sample, features - likelihood.sample.masses @ features
-    masses = Resampler(likelihood.pool, centred).masses(count, generator)
-    claim = BatchClaim(
-        likelihood.divergence, centred, masses, None, sample.n, sample.normalize, delta
-    )
-    return batch_statistics(claim, np.diag((sample.masses @ np.square(centred) + delta) ** -0.5))[0]

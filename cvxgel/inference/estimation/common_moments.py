@@ -37,10 +37,15 @@ def variance_moments(data: Any) -> ReadyMoments:
 
     .. math:: \xi = \big(x - \mu, \; (x - \mu)^2 - \sigma^2\big)
 
+    Parameters
+    ----------
+    data : array_like, shape (n,)
+
     Examples
     --------
     >>> import cvxgel as gel
-    >>> nile = gel.inference.fit(variance_moments(gel.datasets.nile()["volume"]), calibration="chi2")
+    >>> flow = gel.datasets.nile()["volume"]
+    >>> nile = gel.inference.fit(variance_moments(flow), calibration="chi2")
     >>> [round(end) for end in nile.interval("variance")]
     [22077, 37130]
     """
@@ -60,6 +65,10 @@ def correlation_moments(x: Any, y: Any) -> ReadyMoments:
               ef - \rho \sigma_x \sigma_y), \qquad e = x - \mu_x, \quad f = y - \mu_y
 
     A column with only two values has no parameter for its variance, which its mean fixes.
+
+    Parameters
+    ----------
+    x, y : array_like, shape (n,)
     """
     shared_index([("x", read_column(x, "x").index), ("y", read_column(y, "y").index)])
     x, y = _read_varying(x, "x"), _read_varying(y, "y")
@@ -69,16 +78,20 @@ def correlation_moments(x: Any, y: Any) -> ReadyMoments:
     ranges = [(z.min(), z.max()) if _has_two_values(z) else None for z in (x, y)]
     start = {"correlation": np.corrcoef(x, y)[0, 1], "mean_x": x.mean(), "mean_y": y.mean()}
     for name, z, ends in zip(("variance_x", "variance_y"), (x, y), ranges, strict=True):
-        start |= {} if ends else {name: z.var()}
+        if not ends:
+            start[name] = z.var()
     moments = partial(_correlation, x, y, ranges)
     return ReadyMoments(moments, np.array(list(start.values())), list(start))
 
 
 def _correlation(x: Array, y: Array, ranges: list[Any], rho: float, *others: float) -> list[Array]:
-    columns, variances, scale = [x - others[0], y - others[1]], iter(others[2:]), 1.0
+    columns = [x - others[0], y - others[1]]
+    variances = iter(others[2:])
+    scale = 1.0
     for k, ends in enumerate(ranges):
         variance = (others[k] - ends[0]) * (ends[1] - others[k]) if ends else next(variances)
-        columns += [] if ends else [columns[k] ** 2 - variance]
+        if not ends:
+            columns.append(columns[k] ** 2 - variance)
         scale *= np.sqrt(variance)
     return [*columns, columns[0] * columns[1] - rho * scale]
 
@@ -90,6 +103,11 @@ def mean_difference_moments(x: Any, y: Any) -> ReadyMoments:
 
     The rows z are those of x, where s = 1, followed by those of y. For paired samples, use
     `mean_interval` on the differences.
+
+    Parameters
+    ----------
+    x, y : array_like
+        They may have different lengths.
     """
     x, y = _read_varying(x, "x"), _read_varying(y, "y")
 

@@ -78,7 +78,8 @@ class Search:
             if (xi := self.model.values(theta)) is None:
                 return Minimum(theta, basis, failure="the moments are not finite")
             # A mild penalty is only a stage on the way, and needs no exact minimum.
-            metric, precision = self.model.whitening(xi), max(0.1 * delta**3, VALUE_PRECISION)
+            metric = self.model.whitening(xi)
+            precision = max(0.1 * delta**3, VALUE_PRECISION)
             relaxed = replace(self, precision=precision, goal=None, metric=metric, delta=delta)
             if (inner := relaxed._solve(theta)) is None:
                 break
@@ -89,7 +90,8 @@ class Search:
                 break
             failed_before = bool(failure)
             # The moments of the penalized weights stop shrinking once they are as near as can be.
-            before, distance = distance, delta * np.linalg.norm(inner.lam) / inner.mass
+            before = distance
+            distance = delta * np.linalg.norm(inner.lam) / inner.mass
             if not failure and delta < 2e-3 and distance > 0.9 * before:
                 return Minimum(theta, basis)
         return Minimum(theta, basis, failure="no value with a finite statistic was found")
@@ -106,11 +108,15 @@ class Search:
             return None
         if solution.weights is None or solution.collapsed:
             return None
-        mu, lam = solution.mass_multiplier or 0.0, solution.multiplier(term)
+        mu = solution.mass_multiplier or 0.0
+        lam = solution.multiplier(term)
         return _Inner(solution.statistic, xi, white, mu, lam, solution.weights.sum())
 
     def _descend(self, theta: Array, basis: Array, inner: _Inner) -> Minimum:
-        free, n, previous, radius = slice(self.free), self.model.sample.n, np.inf, 1.0
+        free = slice(self.free)
+        n = self.model.sample.n
+        previous = np.inf
+        radius = 1.0
         for _ in range(_MAX_ITERATIONS):
             try:
                 basis, gradient, hessian = self._expand(theta, basis, inner)
@@ -121,7 +127,8 @@ class Search:
             step = -slopes / np.maximum(np.abs(curvatures), _FLAT / 1000)
             # The fall in W that the step predicts, and its size beside W.
             fall = -n * float(slopes @ step)
-            gain, curved = fall / max(1, inner.statistic), (curvatures > _FLAT).all()
+            gain = fall / max(1, inner.statistic)
+            curved = (curvatures > _FLAT).all()
             if curved and self.goal and fall < 0.01 * min(abs(inner.statistic - self.goal), 10):
                 theta, step = theta + basis[:, free] @ axes @ step, axes @ step
                 gradient = gradient + hessian[:, free] @ step
@@ -140,7 +147,9 @@ class Search:
                 # A gain this small is hidden by rounding, so it cannot be asked to show.
                 slack = 1e-8 * max(1, inner.statistic) * (gain <= 1e-8)
                 if trial is not None and trial.statistic < inner.statistic + slack:
-                    theta, inner, radius = theta + distance * move, trial, min(1.0, 4 * distance)
+                    theta = theta + distance * move
+                    inner = trial
+                    radius = min(1.0, 4 * distance)
                     break
             else:
                 return Minimum(theta, basis, inner.statistic, "no step lowers the statistic")
@@ -149,7 +158,8 @@ class Search:
     def _expand(self, theta: Array, basis: Array, inner: _Inner) -> tuple[Array, Array, Array]:
         """A freshly whitened basis, and the gradient and Hessian along it."""
         _, xi, white, mu, lam, _ = inner
-        masses, first = self.model.masses, int(self.model.sample.normalize)
+        masses = self.model.masses
+        first = int(self.model.sample.normalize)
         rows = np.c_[np.ones((len(xi), first)), xi @ white]
         nu = np.r_[[mu] * first, lam]
         _, ratios, curvature = self.likelihood.divergence.psi(rows @ nu)

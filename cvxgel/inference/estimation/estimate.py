@@ -43,7 +43,7 @@ class ProfileResult(Result):
     def _remarks(self) -> list[str]:
         searched = self.statistic == np.inf and self.df < len(self.params)
         remark = "A search found no values of the other parameters that make it feasible."
-        return super()._remarks() + [remark] * searched
+        return super()._remarks() + ([remark] if searched else [])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,15 +62,13 @@ class Fit:
     names : list of str
     df : int
         The number of over-identifying conditions.
-    overidentification : dict
-        A `Result` for each of "LR", "LM" and "J". Empty if `df` is 0.
     solution : Solution
         The certified solve at the estimate.
     """
 
     names: list[str]
     df: int
-    overidentification: dict[str, Result]
+    _tests: dict[str, Result]
     solution: Solution
     _title: str
     _point: Minimum
@@ -90,10 +88,8 @@ class Fit:
             options.calibration == "chi2" or not self._model.sample.is_weighted
         ):
             return own.loading / np.sqrt(self._model.sample.n)
-        return (
-            np.sqrt(self._penalty)
-            * np.linalg.qr(own.spread(own.influence(), options.sampling).root, mode="r").T
-        )
+        root = own.spread(own.influence(), options.sampling).root
+        return np.sqrt(self._penalty) * np.transpose(np.linalg.qr(root, mode="r"))
 
     def _calibrate(self, fixed: list[int]) -> Calibrated:
         """A profile test is, to first order, a test of the mean of the influence."""
@@ -108,6 +104,8 @@ class Fit:
             if self._penalty != 1 and isinstance(law := found.law, Fisher):
                 df = law.residual_df - self.df * law.df
                 found = found._replace(law=Fisher(law.factor * self._penalty, law.df, df))
+            if (sampling := self._options.sampling) and isinstance(law := found.law, Fisher):
+                found = found._replace(law=own.under_design(law, list(key), sampling))
             self._laws[key] = found
         return self._laws[key]
 
@@ -131,14 +129,19 @@ class Fit:
         return self.solution.weights
 
     @property
+    def overidentification(self) -> dict[str, Result]:
+        """A `Result` for each of "LR", "LM" and "J". Empty if `df` is 0."""
+        return {name: test.drawn() for name, test in self._tests.items()}
+
+    @property
     def statistic(self) -> float:
         """The LR statistic of over-identification, which is 0 if `df` is."""
-        return self.overidentification["LR"].statistic if self.df else self.solution.statistic
+        return self._tests["LR"].statistic if self.df else self.solution.statistic
 
     @property
     def pvalue(self) -> float:
         """The p-value of `statistic`. NaN if `df` is 0, as there is then nothing to test."""
-        return self.overidentification["LR"].pvalue if self.df else np.nan
+        return self._tests["LR"].pvalue if self.df else np.nan
 
     def _profile(self, parameters: Sequence[Any]) -> Profile:
         fixed = [position_of(key, self.names) for key in parameters]
@@ -156,7 +159,8 @@ class Fit:
         """
         if not hasattr(values, "items"):
             raise TypeError("values must map names or indices to values, as in test({0: 1.5})")
-        profile, model = self._profile([key for key, _ in values.items()]), self._model
+        profile = self._profile([key for key, _ in values.items()])
+        model = self._model
         pairs = zip(profile.fixed, values.items(), strict=True)
         held = {self.names[j]: read_number(value, self.names[j]) for j, (_, value) in pairs}
         point = require_converged(profile.at(np.array(list(held.values()))), model)
@@ -169,7 +173,7 @@ class Fit:
             self._calibrate(profile.fixed),
             NamedArray.of(point.theta, self.names),
             _ceiling=self._likelihood.ceiling - self._point.statistic,
-        )
+        ).drawn()
 
     def interval(self, parameter: Any, *, level: float = 0.95) -> Interval:
         """The profile interval for one parameter. An end is infinite if the data set no limit.
@@ -210,7 +214,8 @@ class Fit:
         """
         profile = self._profile([first, second])
         name, law, reason = self._calibrate(profile.fixed)
-        names, critical = [self.names[j] for j in profile.fixed], law.quantile(read_level(level))
+        names = [self.names[j] for j in profile.fixed]
+        critical = law.quantile(read_level(level))
         return ProfileRegion(
             names, profile.centre.copy(), level, critical, name, reason, profile, self.test
         )
@@ -261,13 +266,11 @@ class Fit:
             for name, test in self.overidentification.items()
         ]
         note = "Each p-value is the profile test of 0, so it agrees with its interval."
-        note += f"\n{UNEQUAL_WEIGHTS}" * (
-            self._model.sample.is_weighted
-            and self._options == replace(self._options, calibration="chi2", sampling=None)
-        )
-        note += f"\n{NEVER_REJECTS}" * any(
-            not own.can_reject for own in self.overidentification.values()
-        )
+        is_textbook = self._options.calibration == "chi2" and self._options.sampling is None
+        if is_textbook and self._model.sample.is_weighted:
+            note += f"\n{UNEQUAL_WEIGHTS}"
+        if any(not own.can_reject for own in self.overidentification.values()):
+            note += f"\n{NEVER_REJECTS}"
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() or test() says why."
         overidentification = Table(

@@ -89,6 +89,15 @@ def fit(
     InconclusiveError
         If the search does not converge.
 
+    See Also
+    --------
+    regress
+
+    References
+    ----------
+    Newey and Smith, "Higher order properties of GMM and generalized empirical likelihood
+    estimators", Econometrica 72(1), 2004.
+
     Examples
     --------
     A Poisson count has its variance equal to its mean: two conditions on one parameter.
@@ -121,12 +130,14 @@ def estimate(
     """Minimize W. Under a sampling scheme, a second step weights the conditions by its variance."""
     point = _minimum(model, likelihood, start)
     first = last = Linearized(model, point)
-    tests, penalty = overidentification_tests(first, likelihood, options), 1.0
+    tests = overidentification_tests(first, likelihood, options)
+    penalty = 1.0
     df, sampling = first.spare.shape[1], options.sampling
     if df and sampling and (efficient := first.efficient_model(sampling)):
         tests["J"] = hansen = hansen_test(first, options, tests["LR"].solution)
         point = _minimum(efficient, likelihood, point.theta)
-        last, nu = Linearized(efficient, point), first.spread(first.spare, sampling).df
+        last = Linearized(efficient, point)
+        nu = first.spread(first.spare, sampling).df
         # The error of that variance, as for a regression of the estimate on the spare conditions.
         penalty = 1.0 if options.calibration else (nu + hansen.statistic) / (nu - df)
     solution = likelihood.solve(Moments(model.sample.restore(model.values_at(point.theta))))

@@ -104,7 +104,8 @@ def _in_safe_types(frame: Any, factors: list[Any]) -> Any:
     alone = {factor.expr for factor in factors}
     frame = frame.reset_index(drop=True)
     for name in [name for name in frame if name in used]:
-        column, kind = frame[name], pd.api.types.infer_dtype(frame[name])
+        column = frame[name]
+        kind = pd.api.types.infer_dtype(frame[name])
         if kind == "categorical":
             frame[name] = column.cat.remove_unused_categories()
         elif kind == "string":  # Formulaic would take pandas' own string type for numbers.

@@ -15,7 +15,7 @@ class Basis(NamedTuple):
     unidentified: list[str]
 
 
-def find_frame(model: MomentModel, theta: Array, xi: Array, white: Array) -> Basis:
+def find_basis(model: MomentModel, theta: Array, xi: Array, white: Array) -> Basis:
     """Stretch the weak directions until their slopes are clear, or prove to be only noise."""
     basis = axes = find_axes(model, theta, xi)
     for _ in range(7):
@@ -36,7 +36,9 @@ def find_axes(model: MomentModel, theta: Array, xi: Array) -> Array:
     """For each parameter alone, the move that would change ξ by its own size."""
     units = []
     for axis, value in zip(np.eye(len(theta)), theta, strict=True):
-        step, short, long = STEP * (abs(value) or 1), 0.0, np.inf
+        step = STEP * (abs(value) or 1)
+        short = 0.0
+        long = np.inf
         for _ in range(40):
             ends = [model.values(theta + sign * step * axis) for sign in (1, -1)]
             change = max(np.inf if end is None else model.size_of(end - xi, xi) for end in ends)
@@ -87,7 +89,7 @@ def require_regular(model: MomentModel, theta: Array, xi: Array) -> Array:
             f"{rank} independent moment conditions are too many for {n:.0f} rows, which allow "
             f"{n // 2:.0f}; moments(theta) must give one row per observation"
         )
-    basis, unidentified = find_frame(model, theta, xi, white)
+    basis, unidentified = find_basis(model, theta, xi, white)
     # How far the whitened moments move when θ changes in its last digit.
     grain = EPS * np.abs(theta) * np.linalg.norm(np.linalg.solve(basis, np.eye(len(theta))), axis=0)
     if grain.max() > 1e-5 or (unidentified and not xi.any(axis=0).all()):

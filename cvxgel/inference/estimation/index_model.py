@@ -71,18 +71,18 @@ class IndexModel(MomentModel):
             -(moves.T * (weights * scores * second)) @ moves,
         )
 
-    def leverages(self, theta: Array) -> Array:
+    def regressors(self, theta: Array) -> Array:
         roots = np.sqrt(self.masses * self.family.mean(self.x @ theta)[1])[:, None]
         span = np.linalg.qr(roots * self.z @ self.whitening(self.z))[0]
-        fitted = np.linalg.qr(span @ (span.T @ (roots * self.x)))[0]
-        return np.vecdot(fitted, fitted) / self.sample.repeats
+        return span @ (span.T @ (roots * self.x))
 
     def start(self) -> Array:
         """Two-stage least squares on the link of y, which is first drawn inside its range."""
         roots, response = np.sqrt(self.masses), self.y
         if self.family.low == 0:
             response = self.family.link((response + self.masses @ response) / 2)
-        span, size = roots[:, None] * self.z @ self.whitening(self.z), np.abs(self.x).max(axis=0)
+        span = roots[:, None] * self.z @ self.whitening(self.z)
+        size = np.abs(self.x).max(axis=0)
         projected = (span.T * roots) @ self.x / size
         return np.linalg.lstsq(projected, span.T @ (roots * response))[0] / size
 

@@ -1,5 +1,6 @@
 """An estimate to first order: each row's influence on it, and the conditions that are left over."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cvxgel.data.samples import Pool
 from cvxgel.inference.calibrations.design import spread_over
 from cvxgel.inference.estimation.descent import Minimum
 from cvxgel.inference.estimation.model import MomentModel
+from cvxgel.inference.null_distributions import Fisher, NullDistribution, Uninformative
 from cvxgel.inference.sampling.base import Sampling, Spread
 from cvxgel.inference.whitening import standardized
 
@@ -31,6 +33,25 @@ class Linearized:
         self.loading = point.basis @ np.linalg.pinv(self.slopes)
         self.spare = self.rows @ linalg.null_space(self.slopes.T)
 
+    @cached_property
+    def _regression(self) -> Any:
+        """The QR factors of the regressors, if there are any."""
+        regressors = self.model.regressors(self.theta)
+        return None if regressors is None else np.linalg.qr(regressors)
+
+    def under_design(
+        self, law: Fisher, positions: list[int], sampling: Sampling
+    ) -> NullDistribution:
+        """The design's law for some parameters, once the fit has hidden part of their variance."""
+        if self._regression is None:
+            return law
+        basis, triangle = self._regression
+        loadings = basis @ np.linalg.inv(triangle)[positions].T
+        seen, df = sampling.fit_effect(np.linalg.qr(loadings)[0], basis, self.model.sample)
+        if not seen:
+            return Uninformative("the clusters' totals show nothing of this coefficient's error")
+        return Fisher(law.factor / seen, law.df, max(law.residual_df * df, 1.0))
+
     def influence(self, positions: Any = slice(None)) -> Array:
         """On some of the parameters."""
         return -self.rows @ self.loading[positions].T
@@ -40,13 +61,14 @@ class Linearized:
 
         The spare conditions are fitted to the same rows, and cost as much again.
         """
-        sample, influence = (
-            self.model.sample,
-            standardized(self.influence(positions), self.model.masses),
-        )
+        sample = self.model.sample
+        influence = standardized(self.influence(positions), self.model.masses)
         squares = sample.masses * np.vecdot(influence, influence)
         spare = sample.masses / sample.repeats * np.vecdot(self.spare, self.spare)
-        left = (1 - self.model.leverages(self.theta)) * (1 - spare) ** 2
+        leverages = 0.0
+        if self._regression is not None:
+            leverages = np.vecdot(self._regression.Q, self._regression.Q) / sample.repeats
+        left = (1 - leverages) * (1 - spare) ** 2
         return float((squares / left.clip(1 / sample.n)).sum() / squares.sum())
 
     def spread(self, values: Array, sampling: Sampling | None) -> Spread:
@@ -57,7 +79,7 @@ class Linearized:
         )
 
     def efficient_model(self, sampling: Sampling) -> MomentModel | None:
-        """The p combinations D'V⁻¹ξ that are best under the design's variance V, if V can be had."""
+        """The p combinations D'V⁻¹ξ that are best under the design's V, if V can be had."""
         root, df = self.spread(self.rows, sampling)
         count, model = self.rows.shape[1], self.model
         if df < _DF_PER_CONDITION * count or np.linalg.matrix_rank(root) < count:

@@ -43,7 +43,8 @@ class MomentModel:
     ) -> None:
         self.function, self.jacobian, self.names, self.sample = function, jacobian, names, sample
         self.raised = ""  # The first error of the user's function.
-        self.masses, self.shape = np.array(sample.masses), (sample.rows, width)
+        self.masses = np.array(sample.masses)
+        self.shape = (sample.rows, width)
 
     def values(self, theta: Array) -> Array | None:
         """ξ(θ), or None where it is not defined."""
@@ -70,9 +71,9 @@ class MomentModel:
                 )
         return xi
 
-    def leverages(self, theta: Array) -> Array:
-        """The share of each row's residual that the fit absorbs, where that is known."""
-        return np.zeros(self.sample.size)
+    def regressors(self, theta: Array) -> Array | None:
+        """For a regression, the X on which the estimate is least squares to first order."""
+        return None
 
     def whitening(self, xi: Array) -> Array:
         """T such that ξT is orthonormal under P."""
@@ -106,10 +107,8 @@ class MomentModel:
         """The user's Jacobian, n × q × p, if there is one."""
         if self.jacobian is None:
             return None
-        table, shape = (
-            read_array(self.jacobian(theta.copy()), "jacobian"),
-            (*self.shape, len(theta)),
-        )
+        table = read_array(self.jacobian(theta.copy()), "jacobian")
+        shape = (*self.shape, len(theta))
         if [size for size in table.shape if size > 1] != [size for size in shape if size > 1]:
             raise ValueError(
                 "jacobian(theta) must give the derivative of every row, with shape (n, q, p) = "

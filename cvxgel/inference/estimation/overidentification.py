@@ -28,7 +28,8 @@ def overidentification_tests(
     xi = model.values_at(first.theta)
     solution = likelihood.solve(term := Moments(model.sample.restore(xi)))
     conditions = Conditions(likelihood.divergence, pool, first.spare, df)
-    # J is the statistic of chi-square with free mass. It normalizes itself, and needs no resampling.
+    # J is the statistic of chi-square with free mass. It normalizes itself, and needs no
+    # resampling.
     quadratic = replace(
         conditions, divergence=ChiSquare(), pool=Pool([replace(model.sample, normalize=False)])
     )

@@ -42,7 +42,9 @@ class Profile:
         self, model: MomentModel, likelihood: Likelihood, estimate: Minimum, fixed: list[int]
     ) -> None:
         order = [j for j in range(len(estimate.theta)) if j not in fixed] + fixed
-        self.model, self.fixed, self.free = model, fixed, len(order) - len(fixed)
+        self.model = model
+        self.fixed = fixed
+        self.free = len(order) - len(fixed)
         self.search = Search(model, likelihood, self.free, VALUE_PRECISION)
         self.centre = estimate.theta[fixed]
         # Turn the basis so that its first columns move only the free parameters.
@@ -213,7 +215,12 @@ class ProfileRegion:
         return self._profile.search.likelihood.divergence
 
     def contains(self, values: Any) -> bool:
-        """Whether a pair, or a mapping from the two names, is in the region."""
+        """Whether a pair, or a mapping from the two names, is in the region.
+
+        Parameters
+        ----------
+        values : array_like or mapping
+        """
         values = read_per_column(
             values, Sheet(self.centre[None], self.names, None, False), "values"
         )
@@ -227,6 +234,12 @@ class ProfileRegion:
 
     def boundary(self, points: int = 60, *, n_jobs: int | None = None) -> Array:
         """Points on the edge, in order round it: the first on each ray from the estimate.
+
+        Parameters
+        ----------
+        points : int, default 60
+        n_jobs : int, optional
+            The number of joblib workers.
 
         Returns
         -------

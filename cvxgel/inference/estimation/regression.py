@@ -79,6 +79,10 @@ def regress(
     ValueError
         For missing values, collinear regressors, separation, or too few instruments.
 
+    See Also
+    --------
+    fit
+
     Examples
     --------
     >>> import cvxgel as gel
@@ -91,10 +95,12 @@ def regress(
     require_choice(family, "family", list(FAMILIES))
     if not isinstance(formula, str) or formula.count("~") != 1:
         raise ValueError(f'formula must be like "y ~ x + w", not {formula!r}. {INSTRUMENTS_HINT}')
-    frame, context = read_frame(data), capture_context(1) or {}
+    frame = read_frame(data)
+    context = capture_context(1) or {}
     terms = instruments if isinstance(instruments, str | None) else join_terms(instruments, frame)
     y, x = read_formula(formula, frame, context)
-    z, title = x, f"{family.capitalize()} regression: {formula}"
+    z = x
+    title = f"{family.capitalize()} regression: {formula}"
     if terms is not None:
         [z] = read_formula(terms.strip().removeprefix("~"), frame, context, sides=1)
         endogenous = [label for label in x.labels if label not in z.labels]

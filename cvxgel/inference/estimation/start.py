@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from cvxgel.data.arrays import Array
-from cvxgel.inference.estimation.identification import find_axes, find_frame
+from cvxgel.inference.estimation.identification import find_axes, find_basis
 from cvxgel.inference.estimation.model import MomentModel
 
 _ROUNDS = 10
@@ -19,7 +19,7 @@ def first_estimate(model: MomentModel, theta: Array) -> Array:
             if not (xi := model.values_at(theta)).any():
                 return theta
             metric = model.whitening(xi) if near else model.relative(np.eye(xi.shape[1]), xi)
-            basis = find_frame(model, theta, xi, metric)[0] if near else find_axes(model, theta, xi)
+            basis = find_basis(model, theta, xi, metric)[0] if near else find_axes(model, theta, xi)
             move = _least_squares(model, theta, basis, metric)
             theta = theta + basis @ move
             if np.linalg.norm(move) < enough:

@@ -27,6 +27,15 @@ class Sampling(ABC):
         :meta private:
         """
 
+    def fit_effect(self, loadings: Array, basis: Array, sample: Sample) -> tuple[float, float]:
+        """What a regression does to `spread`: the share of the variance that it still shows, and
+        the share of its degrees of freedom. Some coefficients are ``loadings.T @ errors``, and the
+        residuals are orthogonal to the orthonormal `basis`.
+
+        :meta private:
+        """
+        return 1.0, 1.0
+
 
 def require_independent(sampling: Any, function: str) -> None:
     """Refuse a scheme that a function cannot honour."""

@@ -16,9 +16,9 @@ _MOST_PERSISTENT = 0.95
 class TimeSeries(Sampling):
     r"""The rows are a stationary series, in order of time.
 
-    By default the long-run variance is the mean square of the first :math:`\nu = 0.4 n^{2/3}` cosine
-    transforms, which has ν degrees of freedom. It is raised by what those frequencies would miss
-    in a first-order autoregression that is as persistent as the series.
+    By default the long-run variance is the mean square of the first :math:`\nu = 0.4 n^{2/3}`
+    cosine transforms, which has ν degrees of freedom. It is raised by what those frequencies would
+    miss in a first-order autoregression that is as persistent as the series.
 
     Parameters
     ----------

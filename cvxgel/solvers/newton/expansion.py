@@ -9,8 +9,9 @@ from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import gram_model, precise_model
 from cvxgel.solvers.quadratic import Quadratic
 
+# A row whose curvature falls below this has changed too much for an old Hessian to serve.
 _FLAT = 1e-3
-# Where QR would be dear, these shares of Pξξ' are first tried as additions to the Hessian.
+# Where QR would be costly, these shares of Pξξ' are first tried as additions to the Hessian.
 _DAMPING = (1e-7, 1e-5, 1e-3)
 
 
@@ -70,10 +71,14 @@ def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
     """The second-order model of Pψ: from the Gram matrix if that can be trusted, else by QR."""
     if (model := gram_model(form.matrix, here.moments, here.gram)) is not None:
         return model
-    for damping in _DAMPING if form.matrix.is_dear and here.gram is not None else ():
-        gram = here.gram + damping * form.matrix.base[1]  # type: ignore[operator]
-        if (model := gram_model(form.matrix, here.moments, gram)) is not None:
-            return model
+    if (
+        form.matrix.is_costly_to_factor
+        and here.gram is not None
+        and (base := form.matrix.base[1]) is not None
+    ):
+        for damping in _DAMPING:
+            if model := gram_model(form.matrix, here.moments, here.gram + damping * base):
+                return model
     curvature = _floored(form, here.curvature, floor)
     return precise_model(form.matrix, here.ratios, curvature, form.divergence.is_signed, False)
 

@@ -53,7 +53,8 @@ def iterate(form: Form, start: Array | None) -> Iterator[Iterate]:
     floor, previous = _FIRST_FLOOR, np.inf
     multipliers, dual_term, here = _first_point(form, start)
     while (current := _with_step(form, multipliers, dual_term, here, floor)) is not None:
-        step, is_quick = current.step, current.decrement < _reuse_rate(form) * previous
+        step = current.step
+        is_quick = current.decrement < _reuse_rate(form) * previous
         if here.is_reused and not is_quick:
             here = expand(form, here.scores, floor)
             continue
@@ -137,9 +138,9 @@ def _line_search(
             best_rise, best_share = rise, shorter
         elif best_share or shorter * decrement < EPS * abs(here.mean_psi):
             break
-    return best_share, expand(
-        form, here.scores + best_share * change, floor
-    ) if best_share else here
+    if not best_share:
+        return 0.0, here
+    return best_share, expand(form, here.scores + best_share * change, floor)
 
 
 def _share_to_edge(form: Form, scores: Array, change: Array) -> float:

@@ -35,7 +35,8 @@ def proximal_step(form: Form, model: Quadratic, multipliers: Array, value: float
     status = run_small(cp.Problem(cp.Minimize(objective), [link, *inside]))
     if link.dual_value is None:
         raise BackendError(f"the Newton step on the custom set was {status}")
-    end, cones = sets.admissible(-size * link.dual_value / unit), read_cones(1 / size**2)
+    end = sets.admissible(-size * link.dual_value / unit)
+    cones = read_cones(1 / size**2)
     if status != "optimal":
         return Step(end, multipliers, 0.0, True, cones)
     moments, move = unit * scaled.value, end - multipliers

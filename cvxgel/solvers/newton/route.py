@@ -17,6 +17,14 @@ _MAX_ITERATIONS = 500
 _MAX_REJECTIONS = 30
 # A step on a set of cones costs a solve, and there is another way to state such a set.
 _MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS = 60, 2
+# Decrements are measured against the dual value. Below the first share a step is the last, and
+# below the second the iterates have stalled unless they are still shrinking fast.
+_CONVERGED, _STALLED = 1e-9, 1e-8
+# A step is also the last if the trend says that the next decrement will be below these: with the
+# same Hessian, or with a new one. The second is believed only from `_NEAR` on.
+_NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
+# Where the dual value is 0, a decrement of about a squared rounding is all that can be asked.
+_SQUARED_ROUNDING = 1e-28
 
 
 def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[Candidate]:
@@ -41,7 +49,7 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
         trace.append(Iteration(scale * last.value, scale * max(ascent - decrement / 2, 0.0)))
         previous = before.decrement if before else np.inf
         is_slow = decrement > previous / 8
-        has_stalled = is_slow and decrement <= 1e-8 * max(last.value, 1 / scale)
+        has_stalled = is_slow and decrement <= _STALLED * max(last.value, 1 / scale)
         if has_stalled or _is_last(last, previous, min(last.value, 100 / scale)):
             ratios = predicted_ratios(form, here, step.move, model.is_precise)
             yield Candidate(step.end, ratios, cones=step.cones)
@@ -58,14 +66,13 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
 def _is_last(current: Iterate, previous: float, size: float) -> bool:
     """Whether what this step leaves is negligible beside `size`, by the trend of the decrements."""
     decrement = current.decrement
-    if decrement <= 1e-9 * size + 1e-28:
+    if decrement <= _CONVERGED * size + _SQUARED_ROUNDING:
         return True
     rate = decrement / previous if decrement < previous < np.inf else 1.0
-    if (
-        current.here.is_reused
-    ):  # The rate is about steady, where with a new Hessian it would square.
-        return decrement * rate <= 1e-10 * size
-    return decrement <= 1e-6 * size and decrement * rate**2 <= 1e-15 * size
+    if current.here.is_reused:
+        # The rate is about steady, where with a new Hessian it would square.
+        return decrement * rate <= _NEXT_IF_REUSED * size
+    return decrement <= _NEAR * size and decrement * rate**2 <= _NEXT_IF_NEW * size
 
 
 def _runaway(form: Form, before: Iterate, last: Iterate) -> Iterator[Candidate]:

@@ -1,1 +1,1 @@
-"""The primal and the dual as CVXPY problems, and the route that gives them to a backend."""
+"""The primal as a CVXPY problem, and the route that gives it to a backend."""

@@ -27,14 +27,17 @@ class Equalities(NamedTuple):
     @classmethod
     def whiten(cls, form: Form, columns: Array, masses: Array, taken: Array) -> "Equalities":
         """`taken` is what rows outside `columns` add to the moments."""
-        matrix, fixed = form.matrix, np.flatnonzero(form.sets.fixed)
-        wanted, root = form.sets.fixed_values - taken[fixed], np.sqrt(masses)[:, None]
+        matrix = form.matrix
+        fixed = np.flatnonzero(form.sets.fixed)
+        wanted = form.sets.fixed_values - taken[fixed]
+        root = np.sqrt(masses)[:, None]
         unit = matrix.noise(matrix.spread, 1 / 16)[fixed]
         left, values, axes = np.linalg.svd(
             root * dense(columns[:, fixed]) / unit, full_matrices=False
         )
         keep = values > 1
-        axes, loading = axes[keep], np.zeros((form.sets.size, keep.sum()))
+        axes = axes[keep]
+        loading = np.zeros((form.sets.size, keep.sum()))
         loading[fixed] = axes.T / values[keep] / unit[:, None]
         null = wanted / unit - (axes @ (wanted / unit)) @ axes
         conflict = np.zeros(form.sets.size)
@@ -59,10 +62,8 @@ class Primal:
         )
         self._held = np.zeros(form.size) if form.pinned is None else np.nan_to_num(form.pinned)
         self.taken, self._rows = matrix.moments(self._held), np.flatnonzero(self._free)
-        columns, masses = (
-            matrix.select(np.arange(matrix.width))[self._rows],
-            form.masses[self._rows],
-        )
+        columns = matrix.select(np.arange(matrix.width))[self._rows]
+        masses = form.masses[self._rows]
         self._group = np.arange(len(masses))
         is_alike = form.divergence.on_rows(self._rows) is form.divergence
         if is_alike and not (every_row or matrix.is_sparse):
@@ -113,7 +114,8 @@ class Primal:
 
     def problem(self) -> cp.Problem:
         """Minimize W: a sum over the rows, which backends solve far better than a mean."""
-        (cost, constraints), scale = self.divergence.cost_dcp(self.ratios), self._scale
+        cost, constraints = self.divergence.cost_dcp(self.ratios)
+        scale = self._scale
         if self._every_row and not self.divergence.is_signed:
             # CVXPY evaluates the objective again, and at a ratio of -1e-12 it would be inf.
             constraints = [cost <= (cost := cp.Variable(len(self.masses))), *constraints]
@@ -136,7 +138,8 @@ class Primal:
 
     def read(self) -> Candidate | None:
         """A backend's answer, or its proof that there is none. λ is minus the link's dual value."""
-        form, multipliers = self.form, np.zeros(self.form.sets.size)
+        form = self.form
+        multipliers = np.zeros(self.form.sets.size)
         for link, loading in self._links:
             if link.dual_value is None:
                 return None
@@ -145,10 +148,8 @@ class Primal:
                 multipliers[self._others] -= link.dual_value * self._link_scale / unit
             else:
                 multipliers -= np.sqrt(form.size) * loading @ link.dual_value
-        multipliers, cones = (
-            form.sets.admissible(multipliers / self._scale),
-            self._stated.read(self._scale),
-        )
+        multipliers = form.sets.admissible(multipliers / self._scale)
+        cones = self._stated.read(self._scale)
         if self.ratios.value is None:
             return Candidate(multipliers, None, True, cones)
         ratios = self._held.copy()

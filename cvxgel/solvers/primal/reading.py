@@ -64,19 +64,23 @@ def primal_problem(form: Form) -> cp.Problem:
         links.append(
             cp.multiply(1 / sample.masses, sample.select(own)) == primal.ratios[sample.place]
         )
-        links += [] if sample.kept is None else [own[~sample.kept] == 0]
+        if sample.kept is not None:
+            links.append(own[~sample.kept] == 0)
     # Whitening drops equalities that contradict the others, so restate the contradiction.
-    links += [] if primal.equalities.conflict is None else [own[0] == 0, own[0] == 1]
+    if primal.equalities.conflict is not None:
+        links += [own[0] == 0, own[0] == 1]
     return cp.Problem(problem.objective, problem.constraints + links)
 
 
 def _reading(form: Form, multipliers: Array, weights: dict[Any, Array]) -> Reading:
     """A custom set's λ is taken as it stands: no cuts come with it."""
-    instance, expressed = form.instance, list(form.express(Candidate(multipliers), whole=True))
+    instance = form.instance
+    expressed = list(form.express(Candidate(multipliers), whole=True))
     conditions = list(instance.claim.conditions)
     for k, (component, own) in enumerate(form.split(multipliers)):
         if not component.set.closed_form:
-            conditions[k], expressed[k] = Between(component.columns, 0 * own, 0 * own), own
+            conditions[k] = Between(component.columns, 0 * own, 0 * own)
+            expressed[k] = own
     instance = copy(instance)
     instance.claim = replace(instance.claim, conditions=conditions)
     by_sample = instance.pool.by_sample(lambda own: with_row_labels(weights[own.label], own.index))

@@ -1,0 +1,87 @@
+"""The law of the statistic of a `Ridge`. The columns of `features` are orthogonal under P."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from cvxgel.checker.batch import BatchClaim
+from cvxgel.data.arrays import Array
+from cvxgel.inference.calibrations.base import Calibrated, Options
+from cvxgel.inference.calibrations.bootstrap import Resampler
+from cvxgel.inference.calibrations.hotelling import is_quadratic
+from cvxgel.inference.calibrations.ridge_moments import hat_factor, sign_cumulants, skewness_bias
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import (
+    Resampled,
+    SelfNormalized,
+    ThreeMoments,
+    Uninformative,
+)
+from cvxgel.inference.resampling import batch_statistics, random_signs
+
+# Skewed rows are resampled if their rank is at most this share of n. Past it that loses power.
+_RESAMPLED_UP_TO = 0.5
+# A variance below this share of the squared mean is rounding: the statistic does not vary.
+_CONSTANT = 1e-20
+
+
+def calibrate_ridge(
+    likelihood: Likelihood, features: Array, delta: float, c: float, d: float, options: Options
+) -> Calibrated:
+    """By default, the law under random signs, unless the rows are seen to be skewed."""
+    sample, name = likelihood.sample, options.calibration
+    reason = "it was asked for" if name else "it suits this divergence in any dimension"
+
+    def simulated(draw: Callable[..., Array]) -> Resampled:
+        return options.simulate(partial(draw, likelihood, features, delta), sample.size)
+
+    if name == "sign_flip" or not is_quadratic(likelihood.divergence):
+        return Calibrated("sign_flip", simulated(flipped_ridge), reason)
+    factor = hat_factor(features, sample, delta)
+    mean, variance, third = (c, 2 * d, 0.0) if name == "normal" else sign_cumulants(factor)
+    if variance <= _CONSTANT * mean**2:
+        return Calibrated(name or "three_moment", Uninformative(), reason)
+    if name is None and (bias := skewness_bias(factor)):
+        if features.shape[1] <= _RESAMPLED_UP_TO * sample.size:
+            return Calibrated("bootstrap", simulated(resampled_ridge), "the rows are skewed")
+        growth = 1 + bias / mean
+        mean, variance, third = mean * growth, variance * growth**2, third * growth**3
+        name = "skew_corrected"
+        reason = f"the rows are skewed, which adds about {bias:.2g} to T"
+    law = SelfNormalized(ThreeMoments(mean, variance, third), sample.size, sample.normalize)
+    return Calibrated(name or "three_moment", law, reason)
+
+
+def flipped_ridge(
+    likelihood: Likelihood,
+    features: Array,
+    delta: float,
+    count: int,
+    generator: np.random.Generator,
+) -> Array:
+    """The penalized W under random signs."""
+    sample = likelihood.sample
+    signs = random_signs(count, len(features), generator)
+    variances = sample.masses @ np.square(features) + delta
+    masses = np.array(sample.masses)[None]
+    claim = BatchClaim(
+        likelihood.divergence, features, masses, signs, sample.n, sample.normalize, delta
+    )
+    return batch_statistics(claim, np.diag(variances**-0.5))[0]
+
+
+def resampled_ridge(
+    likelihood: Likelihood,
+    features: Array,
+    delta: float,
+    count: int,
+    generator: np.random.Generator,
+) -> Array:
+    """The penalized W on resamples of the centred rows."""
+    sample, centred = likelihood.sample, features - likelihood.sample.masses @ features
+    masses = Resampler(likelihood.pool, centred).masses(count, generator)
+    claim = BatchClaim(
+        likelihood.divergence, centred, masses, None, sample.n, sample.normalize, delta
+    )
+    return batch_statistics(claim, np.diag((sample.masses @ np.square(centred) + delta) ** -0.5))[0]
