@@ -93,9 +93,7 @@ def _add_up(
     claim: Claim, supports: list[Support], ratios: Array, pinned: Array | None, compensated: bool
 ) -> _Totals:
     multipliers = [support.multipliers for support in supports]
-    totals = [
-        np.zeros((3, len(multiplier))) for multiplier in multipliers
-    ]  # Moments, and two sizes.
+    totals = [np.zeros((3, len(lam))) for lam in multipliers]  # Moments, and two sizes.
     pieces: list[list[Array]] = [[] for _ in supports]
     is_dense = [all(isinstance(c.data, np.ndarray) for c in s.columns) for s in supports]
     mean_psi = cost = 0.0

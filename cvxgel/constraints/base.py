@@ -10,7 +10,7 @@ from uuid import uuid4
 import cvxpy as cp
 
 from cvxgel.constraints.component import Component, Setting
-from cvxgel.constraints.parameters import parameters_in, present
+from cvxgel.constraints.parameters import holds_expressions, parameters_in, present
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet
@@ -134,6 +134,9 @@ class Constraint(ABC):
 
     def _take(self, **numbers: Any) -> None:
         """Read the numeric arguments. Any with Parameters are read again for each solve."""
+        if not holds_expressions(numbers):
+            self._read(**numbers)
+            return
         if parameters_in(numbers):
             self._symbols = numbers
         if all(parameter.value is not None for parameter in self.parameters()):
@@ -145,7 +148,7 @@ class Constraint(ABC):
 
     def parameters(self) -> list[cp.Parameter]:
         """The Parameters that it mentions."""
-        return parameters_in(self._symbols)
+        return parameters_in(self._symbols) if self._symbols else []
 
     def at_present(self) -> "Constraint":
         """This constraint with its Parameters replaced by their values."""

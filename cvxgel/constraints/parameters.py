@@ -10,6 +10,13 @@ import numpy as np
 from cvxgel.cvxpy_internals import set_value
 from cvxgel.data.arrays import Array
 
+_MAY_HOLD = (cp.Expression, dict, list, tuple)
+
+
+def holds_expressions(numbers: dict[str, Any]) -> bool:
+    """Whether any argument might mention CVXPY. Most are plain numbers or arrays."""
+    return any(isinstance(value, _MAY_HOLD) for value in numbers.values())
+
 
 def parameters_in(value: Any) -> list[cp.Parameter]:
     """The parameters that an argument mentions."""

@@ -14,7 +14,7 @@ from cvxgel.checker import DEFAULT_TOL
 from cvxgel.checker.batch import BatchClaim, check_batch, separates
 from cvxgel.data.arrays import EPS, ROUNDING, Array
 
-_MAX_PASSES = 60
+_MAX_PASSES, _PASSES_TO_SEPARATE = 60, 3
 # A step stops at this share of the way to the edge of the domain of ψ.
 _TO_THE_EDGE = 0.9
 _CACHE_ENTRIES = 2**15
@@ -139,7 +139,9 @@ def _iterate(batch: Batch) -> tuple[Array, Array]:
         near = ~fell & (np.vecdot(slope, step) <= DEFAULT_TOL * np.maximum(1 / scale, dual))
         if 2 * np.count_nonzero(near) < len(near) and passes % 4 < 3:
             continue
-        checked = np.where(_is_infeasible(batch, multipliers, ~near), np.inf, np.nan)
+        # A member that is only slow to converge is not worth trying as a direction yet.
+        doubtful = ~near & (passes >= _PASSES_TO_SEPARATE)
+        checked = np.where(_is_infeasible(batch, multipliers, doubtful), np.inf, np.nan)
         if near.any():
             own = batch if near.all() else batch[near]
             predicted = ratios[near] + curvature[near] * own.scores(step[near])

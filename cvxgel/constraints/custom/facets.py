@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cvxgel.checker.written.affine import Affine
+from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten, Combination, Cut
 from cvxgel.checker.written.curved import Semidefinite
 from cvxgel.checker.written.lifting import LiftedSet
@@ -33,6 +33,8 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
     mixing = sparse.eye_array(len(lifted.rows.offset), format="csr")
     matrix, offset, _ = lifted.rows
     in_use = ~lifted.is_absent
+    if lifted.size == lifted.known and in_use.all() and not lifted.matrices:
+        return LinearPart(lifted.rows, lifted.is_equality, mixing, stack([]), True)
     for node in reversed(lifted.nodes):
         if not (node.is_defined and node.atom.is_pwl()):
             continue

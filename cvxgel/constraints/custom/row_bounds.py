@@ -40,12 +40,15 @@ def split_bounds(
         own = np.flatnonzero((side * slopes > 0) | whole.is_equality[single])
         if not len(own):
             continue
-        own = own[np.argsort(-side * ratios[own], kind="stable")]  # The tightest is written last.
+        if np.bincount(where[own]).max() > 1:
+            # Of several bounds on one weight, the tightest is written last.
+            own = own[np.argsort(-side * ratios[own], kind="stable")]
+        bounded = where[own]
         found = RowBounds(
             np.full(pool.size, side * np.inf), np.full(pool.size, -1), np.ones(pool.size)
         )
-        found.ratios[where[own]], found.rows[where[own]] = ratios[own], single[own]
-        found.slopes[where[own]] = slopes[own] / shares[where[own]]
+        found.ratios[bounded], found.rows[bounded] = ratios[own], single[own]
+        found.slopes[bounded] = slopes[own] / shares[bounded]
         # A bound at the far end of the range leaves no room. That is a face, or infeasible.
         no_room = (side * found.ratios <= side * other_end) & (found.rows >= 0)
         if no_room.any():
@@ -59,7 +62,9 @@ def split_bounds(
         bounds[-1].ratios[crossed] = bounds[1].ratios[crossed]
     is_general = (lengths > 0) | (offset > 0) | (whole.is_equality & (offset != 0))
     is_general[single] = False
-    picked = sparse.eye_array(len(offset), format="csr")[np.flatnonzero(is_general)]
+    general = np.flatnonzero(is_general)
+    places = np.arange(len(general)), general
+    picked = sparse.csr_array((np.ones(len(general)), places), (len(general), len(offset)))
     is_equality = np.r_[whole.is_equality[is_general], np.zeros(len(extra), dtype=bool)]
     return bounds, sparse.vstack([picked, *extra], "csr"), is_equality
 

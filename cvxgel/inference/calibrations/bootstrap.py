@@ -13,6 +13,7 @@ from cvxgel.inference.resampling import batch_statistics
 
 # With counts that add up to more than this, the observations are not drawn one by one.
 _MOST_PICKS = 2**20
+_CACHE_ENTRIES = 2**14
 
 
 class Resampler:
@@ -37,15 +38,24 @@ class Resampler:
             if sample.counts is not None and n > _MOST_PICKS:
                 times = generator.multinomial(n, repeats / n, count)[:, np.argsort(order)]
             else:
-                picks = np.repeat(order, repeats.astype(int))[
-                    generator.integers(n, size=(count, n))
-                ]
-                picks += sample.size * np.arange(count)[:, None]
-                times = np.bincount(picks.ravel(), minlength=count * sample.size).reshape(count, -1)
-            masses = times * (sample.masses / sample.repeats)
-            masses *= sample.share / masses.sum(axis=1, keepdims=True)
+                picks = np.repeat(order, repeats.astype(int))
+                times = _tally(picks, sample.size, count, generator)
+            masses = times * (sample.share * sample.masses / sample.repeats)
+            if sample.is_weighted:
+                masses *= sample.share / masses.sum(axis=1, keepdims=True)
             parts.append(masses)
         return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def _tally(picks: Array, size: int, count: int, generator: np.random.Generator) -> Array:
+    """How often each row comes up in each resample of `picks`. A few at a time fit the cache."""
+    times, step = np.empty((count, size)), 1 + _CACHE_ENTRIES // len(picks)
+    for first in range(0, count, step):
+        part = times[first : first + step]
+        drawn = picks.take(generator.integers(len(picks), size=(len(part), len(picks))))
+        drawn += size * np.arange(len(part))[:, None]
+        part[:] = np.bincount(drawn.ravel(), minlength=part.size).reshape(part.shape)
+    return times
 
 
 def bootstrap(conditions: Conditions, options: Options) -> NullDistribution:

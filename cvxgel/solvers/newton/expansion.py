@@ -3,14 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from cvxgel.data.arrays import Array, constant
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import gram_model, precise_model
-from cvxgel.solvers.quadratic import Quadratic
+from cvxgel.solvers.quadratic import Quadratic, cholesky
 
 # A row whose curvature falls below this has changed too much for an old Hessian to serve.
 _FLAT = 1e-3
+# A curvature along a move that is below this share of the expected one may be rounding.
+_SEEN = 0.1
 # Where QR would be costly, these shares of Pξξ' are first tried as additions to the Hessian.
 _DAMPING = (1e-7, 1e-5, 1e-3)
 
@@ -24,7 +27,13 @@ class Expansion(NamedTuple):
     mean_psi: float  # If this is inf, the rest is of no use.
     moments: Array
     gram: Array | None  # P ψ''ξξ', unless there are more columns than rows.
-    is_reused: bool = False  # Whether `curvature` and `gram` are those of an earlier point.
+    # If `curvature` and `gram` are those of an earlier point: the Hessian as corrected since.
+    corrected: Array | None = None
+
+    @property
+    def is_reused(self) -> bool:
+        """Whether its Hessian comes from an earlier point."""
+        return self.corrected is not None
 
 
 def origin(form: Form) -> Expansion:
@@ -50,7 +59,7 @@ def expand(form: Form, scores: Array, floor: float) -> Expansion:
     return Expansion(scores, ratios, curvature, np.fmin(mean_psi, np.inf), moments, gram)
 
 
-def expand_reusing(form: Form, here: Expansion, move: Array) -> Expansion | None:
+def expand_reusing(form: Form, here: Expansion, model: Quadratic, move: Array) -> Expansion | None:
     """Expand Pψ after a move, with the Hessian from before it. That takes time in q, not q².
 
     None if some row's curvature nears 0 or infinity, so that the old one would mislead.
@@ -64,13 +73,26 @@ def expand_reusing(form: Form, here: Expansion, move: Array) -> Expansion | None
         if not (curvature.min() > _FLAT and mean_psi < np.inf):
             return None
         moments += run.moments(masses * ratios[rows])
-    return Expansion(scores, ratios, here.curvature, mean_psi, moments, here.gram, True)
+    corrected = here.gram
+    if model.is_cholesky:
+        corrected = _bfgs(model.factor.T @ model.factor, move, moments - here.moments)
+    return Expansion(scores, ratios, here.curvature, mean_psi, moments, here.gram, corrected)
+
+
+def _bfgs(hessian: Array, move: Array, change: Array) -> Array:
+    """The nearby Hessian that turns the move into the `change` of the gradient that was seen."""
+    expected = hessian @ move
+    if not move @ change > _SEEN * (move @ expected) > 0:
+        return hessian
+    seen = np.outer(change, change) / (move @ change)
+    return hessian + seen - np.outer(expected, expected) / (move @ expected)
 
 
 def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
     """The second-order model of Pψ: from the Gram matrix if that can be trusted, else by QR."""
-    if (model := gram_model(form.matrix, here.moments, here.gram)) is not None:
-        return model
+    for gram in (here.corrected, here.gram):
+        if (model := gram_model(form.matrix, here.moments, gram)) is not None:
+            return model
     if (
         form.matrix.is_costly_to_factor
         and here.gram is not None
@@ -83,11 +105,14 @@ def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
     return precise_model(form.matrix, here.ratios, curvature, form.divergence.is_signed, False)
 
 
-def predicted_ratios(form: Form, here: Expansion, move: Array, precise: bool) -> Array:
+def predicted_ratios(form: Form, here: Expansion, model: Quadratic, move: Array) -> Array:
     """The ratios that the model predicts after a move. Their moments are exactly the model's."""
+    if here.is_reused and here.gram is not None and (factor := cholesky(here.gram)) is not None:
+        # The move that has the same effect under the rows' old curvature.
+        move = cho_solve((factor, False), model.factor @ move @ model.factor, check_finite=False)
     ratios = np.empty(form.size)
     for rows, run, _ in form.matrix.runs(in_place=here.is_reused):
-        own = here.ratios[rows] + here.curvature[rows] * run.scores(move, precise)
+        own = here.ratios[rows] + here.curvature[rows] * run.scores(move, model.is_precise)
         own.clip(*form.divergence.on_rows(rows).ratio_range, out=ratios[rows])
     return ratios
 

@@ -122,7 +122,7 @@ def _line_search(
         rise = share * chord - (there.mean_psi - here.mean_psi)
         return rise >= _SUFFICIENT * share * decrement - noise
 
-    there = expand_reusing(form, here, step.move) if reuse and not model.is_precise else None
+    there = expand_reusing(form, here, model, step.move) if reuse and not model.is_precise else None
     if there is not None and is_enough(1.0, there):
         return 1.0, there
     change = form.matrix.scores(step.move, model.is_precise)

@@ -51,7 +51,7 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
         is_slow = decrement > previous / 8
         has_stalled = is_slow and decrement <= _STALLED * max(last.value, 1 / scale)
         if has_stalled or _is_last(last, previous, min(last.value, 100 / scale)):
-            ratios = predicted_ratios(form, here, step.move, model.is_precise)
+            ratios = predicted_ratios(form, here, model, step.move)
             yield Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
                 return
