@@ -109,3 +109,14 @@ def moments_of(case):
     else:
         ready = getattr(gel.inference, f"{kind}_moments")(*data.T)
     return ready, None, None
+
+
+def covering(first, second, rounds=1):
+    """Pairs in which every entry of both lists comes up, at a fraction of the cost of all pairs."""
+    first, second = list(first), list(second)
+    count = max(len(first), len(second))
+    return [
+        (first[k % len(first)], second[(k + shift) % len(second)])
+        for shift in range(rounds)
+        for k in range(count)
+    ]

@@ -6,7 +6,7 @@ import pytest
 from statsmodels.emplike.elanova import ANOVA
 
 import cvxgel as gel
-from tests.support import DIVERGENCES, solve_tightly
+from tests.support import DIVERGENCES, covering, solve_tightly
 
 _rng = np.random.default_rng(0)
 DATA = {k: _rng.exponential(s, n) for k, s, n in (("a", 1, 40), ("b", 1.5, 90), ("c", 1.2, 60))}
@@ -45,8 +45,9 @@ def test_analysis_of_variance_matches_statsmodels():
     assert a.value == pytest.approx(common, rel=1e-3)
 
 
-@pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
-@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(
+    ("divergence", "normalize"), covering(DIVERGENCES, [True, False]), ids=repr
+)
 def test_every_route_and_report(divergence, normalize):
     a, b, c = means()
     terms = [

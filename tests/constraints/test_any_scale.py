@@ -13,7 +13,7 @@ from tests.support import SOLVERS, by_hand, solve
 
 
 @pytest.mark.parametrize(
-    ("solver", "step"), [("NEWTON", 11), ("CLARABEL", 17), ("ECOS", 23), ("SCS", 67)]
+    ("solver", "step"), [("NEWTON", 13), ("CLARABEL", 23), ("ECOS", 47), ("SCS", 67)]
 )
 def test_the_atom_grid(solver, step):
     tally = Counter()

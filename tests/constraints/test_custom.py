@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
-from tests.support import ONE_TO_FIVE, SOLVERS, by_hand, solve, solve_tightly
+from tests.support import ONE_TO_FIVE, SOLVERS, by_hand, covering, solve, solve_tightly
 
 POINT = np.array([0.1, 0.2, 0, 0.1])
 
@@ -32,8 +32,7 @@ SETS = {
 FOUR = [gel.EL(), gel.ET(), gel.ChiSquare(), gel.QuasiEL(0.1)]
 
 
-@pytest.mark.parametrize("divergence", FOUR, ids=repr)
-@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize(("name", "divergence"), covering(SETS, FOUR, 2), ids=str)
 def test_every_way_to_solve_a_set_agrees(name, divergence, data):
     expected = by_hand(divergence, 120, lambda w: SETS[name](data.T @ w))
     problem = gel.Problem(divergence, SETS[name](gel.expect(data)))

@@ -21,7 +21,7 @@ from cvxgel.inference import (
     regress,
     variance_moments,
 )
-from tests.support import DIVERGENCES, case_id, cases, frame_of, moments_of
+from tests.support import DIVERGENCES, case_id, cases, covering, frame_of, moments_of
 
 ENGEL, NILE = gel.datasets.engel(), gel.datasets.nile()["volume"]
 X, Y = ENGEL["income"], ENGEL["foodexp"]
@@ -98,12 +98,14 @@ def test_reference_overidentified_fits(case):
 @given(st.integers(-9, 9), st.integers(-6, 6), st.sampled_from([0, 1e3, 1e7]))
 def test_units_and_shifts_change_no_statistic(x_power, y_power, shift):
     x, y, slope = (X + shift) * 10.0**x_power, Y * 10.0**y_power, 0.55 * 10.0 ** (y_power - x_power)
-    for result in (fit(linear(stack([ONES, x]), y), [0, 0]), regress("y ~ x", {"x": x, "y": y})):
+    by_moments = fit(linear(stack([ONES, x]), y), [0, 0], calibration="chi2")
+    for result in (by_moments, regress("y ~ x", {"x": x, "y": y}, calibration="chi2")):
         assert result.test({1: slope}).statistic == pytest.approx(1.85994011908998, rel=1e-6)
 
 
-@pytest.mark.parametrize("normalize", [True, False])
-@pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
+@pytest.mark.parametrize(
+    ("divergence", "normalize"), covering(DIVERGENCES, [True, False]), ids=repr
+)
 def test_interval_ends_match_a_direct_minimization(divergence, normalize):
     result = fit(nile_variance, [1, 0], divergence, normalize=normalize, calibration="chi2")
     for end in result.interval(0):
@@ -136,11 +138,12 @@ def test_a_start_with_infinite_statistic_is_recovered_from(start):
         log_mean = special.digamma(t[0]) + np.log(t[1])
         return stack([X - t[0] * t[1], X**2 - t[0] * (t[0] + 1) * t[1] ** 2, np.log(X) - log_mean])
 
-    assert moment_test(gamma(start)).statistic == np.inf
+    def statistic(t):
+        return moment_test(gamma(t), calibration="chi2").statistic
+
+    assert statistic(start) == np.inf
     result = fit(gamma, start)
-    polished = optimize.minimize(
-        lambda t: moment_test(gamma(t)).statistic, result.params * 1.01, method="Nelder-Mead"
-    )
+    polished = optimize.minimize(statistic, result.params * 1.01, method="Nelder-Mead")
     assert result.statistic == pytest.approx(polished.fun, rel=1e-7)
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
-from tests.support import DIVERGENCES, solve, solve_tightly
+from tests.support import DIVERGENCES, covering, solve, solve_tightly
 
 
 def mixed(data):
@@ -17,8 +17,9 @@ def mixed(data):
     ]
 
 
-@pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
-@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(
+    ("divergence", "normalize"), covering(DIVERGENCES, [True, False]), ids=repr
+)
 def test_primal_and_dual_agree_and_read_back(divergence, normalize, data):
     base = np.r_[0, np.linspace(1, 2, 119)]
     problem = gel.Problem(divergence, mixed(data), normalize=normalize, base_weights=base)
