@@ -50,9 +50,12 @@ class Interval(_Ends):
 
     Attributes
     ----------
-    low, high : float
-    calibration, reason : str
-        What gave its critical value, and why that was chosen.
+    low : float
+    high : float
+    calibration : str
+        What gave its critical value.
+    reason : str
+        Why that was chosen.
     """
 
     calibration = reason = ""

@@ -38,11 +38,14 @@ def overidentification_tests(
     )
     if options.calibration or options.sampling or conditions.is_weighted:
         for_j = calibrate(quadratic, options)
+    # Resamples understate LM's tail, which comes from near the edge of the hull. This factor for
+    # the degrees of freedom is found by simulation to make up for that.
+    for_lm = replace(conditions, is_score=True, inflation=n / (n - first.rows.shape[1]))
     tests = {
         "LR": (solution.statistic, calibrate(conditions, options), likelihood.ceiling),
         "LM": (
             n * float(model.masses @ (xi @ solution.multiplier(term)) ** 2),
-            calibrate(replace(conditions, is_score=True), options),
+            calibrate(for_lm, options),
             np.inf,
         ),
         "J": (n * float(np.sum((model.masses @ first.rows) ** 2)), for_j, n),

@@ -196,8 +196,10 @@ class ProfileRegion:
         The estimates of the two parameters.
     level : float
     critical_value : float
-    calibration, reason : str
-        What gave the critical value, and why that was chosen.
+    calibration : str
+        What gave the critical value.
+    reason : str
+        Why that was chosen.
     """
 
     names: list[str]
