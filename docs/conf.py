@@ -41,7 +41,9 @@ def dollars_to_roles(app, name, source):
 
 
 def _inline_formulas(paragraph):
-    return re.sub(r"\$([^$]+)\$", r"\\ :math:`\1`\\ ", paragraph[0])
+    text = re.sub(r"\$([^$]+)\$", r"\\ :math:`\1`\\ ", paragraph[0])
+    # At the end of a line, the escape would swallow the space between two words.
+    return re.sub(r"(?m)\\ $", "", text)
 
 
 def hide_constructors_of_results(app, what, name, obj, options, signature, returns):

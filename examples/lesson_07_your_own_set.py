@@ -41,7 +41,7 @@ own? And how can we tell whether we derived it rightly?
 # is an unknown vector. Combine it with arrays by `+`, `*` and `@`, and by CVXPY's own functions in
 # place of NumPy's: `cp.sum`, `cp.log`, `cp.abs`, `cp.norm(v, 1)` and `cp.norm(v, "inf")`. A
 # comparison by `<=`, `>=` or `==` is a constraint. `cp.Problem(cp.Maximize(f), constraints)` is a
-# problem. Its `solve` calls a solver, such as Clarabel, and fills in `.value` on the problem and on
+# problem. Its `solve` calls a solver, such as Clarabel, and fills in `value` on the problem and on
 # its variables.
 #
 # In cvxgel, `expect` makes a CVXPY variable that stands for $m$. `explain` prints the whole
