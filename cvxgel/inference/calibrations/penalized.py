@@ -80,6 +80,7 @@ def resampled_ridge(
 ) -> Array:
     """The penalized W on resamples of the centred rows."""
     sample, centred = likelihood.sample, features - likelihood.sample.masses @ features
+    centred *= np.sqrt(sample.n / (sample.n - 1))  # Centring took this share of their variance.
     masses = Resampler(likelihood.pool, centred).masses(count, generator)
     claim = BatchClaim(
         likelihood.divergence, centred, masses, None, sample.n, sample.normalize, delta

@@ -5,9 +5,7 @@ import numpy as np
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
 
-# Skewness is allowed for once its estimate is this many standard errors above 0.
-_CLEARLY = 1.0
-# Its estimate visits every pair of rows. With more rows than this it is taken from some of them.
+# The estimate of skewness visits every pair of rows. Past this many it is taken from some of them.
 _MOST_ROWS = 2000
 
 
@@ -42,7 +40,8 @@ def skewness_bias(factor: Array) -> float:
     """What skewed rows add to the mean of T, or 0 if they may well be symmetric.
 
     To the order 1/n that is the sum over pairs of H_ij³ + H_ii H_jj H_ij. The rows are centred
-    first, so that a false hypothesis does not pass for skewness.
+    first, so that a false hypothesis does not pass for skewness. That also makes the sum negative
+    for most symmetric samples.
     """
     step = 1 + (len(factor) - 1) // _MOST_ROWS
     rows = (factor - factor.mean(axis=0))[::step]
@@ -50,6 +49,4 @@ def skewness_bias(factor: Array) -> float:
     leverages = hat.diagonal() - hat.diagonal().mean()
     terms = hat * (hat * hat + np.outer(leverages, leverages))
     np.fill_diagonal(terms, 0)
-    bias = terms.sum()
-    error = np.sqrt(2 * np.vdot(terms, terms))
-    return float(bias * step**2) if bias > _CLEARLY * error else 0.0
+    return max(float(terms.sum()) * step**2, 0.0)
