@@ -187,6 +187,15 @@ class MomentMatrix:
         factor = cholesky(gram[np.ix_(independent, independent)])
         return None if factor is None else factor @ loadings
 
+    def solve_gram(self, gram: Array, moments: Array) -> Array | None:
+        """Multipliers λ with gram · λ = moments, wherever `gram_factor` gives a factor."""
+        if (factor := self.gram_factor(gram)) is None:
+            return None
+        used = slice(None) if len(factor) == self.width or not self.basis else self.basis[0]
+        found = np.zeros(self.width)
+        found[used] = lapack.dpotrs(factor[:, used], moments[used])[0]
+        return found
+
     @cached_property
     def base(self) -> tuple[Array, Array | None]:
         """Pξ, and Pξξ' unless there are more columns than rows."""

@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from cvxgel.data.arrays import Array, constant
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import gram_model, precise_model
-from cvxgel.solvers.quadratic import Quadratic, cholesky
+from cvxgel.solvers.quadratic import Quadratic
 
 # A row whose curvature falls below this has changed too much for an old Hessian to serve.
 _FLAT = 1e-3
@@ -73,9 +72,7 @@ def expand_reusing(form: Form, here: Expansion, model: Quadratic, move: Array) -
         if not (curvature.min() > _FLAT and mean_psi < np.inf):
             return None
         moments += run.moments(masses * ratios[rows])
-    corrected = here.gram
-    if model.is_cholesky:
-        corrected = _bfgs(model.factor.T @ model.factor, move, moments - here.moments)
+    corrected = _bfgs(model.factor.T @ model.factor, move, moments - here.moments)
     return Expansion(scores, ratios, here.curvature, mean_psi, moments, here.gram, corrected)
 
 
@@ -107,9 +104,10 @@ def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
 
 def predicted_ratios(form: Form, here: Expansion, model: Quadratic, move: Array) -> Array:
     """The ratios that the model predicts after a move. Their moments are exactly the model's."""
-    if here.is_reused and here.gram is not None and (factor := cholesky(here.gram)) is not None:
+    if here.is_reused and here.gram is not None:
         # The move that has the same effect under the rows' old curvature.
-        move = cho_solve((factor, False), model.factor @ move @ model.factor, check_finite=False)
+        same = form.matrix.solve_gram(here.gram, model.factor @ move @ model.factor)
+        move = move if same is None else same
     ratios = np.empty(form.size)
     for rows, run, _ in form.matrix.runs(in_place=here.is_reused):
         own = here.ratios[rows] + here.curvature[rows] * run.scores(move, model.is_precise)
