@@ -30,7 +30,7 @@ _SUFFICIENT = 0.1
 _SETTLED = 0.02
 # The worst cases themselves are found this much more closely than the decision's.
 _INNER = 0.3
-_MAX_BOUNDS = 12
+_CHEAP_BOUNDS, _MAX_BOUNDS = 8, 14
 # A backend returns a decision of 0 to within this.
 _NOTHING = 1e-9
 # A start that suits this many rows of the loss is mostly in the domain of them all.
@@ -64,10 +64,13 @@ class Bundle:
         worst = self.ball.worst(losses.values, self.centre, _INNER * self.tol)
         if worst.status != "optimal":
             return None
-        weights = self.ball.weights_of(worst)
+        return _Visit(losses, worst, self._add_tangent(losses, self.ball.weights_of(worst)))
+
+    def _add_tangent(self, losses: LossPoint, weights: Array) -> Tangent:
+        """Any feasible weights give one, whether or not they are the worst at this decision."""
         value = weights @ losses.values - EVALUATION * np.abs(weights) @ np.abs(losses.values)
-        self.tangents.append(Tangent(x, float(value), losses.gradients(weights[None])[0]))
-        return _Visit(losses, worst, self.tangents[-1])
+        self.tangents.append(Tangent(losses.x, float(value), losses.gradients(weights[None])[0]))
+        return self.tangents[-1]
 
     def run(self) -> Extreme:
         """Step from the first feasible decision until the bounds meet."""
@@ -145,9 +148,17 @@ class Bundle:
         """Surround the best decision with tangents, so that their largest has a floor near it."""
         here, size = best.tangent, self.tol * self._scale(best)
         steps = metric.axes(size * 4.0 ** (attempt // 2) / (20 * len(here.point)))
+        weights = self.ball.weights_of(best.worst)
+        # A curved loss mostly has a floor under the same weights, which saves a solve at each
+        # point.
+        keeps_weights = not self.ball.loss.is_pwl() and attempt < _CHEAP_BOUNDS
         for step in (*steps, *-steps) if attempt % 2 == 0 else ():
-            if time_left():
+            if not time_left():
+                break
+            if not keeps_weights:
                 self.visit(here.point + step)
+            elif losses := self.decisions.losses.at(here.point + step):
+                self._add_tangent(losses, weights)
         unit = metric.unit(size)
         least = self.decisions.least(here.point, unit, self._near(here, size, unit))
         self.lower = max(self.lower, here.value + size * least)
