@@ -332,3 +332,13 @@ def test_a_box_is_tested_alike_however_it_is_written():
     first, second = (constraint_test(gel.Problem(gel.EL(), [box])) for box in boxes)
     assert (first.df, first.pvalue) == (second.df, second.pvalue)
     assert first.df == 2
+
+
+def test_a_spare_instrument_keeps_the_allowance_for_one_treated_cluster():
+    rng, ids = np.random.default_rng(0), np.arange(2000) // 100
+    frame = {"y": rng.normal(size=2000), "t": 1.0 * (ids == 0), "noise": rng.normal(size=2000)}
+    plain, spare = (
+        regress("y ~ t", frame, instruments=z, sampling=Clusters(ids)).interval("t")
+        for z in ("t", "t + noise")
+    )
+    assert np.ptp(spare) == pytest.approx(np.ptp(plain), rel=0.2)

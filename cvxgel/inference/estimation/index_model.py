@@ -71,6 +71,11 @@ class IndexModel(MomentModel):
             -(moves.T * (weights * scores * second)) @ moves,
         )
 
+    def combined(self, mix: Array) -> "IndexModel":
+        """It is the same regression, with the instruments Z @ mix."""
+        y, x, z = map(self.sample.restore, (self.y, self.x, self.z @ mix))
+        return IndexModel(y, x, z, self.family, self.names, self.sample)
+
     def regressors(self, theta: Array) -> Array:
         roots = np.sqrt(self.masses * self.family.mean(self.x @ theta)[1])[:, None]
         span = np.linalg.qr(roots * self.z @ self.whitening(self.z))[0]

@@ -85,13 +85,4 @@ class Linearized:
         if df < _DF_PER_CONDITION * count or np.linalg.matrix_rank(root) < count:
             return None
         mix = self.white @ np.linalg.solve(model.sample.n * root.T @ root, self.slopes)
-
-        def combined(theta: Array) -> Array:
-            xi = model.values(theta)
-            return (
-                np.full((model.sample.rows, len(theta)), np.nan)
-                if xi is None
-                else model.sample.restore(xi @ mix)
-            )
-
-        return MomentModel(combined, model.names, model.sample, len(self.theta))
+        return model.combined(mix)

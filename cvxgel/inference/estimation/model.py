@@ -75,6 +75,16 @@ class MomentModel:
         """For a regression, the X on which the estimate is least squares to first order."""
         return None
 
+    def combined(self, mix: Array) -> "MomentModel":
+        """The model whose conditions are ξ @ mix."""
+
+        def moments(theta: Array) -> Array:
+            if (xi := self.values(theta)) is None:
+                return np.full((self.sample.rows, mix.shape[1]), np.nan)
+            return self.sample.restore(xi @ mix)
+
+        return MomentModel(moments, self.names, self.sample, mix.shape[1])
+
     def whitening(self, xi: Array) -> Array:
         """T such that ξT is orthonormal under P."""
         return whitening(xi, np.zeros(self.shape[1]), self.masses)
