@@ -1,9 +1,10 @@
 """Generalized empirical likelihood by disciplined convex programming, with certificates."""
 
 from cvxgel import datasets, inference, plot
-from cvxgel.by_hand.users_dual import DualCheck
-from cvxgel.checker import Certificate, Witness
+from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.exact.proof import Proof
 from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.checker.witness import Witness
 from cvxgel.constraints import (
     Constraint,
     Dominates,
@@ -24,22 +25,21 @@ from cvxgel.divergences import (
     ChiSquare,
     CressieRead,
     Divergence,
-    DivergenceReport,
     Formulas,
     Hellinger,
     Logit,
     QuasiEL,
-    check_divergence,
 )
-from cvxgel.exact.proof import Proof
-from cvxgel.explanation import Explanation
-from cvxgel.extreme import Extreme
-from cvxgel.problem import Problem
-from cvxgel.robust import WorstCase, minimize_worst_case, worst_case
-from cvxgel.solution import Solution
+from cvxgel.duals.by_hand.users_dual import DualCheck
+from cvxgel.duals.explanation import Explanation
+from cvxgel.problems.divergence_check import DivergenceReport, check_divergence
+from cvxgel.problems.extreme import Extreme
+from cvxgel.problems.problem import Problem
+from cvxgel.problems.robust import WorstCase, minimize_worst_case, worst_case
+from cvxgel.problems.solution import Solution
+from cvxgel.problems.verification import Verification
 from cvxgel.solvers.outcome import InconclusiveError, Iteration, Round
 from cvxgel.solvers.primal.reading import Reading
-from cvxgel.verification import Verification
 
 __version__ = "0.2.0"
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxgel.checker.certificate import Certificate, weakest
-from cvxgel.checker.claim import Claim, Finding, Means, Support, Trial, Witness
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.condition import Finding, Means, Support, Trial
 from cvxgel.checker.directions import examine, pinned_by
 from cvxgel.checker.rows import exact_total, visit
 from cvxgel.checker.tolerances import (
@@ -23,6 +24,7 @@ from cvxgel.checker.tolerances import (
     VIOLATION_CHARGE,
     ZERO_SUM,
 )
+from cvxgel.checker.witness import Witness
 from cvxgel.data.arrays import EPS, Array, constant
 
 

@@ -1,13 +1,14 @@
 """The certificate, which alone decides the status of an answer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from cvxgel.checker.claim import Finding
-from cvxgel.checker.tolerances import DEFAULT_TOL, EVALUATION
+from cvxgel.checker.condition import Finding
+from cvxgel.checker.tolerances import DEFAULT_TOL, EVALUATION, FINEST_TOL
 from cvxgel.data.arrays import Array
 
 # The links of a proof, from the weakest.
@@ -59,7 +60,7 @@ class Certificate:
         """upper - lower, with its sign. It is 0 for a problem that is proved infeasible."""
         return 0.0 if self.direction is not None else self.upper - self.lower
 
-    @property
+    @cached_property
     def status(self) -> str:
         """What the bounds prove: "optimal", "infeasible", "lower_bound" or "inconclusive"."""
         if self.direction is not None:
@@ -75,12 +76,39 @@ class Certificate:
         )
 
     @property
+    def statistic(self) -> float:
+        """W: inf if infeasible, and NaN if inconclusive.
+
+        :meta private:
+        """
+        # The dual value is the sharper end: its error is second order in the multipliers.
+        return np.nan if self.status == "inconclusive" else max(self.lower, 0.0)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether the witness has weights and multipliers that are worth reading.
+
+        :meta private:
+        """
+        return self.status in ("optimal", "lower_bound")
+
+    @property
     def message(self) -> str:
         """The verdict in words. From `Problem.certify`, it says which side is loose, and why."""
         if self.status in ("infeasible", "unbounded"):
             return f"Proved {self.status}."
         bounds = f"The bounds are {self.lower:.10g} and {self.upper:.10g}."
         return f"{self.status.replace('_', ' ').capitalize()}. {bounds} {self.note}".strip()
+
+    def weakened(self, shortfall: float = 0.0, residual: float = 0.0, note: str = "") -> Self:
+        """A certificate that claims no more than this one, with a lower `lower` or a note.
+
+        :meta private:
+        """
+        lower = self.lower if self.direction is not None else self.lower - max(shortfall, 0.0)
+        return replace(
+            self, lower=lower, residual=max(self.residual, residual), note=note or self.note
+        )
 
     def __repr__(self) -> str:
         return (
@@ -107,7 +135,7 @@ class ValueCertificate(Certificate):
         """upper - lower, which is 0 if they are the same infinity."""
         return 0.0 if self.upper == self.lower else self.upper - self.lower
 
-    @property
+    @cached_property
     def status(self) -> str:
         """What the bounds prove: "optimal", "infeasible", "unbounded" or "inconclusive"."""
         if self.lower == self.upper and abs(self.lower) == np.inf:
@@ -128,7 +156,7 @@ def allowed_gap(value: float, scale: float, tol: float) -> float:
 def bounds_meet(lower: Any, upper: Any, tol: float) -> Any:
     """Whether bounds on W, or arrays of them, agree to `tol`. Bounds that cross do not."""
     gap = abs(upper - lower)
-    return ((gap <= tol) | (gap <= tol * lower)) & (gap < np.inf)
+    return ((gap <= tol) | (gap <= tol * lower)) & (gap < np.inf) & (tol >= FINEST_TOL)
 
 
 def weakest(links: Iterable[str]) -> str:

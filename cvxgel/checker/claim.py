@@ -1,115 +1,133 @@
-"""What is claimed, and what is offered as proof.
+"""The whole problem as the user gave it.
 
 The claim is W = 2n min [I(Q) + g(m)] over the weights whose moments m meet some conditions.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from cvxgel.data.arrays import Array
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.condition import Condition, Multiplier, Support
+from cvxgel.checker.finite import Between
+from cvxgel.checker.witness import Solved, Witness
+from cvxgel.data.arrays import constant, frozen
 from cvxgel.data.columns import Columns
-from cvxgel.data.samples import Pool
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.divergences.base import Divergence
 
 if TYPE_CHECKING:
-    from cvxgel.divergences import Divergence
+    from cvxgel.constraints.base import Constraint
+
+_ONE, _ZERO = frozen(np.ones(1)), frozen(np.zeros(1))
 
 
-class Support(NamedTuple):
-    """What one multiplier proves: λ'm + g(m) ≥ `value` at every m that its condition allows."""
-
-    columns: Sequence[Columns]
-    multipliers: Array  # λ.
-    value: float  # h(λ), or -inf if the multiplier proves nothing.
-    size: float = 0.0  # Of the terms that were rounded to give `value`.
-    # How far each entry of λ is in doubt, if it was itself a sum.
-    doubt: Array | float = 0.0
-
-
-class Means(NamedTuple):
-    """Qξ for the columns of one condition."""
-
-    values: Array
-    noise: Array  # A miss within this is rounding.
-    scale: Array  # The size of each column, against which a residual is measured.
-
-
-class Finding(NamedTuple):
-    """How weights fare against one condition."""
-
-    residual: float = 0.0  # The largest violation, relative to the size of its column.
-    feasible: bool = True
-    penalty: float = 0.0  # g(m).
-    # What the weights could gain, to first order, by any miss that was forgiven.
-    price: float = 0.0
-    checked_by: str = "numpy"
-    worst: Any = None  # Where it is violated most, for whoever wants to try again.
-    note: str = ""  # Why it could not be proved.
-
-
-class Condition(ABC):
-    """One constraint, on the user's own data."""
-
-    # A penalty rules out no weights, so it has no part in a proof of infeasibility.
-    is_penalty = False
-    checked_by = "numpy"
-
-    @abstractmethod
-    def support(self, multiplier: Any) -> Support:
-        """The linear inequality that `multiplier` draws from this condition. None is 0."""
-
-    @abstractmethod
-    def inspect(self, moments: Means, trial: "Trial") -> Finding:
-        """Judge weights, whose `moments` are those of the columns of the support."""
-
-
-class Trial(NamedTuple):
-    """All else that a condition may need in order to judge weights."""
-
-    ratios: Array  # Of every row of the pool.
-    support: Support
-    multiplier: Any
-    auxiliary: Array | None
-    tol: float
-
-
-@dataclass(frozen=True, eq=False)
 class Claim:
-    """A problem as the user gave it."""
+    """A problem at the present values of its Parameters.
 
-    divergence: "Divergence"
-    pool: Pool
-    conditions: Sequence[Condition]
-
-    def supports(self, multipliers: Sequence[Any]) -> list[Support]:
-        """What each of `multipliers` proves about its condition."""
-        return [c.support(own) for c, own in zip(self.conditions, multipliers, strict=True)]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Witness:
-    """The plain data from which a certificate is computed. None of it is believed.
-
-    Multipliers, faces and directions have one entry for each condition: the mass of each
-    sample if that is fixed, and then the constraints.
-
-    Attributes
-    ----------
-    multipliers : tuple
-        They give the lower bound.
-    ratios : ndarray or None
-        dQ/dP on the rows that take part, after any repair. They give the upper bound.
-    auxiliary : dict
-        By the position of a custom set, values of its own variables that make it feasible.
-    faces : tuple
-        Directions that each force some ratios to an end of their range.
-    direction : tuple or None
-        A direction that proves infeasibility.
+    `conditions` starts with the mass of each sample, if that is fixed, and goes on with one for
+    each of the user's `terms`. Multipliers come in the same order.
     """
 
-    multipliers: tuple[Any, ...]
-    ratios: Array | None = None
-    auxiliary: Mapping[int, Array] = field(default_factory=dict)
-    faces: tuple[tuple[Any, ...], ...] = ()
-    direction: tuple[Any, ...] | None = None
+    def __init__(self, divergence: Divergence, pool: Pool, terms: Sequence["Constraint"]) -> None:
+        self.divergence, self.pool = divergence, pool
+        self.given = list(terms)
+        self.terms = [term.at_present() for term in terms]
+        # Each Parameter, with the value that it has here.
+        found = {parameter.id: parameter for term in terms for parameter in term.parameters()}
+        require_values(found.values())
+        self.parameters = [(parameter, np.array(parameter.value)) for parameter in found.values()]
+        # The samples whose mass is fixed.
+        self.normalized = pool.samples if pool.normalize else []
+        self.conditions: list[Condition] = [
+            *map(_mass_of_one, self.normalized),
+            *(term.condition(pool) for term in self.terms),
+        ]
+
+    def with_terms(self, terms: Sequence["Constraint"]) -> "Claim":
+        """The same divergence and samples under other constraints."""
+        return Claim(self.divergence, self.pool, terms)
+
+    def with_divergence(self, divergence: Divergence) -> "Claim":
+        """The same constraints under another divergence."""
+        other = copy(self)
+        other.divergence = divergence
+        return other
+
+    def with_conditions(self, conditions: Sequence[Condition]) -> "Claim":
+        """Another claim, in which something else stands in for each condition."""
+        other = copy(self)
+        other.conditions = list(conditions)
+        return other
+
+    def supports(self, multipliers: Sequence[Multiplier]) -> list[Support]:
+        """What each of `multipliers` proves about its condition."""
+        pairs = zip(self.conditions, multipliers, strict=True)
+        return [condition.support(multiplier) for condition, multiplier in pairs]
+
+    def numbered(self) -> list[tuple[int, "Constraint", Any]]:
+        """Each of the user's terms, with its place among the conditions, and its condition."""
+        places = enumerate(self.terms, len(self.normalized))
+        return [(k, term, self.conditions[k]) for k, term in places]
+
+    def parts(
+        self, multipliers: Sequence[Multiplier]
+    ) -> list[tuple["Constraint", Any, Multiplier]]:
+        """Each of the user's terms, with its condition and its entry of `multipliers`."""
+        return [(term, condition, multipliers[k]) for k, term, condition in self.numbered()]
+
+    def solved(self, witness: Witness) -> list[tuple["Constraint", Any, Multiplier, Solved]]:
+        """`parts` of a witness that has weights, each with what it needs to know of those."""
+        ratios, auxiliary = witness.ratios, witness.auxiliary
+        assert ratios is not None
+        return [
+            (term, condition, witness.multipliers[k], Solved(ratios, auxiliary.get(k)))
+            for k, term, condition in self.numbered()
+        ]
+
+    def export(self, multipliers: Sequence[Multiplier]) -> dict[Any, Any]:
+        """λ for each term, in the user's units."""
+        by_term = {}
+        for term, condition, multiplier in self.parts(multipliers):
+            by_term |= term.export(condition, multiplier)
+        return by_term
+
+    def mass_multiplier(self, multipliers: Sequence[Multiplier], sample: Sample) -> float:
+        """μ of one sample."""
+        if not self.normalized:
+            return 0.0
+        centred = float(multipliers[self.normalized.index(sample)][0])
+        return (centred - self.centring(multipliers, sample)) / sample.share
+
+    def export_mass(self, multipliers: Sequence[Multiplier]) -> float | dict[Hashable, float]:
+        """μ of each sample, as users get it."""
+        return self.pool.by_sample(partial(self.mass_multiplier, multipliers))
+
+    def centring(self, multipliers: Sequence[Multiplier], sample: Sample) -> float:
+        """Centring columns that the user gave as they are moves μ by this much: λ'centre."""
+        supports = [
+            condition.support(multiplier)
+            for term, condition, multiplier in self.parts(multipliers)
+            if term.has_raw_columns
+        ]
+        return sum(
+            float(support.multipliers[columns.place] @ columns.centre)
+            for support in supports
+            for columns in support.columns
+            if columns.sample is sample
+        )
+
+
+def _mass_of_one(sample: Sample) -> Between:
+    """The mean of a column of ones is 1. Its multiplier is μ."""
+    return Between([Columns(sample, constant(1.0, sample.size)[:, None], _ZERO)], _ONE, _ONE)
+
+
+def require_values(parameters: Iterable[cp.Parameter]) -> None:
+    """Refuse a parameter that has not been set."""
+    for parameter in parameters:
+        if parameter.value is None:
+            raise ValueError(f"the Parameter {parameter.name()} has no value")

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.claim import Claim, Support
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.condition import Support
 from cvxgel.checker.rows import visit
 from cvxgel.checker.tolerances import (
     FACE_CLEAR_OF_FORGIVEN,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.checker.claim import Condition, Finding, Means, Support, Trial
+from cvxgel.checker.condition import Condition, Finding, Means, Support, Trial
 from cvxgel.checker.tolerances import ROOT_RANGE, ROOT_SYMMETRY, ZERO_SUM
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvxgel.checker.claim import Support
+from cvxgel.checker.condition import Support
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
 from cvxgel.data.samples import Pool, Sample

@@ -5,6 +5,10 @@ from cvxgel.data.arrays import EPS
 # The largest gap, relative to max(1, W), and the largest residual that count as optimal.
 DEFAULT_TOL = 1e-6
 
+# Each bound is a sum of rounded terms. If two agree more closely than this, it is by chance, and a
+# processor that adds in another order would not find it so.
+FINEST_TOL = 16 * EPS
+
 # A sum this small beside the sizes of its terms counts as 0: the data could be rounded so as to
 # make it so. It decides which weights are feasible and which rows lie on a hyperplane.
 ZERO_SUM = 256 * EPS

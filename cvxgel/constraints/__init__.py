@@ -1,33 +1,27 @@
 """The constraints that users write. Each declares a condition, and has its own words."""
 
 from cvxgel.constraints.base import Constraint, Row, Statement
-from cvxgel.constraints.component import Audit, Component, Proposal
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import expect, weights
 from cvxgel.constraints.effective_size import EffectiveSize
 from cvxgel.constraints.indexed.dominates import Dominates
 from cvxgel.constraints.indexed.for_all import ForAll
 from cvxgel.constraints.indexed.kernel_ball import KernelBall
-from cvxgel.constraints.instance import Instance
 from cvxgel.constraints.margins import Margins
 from cvxgel.constraints.moments import Moments
 from cvxgel.constraints.norm_ball import NormBall
 from cvxgel.constraints.ridge import Ridge
 
 __all__ = [
-    "Audit",
-    "Component",
     "Constraint",
     "CustomSet",
     "Dominates",
     "EffectiveSize",
     "ForAll",
-    "Instance",
     "KernelBall",
     "Margins",
     "Moments",
     "NormBall",
-    "Proposal",
     "Ridge",
     "Row",
     "Statement",

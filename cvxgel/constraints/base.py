@@ -1,4 +1,4 @@
-"""What every constraint provides: its condition, its standard form, and its words."""
+"""What every constraint provides: its condition, its multipliers, and its words."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,13 @@ from uuid import uuid4
 
 import cvxpy as cp
 
-from cvxgel.constraints.component import Component, Setting
+from cvxgel.checker.witness import Solved
 from cvxgel.constraints.parameters import holds_expressions, parameters_in, present
 from cvxgel.data.arrays import Array
-from cvxgel.data.samples import Pool, Sample
+from cvxgel.data.samples import Pool
 from cvxgel.data.tables import Sheet
 from cvxgel.data.targets import read_per_column
+from cvxgel.divergences.cones import Dcp
 
 
 class Row(NamedTuple):
@@ -35,17 +36,6 @@ class Source(NamedTuple):
     rows: int | None
     index: Any = None
     sample: Any = None
-
-
-class Solved(NamedTuple):
-    """What a constraint needs to know of an optimal solution, beyond its own multiplier."""
-
-    ratios: Array  # Of the whole pool.
-    auxiliary: Array | None = None
-
-    def weights(self, sample: Sample) -> Array:
-        """On the rows of one sample that take part."""
-        return sample.masses * self.ratios[sample.place]
 
 
 class Statement(NamedTuple):
@@ -92,13 +82,9 @@ class Constraint(ABC):
     def condition(self, pool: Pool) -> Any:
         """What this constraint asks of the weights, as the checker will judge it."""
 
-    @abstractmethod
-    def component(self, condition: Any, setting: Setting) -> Component:
-        """The condition in standard form, for Newton's method or for a backend."""
-
-    def as_written(self, component: Component) -> Component:
-        """The same component, in the form that keeps any CVXPY objects of the user's."""
-        return component
+    def as_written(self, condition: Any) -> Dcp | None:
+        """Its moments and its constraints in the user's own CVXPY objects, if it has any."""
+        return None
 
     def written(self, pool: Pool) -> Any:
         """Its `CustomSet`, if it is written in CVXPY. Its dual is then derived from that."""
@@ -112,8 +98,11 @@ class Constraint(ABC):
         """The multiplier in the user's units, by term."""
         raise NotImplementedError
 
-    def adopt(self, condition: Any, given: Mapping[Any, Any], ratios: Array | None) -> Any:
-        """The reverse of `export`. A term that is left out has the multiplier 0."""
+    def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Any:
+        """The reverse of `export`. A term that is left out has the multiplier 0.
+
+        For a condition written in CVXPY this is only a start, which a solver completes.
+        """
         raise NotImplementedError
 
     def summary(self, condition: Any, multiplier: Any, solved: Solved) -> list[Row]:
@@ -167,8 +156,11 @@ class Constraint(ABC):
         ball.radius = radius
         return ball
 
-    def tightened(self, margin: float) -> "Constraint | None":
-        """A slightly stricter constraint, if this one is curved and so has to be met strictly."""
+    def tightened(self, margin: float, unit: Array | None) -> "Constraint | None":
+        """A slightly stricter constraint, if this one is curved and so has to be met strictly.
+
+        For a custom set, `unit` says how far a standard error moves each of its coordinates.
+        """
         return None
 
     def publish(self, condition: Any, multiplier: Any, solved: Solved) -> None:

@@ -7,13 +7,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.constraints.base import Constraint, Row, Solved, Source
-from cvxgel.constraints.component import Component, Setting
+from cvxgel.constraints.base import Constraint, Row, Source
 from cvxgel.constraints.custom.custom_set import CustomSet
-from cvxgel.constraints.custom.facets import with_tangents
-from cvxgel.constraints.custom.in_cones import InCones
-from cvxgel.constraints.custom.row_by_row import RowByRow
 from cvxgel.constraints.custom.variables import Weights
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
@@ -62,12 +59,7 @@ class EffectiveSize(Constraint):
         condition.checked_by = "numpy"
         return condition
 
-    def component(self, condition: AsWritten, setting: Setting) -> Component:
-        return (RowByRow.of(condition, setting) if setting.by_newton else None) or InCones(
-            condition
-        )
-
-    def tightened(self, margin: float) -> Constraint:
+    def tightened(self, margin: float, unit: Array | None) -> Constraint:
         stricter = copy(self)
         stricter.lower *= 1 + margin
         return stricter
@@ -76,13 +68,13 @@ class EffectiveSize(Constraint):
         price = 0.0 if multiplier is None else float(multiplier.rows[-1])
         return {self: price / self.lower**2 / condition.columns[0].sample.share}
 
-    def adopt(self, condition: AsWritten, given: Mapping[Any, Any], ratios: Array | None) -> Any:
+    def adopt(self, condition: AsWritten, given: Mapping[Any, Any]) -> Any:
         price = read_number(given.get(self, 0.0), "multipliers")
         if not price:
             return None
         rows = np.zeros(len(condition.lifted.rows.offset))
         rows[-1] = price * self.lower**2 * condition.columns[0].sample.share
-        return with_tangents(condition, rows, ratios)
+        return Combination(rows)
 
     def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
         sample = condition.columns[0].sample

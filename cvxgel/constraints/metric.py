@@ -1,24 +1,23 @@
 """What NormBall and Ridge share: moments measured in the metric of a matrix R."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy.linalg import polar
 
-from cvxgel.checker.claim import Means
+from cvxgel.checker.condition import Means
 from cvxgel.checker.finite import Metric
-from cvxgel.constraints.base import Constraint, Row, Solved, read_multiplier
-from cvxgel.constraints.component import Component, Proposal
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Constraint, Row, read_multiplier
 from cvxgel.data.arguments import require_choice
-from cvxgel.data.arrays import EPS, ROUNDING, Array, dense
+from cvxgel.data.arrays import EPS, ROUNDING, Array
 from cvxgel.data.columns import Columns, moments_of, snap_to_constants
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order, list_some
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.data.targets import read_target, target_precision
-from cvxgel.sets import ConvexSet
 
 
 class MetricConstraint(Constraint):
@@ -58,7 +57,7 @@ class MetricConstraint(Constraint):
     def export(self, condition: Any, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._to_user(condition.metric, multiplier).copy())}
 
-    def adopt(self, condition: Any, given: Mapping[Any, Any], ratios: Array | None) -> Array:
+    def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Array:
         root, share = condition.metric.root, condition.metric.columns.sample.share
         own = share * read_multiplier(given, self, self.sheet)
         if root is None or root.ndim == 1:
@@ -75,28 +74,6 @@ class MetricConstraint(Constraint):
         target = self.target * (1 if metric.columns.sample.normalize else weights.sum())
         lines = zip(self.sheet.labels, target, achieved, self._to_user(metric, eta), strict=True)
         return [Row(label, target, mean, None, own) for label, target, mean, own in lines]
-
-
-class Whitened(Component):
-    """The columns ξT, with their moments in a set that is built for their number."""
-
-    def __init__(self, condition: Any, build: Callable[[int], ConvexSet]) -> None:
-        metric, self.basis = condition.metric, None
-        columns, root = metric.columns, metric.root
-        is_wide = not metric.symmetric and len(metric.zeros()) > columns.sample.size
-        if root is not None or is_wide:
-            self.is_in_users_units = False
-            xi = dense(columns.centred())
-            xi = xi if root is None else xi * root if root.ndim == 1 else xi @ root
-            if is_wide:
-                # The moments lie in the span of the n rows, so n coordinates are enough.
-                self.basis, triangle = np.linalg.qr(xi.T)
-                xi = triangle.T
-            columns = Columns(columns.sample, xi, np.zeros(xi.shape[1]))
-        super().__init__(condition, [columns], build(len(columns.centre)))
-
-    def multiplier(self, own: Array, proposal: Proposal) -> Array:
-        return own if self.basis is None else self.basis @ own
 
 
 def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.finite import Between
-from cvxgel.constraints.base import Constraint, Row, Solved, Statement, read_multiplier
-from cvxgel.constraints.component import Component, Setting
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Constraint, Row, Statement, read_multiplier
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.ranges import describe_bounds, range_obstacle
 from cvxgel.data.arrays import Array, dense, glance
@@ -17,7 +17,6 @@ from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_sheet
 from cvxgel.data.targets import read_target, target_precision
-from cvxgel.sets import Box
 
 # A target further than this many times the data's size outside their range may be a total.
 _LIKE_A_TOTAL = 1.0
@@ -124,9 +123,6 @@ class Moments(Constraint):
         rounding = np.resize(self.rounding, len(self.lower))[self._source(sample.normalize)]
         return Between([Columns(sample, data, centre, 0, rounding)], lower - centre, upper - centre)
 
-    def component(self, condition: Between, setting: Setting) -> Component:
-        return Component(condition, condition.columns, Box(condition.lower, condition.upper))
-
     def statement(self, normalize: bool) -> Statement:
         columns = list_some(self.sheet.labels)
         if not self.has_bounds:
@@ -155,15 +151,14 @@ class Moments(Constraint):
     def export(self, condition: Between, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._by_column(condition, multiplier))}
 
-    def adopt(self, condition: Between, given: Mapping[Any, Any], ratios: Array | None) -> Array:
+    def adopt(self, condition: Between, given: Mapping[Any, Any]) -> Array:
         sample = condition.columns[0].sample
         source = self._source(sample.normalize)
         own = sample.share * read_multiplier(given, self, self.sheet)[source]
         pull = np.abs(own) * glance(condition.columns[0].data).std(axis=0)
         is_shared, is_trace = np.bincount(source)[source] > 1, pull <= _TRACE * max(pull.max(), 0.1)
-        return np.where(
-            is_shared | is_trace, Box(condition.lower, condition.upper).admissible(own), own
-        )
+        has_no_bound = np.isinf(np.where(own > 0, condition.lower, condition.upper))
+        return np.where((is_shared | is_trace) & has_no_bound, 0.0, own)
 
     def summary(self, condition: Between, multiplier: Array, solved: Solved) -> list[Row]:
         weights = solved.weights(sample := condition.columns[0].sample)

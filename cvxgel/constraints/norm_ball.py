@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from cvxgel.checker.finite import DUAL_ORDER, InBall
-from cvxgel.constraints.base import Constraint, Row, Solved, Statement
-from cvxgel.constraints.component import Component, Setting
-from cvxgel.constraints.metric import MetricConstraint, Whitened
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Constraint, Row, Statement
+from cvxgel.constraints.metric import MetricConstraint
 from cvxgel.data.arguments import read_number, require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
-from cvxgel.sets import Box, ConvexSet, EuclideanBall, TaxicabBall
 
 
 class NormBall(MetricConstraint):
@@ -66,15 +65,7 @@ class NormBall(MetricConstraint):
     def condition(self, pool: Pool) -> InBall:
         return InBall(self._metric(pool, symmetric=self.norm != 2), self.radius, self.norm)
 
-    def component(self, condition: InBall, setting: Setting) -> Component:
-        return Whitened(condition, self._ball)
-
-    def _ball(self, width: int) -> ConvexSet:
-        if self.radius == 0 or width == 1 or self.norm == np.inf:
-            return Box(np.full(width, -self.radius), np.full(width, self.radius))
-        return (EuclideanBall if self.norm == 2 else TaxicabBall)(width, self.radius)
-
-    def tightened(self, margin: float) -> Constraint | None:
+    def tightened(self, margin: float, unit: Array | None) -> Constraint | None:
         is_curved = self.norm == 2 and self.radius > 0 and len(self.target) > 1
         return self.resized(self.radius * (1 - margin)) if is_curved else None
 

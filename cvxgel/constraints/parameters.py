@@ -1,13 +1,14 @@
 """CVXPY parameters, wherever a number may stand: alone, in an expression, a list or a dict."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.cvxpy_internals import set_value
+from cvxgel.checker.claim import require_values
+from cvxgel.checker.cvxpy_internals import set_value
 from cvxgel.data.arrays import Array
 
 _MAY_HOLD = (cp.Expression, dict, list, tuple)
@@ -43,13 +44,6 @@ def present(value: Any) -> Any:
         )
     require_values(value.parameters())
     return np.array(value.value)[()]
-
-
-def require_values(parameters: Iterable[cp.Parameter]) -> None:
-    """Refuse a parameter that has not been set."""
-    for parameter in parameters:
-        if parameter.value is None:
-            raise ValueError(f"the Parameter {parameter.name()} has no value")
 
 
 @contextmanager

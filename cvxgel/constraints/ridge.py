@@ -2,16 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
 from cvxgel.checker.finite import InBall, Penalized
-from cvxgel.constraints.base import Row, Solved, Statement
-from cvxgel.constraints.component import Component, Setting
-from cvxgel.constraints.metric import MetricConstraint, Whitened
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Row, Statement
+from cvxgel.constraints.metric import MetricConstraint
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
-from cvxgel.sets import Box, QuadraticPenalty
 
 
 class Ridge(MetricConstraint):
@@ -65,11 +62,6 @@ class Ridge(MetricConstraint):
             return InBall(metric, 0.0, 2.0)
         # The penalty counts 2 n_k times, as the divergence of its own sample does.
         return Penalized(metric, self.delta / metric.columns.sample.share)
-
-    def component(self, condition: InBall | Penalized, setting: Setting) -> Component:
-        if isinstance(condition, InBall):
-            return Whitened(condition, lambda width: Box.point(np.zeros(width)))
-        return Whitened(condition, lambda width: QuadraticPenalty(width, condition.delta))
 
     def statement(self, normalize: bool) -> Statement:
         legend = f"{self._legend} δ = {self.delta:.7g}."

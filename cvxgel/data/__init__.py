@@ -1,1 +1,1 @@
-"""Tables and arguments as users hold them, samples, and the columns of a constraint."""
+"""Inputs as users hold them, and reports as they read them."""

@@ -2,7 +2,6 @@
 
 from cvxgel.divergences.base import Divergence, Formulas, require_divergence
 from cvxgel.divergences.bounded import Bounded
-from cvxgel.divergences.check import DivergenceReport, check_divergence
 from cvxgel.divergences.chi_square import ChiSquare
 from cvxgel.divergences.cressie_read import EL, ET, CressieRead, Hellinger
 from cvxgel.divergences.logit import Logit
@@ -15,11 +14,9 @@ __all__ = [
     "ChiSquare",
     "CressieRead",
     "Divergence",
-    "DivergenceReport",
     "Formulas",
     "Hellinger",
     "Logit",
     "QuasiEL",
-    "check_divergence",
     "require_divergence",
 ]

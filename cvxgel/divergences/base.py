@@ -9,10 +9,9 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.transforms.partial_optimize import partial_optimize
 
-from cvxgel.conic import ConeProgram, Dcp
-from cvxgel.conic.backends import SETTINGS
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
+from cvxgel.divergences.cones import TIGHT_CLARABEL, ConeProgram, Dcp
 
 Self = TypeVar("Self")
 
@@ -258,7 +257,7 @@ def between(ratios: cp.Expression, low: Any, high: Any) -> list[cp.Constraint]:
 def minimum_of(inner: cp.Problem, argument: cp.Expression) -> cp.Expression:
     """The optimal value of `inner`, as a convex expression of the variables in `argument`."""
     return partial_optimize(
-        inner, dont_opt_vars=argument.variables(), solver="CLARABEL", **SETTINGS["CLARABEL"]
+        inner, dont_opt_vars=argument.variables(), solver="CLARABEL", **TIGHT_CLARABEL
     )
 
 

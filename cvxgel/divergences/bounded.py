@@ -8,13 +8,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.conic import Dcp
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array
 from cvxgel.data.samples import Pool, by_sample
 from cvxgel.data.tables import Sheet, read_column
 from cvxgel.divergences.base import Divergence, Formulas, between, elementwise, require_divergence
+from cvxgel.divergences.cones import Dcp
 
 
 class Bounded(Divergence):

@@ -3,9 +3,9 @@
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.conic import Dcp
 from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, Formulas, elementwise
+from cvxgel.divergences.cones import Dcp
 
 
 class ChiSquare(Divergence):

@@ -4,11 +4,10 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import xlogy
 
-from cvxgel.conic import Dcp
-from cvxgel.conic.atoms import exact_power
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, Formulas, elementwise
+from cvxgel.divergences.cones import Dcp, exact_power
 from cvxgel.divergences.series import exp_remainder
 
 _NAMED = {

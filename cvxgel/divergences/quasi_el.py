@@ -3,11 +3,11 @@
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.conic import Dcp
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, Formulas, elementwise
 from cvxgel.divergences.chi_square import ChiSquare
+from cvxgel.divergences.cones import Dcp
 from cvxgel.divergences.cressie_read import EL
 from cvxgel.divergences.series import log_remainder
 

@@ -14,11 +14,11 @@ from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.conversion import read_array
 from cvxgel.data.progress import progress
+from cvxgel.data.reports import Printable, Report
 from cvxgel.data.tables import read_column
 from cvxgel.inference.likelihood import repeated
 from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.supremum import Band
-from cvxgel.reports.text import Printable, Report
 
 MAX_ROWS = 1_000_000
 

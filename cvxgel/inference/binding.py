@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from cvxgel.checker.claim import Means
+from cvxgel.checker.condition import Means
 from cvxgel.checker.finite import Between, InBall
 from cvxgel.checker.indexed.dominance import Dominance
 from cvxgel.checker.indexed.measure import DualMeasure
@@ -14,8 +14,6 @@ from cvxgel.checker.written.affine import stack
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.custom_set import CustomSet
-from cvxgel.constraints.custom.facets import linear_part
-from cvxgel.constraints.custom.small_solves import frame_of
 from cvxgel.constraints.effective_size import EffectiveSize
 from cvxgel.constraints.indexed.dominates import Dominates
 from cvxgel.constraints.indexed.family import pull_of
@@ -27,7 +25,9 @@ from cvxgel.data.arrays import Array, dense
 from cvxgel.data.columns import Columns, moments_of
 from cvxgel.data.samples import Pool
 from cvxgel.inference.whitening import weighted_mean
-from cvxgel.solution import Solution
+from cvxgel.problems.solution import Solution
+from cvxgel.solvers.blocks.facets import linear_part
+from cvxgel.solvers.cones.small_solves import frame_of
 
 # A constraint binds if its slack is below this many standard errors.
 _TIGHT = 1e-5
@@ -48,23 +48,23 @@ class Facets(NamedTuple):
 
 def facets_of(solution: Solution, skip_idle: bool = False) -> list[Facets]:
     """For each term. With `skip_idle`, a curved one whose multiplier is 0 is left out."""
-    instance, witness, found = solution.instance, solution.witness, []
+    claim, witness, found = solution.instance, solution.witness, []
     ratios = witness.ratios if solution.has_weights else None
-    for term, condition, own in instance.parts(witness.multipliers):
+    for term, condition, own in claim.parts(witness.multipliers):
         support = condition.support(own)
         is_idle = skip_idle and not any(
             pull_of([c], support.multipliers[c.place]).sum() > _TIGHT for c in support.columns
         )
         if isinstance(condition, Dominance):
-            found.append(_of_dominance(instance.pool, condition, own, ratios))
+            found.append(_of_dominance(claim.pool, condition, own, ratios))
         elif isinstance(condition, Between):
-            found.append(_of_box(instance.pool, condition, ratios))
+            found.append(_of_box(claim.pool, condition, ratios))
         elif isinstance(condition, InBall):
-            facets = _of_ball(instance.pool, condition, ratios)
+            facets = _of_ball(claim.pool, condition, ratios)
             if not (is_idle and facets.is_curved):
                 found.append(facets)
         elif isinstance(term, CustomSet) and not term.weights:
-            facets = _of_custom(instance.pool, condition, ratios)
+            facets = _of_custom(claim.pool, condition, ratios)
             if not (is_idle and facets.is_curved):
                 found.append(facets)
         elif not is_idle:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.claim import Claim
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.indexed.dominates import Dominates
-from cvxgel.constraints.instance import Instance
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
 from cvxgel.inference.binding import Facets, facets_of, require_testable
@@ -19,10 +18,9 @@ from cvxgel.inference.null_distributions import ChiSquared
 from cvxgel.inference.results import Result
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import whitening
-from cvxgel.problem import Problem
-from cvxgel.solution import Solution
+from cvxgel.problems.problem import Problem
+from cvxgel.problems.solution import solve_claim
 from cvxgel.solvers.outcome import InconclusiveError
-from cvxgel.solvers.routes import solve_instance
 
 # Dominance is tested only at thresholds with about so many rows of each sample beyond them.
 _FEWEST_ROWS = 8
@@ -82,23 +80,21 @@ def constraint_test(
     options = Options.read(
         calibration, ("chi2", "bootstrap", "chi_bar"), sampling, resamples, rng, n_jobs
     )
-    instance = problem.instance()
-    pool = instance.pool
+    claim = problem.claim()
+    pool = claim.pool
     if not pool.normalize:
         raise ValueError("a hypothesis about a law needs weights of mass 1, so normalize=True")
     if sampling is not None and len(pool.samples) > 1:
         raise ValueError("sampling= is for a problem on one sample")
-    require_testable(instance.terms)
-    terms = [
-        _trimmed(term, pool) if isinstance(term, Dominates) else term for term in instance.terms
-    ]
+    require_testable(claim.terms)
+    terms = [_trimmed(term, pool) if isinstance(term, Dominates) else term for term in claim.terms]
     moved = [
         f"{new.title} is tested for t from {new.over[0]:.5g} to {new.over[1]:.5g}, as its far "
         "tails rest on too few rows."
-        for new, old in zip(terms, instance.terms, strict=True)
+        for new, old in zip(terms, claim.terms, strict=True)
         if new is not old and isinstance(new, Dominates)
     ]
-    solution = Solution.of(*solve_instance(instance.with_terms(terms), None, DEFAULT_TOL))
+    solution = solve_claim(claim.with_terms(terms))
     if solution.status == "inconclusive":
         raise InconclusiveError(solution.message)
     facets = facets_of(solution)
@@ -109,9 +105,9 @@ def constraint_test(
         else 0
     )
     if calibration == "chi_bar":
-        calibrated = _least_favourable(instance, facets, options)
+        calibrated = _least_favourable(claim, facets, options)
     elif rank:
-        calibrated = calibrate(Conditions(instance.divergence, pool, columns, rank), options)
+        calibrated = calibrate(Conditions(claim.divergence, pool, columns, rank), options)
     else:  # Either nothing binds, or the data rule the hypothesis out with no error at all.
         law = ChiSquared(int(solution.status == "infeasible"))
         calibrated = Calibrated("chi2", law, "no constraint that varies with the data binds")
@@ -160,10 +156,10 @@ def _trimmed(term: Dominates, pool: Pool) -> Dominates:
     return trimmed
 
 
-def _least_favourable(instance: Instance, facets: list[Facets], options: Options) -> Calibrated:
+def _least_favourable(claim: Claim, facets: list[Facets], options: Options) -> Calibrated:
     """At any point of a set, W is at most the squared distance to its recession cone."""
-    pool = instance.pool
-    if any(isinstance(term, Dominates) for term in instance.terms) or any(
+    pool = claim.pool
+    if any(isinstance(term, Dominates) for term in claim.terms) or any(
         sample.is_weighted for sample in pool
     ):
         raise ValueError(

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.checker import DEFAULT_TOL
-from cvxgel.constraints import Constraint, Instance, Moments
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.constraints import Constraint, Moments
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import shared_index
@@ -16,11 +17,10 @@ from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.divergences.cressie_read import EL
-from cvxgel.solution import Solution
+from cvxgel.problems.solution import Solution, solve_claim
 from cvxgel.solvers.levels import Levels, highest_level
 from cvxgel.solvers.objectives import Start, mean_levels
 from cvxgel.solvers.outcome import InconclusiveError
-from cvxgel.solvers.routes import solve_instance
 
 MAX_REPEATED = 100_000_000
 
@@ -59,8 +59,8 @@ class Likelihood:
         sample = self.sample
         if term.rows < sample.rows:
             sample = replace(sample, kept=None, index=None)
-        instance = Instance(self.divergence, Pool([sample]), [term])
-        solution = Solution.of(*solve_instance(instance, solver, DEFAULT_TOL), self.diagnoses)
+        claim = Claim(self.divergence, Pool([sample]), [term])
+        solution = solve_claim(claim, None, solver, diagnose=self.diagnoses)
         if solution.status == "inconclusive":
             raise InconclusiveError(solution.message)
         return solution
@@ -85,24 +85,24 @@ class Likelihood:
             return None
         if found.certificate(DEFAULT_TOL).status != "optimal" or not found.reached:
             raise InconclusiveError("no solve could locate the end of the region")
-        outcome = found.reached.outcome
-        weights = outcome.form.masses * outcome.witness.ratios
+        claim, witness, _ = found.reached.ruling
+        weights = claim.pool.masses * witness.ratios
         if self.adjustment:  # The appended row is a combination of the others.
             weights = weights[:-1] - self.adjustment * weights[-1] * masses
         return weights / weights.sum()
 
     def _levels(self, column: Array) -> Levels:
         pool = Pool([replace(self.sample, kept=None, index=None)])
-        levels = mean_levels(self.divergence, pool, [], column, Start.of(pool, None))
+        levels = mean_levels(self.divergence, pool, [], column, Start.of(pool))
         if not self.adjustment:
             return levels
 
-        def at(mean: float) -> Instance:
+        def at(mean: float) -> Claim:
             xi, sample = self._adjusted(column - mean)
-            return Instance(self.divergence, Pool([sample]), [Moments(xi, lower=0)])
+            return Claim(self.divergence, Pool([sample]), [Moments(xi, lower=0)])
 
-        def price(instance: Instance, multipliers: Sequence[Any], ratios: Array | None) -> float:
-            weights = instance.pool.masses * (1.0 if ratios is None else ratios)
+        def price(claim: Claim, multipliers: Sequence[Any], ratios: Array | None) -> float:
+            weights = claim.pool.masses * (1.0 if ratios is None else ratios)
             return float(multipliers[-1][0] * (weights[:-1].sum() - self.adjustment * weights[-1]))
 
         return levels._replace(at=at, price=price)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from cvxgel.checker import DEFAULT_TOL
+from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 

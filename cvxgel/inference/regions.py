@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxgel.data.arguments import read_count
 from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.reports import Printable, Report, Table
 from cvxgel.data.tables import Sheet, read_column, read_sheet
 from cvxgel.data.targets import read_per_column
 from cvxgel.divergences import EL, Divergence
@@ -17,7 +18,6 @@ from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.results import Interval
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import weighted_mean, whitening
-from cvxgel.reports.text import Printable, Report, Table
 
 
 def interval_of(likelihood: Likelihood, column: Array, critical: float) -> Interval:

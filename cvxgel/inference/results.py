@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cvxgel.data.reports import Printable, Report, Table, show
 from cvxgel.inference.calibrations.base import Calibrated
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level
-from cvxgel.reports.text import Printable, Report, Table, show
-from cvxgel.solution import Solution
+from cvxgel.problems.solution import Solution
 
 _SYMMETRY = "independent rows, each symmetric about the hypothesis"
 _ASSUMPTIONS = {
@@ -149,12 +149,12 @@ class Result(Printable):
 
     def summary(self) -> Report:
         """The hypothesis, the statistic, the calibration with its assumption, and the p-value."""
-        instance = self.solution.instance
+        claim = self.solution.instance
         critical = self.critical_value()
-        mass = "mass 1" if instance.pool.normalize else "free mass"
+        mass = "mass 1" if claim.pool.normalize else "free mass"
         lines = [
             ("hypothesis", self.hypothesis),
-            ("divergence", f"{instance.divergence!r}, {mass}"),
+            ("divergence", f"{claim.divergence!r}, {mass}"),
             ("statistic", self.statistic),
             *self._details(),
             ("calibration", f"{self.calibration}: {self._null.description}"),
@@ -166,7 +166,7 @@ class Result(Printable):
         remarks = [*self._remarks(), self._remark, NEVER_REJECTS if not self.can_reject else ""]
         if self.calibration == "chi2" and self._null == ChiSquared(self.df):
             remarks.append(
-                UNEQUAL_WEIGHTS if any(sample.is_weighted for sample in instance.pool) else ""
+                UNEQUAL_WEIGHTS if any(sample.is_weighted for sample in claim.pool) else ""
             )
         table = Table(("", ""), [(label, show(value)) for label, value in lines])
         return Report.of(table, "\n".join(filter(None, remarks)))

@@ -15,7 +15,7 @@ from cvxgel.inference.null_distributions import Fisher, read_level
 from cvxgel.inference.results import Interval
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import whitening
-from cvxgel.solution import Solution
+from cvxgel.problems.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def calibrated_mean(
         or not solution.instance.pool.normalize
     ):
         raise ValueError("calibrated_mean needs an optimal Solution whose weights have mass 1")
-    claim, ratios = solution.instance.claim, solution.witness.ratios
+    claim, ratios = solution.instance, solution.witness.ratios
     pool = claim.pool
     own = claim.pool.choose(sample)
     sheet = read_column(data, "data")

@@ -7,22 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.checker import DEFAULT_TOL
+from cvxgel.checker.claim import Claim
 from cvxgel.checker.indexed.kernel import KernelFunction
 from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.checker.written.condition import Combination
-from cvxgel.constraints import Instance
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.plot.style import GREEN, GREY, Axes, as_list, axes, finish, line_style, optimal, solved
-from cvxgel.problem import Problem
-from cvxgel.solution import Solution
+from cvxgel.problems.problem import Problem
+from cvxgel.problems.solution import Solution
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.repair import check_repaired
-from cvxgel.solvers.routes import solve_instance
+from cvxgel.solvers.routes import settle
 
 
 def conjugates(divergence: Divergence, at: float = 0.5, *, ax: Axes | None = None) -> Axes:
@@ -82,8 +83,8 @@ def duality_gap(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
-    instance, witness = solution.instance, solution.witness
-    form = Form.of(instance, by_newton=True)
+    claim, witness = solution.instance, solution.witness
+    form = Form.of(claim, by_newton=True)
     shares = np.linspace(0, 1, 21)
     ax = axes(ax)
     assert witness.ratios is not None
@@ -93,7 +94,7 @@ def duality_gap(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes
         multipliers = tuple(_scaled(multiplier, share) for multiplier in witness.multipliers)
         between = replace(witness, multipliers=multipliers, ratios=ratios, auxiliary={})
         with np.errstate(all="ignore"):
-            proof = check_repaired(form, instance.claim, between, DEFAULT_TOL, DEFAULT_TOL)[0]
+            proof = check_repaired(form, Judge(claim), between, DEFAULT_TOL)[0]
         bounds.append((proof.lower, proof.upper))
     lower, upper = np.transpose(bounds)
     ax.plot(shares, upper, label="primal: feasible weights", **line_style(1))
@@ -105,16 +106,16 @@ def duality_gap(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes
 
 def _other_feasible_ratios(solution: Solution) -> Array:
     """The same constraints around other base masses give weights that are feasible but not best."""
-    instance, ratios = solution.instance, solution.witness.ratios
-    size = min(0.7, np.sqrt(max(solution.statistic, 1) / instance.pool.size))
-    noise = np.exp(size * np.random.default_rng(0).normal(size=instance.pool.size))
+    claim, ratios = solution.instance, solution.witness.ratios
+    size = min(0.7, np.sqrt(max(solution.statistic, 1) / claim.pool.size))
+    noise = np.exp(size * np.random.default_rng(0).normal(size=claim.pool.size))
     samples = [
-        replace(s, masses=(own := s.masses * noise[s.place]) / own.sum()) for s in instance.pool
+        replace(s, masses=(own := s.masses * noise[s.place]) / own.sum()) for s in claim.pool
     ]
-    other = Instance(instance.divergence, Pool(samples), instance.terms)
-    found = solve_instance(other, None, DEFAULT_TOL)[1].witness.ratios
+    other = Claim(claim.divergence, Pool(samples), claim.terms)
+    found = settle(other).witness.ratios
     assert ratios is not None
-    return ratios if found is None else found * other.pool.masses / instance.pool.masses
+    return ratios if found is None else found * other.pool.masses / claim.pool.masses
 
 
 def _scaled(multiplier: Any, share: float) -> Any:

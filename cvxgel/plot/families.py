@@ -8,8 +8,8 @@ from cvxgel.checker.indexed.measure import UPPER
 from cvxgel.constraints import Dominates
 from cvxgel.constraints.indexed.family import IndexedConstraint
 from cvxgel.plot.style import BLUE, GREY, VERMILION, Axes, axes, finish, line_style, optimal
-from cvxgel.problem import Problem
-from cvxgel.solution import Solution
+from cvxgel.problems.problem import Problem
+from cvxgel.problems.solution import Solution
 
 
 def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None = None) -> Axes:

@@ -24,7 +24,7 @@ from cvxgel.plot.style import (
     line_style,
     optimal,
 )
-from cvxgel.problem import Problem
+from cvxgel.problems.problem import Problem
 
 
 def profile(

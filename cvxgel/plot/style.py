@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from cvxgel.problem import Problem
-from cvxgel.solution import Solution
+from cvxgel.problems.problem import Problem
+from cvxgel.problems.solution import Solution
 
 Axes = Any  # matplotlib is imported only when a picture is drawn.
 
@@ -44,7 +44,7 @@ def solved(given: Problem | Solution) -> Solution:
     """The solution that was given, or that of the problem."""
     if not isinstance(given, Problem | Solution):
         raise TypeError(f"give a Problem or a Solution, not a {type(given).__name__}")
-    return given.solve() if isinstance(given, Problem) else given
+    return given.solve(warm_start=False) if isinstance(given, Problem) else given
 
 
 def optimal(given: Problem | Solution) -> Solution:

@@ -10,8 +10,8 @@ from copy import copy
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from cvxgel.checker import DEFAULT_TOL
 from cvxgel.checker.batch import BatchClaim, check_batch, separates
+from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.data.arrays import EPS, ROUNDING, Array
 
 _MAX_PASSES, _PASSES_TO_SEPARATE = 60, 3

@@ -7,12 +7,18 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from cvxgel.checker import DEFAULT_TOL, Certificate, Claim, Witness, check
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.indexed.measure import DualMeasure
-from cvxgel.constraints import Instance
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.witness import Witness
+from cvxgel.checker.written.condition import Combination
+from cvxgel.constraints.base import Constraint
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.divergences.base import Divergence
+from cvxgel.solvers.blocks.facets import with_tangents
+from cvxgel.solvers.cones.small_solves import combination_for
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.repair import check_repaired
 from cvxgel.solvers.routes import NEWTON, refusal, solve_by
@@ -25,50 +31,19 @@ class Multipliers(dict[Any, Any]):
     entries are unchanged. From a plain dict it has to find them again.
     """
 
-    def __init__(self, instance: Instance, witness: Witness) -> None:
-        super().__init__(instance.export(witness.multipliers))
-        self.terms, self.witness = instance.terms, witness
+    def __init__(self, claim: Claim, witness: Witness) -> None:
+        super().__init__(claim.export(witness.multipliers))
+        self.terms, self.witness = claim.terms, witness
 
     def __reduce__(self) -> Any:
         return dict, (dict(self),)
 
 
-@np.errstate(all="ignore")
-def certify_witness(instance: Instance, witness: Witness, tol: float) -> Certificate:
-    """Check someone's witness, after trying it as a direction and looking for its faces."""
-    form = Form.of(instance, by_newton=True)
-    claim = instance.claim
-    ratios = witness.ratios
-    certificate, _ = best = _checked(form, witness, tol)
-    if certificate.status != "inconclusive":
-        return certificate
-    for direction in _levelled(claim, witness.multipliers):
-        found = check(claim, replace(witness, direction=direction), tol)
-        if found.direction is not None:
-            return found
-    if ratios is not None and certificate.upper < np.inf and (faces := _faces(form, ratios)):
-        on_face = _checked(form, replace(witness, faces=faces), tol)
-        best = max(best, on_face, key=lambda own: own[0].lower)
-    return best[0]
-
-
-def _checked(form: Form, witness: Witness, tol: float) -> tuple[Certificate, Witness]:
-    """The residual stays that of the weights as they were given."""
-    claim = form.instance.claim
-    certificate, repaired = check_repaired(form, claim, witness, tol, tol)
-    if repaired.ratios is not witness.ratios:
-        given = check(claim, replace(repaired, ratios=witness.ratios), tol)
-        certificate = replace(
-            certificate, residual=min(max(certificate.residual, given.residual), tol)
-        )
-    return certificate, repaired
-
-
-def carried(instance: Instance, given: Mapping[Any, Any]) -> Witness | None:
+def carried(claim: Claim, given: Mapping[Any, Any]) -> Witness | None:
     """The witness behind a solution's own multipliers, unless they have been changed."""
-    if not isinstance(given, Multipliers) or given.terms != instance.terms:
+    if not isinstance(given, Multipliers) or given.terms != claim.terms:
         return None
-    exported = instance.export(given.witness.multipliers)
+    exported = claim.export(given.witness.multipliers)
     if len(exported) == len(given) and all(
         _same(own, given.get(term)) for term, own in exported.items()
     ):
@@ -83,18 +58,18 @@ def _same(ours: Any, theirs: Any) -> bool:
 
 
 def with_mass(
-    instance: Instance, multipliers: Sequence[Any], mass: Sequence[float | None]
+    claim: Claim, multipliers: Sequence[Any], mass: Sequence[float | None]
 ) -> tuple[Any, ...]:
     """The multipliers with the user's μ for each sample, or else with the best one."""
     changed = list(multipliers)
-    for k, (sample, mu) in enumerate(zip(instance.pool, mass, strict=True)):
-        if not instance.masses:
+    for k, (sample, mu) in enumerate(zip(claim.pool, mass, strict=True)):
+        if not claim.normalized:
             break
-        centring = instance.centring(multipliers, sample)
+        centring = claim.centring(multipliers, sample)
         if mu is None:
             changed[k] = np.zeros(1)
-            scores = scores_and_slack(instance.pool, instance.claim.supports(changed))[0]
-            own = instance.divergence.on_rows(sample.place)
+            scores = scores_and_slack(claim.pool, claim.supports(changed))[0]
+            own = claim.divergence.on_rows(sample.place)
             changed[k] = np.array(
                 [sample.share * _best_shift(own, scores[sample.place], sample.masses)]
             )
@@ -136,4 +111,36 @@ def _faces(form: Form, ratios: Array) -> tuple[tuple[Any, ...], ...]:
     low, high = form.divergence.ratio_range
     if not ((ratios <= low) | (ratios >= high)).any() or refusal(form, NEWTON):
         return ()
-    return solve_by(form, NEWTON, DEFAULT_TOL).witness.faces
+    return solve_by(form, NEWTON, Judge(form.claim)).witness.faces
+
+
+@np.errstate(all="ignore")
+def strongest(judge: Judge, witness: Witness) -> Witness:
+    """Someone's witness with its weights repaired; or as a direction, or with its faces."""
+    form = Form.of(judge.claim, by_newton=True)
+    certificate, repaired = check_repaired(form, judge, witness, judge.tol)
+    if certificate.status != "inconclusive":
+        return repaired
+    for direction in _levelled(judge.claim, witness.multipliers):
+        if judge(separating := replace(witness, direction=direction)).status == "infeasible":
+            return separating
+    ratios = witness.ratios
+    if ratios is not None and certificate.upper < np.inf and (faces := _faces(form, ratios)):
+        on_face = check_repaired(form, judge, replace(witness, faces=faces), judge.tol)[1]
+        return max(repaired, on_face, key=lambda each: judge(each).lower)
+    return repaired
+
+
+def adopted(
+    term: Constraint, condition: Any, given: Mapping[Any, Any], ratios: Array | None
+) -> Multiplier:
+    """The user's multiplier of a term, as the checker takes it.
+
+    A condition that is written in CVXPY needs tangents. They are taken at `ratios`, if given.
+    """
+    multiplier = term.adopt(condition, given)
+    if term.constraints:  # We are given λ, and a solve finds the least λ'm.
+        return combination_for(condition, multiplier, ratios) if multiplier.any() else None
+    if isinstance(multiplier, Combination):  # We are given the multiplier of each row.
+        return with_tangents(condition, multiplier.rows, ratios)
+    return multiplier

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvxgel.conic.deadline import OUT_OF_TIME, time_left
+from cvxgel.checker.judge import Judge
 from cvxgel.data.arrays import Array
+from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.outcome import Outcome, Round, tighter
 from cvxgel.solvers.proving import Route, decide, prove
@@ -16,19 +17,20 @@ _MARGIN = 0.01
 _PATIENCE = 4
 
 
-def exchange(form: Form, route: Route, tol: float, start: Array | None = None) -> Outcome:
+def exchange(form: Form, route: Route, judge: Judge, start: Array | None = None) -> Outcome:
     """Solve to a certificate for the whole of every constraint."""
     if form.is_complete:
-        return decide(form, route, tol, start)
+        return decide(form, route, judge, start)
+    tol = judge.tol
     rounds: list[Round] = []
     acceptable, passes = None, 0
     for _ in range(_MAX_ROUNDS):
-        relaxed, outcome = decide(form, route, tol, start), None
+        relaxed, outcome = decide(form, route, Judge(form.relaxed, tol), start), None
         lower, ratios = relaxed.certificate.lower, relaxed.candidate.ratios
         if ratios is None or not np.isfinite(ratios).all() or not time_left():
             break
-        parts = list(form.split(relaxed.candidate.multipliers))
-        audits = [component.audit(ratios, own, None) for component, own in parts]
+        parts = form.split(relaxed.candidate.multipliers)
+        audits = [block.audit(ratios, own, None) for block, own in parts]
         # A small violation can hide a large error, so the statistic must have settled too.
         moved = abs(lower - rounds[-1].statistic) if rounds else 0.0
         error = 4 * form.n * sum(audit.price for audit in audits) / max(1, lower)
@@ -38,7 +40,7 @@ def exchange(form: Form, route: Route, tol: float, start: Array | None = None) -
         settled = max(error, violation, _MARGIN * moved / max(1, lower)) <= _MARGIN * tol
         exhausted = not any(audit.refine for audit in audits)
         if exhausted or (acceptable is relaxed and (settled or passes > _PATIENCE)):
-            outcome = _whole(relaxed, tol)
+            outcome = _whole(relaxed, judge)
             if outcome.status == "inconclusive" and (findings := outcome.certificate.findings):
                 audits = [
                     c.audit(ratios, own, f) for (c, own), f in zip(parts, findings, strict=True)
@@ -50,25 +52,24 @@ def exchange(form: Form, route: Route, tol: float, start: Array | None = None) -
         if exhausted or (outcome and outcome.status != "inconclusive"):
             break
         parts = [a.refine() if a.refine else part for a, part in zip(audits, parts, strict=True)]
-        form = Form(form.instance, [component for component, _ in parts])
+        form = Form(form.claim, [block for block, _ in parts])
         start = None if relaxed.form.faces else np.concatenate([own for _, own in parts])
-    outcome = outcome or _whole(relaxed, tol)
+    outcome = outcome or _whole(relaxed, judge)
     if outcome.status == "inconclusive" and acceptable not in (None, relaxed):
         # More cuts made the problem too hard for the route, but an earlier round may do.
-        outcome = tighter(outcome, _whole(acceptable, tol))
+        outcome = tighter(outcome, _whole(acceptable, judge))
     return replace(outcome, rounds=tuple(rounds))
 
 
-def _whole(relaxed: Outcome, tol: float) -> Outcome:
+def _whole(relaxed: Outcome, judge: Judge) -> Outcome:
     """Check the answer to a relaxation against the whole claim."""
     candidate = relaxed.candidate if time_left() else relaxed.candidate._replace(ratios=None)
-    outcome = prove(relaxed.form, candidate, tol, whole=True)
+    outcome = prove(relaxed.form, candidate, judge)
     return replace(
         outcome, note=relaxed.note if time_left() else OUT_OF_TIME, iterations=relaxed.iterations
     )
 
 
 def _cut_points(form: Form) -> dict[object, Array]:
-    pairs = zip(form.instance.constraints, form.components, strict=True)
-    points = {constraint: component.cut_points() for constraint, component in pairs}
-    return {constraint: own for constraint, own in points.items() if own is not None}
+    found = {term: form.blocks[k].cut_points() for k, term, _ in form.claim.numbered()}
+    return {term: points for term, points in found.items() if points is not None}

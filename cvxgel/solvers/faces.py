@@ -50,10 +50,10 @@ def try_direction(form: Form, ray: Candidate) -> Recession | None:
     direction = ray.multipliers.copy()
     if not np.isfinite(direction).all():
         return None
-    expressed = form.express(ray) if ray.cones else ()
-    for k, (component, own) in enumerate(form.split(direction)):
-        if component.set in ray.cones:
-            own[:] = component.condition.support(expressed[k]).multipliers
+    expressed = form.express(ray, form.relaxed) if ray.cones else ()
+    for k, (block, own) in enumerate(form.split(direction)):
+        if block in ray.cones:
+            own[:] = block.condition.support(expressed[k]).multipliers
     trials = [direction]
     if form.pool.normalize:
         scores = form.matrix.scores(direction, precise=True)
@@ -62,7 +62,7 @@ def try_direction(form: Form, ray: Candidate) -> Recession | None:
             trials.insert(0, direction - np.r_[shifts, np.zeros(len(direction) - len(shifts))])
     for trial in trials:
         moved = ray._replace(multipliers=trial)
-        found = examine(form.claim, form.express(moved), form.pinned)
+        found = examine(form.relaxed, form.express(moved, form.relaxed), form.pinned)
         if found and (found.infeasible or not ray.cones):
             return Recession(moved, found.pinned)
     return None
@@ -84,14 +84,14 @@ def _level_shift(form: Form, scores: Array, rows: slice) -> float:
 
 def sharpen(form: Form, ray: Candidate) -> Recession | None:
     """Turn a nearly recessive direction into an exact one, if there is one nearby."""
-    sets, spread = form.sets, form.matrix.spread
+    product, spread = form.product, form.matrix.spread
     for dust in _DUST if ray.cones else ():
         size = np.abs(ray.multipliers * spread).max()
         if found := try_direction(
             form, ray._replace(multipliers=_cleaned(ray.multipliers, spread, dust * size))
         ):
             return found
-    direction = sets.recessive(ray.multipliers)
+    direction = product.recessive(ray.multipliers)
     size = np.abs(direction * spread).max()
     if not 0 < size < np.inf:
         return None
@@ -106,25 +106,27 @@ _MOST_COLUMNS = 20_000
 
 def _level(form: Form, direction: Array) -> Recession | None:
     """Rows whose scores have the wrong sign should be level, so project them to 0, and repeat."""
-    matrix, sets, spread = form.matrix, form.sets, form.matrix.spread
+    matrix, product, spread = form.matrix, form.product, form.matrix.spread
     # Along collinear equalities the guess may hold any amount of a null vector. Take it out.
     everywhere = np.ones(form.size, dtype=bool)
-    direction = direction - _project(direction * sets.fixed, matrix.row_space(everywhere), spread)
+    direction = direction - _project(
+        direction * product.fixed, matrix.row_space(everywhere), spread
+    )
     direction = direction / (np.abs(direction * spread).max() or 1)
     scores = matrix.scores(direction)
     ends, level = _ends(form, scores), ~everywhere
     # A constraint that the direction barely uses would spoil it: h has a kink there.
-    direction = _cleaned(direction, spread, 0.1 * _NEARLY * np.abs(scores).max() * ~sets.fixed)
+    direction = _cleaned(direction, spread, 0.1 * _NEARLY * np.abs(scores).max() * ~product.fixed)
     for _ in range(6):
         now = _ends(form, scores)
         level |= np.isinf(now) | (now != ends)
         conditions = matrix.row_space(level)
         # On a face the gain is exactly 0, which is one more linear condition.
-        gain = sets.support_point(direction) - matrix.moments(np.where(level, 0, ends))
+        gain = product.support_point(direction) - matrix.moments(np.where(level, 0, ends))
         if not gain @ direction > _NEARLY * np.abs(scores).max():
             weight = np.sqrt(max(1, level.sum()) / form.size) / (np.abs(gain / spread).max() or 1)
             conditions = np.vstack([conditions, weight * gain])
-        direction = sets.recessive(_project(direction, conditions, spread))
+        direction = product.recessive(_project(direction, conditions, spread))
         if not np.abs(direction * spread).max() > 10 * _NEARLY:
             return None
         direction = _cleaned(direction, spread, ROUNDING)
@@ -167,7 +169,7 @@ def _unfold_multipliers(form: Form, multipliers: Array) -> Array:
 
 def _dual_value(form: Form, multipliers: Array) -> float:
     scores = form.matrix.scores(multipliers, precise=True)
-    return form.sets.dual_term(multipliers) - form.mean_psi(scores)
+    return form.product.dual_term(multipliers) - form.mean_psi(scores)
 
 
 def _ends(form: Form, scores: Array) -> Array:

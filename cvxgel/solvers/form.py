@@ -1,18 +1,19 @@
-"""The standard form: minimize I(Q) + g(m) over m = Ξ'w in a product of convex sets."""
+"""The standard form: minimize I(Q) + g(m) over m = Ξ'w in a product of convex product."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker import Claim, Condition
-from cvxgel.constraints import Component, Instance, Proposal
-from cvxgel.constraints.component import Setting
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.condition import Multiplier
 from cvxgel.data.arrays import Array
-from cvxgel.sets import ConvexSet, Product
-from cvxgel.sets.cone_set import ConeSolution
+from cvxgel.solvers.blocks.base import Block, Proposal, Setting
+from cvxgel.solvers.blocks.product import Product
+from cvxgel.solvers.blocks.table import block_for
+from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.matrix import MomentMatrix
 
 _RUN = 2**14
@@ -24,71 +25,61 @@ class Candidate(NamedTuple):
     multipliers: Array
     ratios: Array | None = None
     is_ray: bool = False
-    cones: Mapping[ConvexSet, ConeSolution] = {}
+    cones: Mapping[Block, ConeSolution] = {}
 
 
 class Form:
-    """An instance as arrays. It has a component for each condition, the masses first.
+    """A claim as arrays. It has a block for each condition, the masses first.
 
     On a face of the hull some ratios are `pinned` to an end of their range, and `faces` holds
     the directions that prove it.
     """
 
-    def __init__(self, instance: Instance, components: Sequence[Component]) -> None:
-        self.instance = instance
-        self.components = list(components)
-        self.pool = instance.pool
+    def __init__(self, claim: Claim, blocks: Sequence[Block]) -> None:
+        self.claim, self.blocks, self.pool = claim, list(blocks), claim.pool
         self.masses, self.size, self.n = self.pool.masses, self.pool.size, self.pool.n
-        self.divergence, self.is_complete = instance.divergence, True
-        self.sets = Product([component.set for component in components])
-        columns = []
-        for own, stretch in zip(components, self.sets.stretches, strict=True):
-            columns += [c._replace(start=c.start + stretch.start) for c in own.columns]
-            self.divergence = own.restrict(self.divergence)
-            self.is_complete &= own.is_complete
-        self.matrix = MomentMatrix(self.pool, columns, self.sets.size)
+        self.divergence, self.is_complete = claim.divergence, True
+        for block in blocks:
+            self.divergence = block.restrict(self.divergence)
+            self.is_complete &= block.is_complete
+        self.product = Product(blocks)
+        self.matrix = MomentMatrix(self.pool, self.product.columns, self.product.size)
         self.pinned: Array | None = None  # NaN for a row that is free.
         self.faces: tuple[Array, ...] = ()
         self.outer: tuple[Form, ...] = ()  # The problem as it was before each face.
 
     @classmethod
-    def of(cls, instance: Instance, by_newton: bool) -> "Form":
-        """The first form of an instance, for Newton's method or for a backend."""
-        pairs = zip(instance.constraints, instance.claim.conditions, strict=True)
-        setting = Setting(instance.divergence, instance.pool, by_newton)
-        return cls(instance, [own.component(condition, setting) for own, condition in pairs])
+    def of(cls, claim: Claim, by_newton: bool) -> "Form":
+        """The first form of a claim, for Newton's method or for a backend."""
+        setting = Setting(claim.divergence, claim.pool, by_newton)
+        return cls(claim, [block_for(condition, setting) for condition in claim.conditions])
 
-    def split(self, multipliers: Array) -> Iterator[tuple[Component, Array]]:
-        """Each component, with its own multipliers."""
-        pairs = zip(self.components, self.sets.stretches, strict=True)
-        return ((component, multipliers[own]) for component, own in pairs)
-
-    @cached_property
-    def _relaxations(self) -> list[Condition | None]:
-        return [
-            None if self.is_complete else component.relaxation() for component in self.components
-        ]
+    def split(self, multipliers: Array) -> list[tuple[Block, Array]]:
+        """Each block, with its stretch of the multipliers."""
+        pairs = zip(self.blocks, self.product.stretches, strict=True)
+        return [(block, multipliers[stretch]) for block, stretch in pairs]
 
     @cached_property
-    def claim(self) -> Claim:
-        """What this form solves: the instance's claim, or a relaxation of it."""
+    def relaxed(self) -> Claim:
+        """What this form solves: its claim, or a relaxation of that."""
         if self.is_complete:
-            return self.instance.claim
-        pairs = zip(self._relaxations, self.components, strict=True)
-        return Claim(self.divergence, self.pool, [own or c.condition for own, c in pairs])
+            return self.claim
+        imposed = [block.relaxation() or block.condition for block in self.blocks]
+        return self.claim.with_conditions(imposed).with_divergence(self.divergence)
 
-    def express(self, candidate: Candidate, whole: bool = False) -> tuple[Any, ...]:
-        """Our multipliers as the checker takes them: for `claim`, or for the `whole` instance."""
+    def express(self, candidate: Candidate, claim: Claim) -> tuple[Multiplier, ...]:
+        """Our multipliers as the checker takes them, for the whole claim or the `relaxed` one."""
         scores = partial(self.matrix.scores, candidate.multipliers, precise=candidate.is_ray)
         proposal = Proposal(scores, candidate.cones, candidate.is_ray)
-        expressed: list[Any] = []
-        masses = self.pool.samples[: len(self.instance.masses)]
-        for k, (component, own) in enumerate(self.split(candidate.multipliers)):
-            if whole or self._relaxations[k] is None:
-                for j, sample in enumerate(masses[:k]):
-                    expressed[j] = expressed[j] - component.mass_shift(own, sample)
-                own = component.multiplier(own, proposal)
-            expressed.append(own)
+        expressed: list[Multiplier] = []
+        for k, (block, multipliers) in enumerate(self.split(candidate.multipliers)):
+            if claim.conditions[k] is not block.condition:  # A relaxation takes them as they are.
+                expressed.append(multipliers)
+                continue
+            for j, sample in enumerate(claim.normalized[:k]):
+                if shift := block.mass_shift(multipliers, sample):
+                    expressed[j] = expressed[j] - shift
+            expressed.append(block.multiplier(multipliers, proposal))
         return tuple(expressed)
 
     def on_face(self, direction: Array, pinned: Array) -> "Form":

@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxgel.checker.certificate import Certificate, ValueCertificate, allowed_gap, weakest
+from cvxgel.checker.claim import Claim
 from cvxgel.checker.directions import examine, pinned_by
+from cvxgel.checker.judge import Judge, Ruling
 from cvxgel.checker.tolerances import DEFAULT_TOL, ZERO_SUM
-from cvxgel.conic.deadline import time_left
-from cvxgel.constraints.instance import Instance
 from cvxgel.data.arrays import Array
-from cvxgel.solvers.outcome import Outcome
+from cvxgel.solvers.compiled import Compiled
+from cvxgel.solvers.deadline import time_left
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.outcome import Answer
 from cvxgel.solvers.rays import is_ray
-from cvxgel.solvers.routes import solve_instance
 
 _MAX_SOLVES, _MAX_FAILURES = 120, 6
 # Once a step is below this share of the scale, the next will be within the tolerance.
@@ -40,9 +42,9 @@ _RAY_FROM, _FARTHEST = 1e2, 1e12
 class Levels(NamedTuple):
     """A family of problems, each of which asks for f ≥ t."""
 
-    at: Callable[[float], Instance]
+    at: Callable[[float], Claim]
     # How fast the dual term of these multipliers rises with t, given the ratios if there are any.
-    price: Callable[[Instance, Sequence[Any], Array | None], float]
+    price: Callable[[Claim, Sequence[Any], Array | None], float]
     start: float  # About the value of f at the weights of least W,
     unit: float  # and about its standard error.
     least: float = 0.0  # That least W.
@@ -54,8 +56,13 @@ class Probe(NamedTuple):
     """A certified solve at one level."""
 
     level: float
-    solver: str
-    outcome: Outcome
+    judge: Judge
+    answer: Answer
+
+    @property
+    def ruling(self) -> Ruling:
+        """The witness at this level, with its certificate."""
+        return self.judge.rule(self.answer.witness)
 
 
 class Bracket(NamedTuple):
@@ -79,7 +86,7 @@ class Bracket(NamedTuple):
 
     def certificate(self, tol: float) -> ValueCertificate:
         """Both bounds, with the weaker link of their two proofs."""
-        proofs = [own.outcome.certificate for own in (self.reached, self.beyond) if own]
+        proofs = [own.ruling.certificate for own in (self.reached, self.beyond) if own]
         link = weakest(["numpy", *(proof.checked_by for proof in proofs)])
         residual = proofs[0].residual if self.reached else np.inf
         return ValueCertificate(self.low, self.high, residual, None, link, tol, scale=self.scale)
@@ -96,12 +103,11 @@ def highest_level(levels: Levels, budget: float, tol: float, solver: str | None 
     found = Bracket()
     search = _Search(levels, budget)
     failures = 0
-    level, start = search.first_level(), None
+    level, compiled = search.first_level(), Compiled()
     for _ in range(_MAX_SOLVES):
-        probe = Probe(
-            float(level), *solve_instance(levels.at(level), solver, max(tol, DEFAULT_TOL), start)
-        )
-        certificate, earlier = probe.outcome.certificate, found.reached
+        judge = Judge(levels.at(level), max(tol, DEFAULT_TOL))
+        probe = Probe(float(level), judge, compiled.propose(judge, solver))
+        certificate, earlier = probe.ruling.certificate, found.reached
         if is_within(certificate, budget):
             found = found._replace(reached=probe)
         elif certificate.lower > budget or certificate.status == "infeasible":
@@ -120,14 +126,8 @@ def highest_level(levels: Levels, budget: float, tol: float, solver: str | None 
                 return found._replace(is_far=True)
         if (following := search.next_level(probe, found, allowed)) is None:
             break
-        level, start = following, _warm_start(probe.outcome)
+        level = following
     return found
-
-
-def _warm_start(outcome: Outcome) -> Array | None:
-    form = outcome.form
-    is_plain = form.is_complete and form.sets.closed_form and not form.faces
-    return outcome.candidate.multipliers if is_plain and outcome.status == "optimal" else None
 
 
 class _Search:
@@ -163,8 +163,8 @@ class _Search:
             return low + allowed / 2
         elif not guess < self.edge:
             # The budget may be slack. An edge that has just proved too high is not believed twice.
-            form = probe.outcome.form
-            is_curved = not (form.is_complete and form.sets.closed_form)
+            form = Form.of(probe.judge.claim, by_newton=True)
+            is_curved = not (form.is_complete and form.product.closed_form)
             near = self.edge + allowed * _ABOUT_THE_EDGE[int(is_curved and not self.is_exact) :]
             near = near[(low < near) & (near < high - allowed / 8)]
             was_wrong = self.is_at_edge and probe is found.beyond and level - self.edge > allowed
@@ -191,11 +191,9 @@ class _Search:
 
     def _guess(self, probe: Probe) -> float:
         """Where W should meet the budget, or NaN. A direction moves the edge instead."""
-        level, _, outcome = probe
-        instance, witness, proof = outcome.form.instance, outcome.witness, outcome.certificate
+        level, (claim, witness, proof) = probe.level, probe.ruling
         if proof.status == "infeasible" and witness.direction is not None:
-            claim = instance.claim
-            price = self.levels.price(instance, witness.direction, None)
+            price = self.levels.price(claim, witness.direction, None)
             proved = examine(claim, witness.direction, pinned_by(claim, witness.faces))
             ceiling = self.levels.ceiling() if self.edge == np.inf else self.edge
             edge = level - (proved.gain / price if proved and price > 0 else 0.0)
@@ -203,9 +201,7 @@ class _Search:
             self.is_exact = ceiling < edge
         if proof.status != "optimal":
             return np.nan
-        slope = (
-            2 * instance.pool.n * self.levels.price(instance, witness.multipliers, witness.ratios)
-        )
+        slope = 2 * claim.pool.n * self.levels.price(claim, witness.multipliers, witness.ratios)
         aim = self.budget * (1 - _INSIDE) - 2 * abs(proof.gap) - self.levels.least
         here = np.sqrt(np.float64(max(proof.lower - self.levels.least, 0.0)))
         return level + 2 * here * (np.sqrt(max(aim, 0.0)) - here) / slope if slope > 0 else np.nan

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from cvxgel.data.arrays import EPS, ROUNDING, Array
-from cvxgel.sets import ConvexSet, Product
-from cvxgel.sets.cone_set import ConeSolution
+from cvxgel.solvers.blocks.base import Block
+from cvxgel.solvers.blocks.product import Product
+from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.matrix import DEPENDENT, MomentMatrix
 from cvxgel.solvers.quadratic import Quadratic, minimize_between, minimize_freely
 
@@ -24,7 +25,7 @@ class Step(NamedTuple):
     end: Array
     dual_term: float
     is_ray: bool = False
-    cones: Mapping[ConvexSet, ConeSolution] = {}
+    cones: Mapping[Block, ConeSolution] = {}
 
 
 def gram_model(matrix: MomentMatrix, moments: Array, gram: Array | None) -> Quadratic | None:
@@ -55,33 +56,33 @@ def precise_model(
     return Quadratic(factor, matrix.moments(ratios), factor_noise, matrix.noise(sizes), False, True)
 
 
-def maximize_model(sets: Product, model: Quadratic, multipliers: Array) -> Step:
+def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> Step:
     """Maximize h(λ + Δ) - m'Δ - |RΔ|²/2, where R is the model's factor and m its gradient."""
-    if sets.is_point:
-        target = sets.fixed_values
+    if product.is_point:
+        target = product.fixed_values
         move, is_ray = minimize_freely(Quadratic(model.factor, model.gradient - target, *model[2:]))
         end = multipliers + move
         return Step(move, end, float(end @ target), is_ray)
-    total = np.zeros(sets.size)
+    total = np.zeros(product.size)
     moments = model.gradient
-    dual_term = sets.dual_term(multipliers)
+    dual_term = product.dual_term(multipliers)
     rise, violation, stalls = 0.0, np.inf, 0
-    for _ in range(100 + sets.size):
-        move, is_ray = _move_in_models(sets, model._replace(gradient=moments), multipliers)
+    for _ in range(100 + product.size):
+        move, is_ray = _move_in_models(product, model._replace(gradient=moments), multipliers)
         if is_ray:
-            ray = sets.recessive(move)
-            if sets.dual_term(ray) > moments @ ray + model.gradient_noise @ np.abs(ray):
+            ray = product.recessive(move)
+            if product.dual_term(ray) > moments @ ray + model.gradient_noise @ np.abs(ray):
                 return Step(ray, multipliers, dual_term, True)
-        share, gain = _shorten(sets, model._replace(gradient=moments), multipliers, move, is_ray)
+        share, gain = _shorten(product, model._replace(gradient=moments), multipliers, move, is_ray)
         if share == 0:
             break
-        multipliers = sets.admissible(multipliers + share * move)
-        dual_term = sets.dual_term(multipliers)
+        multipliers = product.admissible(multipliers + share * move)
+        dual_term = product.dual_term(multipliers)
         total = total + share * move
         rise = rise + max(gain, 0)
         moments = model.gradient + (model.factor @ total) @ model.factor
         before = violation
-        violation = sets.residual(moments, model.gradient_noise)
+        violation = product.residual(moments, model.gradient_noise)
         if gain <= 1e-10 * rise:
             stalls += violation > before / 2
             if violation <= 0.25 or stalls > 2:
@@ -90,16 +91,16 @@ def maximize_model(sets: Product, model: Quadratic, multipliers: Array) -> Step:
 
 
 def _shorten(
-    sets: Product, model: Quadratic, multipliers: Array, move: Array, is_ray: bool
+    product: Product, model: Quadratic, multipliers: Array, move: Array, is_ray: bool
 ) -> tuple[float, float]:
     """A local model holds only near λ, so halve the move until h agrees. Gives share and gain."""
-    dual_term = sets.dual_term(multipliers)
+    dual_term = product.dual_term(multipliers)
     slope, bend = model.gradient @ move, np.sum((model.factor @ move) ** 2) / 2
     noise = 8 * EPS * (abs(dual_term) + np.abs(model.gradient) @ np.abs(multipliers))
     doubt = is_ray * model.gradient_noise @ np.abs(move)
     best = (0.0, 0.0)
     for share in 0.5 ** np.arange(200 if is_ray else 40):
-        rise = sets.dual_term(sets.admissible(multipliers + share * move)) - dual_term
+        rise = product.dual_term(product.admissible(multipliers + share * move)) - dual_term
         gain = rise - share * slope - share**2 * bend
         if best[0] and gain < 0.9 * best[1]:
             break
@@ -111,15 +112,15 @@ def _shorten(
     return best
 
 
-def _move_in_models(sets: Product, model: Quadratic, multipliers: Array) -> tuple[Array, bool]:
+def _move_in_models(product: Product, model: Quadratic, multipliers: Array) -> tuple[Array, bool]:
     """Maximize the model with each h replaced by its local model."""
-    models = [own.local_model(*state) for own, *state in sets.parts(multipliers, model.gradient)]
+    models = [own.local_model(*state) for own, *state in product.parts(multipliers, model.gradient)]
 
     def in_bases(values: Array, absolute: bool = False) -> Array:
         pieces = [
             values[..., own] if local.basis is None
             else values[..., own] @ (np.abs(local.basis) if absolute else local.basis)
-            for local, own in zip(models, sets.slices, strict=True)
+            for local, own in zip(models, product.slices, strict=True)
         ]  # fmt: skip
         return np.concatenate(pieces, axis=-1)
 

@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvxgel.checker.claim import Claim
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.custom_set import CustomSet
-from cvxgel.constraints.custom.small_solves import frame_of, least_of_row
-from cvxgel.constraints.instance import Instance
 from cvxgel.constraints.moments import Moments
 from cvxgel.data.arrays import Array, constant
 from cvxgel.data.columns import moments_of
 from cvxgel.data.samples import Pool
 from cvxgel.divergences.base import Divergence
-from cvxgel.sets.frame import choose_frame
+from cvxgel.solvers.cones.frame import choose_frame
+from cvxgel.solvers.cones.small_solves import frame_of, least_of_row
 from cvxgel.solvers.levels import Levels
-from cvxgel.solvers.outcome import Outcome
 
 
 class Start(NamedTuple):
@@ -26,11 +25,9 @@ class Start(NamedTuple):
     statistic: float = 0.0
 
     @classmethod
-    def of(cls, pool: Pool, outcome: Outcome | None) -> "Start":
-        """From an optimal solve; or the sample itself, if there are no constraints."""
-        if outcome is None or outcome.witness.ratios is None:
-            return cls(constant(1.0, pool.size))
-        return cls(outcome.witness.ratios, max(outcome.certificate.lower, 0.0))
+    def of(cls, pool: Pool) -> "Start":
+        """The sample itself, for when there are no constraints."""
+        return cls(constant(1.0, pool.size))
 
 
 def expression_levels(
@@ -45,16 +42,16 @@ def expression_levels(
         and any(constraint is floor for constraint in term.constraints)
     )
 
-    def at(value: float) -> Instance:
+    def at(value: float) -> Claim:
         level.value = value
-        return Instance(divergence, pool, terms)
+        return Claim(divergence, pool, terms)
 
-    condition: Any = at(0.0).claim.conditions[k]
+    condition: Any = at(0.0).conditions[k]
     lifted = condition.lifted
     place = [constraint is floor for constraint in custom.constraints].index(True)
     row = lifted.locations[place].rows.start
 
-    def price(instance: Instance, multipliers: Sequence[Any], ratios: Array | None) -> float:
+    def price(claim: Claim, multipliers: Sequence[Any], ratios: Array | None) -> float:
         return 0.0 if multipliers[k] is None else float(multipliers[k].rows[row])
 
     errors = frame_of(condition).unit[: lifted.known]
@@ -75,10 +72,10 @@ def mean_levels(
     floor = Moments(column, lower=0.0, sample=sample.label)
     values = sample.select(column)
 
-    def at(value: float) -> Instance:
-        return Instance(divergence, pool, [*terms, floor.with_numbers(lower=value)])
+    def at(value: float) -> Claim:
+        return Claim(divergence, pool, [*terms, floor.with_numbers(lower=value)])
 
-    def price(instance: Instance, multipliers: Sequence[Any], ratios: Array | None) -> float:
+    def price(claim: Claim, multipliers: Sequence[Any], ratios: Array | None) -> float:
         mass = 1.0 if ratios is None or pool.normalize else float(sample.masses @ ratios)
         return mass * float(multipliers[-1][0])
 

@@ -1,4 +1,4 @@
-"""What a solve ends with: a witness, its certificate, and the way there."""
+"""What a solve ends with: a witness, and the way there."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker import Certificate, Witness
+from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.witness import Witness
 from cvxgel.data.arrays import Array
 from cvxgel.solvers.form import Candidate, Form
 
@@ -48,9 +49,19 @@ class Iteration(NamedTuple):
     decrement: float
 
 
+class Answer(NamedTuple):
+    """All that a route hands back. It has no certificate: that is for the caller's judge."""
+
+    witness: Witness
+    solver: str
+    rounds: tuple[Round, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
+    note: str = ""  # Why the route stopped short.
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A checked witness, with the form and the candidate that it came from."""
+    """A witness, what a judge said of it, and the form and the candidate that it came from."""
 
     form: Form
     certificate: Certificate
@@ -64,6 +75,10 @@ class Outcome:
     def status(self) -> str:
         """The certificate's status."""
         return self.certificate.status
+
+    def answer(self, solver: str) -> Answer:
+        """The part of it that leaves the solvers."""
+        return Answer(self.witness, solver, self.rounds, tuple(self.iterations), self.note)
 
 
 def tighter(first: Outcome, second: Outcome) -> Outcome:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvxgel.checker import Witness
-from cvxgel.conic.backends import BackendError
-from cvxgel.conic.deadline import OUT_OF_TIME, time_left
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.witness import Witness
 from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.solvers.cones.backends import BackendError
+from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.faces import sharpen, unfolded
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.outcome import Iteration, Outcome, tighter
@@ -23,8 +24,11 @@ _REPAIRABLE = 1e-4
 _COLLAPSED = 1e4 * ROUNDING
 
 
-def decide(form: Form, route: Route, tol: float, start: Array | None = None) -> Outcome:
-    """Solve a form as it stands. On a face, pin its rows and solve what is left."""
+def decide(form: Form, route: Route, judge: Judge, start: Array | None = None) -> Outcome:
+    """Solve a form as it stands, for a judge of its relaxed claim.
+
+    On a face, pin its rows and solve what is left.
+    """
     trace: list[Iteration] = []
     best, note = None, ""
     try:
@@ -33,33 +37,33 @@ def decide(form: Form, route: Route, tol: float, start: Array | None = None) -> 
                 if (found := sharpen(form, candidate)) is None:
                     continue
                 if found.pinned is not None:
-                    return decide(form.on_face(found.ray.multipliers, found.pinned), route, tol)
+                    return decide(form.on_face(found.ray.multipliers, found.pinned), route, judge)
                 candidate = found.ray
-            outcome = prove(form, candidate, tol)
+            outcome = prove(form, candidate, judge)
             if outcome.status != "inconclusive":
                 return replace(outcome, iterations=trace)
             best = outcome if best is None else tighter(best, outcome)
     except (BackendError, np.linalg.LinAlgError) as error:
         note = str(error)
-    trivial = prove(form, Candidate(np.zeros(form.sets.size)), tol)
+    trivial = prove(form, Candidate(np.zeros(form.product.size)), judge)
     if best is None or not best.certificate.lower >= 0:
         best = trivial if best is None else replace(trivial, candidate=best.candidate)
     return replace(best, note=note if time_left() else OUT_OF_TIME, iterations=trace)
 
 
-def prove(form: Form, candidate: Candidate, tol: float, whole: bool = False) -> Outcome:
-    """Check a candidate against the form's claim, or against the `whole` of the instance's."""
-    claim = form.instance.claim if whole else form.claim
+def prove(form: Form, candidate: Candidate, judge: Judge) -> Outcome:
+    """Make a witness of a candidate, for a judge of the whole claim or of the relaxed one."""
+    claim = judge.claim
     best = None
-    faces = tuple(form.express(Candidate(own, is_ray=True), whole) for own in form.faces)
+    faces = tuple(form.express(Candidate(own, is_ray=True), claim) for own in form.faces)
     for tried in unfolded(form, candidate):
-        expressed = form.express(tried, whole)
+        expressed = form.express(tried, claim)
         if tried.is_ray:
             witness = Witness(expressed, None, {}, faces if tried is candidate else (), expressed)
         else:
             ratios = None if tried.ratios is None else _collapse(form, tried.ratios)
             witness = Witness(expressed, ratios, _auxiliary(form, tried), faces)
-        certificate, witness = check_repaired(form, claim, witness, tol, max(tol, _REPAIRABLE))
+        certificate, witness = check_repaired(form, judge, witness, max(judge.tol, _REPAIRABLE))
         outcome = Outcome(form, certificate, witness, candidate._replace(ratios=witness.ratios))
         if outcome.status != "inconclusive":
             return outcome
@@ -69,7 +73,7 @@ def prove(form: Form, candidate: Candidate, tol: float, whole: bool = False) -> 
 
 
 def _auxiliary(form: Form, candidate: Candidate) -> dict[int, Array]:
-    found = {k: candidate.cones.get(own.set) for k, own in enumerate(form.components)}
+    found = {k: candidate.cones.get(own) for k, own in enumerate(form.blocks)}
     return {k: own.point for k, own in found.items() if own is not None}
 
 

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cvxgel.checker.bounds import check
-from cvxgel.checker.claim import Witness
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.judge import Judge
 from cvxgel.checker.tolerances import ZERO_SUM
-from cvxgel.constraints.instance import Instance
+from cvxgel.checker.witness import Witness
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.repair import check_repaired
 
@@ -28,14 +29,14 @@ _REPAIRABLE = 0.1
 
 
 def is_ray(
-    at: Callable[[float], Instance], near: "Probe", far: "Probe", budget: float, tol: float
+    at: Callable[[float], Claim], near: "Probe", far: "Probe", budget: float, tol: float
 ) -> bool:
     """Whether the objective goes on rising along the line through two solves."""
-    first, second = near.outcome.witness, far.outcome.witness
+    first, second = near.answer.witness, far.answer.witness
     assert first.ratios is not None
     assert second.ratios is not None
-    instance = at(far.level + FAR * (far.level - near.level) / 2)
-    low, high = instance.divergence.ratio_range
+    claim = at(far.level + FAR * (far.level - near.level) / 2)
+    low, high = claim.divergence.ratio_range
     # Within a budget the weights cannot run off, so only the user's own variables can.
     change = (second.ratios - first.ratios) * (budget == np.inf)
     change = change.clip(np.where(np.isinf(low), low, 0), np.where(np.isinf(high), high, 0))
@@ -46,14 +47,12 @@ def is_ray(
             move = second.auxiliary[k] - first.auxiliary[k]
             is_real = np.abs(move) > least * np.abs(move).max()
             auxiliary[k] = second.auxiliary[k] + FAR * move * is_real
-        witness = Witness(
-            (None,) * len(instance.constraints), second.ratios + FAR * change, auxiliary
-        )
-        certificate = check(instance.claim, witness, tol)
+        witness = Witness((None,) * len(claim.conditions), second.ratios + FAR * change, auxiliary)
+        certificate = check(claim, witness, tol)
         if budget == np.inf:
             with suppress(ValueError):
-                form = Form.of(instance, by_newton=True)
-                certificate = check_repaired(form, instance.claim, witness, tol, _REPAIRABLE)[0]
+                form = Form.of(claim, by_newton=True)
+                certificate = check_repaired(form, Judge(claim, tol), witness, _REPAIRABLE)[0]
         is_feasible = certificate.residual <= tol and all(f.feasible for f in certificate.findings)
         if is_feasible and certificate.upper <= budget + ZERO_SUM:
             return True

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvxgel.checker import Certificate, Claim, Witness, check
-from cvxgel.checker.claim import Means
+from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.condition import Means
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.constraints import Component
-from cvxgel.constraints.custom.facets import least_directions, linearize
-from cvxgel.constraints.custom.small_solves import frame_of, nearest
 from cvxgel.data.arrays import EPS, Array, quotient
 from cvxgel.data.columns import moments_of
-from cvxgel.sets import Box
-from cvxgel.sets.combinations import least_norm
+from cvxgel.solvers.blocks.box import Box
+from cvxgel.solvers.blocks.facets import least_directions, linearize
+from cvxgel.solvers.cones.combinations import least_norm
+from cvxgel.solvers.cones.small_solves import frame_of, nearest
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import maximize_model, precise_model
 
@@ -36,13 +37,13 @@ _READILY = 1e3
 
 
 def check_repaired(
-    form: Form, claim: Claim, witness: Witness, tol: float, limit: float
+    form: Form, judge: Judge, witness: Witness, limit: float
 ) -> tuple[Certificate, Witness]:
     """Check a witness. If its weights miss by no more than `limit`, repair them first."""
-    written = {k: own for k, own in enumerate(claim.conditions) if isinstance(own, AsWritten)}
+    written = {k: own for k, own in enumerate(judge.claim.conditions) if isinstance(own, AsWritten)}
     if written and witness.ratios is not None and np.isfinite(witness.ratios).all():
         witness = _with_auxiliary(written, witness)
-    certificate = check(claim, witness, tol)
+    certificate = judge(witness)
     best = certificate, witness
     for attempt in range(3 if written else 1):
         # A set with variables of the user's may miss only because their values are poor.
@@ -59,9 +60,9 @@ def check_repaired(
         failed = {k for k, own in enumerate(certificate.findings) if not own.feasible}
         witness = replace(witness, ratios=_onto_sets(form, ratios))
         for k in written:
-            if not (form.components[k].is_complete and form.components[k].set.closed_form):
+            if not (form.blocks[k].is_complete and form.blocks[k].closed_form):
                 witness = _onto_written(form, k, witness, overshoot=attempt if k in failed else 0)
-        certificate = check(claim, witness, tol)
+        certificate = judge(witness)
         if all(finding.feasible for finding in certificate.findings):
             moved = form.masses @ np.abs(witness.ratios - best[1].ratios)  # type: ignore[operator]
             return (certificate, witness) if min(best[0].residual, moved / 10) <= limit else best
@@ -93,18 +94,14 @@ def _moved(form: Form, ratios: Array, room: Array, shares: Array) -> Array:
 
 def _onto_sets(form: Form, ratios: Array) -> Array:
     """Meet every set that has closed forms, by Newton's own model about λ = 0."""
-    closed = [
-        component
-        for component in form.components
-        if component.set.closed_form and component.set.is_set
-    ]
-    part = form if len(closed) == len(form.components) else Form(form.instance, closed)
+    closed = [block for block in form.blocks if block.closed_form and block.is_set]
+    part = form if len(closed) == len(form.blocks) else Form(form.claim, closed)
     for _ in range(_PASSES if closed else 0):
         room = _room(form, ratios)
         model = precise_model(part.matrix, ratios, room, form.divergence.is_signed)
-        if part.sets.residual(model.gradient, model.gradient_noise) <= _SAFELY:
+        if part.product.residual(model.gradient, model.gradient_noise) <= _SAFELY:
             break
-        step = maximize_model(part.sets, model, np.zeros(part.sets.size))
+        step = maximize_model(part.product, model, np.zeros(part.product.size))
         if step.is_ray:
             break
         ratios = _moved(form, ratios, room, part.matrix.scores(step.move, precise=True))
@@ -116,12 +113,12 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
 
     The equalities of other constraints are held. With `overshoot`, it aims inside inequalities.
     """
-    condition, ratios = form.components[k].condition, witness.ratios
+    condition, ratios = form.blocks[k].condition, witness.ratios
     assert ratios is not None
     lifted, known = condition.lifted, condition.lifted.known
-    held = [own for j, own in enumerate(form.components) if j != k and own.set.fixed.any()]
-    free = Box(np.full(known, -np.inf), np.full(known, np.inf))
-    part = Form(form.instance, [Component(condition, condition.columns, free), *held])
+    held = [own for j, own in enumerate(form.blocks) if j != k and own.fixed.any()]
+    free = Box(condition, condition.columns, np.full(known, -np.inf), np.full(known, np.inf))
+    part = Form(form.claim, [free, *held])
     room, matrix = _room(form, ratios), part.matrix
     # The moments change by `response` @ y, where |y| is the length of the move of the ratios.
     if matrix.width > form.size and matrix.is_sparse:
@@ -132,7 +129,7 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
     sizes = matrix.moment_sizes(np.abs(ratios) + form.divergence.is_signed)
     values = matrix.moments(ratios)
     noise = _SAFELY * matrix.noise(sizes)
-    fixed = np.flatnonzero(part.sets.fixed)
+    fixed = np.flatnonzero(part.product.fixed)
     unit = frame_of(condition).unit
     z = witness.auxiliary.get(k)
     y = np.zeros(response.shape[1])
@@ -150,7 +147,7 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
             [[slopes[:, :known] @ response[:known], in_others], [response[fixed], None]],
             format="csr",
         )
-        misses = np.r_[misses, moments[fixed] - part.sets.fixed_values]
+        misses = np.r_[misses, moments[fixed] - part.product.fixed_values]
         lengths = np.sqrt((system * system).sum(axis=1))
         shrink = quotient(np.sign(lengths), lengths)
         if not np.isfinite(shrink * misses).all():

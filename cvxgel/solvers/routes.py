@@ -6,10 +6,9 @@ from functools import cache, partial, reduce
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker import DEFAULT_TOL
-from cvxgel.conic.deadline import OUT_OF_TIME, time_left
-from cvxgel.constraints import Instance
-from cvxgel.data.arrays import Array
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.judge import Judge, Ruling
+from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.newton.route import newton
@@ -72,7 +71,7 @@ def refusal(form: Form, solver: str) -> str | None:
             "conic solver such as 'CLARABEL', or write it with expect or Bounded"
         )
     width = form.matrix.width
-    if width > MAX_NEWTON_COLUMNS and (rows > MAX_NEWTON_COLUMNS or not form.sets.is_box):
+    if width > MAX_NEWTON_COLUMNS and (rows > MAX_NEWTON_COLUMNS or not form.product.is_box):
         return (
             f"{width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}; a "
             "Ridge or a NormBall with norm=2 on fewer rows than that has no limit on its columns, "
@@ -95,43 +94,39 @@ def slowness(form: Form, solver: str) -> str | None:
 
 # Overflow and division by zero mark the edge of a domain, and every result is checked.
 @np.errstate(all="ignore")
-def solve_by(form: Form, solver: str, tol: float, start: Array | None = None) -> Outcome:
+def solve_by(form: Form, solver: str, judge: Judge) -> Outcome:
     """Run one route to its certificate, restating a custom set for as long as that may help."""
     if reason := refusal(form, solver):
         raise ValueError(reason)
     route: Route = newton if solver == NEWTON else partial(conic, solver)
-    best = outcome = exchange(form, route, tol, start)
+    best = outcome = exchange(form, route, judge)
     while outcome.status == "inconclusive" and time_left():
         found = outcome.candidate.cones
-        others = [component.fallback(found.get(component.set)) for component in form.components]
+        others = [block.fallback(found.get(block)) for block in form.blocks]
         if not any(others):
             return best
-        form = Form(
-            form.instance, [new or old for new, old in zip(others, form.components, strict=True)]
-        )
-        outcome = exchange(form, route, tol)
+        form = Form(form.claim, [new or old for new, old in zip(others, form.blocks, strict=True)])
+        outcome = exchange(form, route, judge)
         best = tighter(best, outcome)
     return best if outcome.status == "inconclusive" else outcome
 
 
-def solve_instance(
-    instance: Instance, solver: str | None, tol: float, start: Array | None = None
-) -> tuple[str, Outcome]:
+def solve_afresh(judge: Judge, solver: str | None) -> tuple[str, Outcome]:
     """Take the named route; or the fastest, and then the others until one ends in a certificate."""
-    form = Form.of(instance, by_newton=solver in (None, NEWTON))
+    form = Form.of(judge.claim, by_newton=solver in (None, NEWTON))
     if solver is not None:
-        return solver, solve_by(form, solver, tol, start)
+        return solver, solve_by(form, solver, judge)
     tried: dict[str, Outcome] = {}
     if (reason := refusal(form, NEWTON)) is None:
-        tried[NEWTON] = outcome = solve_by(form, NEWTON, tol, start)
+        tried[NEWTON] = outcome = solve_by(form, NEWTON, judge)
         if outcome.status != "inconclusive" or slowness(form, CONIC[0]):
             return NEWTON, outcome
     elif too_large := refusal(form, CONIC[0]):
         raise ValueError(too_large if is_per_row(form) else reason)
-    form = Form.of(instance, by_newton=False)
+    form = Form.of(judge.claim, by_newton=False)
     for name in CONIC:
         if name in installed_solvers() and (time_left() or not tried):
-            tried[name] = outcome = solve_by(form, name, tol)
+            tried[name] = outcome = solve_by(form, name, judge)
             if outcome.status != "inconclusive":
                 return name, outcome
     best = reduce(tighter, tried.values())
@@ -139,6 +134,7 @@ def solve_instance(
     return name, replace(best, note=f"tried {', '.join(tried)}" if time_left() else OUT_OF_TIME)
 
 
-def status_of(instance: Instance) -> str:
-    """The status that the default routes reach."""
-    return solve_instance(instance, None, DEFAULT_TOL)[1].status
+def settle(claim: Claim) -> Ruling:
+    """Solve a claim by the default routes, on the way to something else."""
+    judge = Judge(claim)
+    return judge.rule(solve_afresh(judge, None)[1].witness)

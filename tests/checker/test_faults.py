@@ -6,11 +6,11 @@ import pytest
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
 import cvxgel as gel
-from cvxgel.conic import atoms, backends
 from cvxgel.constraints import metric
-from cvxgel.constraints.custom import facets
 from cvxgel.inference import moment_test
 from cvxgel.solvers import batch, matrix
+from cvxgel.solvers.blocks import facets
+from cvxgel.solvers.cones import atoms, backends
 from cvxgel.solvers.newton import iteration
 from cvxgel.solvers.primal import program
 from tests.hard_grid import verdict
@@ -76,7 +76,10 @@ FAULTS = {
     "a backend's answer": (backends, "solve_quietly", lying_backend),
 }
 # Where a module took its own copy of the name.
-COPIES = {"rescaled": "cvxgel.sets.cone_set", "linear_part": "cvxgel.constraints.custom.polyhedron"}
+COPIES = {
+    "rescaled": "cvxgel.solvers.cones.cone_set",
+    "linear_part": "cvxgel.solvers.blocks.table",
+}
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxgel as gel
-from cvxgel.checker import Witness, check
 from cvxgel.checker.batch import BatchClaim, check_batch
+from cvxgel.checker.bounds import check
 from cvxgel.checker.directions import examine
 from cvxgel.checker.finite import Metric
 from cvxgel.checker.rows import compensated_dot
+from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.condition import Combination, Cut
 from tests.support import ONE_TO_FIVE
 
@@ -22,7 +23,7 @@ VERTEX = np.array([0, 0, 0, 0, 5.0])
 
 
 def claim_of(divergence, *constraints, **options):
-    return gel.Problem(divergence, constraints, **options).instance().claim
+    return gel.Problem(divergence, constraints, **options).claim()
 
 
 def vectors(*entries):
@@ -92,7 +93,7 @@ def test_weights_that_undercut_by_a_forgiven_miss_are_charged():
     problem = gel.Problem(gel.ChiSquare(), [gel.Moments(x, 1e9 + 1)])
     solution = problem.solve()
     ratios = 1 + (solution.ratios - 1) * (1 - 5e-8)
-    proof = check(solution.instance.claim, Witness(solution.witness.multipliers, ratios), 1e-6)
+    proof = check(solution.instance, Witness(solution.witness.multipliers, ratios), 1e-6)
     assert 2.5 <= proof.upper < 2.5 + 1e-6
 
 
@@ -183,10 +184,7 @@ def test_a_tangent_must_be_taken_in_the_domain_with_a_positive_multiplier():
 @pytest.mark.parametrize("mean", [1e-20, -1e-20, -1])
 def test_nothing_is_forgiven_near_a_pole(constrain, mean):
     problem = gel.Problem(gel.EL(), [constrain(gel.expect([mean - 1, mean + 1, mean, mean]))])
-    assert (
-        check(problem.instance().claim, Witness((np.zeros(1), None), np.ones(4)), 0.9).upper
-        == np.inf
-    )
+    assert check(problem.claim(), Witness((np.zeros(1), None), np.ones(4)), 0.9).upper == np.inf
 
 
 def test_a_small_block_of_a_matrix_is_not_lost_beside_a_large_one():
@@ -198,12 +196,12 @@ def test_a_small_block_of_a_matrix_is_not_lost_beside_a_large_one():
 def test_a_violation_between_the_atoms_is_paid_for():
     term = gel.Dominates([0, 1, 2, 3], [0.5, 1.5, 2.5, 2.5], order=1, over=(0.6, 3))
     solution = gel.Problem(gel.ChiSquare(), [term]).solve()
-    exact = check(solution.instance.claim, solution.witness, 1e-3).upper
+    exact = check(solution.instance, solution.witness, 1e-3).upper
     ratios = solution.ratios + 1e-4 * np.array([0, 0, 1, -1])
     cost = np.square(ratios - 1).sum()
     assert exact == pytest.approx(solution.statistic)
     witness = Witness((np.zeros(1), gel.DualMeasure(np.array([1.0]), np.array([-1.0]))), ratios)
-    assert check(solution.instance.claim, witness, 1e-3).upper > cost + 1e-5
+    assert check(solution.instance, witness, 1e-3).upper > cost + 1e-5
 
 
 def test_the_batch_lane_has_the_same_margins():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
-from cvxgel import cvxpy_internals as internals
-from cvxgel.checker.claim import Means
+from cvxgel.checker import cvxpy_internals as internals
+from cvxgel.checker.condition import Means
 from tests.support import by_hand, solve
 
 RNG = np.random.default_rng(0)
@@ -53,7 +53,7 @@ CONVEX = [
 def read(function):
     m = gel.expect(np.r_[np.eye(6), -np.eye(6)])
     expression = function(m)
-    return m, expression, gel.Problem(gel.EL(), [expression <= 0]).instance().claim.conditions[1]
+    return m, expression, gel.Problem(gel.EL(), [expression <= 0]).claim().conditions[1]
 
 
 @pytest.mark.parametrize("function", AFFINE + CONVEX)

@@ -121,7 +121,7 @@ def test_sparse_columns(kind, solver, data):
     ):
         found = solve(gel.EL(), build(kind(x)), solver=solver)
         assert found.statistic == pytest.approx(solve(gel.EL(), build(x)).statistic, rel=1e-6)
-        assert sparse.issparse(found.instance.claim.conditions[1].columns[0].data)
+        assert sparse.issparse(found.instance.conditions[1].columns[0].data)
         assert found.expectation(kind(x)) == pytest.approx(found.weights @ x)
 
 
@@ -190,7 +190,7 @@ def test_newton_takes_constraints_on_the_weights(name, divergence, data, monkeyp
     problem = gel.Problem(
         divergence, [*ON_WEIGHTS[name](gel.weights(120)), gel.Moments(data[:, 0], 0.08)]
     )
-    monkeypatch.setattr("cvxgel.conic.backends.solve_quietly", None)
+    monkeypatch.setattr("cvxgel.solvers.cones.backends.solve_quietly", None)
     solution = problem.solve("NEWTON")
     assert solution.statistic == pytest.approx(expected, rel=1e-6)
     assert (

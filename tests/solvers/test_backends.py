@@ -73,7 +73,7 @@ def test_a_time_limit(solver, data):
 
 def test_a_time_limit_keeps_the_bound_so_far(data, monkeypatch):
     clock = iter(range(10**6))
-    monkeypatch.setattr("cvxgel.conic.deadline.perf_counter", lambda: next(clock))
+    monkeypatch.setattr("cvxgel.solvers.deadline.perf_counter", lambda: next(clock))
     problem = gel.Problem(gel.EL(), [gel.Moments(data, 1)])
     assert 100 < problem.solve(time_limit=4).certificate.lower < problem.solve().statistic
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
-from cvxgel.solvers import matrix, routes, runs
+from cvxgel.solvers import matrix, runs
 from cvxgel.solvers.newton import iteration
 from tests.hard_grid import equality_case, relaxed_case, verdict
 from tests.support import solve
@@ -56,8 +56,8 @@ def test_dependent_columns_are_found_once(monkeypatch):
 
 def test_a_large_polyhedron_goes_to_cones(data, monkeypatch):
     expected = solve(gel.EL(), cp.diff(gel.expect(data)) >= 0).statistic
-    monkeypatch.setattr("cvxgel.constraints.custom.polyhedron._MOST_ENTRIES", 0)
-    monkeypatch.setattr("cvxgel.sets.combinations._DENSE_ENTRIES", 0)
+    monkeypatch.setattr("cvxgel.solvers.blocks.polyhedron._MOST_ENTRIES", 0)
+    monkeypatch.setattr("cvxgel.solvers.cones.combinations._DENSE_ENTRIES", 0)
     m, u = gel.expect(data), cp.Variable(3, nonneg=True)
     for constraint in (cp.diff(m) >= 0, cp.diff(m) == u):
         assert solve(gel.EL(), constraint).statistic == pytest.approx(expected, rel=1e-6)
@@ -76,7 +76,7 @@ def test_a_long_running_sum(data, monkeypatch):
 def test_a_grid_too_large_to_keep(data, monkeypatch):
     term = gel.ForAll(lambda t: np.sin(t * data[:, 0]), (0.5, 2), upper=0.1)
     expected = solve(gel.EL(), term).statistic
-    monkeypatch.setattr("cvxgel.constraints.indexed.search._CACHED_ENTRIES", 0)
+    monkeypatch.setattr("cvxgel.solvers.blocks.search._CACHED_ENTRIES", 0)
     assert solve(gel.EL(), term).statistic == pytest.approx(expected, rel=1e-6)
 
 
@@ -84,9 +84,6 @@ def test_a_grid_too_large_to_keep(data, monkeypatch):
 def test_a_wide_ball_of_the_1_norm(share, status):
     xi = np.random.default_rng(0).normal(size=(52, 200))
     ball = gel.NormBall(xi, radius=share * np.abs(xi.mean(axis=0)).sum(), norm=1)
-    ours, theirs = (
-        routes.solve_instance(gel.Problem(gel.ET(), ball).instance(), s, 1e-6)[1]
-        for s in ("NEWTON", "CLARABEL")
-    )
+    ours, theirs = (gel.Problem(gel.ET(), ball).solve(s) for s in ("NEWTON", "CLARABEL"))
     assert ours.status == theirs.status == status
     assert ours.certificate.lower == pytest.approx(theirs.certificate.lower, rel=2e-6)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.claim import Condition, Finding, Means, Support, Trial
+from cvxgel.checker.condition import Condition, Finding, Means, Support, Trial
 from cvxgel.checker.indexed.kernel_factor import KernelFactor
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns

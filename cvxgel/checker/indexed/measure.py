@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.claim import Condition, Finding, Means, Support, Trial
+from cvxgel.checker.condition import Condition, Finding, Means, Support, Trial
 from cvxgel.checker.finite import judge_excess
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns

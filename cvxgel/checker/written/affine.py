@@ -8,8 +8,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgel.checker.rows import compensated_dot
-from cvxgel.cvxpy_internals import (
+from cvxgel.checker.cvxpy_internals import (
     REARRANGEMENTS,
     AddExpression,
     DivExpression,
@@ -17,6 +16,7 @@ from cvxgel.cvxpy_internals import (
     atom_jacobians,
     atom_value,
 )
+from cvxgel.checker.rows import compensated_dot
 from cvxgel.data.arrays import Array, dense
 
 

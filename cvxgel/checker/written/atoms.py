@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse, special
 
-from cvxgel.cvxpy_internals import (
+from cvxgel.checker.cvxpy_internals import (
     GeoMean,
     HuberAtom,
     MatrixFrac,

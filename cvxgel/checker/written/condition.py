@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.claim import Condition, Finding, Means, Support, Trial
+from cvxgel.checker.condition import Condition, Finding, Means, Support, Trial
 from cvxgel.checker.finite import judge_excess
 from cvxgel.checker.tolerances import DUAL_ROUNDING, EVALUATION, ZERO_SUM
 from cvxgel.checker.written.affine import Affine
@@ -52,6 +52,11 @@ class AsWritten(Condition):
 
     def __init__(self, columns: Sequence[Columns], lifted: LiftedSet) -> None:
         self.columns, self.lifted = columns, lifted
+
+    @property
+    def is_on_weights(self) -> bool:
+        """Whether some of its moments are the weights themselves."""
+        return any(columns.is_identity for columns in self.columns)
 
     def inequalities(self, multiplier: Combination) -> list[tuple[Array, Inequalities]] | None:
         """What a combination adds up, with its factors. None if one has the wrong sign."""

@@ -12,9 +12,9 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from cvxgel.checker.cvxpy_internals import atom_value
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.atoms import MATRIX_ARGUMENT, domain, jacobians
-from cvxgel.cvxpy_internals import atom_value
 from cvxgel.data.arrays import Array
 
 

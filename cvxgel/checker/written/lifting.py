@@ -11,6 +11,14 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.cvxpy_internals import (
+    AffAtom,
+    Elementwise,
+    Power,
+    approximating_cones,
+    cone_form,
+    coordinates_of,
+)
 from cvxgel.checker.written.affine import Affine, apply_affine, stack
 from cvxgel.checker.written.atoms import (
     DEFINITIONS,
@@ -22,14 +30,6 @@ from cvxgel.checker.written.atoms import (
     rebuilt,
 )
 from cvxgel.checker.written.curved import Node, Semidefinite
-from cvxgel.cvxpy_internals import (
-    AffAtom,
-    Elementwise,
-    Power,
-    approximating_cones,
-    cone_form,
-    coordinates_of,
-)
 from cvxgel.data.arrays import Array, dense
 
 # The derivative of a longer running sum would be a huge dense triangle.

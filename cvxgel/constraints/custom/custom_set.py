@@ -10,27 +10,22 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgel.checker.claim import Means
+from cvxgel.checker.condition import Means
+from cvxgel.checker.cvxpy_internals import real_form, set_dual_value, set_value
+from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.constraints.base import Constraint, Row, Solved, Source, read_multiplier
-from cvxgel.constraints.component import Component, Setting
+from cvxgel.constraints.base import Constraint, Row, Source, read_multiplier
 from cvxgel.constraints.custom.convexity import require_convex
 from cvxgel.constraints.custom.dual_values import dual_values
-from cvxgel.constraints.custom.in_cones import InCones
-from cvxgel.constraints.custom.polyhedron import Polyhedron
 from cvxgel.constraints.custom.printing import Printer
-from cvxgel.constraints.custom.row_by_row import RowByRow
-from cvxgel.constraints.custom.small_solves import combination_for, frame_of
 from cvxgel.constraints.custom.variables import Expectation, Weights
-from cvxgel.cvxpy_internals import real_form, set_dual_value, set_value
 from cvxgel.data.arrays import ROUNDING, Array, glance
 from cvxgel.data.columns import Columns, Identity, centre_near, moments_of
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column
-from cvxgel.sets.frame import Frame
-from cvxgel.sets.users_own import UsersOwn
+from cvxgel.divergences.cones import Dcp
 
 
 class CustomSet(Constraint):
@@ -41,7 +36,7 @@ class CustomSet(Constraint):
     def __init__(self, constraints: Sequence[cp.Constraint]) -> None:
         self.constraints = list(constraints)
         self.name = "custom"
-        self.margin = 0.0
+        self.margin: Array | None = None
         for constraint in constraints:
             require_convex(constraint)
         self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
@@ -86,8 +81,8 @@ class CustomSet(Constraint):
         if pool.normalize:
             columns = [c._replace(centre=_centre(lifted, c)) for c in columns]
         lifted.move_origin(np.concatenate([np.zeros(0), *(c.centre for c in columns)]))
-        if self.margin:
-            _tighten(lifted, frame_of(AsWritten(columns, lifted)), self.margin)
+        if self.margin is not None:
+            _tighten(lifted, self.margin)
         return AsWritten(columns, lifted)
 
     def _precision(self, m: Expectation) -> float:
@@ -95,15 +90,8 @@ class CustomSet(Constraint):
         own = [c for c in self.constraints if any(v is m for v in c.variables())]
         return max(getattr(k, "precision", 0.0) for c in own for k in [None, *c.constants()])
 
-    def component(self, condition: AsWritten, setting: Setting) -> Component:
-        if self.weights:
-            by_row = RowByRow.of(condition, setting) if setting.by_newton else None
-            return by_row or InCones(condition)
-        polyhedron = Polyhedron(condition)
-        return polyhedron if polyhedron.is_complete and polyhedron.is_small else InCones(condition)
-
-    def as_written(self, component: Component) -> Component:
-        columns = component.condition.columns
+    def as_written(self, condition: AsWritten) -> Dcp:
+        columns = condition.columns
         moments = [cp.vec(m, order="C") for m in self.expectations]
         links = []
         for sample in (own.sample for own in columns[len(moments) :]):
@@ -113,12 +101,12 @@ class CustomSet(Constraint):
             if sample.kept is not None:
                 links.append(first[~sample.kept] == 0)
         centre = np.concatenate([part.centre for part in columns])
-        written = UsersOwn(cp.hstack(moments) - centre, [*self.constraints, *links])
-        return Component(component.condition, columns, written)
+        return cp.hstack(moments) - centre, [*self.constraints, *links]
 
-    def tightened(self, margin: float) -> Constraint | None:
+    def tightened(self, margin: float, unit: Array | None) -> Constraint | None:
         stricter = copy(self)
-        stricter.margin = 100 * margin  # It has to stand well clear of a backend's accuracy.
+        assert unit is not None
+        stricter.margin = 100 * margin * unit  # It has to stand well clear of a backend's accuracy.
         return stricter
 
     def written(self, pool: Pool) -> "CustomSet":
@@ -146,13 +134,7 @@ class CustomSet(Constraint):
                 exported[w] = with_row_labels(sample.restore(own * (k == 0)), sample.index)
         return exported
 
-    def adopt(
-        self, condition: AsWritten, given: Mapping[Any, Any], ratios: Array | None
-    ) -> Combination | None:
-        lam = self.stacked(condition, given)
-        return combination_for(condition, lam, ratios) if lam.any() else None
-
-    def stacked(self, condition: AsWritten, given: Mapping[Any, Any]) -> Array:
+    def adopt(self, condition: AsWritten, given: Mapping[Any, Any]) -> Array:
         """The user's λ for each variable, as one vector on the scale of the pool."""
         lam = np.zeros(condition.lifted.known)
         for m, columns in zip(self.expectations, condition.columns, strict=False):
@@ -231,17 +213,15 @@ def _centre(lifted: LiftedSet, columns: Columns) -> Array:
     return centre_near(columns.data, bounds[columns.place])
 
 
-def _tighten(lifted: LiftedSet, frame: Frame, margin: float) -> None:
+def _tighten(lifted: LiftedSet, margin: Array) -> None:
     """Move the curved constraints inwards. Linear ones need not be met strictly."""
     curved = np.zeros(lifted.size)
     for node in lifted.nodes:
         curved[node.place] = not node.atom.is_pwl()
-    moved = margin * lifted.rows.spread(frame.unit) * (lifted.rows.spread(curved) > 0)
+    moved = lifted.rows.spread(margin) * (lifted.rows.spread(curved) > 0)
     lifted.rows = lifted.rows._replace(offset=lifted.rows.offset + moved * ~lifted.is_definition)
     for k, own in enumerate(lifted.matrices):
-        sizes = own.matrix.spread(frame.unit)
-        inward = margin * np.diag(
-            np.where(sizes.diagonal() > 0, sizes.diagonal(), sizes.max(axis=1))
-        )
+        sizes = own.matrix.spread(margin)
+        inward = np.diag(np.where(sizes.diagonal() > 0, sizes.diagonal(), sizes.max(axis=1)))
         offset = own.matrix.offset - inward.flatten("F") * (not own.is_definition)
         lifted.matrices[k] = replace(own, matrix=own.matrix._replace(offset=offset))

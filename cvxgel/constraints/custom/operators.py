@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgel.cvxpy_internals import Annotated
+from cvxgel.checker.cvxpy_internals import Annotated
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array
 from cvxgel.data.labels import label_order

@@ -8,8 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.constraints.custom.variables import Expectation, Weights
-from cvxgel.cvxpy_internals import (
+from cvxgel.checker.cvxpy_internals import (
     AddExpression,
     DivExpression,
     HuberAtom,
@@ -21,6 +20,7 @@ from cvxgel.cvxpy_internals import (
     Wrap,
     index_key,
 )
+from cvxgel.constraints.custom.variables import Expectation, Weights
 from cvxgel.data.arrays import dense
 
 # How tightly each kind of expression binds.

@@ -6,8 +6,8 @@ from uuid import uuid4
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.cvxpy_internals import GuardedVariable
 from cvxgel.constraints.custom.operators import MatchesLabels
-from cvxgel.cvxpy_internals import GuardedVariable
 from cvxgel.data.arguments import read_count
 from cvxgel.data.labels import position_of
 from cvxgel.data.tables import Sheet, read_stack

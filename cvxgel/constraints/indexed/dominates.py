@@ -1,28 +1,17 @@
 """Stochastic dominance over a reference sample."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cvxgel.checker import Finding
 from cvxgel.checker.indexed.dominance import Dominance
 from cvxgel.checker.indexed.measure import UPPER, Member
 from cvxgel.constraints.base import Source, Statement
-from cvxgel.constraints.component import Component, Setting
-from cvxgel.constraints.indexed.family import (
-    NEGLIGIBLE,
-    Cuts,
-    IndexedConstraint,
-    family_statement,
-    read_box,
-)
+from cvxgel.constraints.indexed.family import IndexedConstraint, family_statement, read_box
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column
-
-_CUTS_PER_ROUND = 50
 
 
 class Dominates(IndexedConstraint):
@@ -92,10 +81,6 @@ class Dominates(IndexedConstraint):
             y = other.select(y)
         return Dominance(sample, sample.select(self.data), other, y, self.order, self.over)
 
-    def component(self, condition: Dominance, setting: Setting) -> Component:
-        last = (float(condition.thresholds[-1]),), UPPER
-        return Cuts(condition, partial(_worst_thresholds, condition), [last])
-
     def statement(self, normalize: bool) -> Statement:
         function = "1 where the data are at most t" if self.order == 1 else "max(t − data, 0)"
         legend = (
@@ -123,16 +108,3 @@ class Dominates(IndexedConstraint):
             f"dominance fails at the threshold t = {member[0][0]:.10g}, where the reference's "
             f"{what} is {bound:.7g} and {reach}"
         )
-
-
-def _worst_thresholds(
-    condition: Dominance, ratios: Array, atoms: list[tuple[Member, float]], finding: Finding | None
-) -> tuple[float, list[Member]]:
-    """The worst threshold between each two atoms, so that the rounds close in everywhere."""
-    violations, thresholds = condition.sweep(ratios, 0.0).worst, condition.thresholds
-    edges = np.searchsorted(thresholds, sorted(point[0] for (point, _), _ in atoms))
-    stretches = [part for part in np.split(np.arange(len(thresholds)), edges) if len(part)]
-    peaks = np.array([part[violations[part].argmax()] for part in stretches])
-    peaks = peaks[np.argsort(-violations[peaks])[:_CUTS_PER_ROUND]]
-    worst = thresholds[peaks[violations[peaks] > NEGLIGIBLE]].tolist()
-    return float(violations.max()), [((t,), UPPER) for t in worst]

@@ -1,33 +1,19 @@
-"""A constraint for every t. A solver imposes finitely many of its members: the cuts."""
+"""A constraint for every t, whose multiplier is a measure on t."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from cvxgel.checker import Finding
-from cvxgel.checker.finite import Between
 from cvxgel.checker.indexed.function import show_index
 from cvxgel.checker.indexed.measure import LOWER, UPPER, DualMeasure, ForEveryIndex, Member
-from cvxgel.constraints.base import Constraint, Row, Solved, Statement
-from cvxgel.constraints.component import Audit, Component, Proposal
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Constraint, Row, Statement
 from cvxgel.constraints.ranges import range_obstacle
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
 from cvxgel.data.conversion import read_array, require_finite
-from cvxgel.sets import Box
-
-# Violations below this, relative to the size of the cut, are rounding and not worth a cut.
-NEGLIGIBLE = 1e-12
-# Dropping an idle cut sooner could bring it straight back.
-_IDLE_ROUNDS = 3
-
-# Takes the ratios, the active cuts with their multipliers, and any finding of the checker. Gives
-# the largest violation, and the members that should become cuts.
-Separator = Callable[
-    [Array, list[tuple[Member, float]], Finding | None], tuple[float, list[Member]]
-]
 
 
 class IndexedConstraint(Constraint):
@@ -37,9 +23,7 @@ class IndexedConstraint(Constraint):
         points, masses = multiplier or measure_on(condition, [], np.zeros(0))
         return {self: DualMeasure(points.copy(), masses / self.share(condition))}
 
-    def adopt(
-        self, condition: ForEveryIndex, given: Mapping[Any, Any], ratios: Array | None
-    ) -> DualMeasure:
+    def adopt(self, condition: ForEveryIndex, given: Mapping[Any, Any]) -> DualMeasure:
         measure = given.get(self, ((), ()))
         if not isinstance(measure, tuple | list) or len(measure) != 2:
             raise ValueError(f"the multiplier of {self.title} must be a pair (points, masses)")
@@ -102,61 +86,6 @@ class IndexedConstraint(Constraint):
 
         :meta private:
         """
-
-
-class Cuts(Component):
-    """The cuts made so far. They relax the constraint, so their optimum is a lower bound."""
-
-    is_complete = False
-    set: Box
-
-    def __init__(
-        self,
-        condition: ForEveryIndex,
-        separate: Separator,
-        members: list[Member],
-        idle: Array | None = None,
-    ) -> None:
-        upper = np.array([side == UPPER for _, side in members])
-        box = Box(np.where(upper, -np.inf, 0.0), np.where(upper, 0.0, np.inf))
-        super().__init__(condition, condition.columns(members), box)
-        self.separate, self.members = separate, members
-        self.idle = np.zeros(len(members), dtype=int) if idle is None else idle
-
-    def _active(self, own: Array) -> Array:
-        # An interior-point backend leaves a trace of a multiplier on every idle cut. But on a
-        # face one multiplier is huge, and the others are no less real for it.
-        pull = pull_of(self.columns, own)
-        return pull > np.clip(1e-8 * pull.max(), 1e-12, 1e-6)
-
-    def multiplier(self, own: Array, proposal: Proposal) -> DualMeasure:
-        own = self.set.admissible(own)
-        masses = own if proposal.is_direction else own * self._active(own)
-        return measure_on(self.condition, self.members, masses)
-
-    def relaxation(self) -> Between:
-        return Between(self.columns, self.set.lower, self.set.upper)
-
-    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
-        active = self._active(own)
-        atoms = [(self.members[j], abs(own[j])) for j in np.flatnonzero(active)]
-        violation, worst = self.separate(ratios, atoms, finding)
-        new = [member for member in dict.fromkeys(worst) if member not in self.members]
-
-        def refine() -> tuple[Component, Array]:
-            idle = np.where(active, 0, self.idle + 1)
-            fresh = np.zeros(len(new), dtype=int)
-            keep = np.flatnonzero(idle < _IDLE_ROUNDS)
-            members = [self.members[j] for j in keep] + new
-            cuts = Cuts(self.condition, self.separate, members, np.r_[idle[keep], fresh])
-            return cuts, np.r_[own[keep], fresh]
-
-        price = violation * float(pull_of(self.columns, own).sum())
-        return Audit(violation, price, refine if new else None)
-
-    def cut_points(self) -> Array:
-        points = np.array([point for point, _ in self.members])
-        return points[:, 0] if points.shape[1] == 1 else points
 
 
 def pull_of(columns: Sequence[Columns], multipliers: Array) -> Array:

@@ -11,10 +11,9 @@ import numpy as np
 from cvxgel.checker.indexed.continuum import Continuum
 from cvxgel.checker.indexed.function import Bound, IndexedFunction, show_index
 from cvxgel.checker.indexed.measure import LOWER, UPPER
-from cvxgel.constraints.base import Constraint, Solved, Statement
-from cvxgel.constraints.component import Component, Setting
-from cvxgel.constraints.indexed.family import Cuts, IndexedConstraint, family_statement, read_box
-from cvxgel.constraints.indexed.search import PeakSearch
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Constraint, Statement
+from cvxgel.constraints.indexed.family import IndexedConstraint, family_statement, read_box
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
@@ -144,11 +143,7 @@ class ForAll(IndexedConstraint):
     def condition(self, pool: Pool) -> Continuum:
         return Continuum(pool[self.sample], self.indexed)
 
-    def component(self, condition: Continuum, setting: Setting) -> Component:
-        search = PeakSearch(condition)
-        return Cuts(condition, search, [search.first_cut()])
-
-    def tightened(self, margin: float) -> Constraint | None:
+    def tightened(self, margin: float, unit: Array | None) -> Constraint | None:
         """The bounds move inwards, by a share of the function's spread."""
         function = self.indexed
         if function.knots is not None and function.curvature is None:

@@ -6,19 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from cvxgel.checker import Finding
-from cvxgel.checker.finite import InBall, Metric
 from cvxgel.checker.indexed.kernel import InKernelBall, KernelFunction
 from cvxgel.checker.indexed.kernel_factor import KernelFactor
-from cvxgel.constraints.base import Constraint, Row, Solved, Statement
-from cvxgel.constraints.component import Audit, Component, Proposal, Setting
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Constraint, Row, Statement
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import moments_of
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column, read_like, read_sheet
-from cvxgel.sets import EuclideanBall
 
 
 class KernelBall(Constraint):
@@ -94,10 +91,7 @@ class KernelBall(Constraint):
             kernel = _gaussian  # type: ignore[assignment]
         return InKernelBall(sample, KernelFactor.pivoted(kernel, points), self.radius)
 
-    def component(self, condition: InKernelBall, setting: Setting) -> Component:
-        return Subspace(condition, ())
-
-    def tightened(self, margin: float) -> Constraint:
+    def tightened(self, margin: float, unit: Array | None) -> Constraint:
         return self.resized(self.radius * (1 - margin))
 
     def export(self, condition: InKernelBall, multiplier: KernelFunction | None) -> dict[Any, Any]:
@@ -105,9 +99,7 @@ class KernelBall(Constraint):
         sample = condition.sample
         return {self: sample.restore(columns.data @ own - columns.centre @ own) / sample.share}
 
-    def adopt(
-        self, condition: InKernelBall, given: Mapping[Any, Any], ratios: Array | None
-    ) -> KernelFunction | None:
+    def adopt(self, condition: InKernelBall, given: Mapping[Any, Any]) -> KernelFunction | None:
         if self not in given:
             return None
         sample = condition.sample
@@ -141,34 +133,6 @@ class KernelBall(Constraint):
             )
         require_finite(values, "kernel(A, B)")
         return values
-
-
-class Subspace(Component):
-    """Coordinates in a subspace of the Hilbert space, with their moments in a ball."""
-
-    is_complete = is_in_users_units = False
-    condition: InKernelBall
-
-    def __init__(self, condition: InKernelBall, measures: tuple[Array, ...]) -> None:
-        columns = condition.columns(measures)
-        self.measures = measures
-        super().__init__(condition, [columns], EuclideanBall(len(columns.centre), condition.radius))
-
-    def multiplier(self, own: Array, proposal: Proposal) -> KernelFunction:
-        return KernelFunction(own, self.measures)
-
-    def relaxation(self) -> InBall:
-        return InBall(Metric(self.columns[0], None, None, False), self.condition.radius, 2.0)
-
-    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
-        """Only the checker measures what lies outside the subspace, as that is the costly part."""
-        if finding is None:
-            return Audit()
-
-        def refine() -> tuple[Component, Array]:
-            return Subspace(self.condition, (*self.measures, finding.worst)), np.r_[own, 0]
-
-        return Audit(finding.residual, finding.price, None if finding.worst is None else refine)
 
 
 def _gaussian(left: Array, right: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import NamedArray, position_of
+from cvxgel.data.reports import Report, Rounded, Table
 from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
 from cvxgel.inference.calibrations.choice import calibrate
 from cvxgel.inference.estimation.descent import Minimum
@@ -21,8 +22,7 @@ from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import Fisher, read_level
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.results import NEVER_REJECTS, UNEQUAL_WEIGHTS, Interval, Result
-from cvxgel.reports.text import Report, Rounded, Table
-from cvxgel.solution import Solution
+from cvxgel.problems.solution import Solution
 from cvxgel.solvers.outcome import InconclusiveError
 
 

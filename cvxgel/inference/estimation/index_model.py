@@ -11,7 +11,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
 from cvxgel.divergences import EL
 from cvxgel.inference.estimation.model import MomentModel, Slopes
-from cvxgel.problem import Problem
+from cvxgel.problems.problem import Problem
 
 
 class Family(NamedTuple):

@@ -13,7 +13,7 @@ from cvxgel.inference.estimation.influence import Linearized
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import ChiSquared, Fisher
 from cvxgel.inference.results import Result
-from cvxgel.solution import Solution
+from cvxgel.problems.solution import Solution
 
 _CLAIM = "the moment conditions hold together"
 

@@ -20,7 +20,7 @@ from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.regions import plane_directions
 from cvxgel.inference.results import Interval, Result
-from cvxgel.solution import Solution
+from cvxgel.problems.solution import Solution
 from cvxgel.solvers.outcome import InconclusiveError
 
 

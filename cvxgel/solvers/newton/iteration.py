@@ -13,6 +13,7 @@ import numpy as np
 from cvxgel.data.arrays import EPS, Array, constant
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import Step, maximize_model
+from cvxgel.solvers.newton.damping import share_inside
 from cvxgel.solvers.newton.expansion import (
     Expansion,
     expand,
@@ -23,8 +24,6 @@ from cvxgel.solvers.newton.expansion import (
 from cvxgel.solvers.newton.proximal import STEP_ACCURACY, proximal_step
 from cvxgel.solvers.quadratic import Quadratic
 
-# A step that would leave the domain of ψ stops at this share of the way to its edge.
-_TO_THE_EDGE = 0.9
 # A step is taken if it gains this share of what the model promised (Armijo's rule).
 _SUFFICIENT = 0.1
 # Rows held at a bound have no curvature. A floor under it keeps the model's maximum finite. It
@@ -76,13 +75,13 @@ def iterate(form: Form, start: Array | None) -> Iterator[Iterate]:
 
 def _first_point(form: Form, start: Array | None) -> tuple[Array, float, Expansion]:
     """λ, h(λ) and Pψ there: at `start` if that beats λ = 0."""
-    if start is not None and form.sets.closed_form:
+    if start is not None and form.product.closed_form:
         warm = expand(form, form.matrix.scores(start), _FIRST_FLOOR)
         is_plain = form.divergence.is_standard
         at_zero = 0.0 if is_plain else -form.mean_psi(constant(0.0, form.size))
-        if (dual_term := form.sets.dual_term(start)) - warm.mean_psi > at_zero:
+        if (dual_term := form.product.dual_term(start)) - warm.mean_psi > at_zero:
             return start, dual_term, warm
-    return np.zeros(form.sets.size), 0.0, origin(form)
+    return np.zeros(form.product.size), 0.0, origin(form)
 
 
 def _with_step(
@@ -92,8 +91,8 @@ def _with_step(
     model = quadratic_model(form, here, floor)
     if not isfinite(sum(model.gradient.tolist()) + model.factor.sum()):
         return None
-    if form.sets.closed_form:
-        step = maximize_model(form.sets, model, multipliers)
+    if form.product.closed_form:
+        step = maximize_model(form.product, model, multipliers)
     else:
         step = proximal_step(form, model, multipliers, dual_term - here.mean_psi)
     bent = model.factor @ step.move
@@ -115,7 +114,7 @@ def _line_search(
     _, dual_term, here, model, step, decrement = current
     chord = step.dual_term - dual_term  # h is concave, so it rises at least along its chord.
     noise = 16 * EPS * (abs(dual_term) + abs(here.mean_psi) + abs(current.value) ** 0.5)
-    if not form.sets.closed_form:
+    if not form.product.closed_form:
         noise += STEP_ACCURACY * max(current.value, 1 / form.n)
 
     def is_enough(share: float, there: Expansion) -> bool:
@@ -126,7 +125,8 @@ def _line_search(
     if there is not None and is_enough(1.0, there):
         return 1.0, there
     change = form.matrix.scores(step.move, model.is_precise)
-    share = min(1.0, _TO_THE_EDGE * _share_to_edge(form, here.scores, change))
+    confined = change if form.pinned is None else change * np.isnan(form.pinned)
+    share = float(share_inside(form.divergence.domain, here.scores, confined))
     there = expand(form, here.scores + share * change, floor)
     if is_enough(share, there):
         return share, there
@@ -143,23 +143,12 @@ def _line_search(
     return best_share, expand(form, here.scores + best_share * change, floor)
 
 
-def _share_to_edge(form: Form, scores: Array, change: Array) -> float:
-    """The share of `change` at which the first score leaves the domain of ψ."""
-    (low, high), pull = form.divergence.domain, 0.0
-    change = change if form.pinned is None else change * np.isnan(form.pinned)
-    for edge in (low, high):
-        if isinstance(edge, np.ndarray) or isfinite(edge):
-            room = np.subtract(edge, scores)
-            pull = max(pull, float(np.divide(change, room, out=room).max()))
-    return 1 / pull if pull > 0 else np.inf
-
-
 def _part_way(form: Form, current: Iterate, share: float) -> tuple[Array, float]:
     """λ and h(λ) at a share of the step. Where h would need a solve, its chord stands in."""
     step = current.step
     if share == 1:
         return step.end, step.dual_term
     multipliers = (1 - share) * current.multipliers + share * step.end
-    if form.sets.closed_form:
-        return multipliers, form.sets.dual_term(multipliers)
+    if form.product.closed_form:
+        return multipliers, form.product.dual_term(multipliers)
     return multipliers, (1 - share) * current.dual_term + share * step.dual_term

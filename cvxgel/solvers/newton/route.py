@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from cvxgel.conic.deadline import time_left
 from cvxgel.data.arrays import Array
+from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.faces import looks_recessive
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.newton.expansion import predicted_ratios
@@ -32,7 +32,7 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
     scale, before, last, rejections = 2 * form.n, None, None, 0
     iterations, patience = (
         (_MAX_ITERATIONS, _MAX_REJECTIONS)
-        if form.sets.closed_form
+        if form.product.closed_form
         else (_MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS)
     )
     for last in islice(iterate(form, start), iterations):
@@ -41,7 +41,7 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
             break
         if step.is_ray:
             yield Candidate(step.move, is_ray=True, cones=step.cones)
-            if not form.sets.closed_form:
+            if not form.product.closed_form:
                 return
             yield Candidate(multipliers, is_ray=True)
             continue

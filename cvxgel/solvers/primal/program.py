@@ -5,9 +5,9 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.constraints.custom.small_solves import nearest
 from cvxgel.data.arrays import Array, dense
 from cvxgel.divergences.base import between
+from cvxgel.solvers.cones.small_solves import nearest
 from cvxgel.solvers.form import Candidate, Form
 
 
@@ -28,8 +28,8 @@ class Equalities(NamedTuple):
     def whiten(cls, form: Form, columns: Array, masses: Array, taken: Array) -> "Equalities":
         """`taken` is what rows outside `columns` add to the moments."""
         matrix = form.matrix
-        fixed = np.flatnonzero(form.sets.fixed)
-        wanted = form.sets.fixed_values - taken[fixed]
+        fixed = np.flatnonzero(form.product.fixed)
+        wanted = form.product.fixed_values - taken[fixed]
         root = np.sqrt(masses)[:, None]
         unit = matrix.noise(matrix.spread, 1 / 16)[fixed]
         left, values, axes = np.linalg.svd(
@@ -37,10 +37,10 @@ class Equalities(NamedTuple):
         )
         keep = values > 1
         axes = axes[keep]
-        loading = np.zeros((form.sets.size, keep.sum()))
+        loading = np.zeros((form.product.size, keep.sum()))
         loading[fixed] = axes.T / values[keep] / unit[:, None]
         null = wanted / unit - (axes @ (wanted / unit)) @ axes
-        conflict = np.zeros(form.sets.size)
+        conflict = np.zeros(form.product.size)
         conflict[fixed] = null / unit
         unreachable = np.linalg.norm(null) > 1e3
         return cls(
@@ -76,9 +76,9 @@ class Primal:
         # In r - 1 the objective has no large constant to blunt a backend's default tolerances.
         # In r itself, a tiny ratio keeps its digits.
         self.ratios = cp.Variable(len(masses)) + (every_row or form.divergence.is_signed)
-        self._scaled = cp.Variable(form.sets.size)
-        self._stated = form.sets.stated(self._scaled, matrix.spread)
-        self._others = np.flatnonzero(~form.sets.fixed)
+        self._scaled = cp.Variable(form.product.size)
+        self._stated = form.product.stated(self._scaled, matrix.spread)
+        self._others = np.flatnonzero(~form.product.fixed)
         self._reach = self.columns[:, self._others].T * masses / matrix.spread[self._others, None]
         # Each row of the link has length about 1.
         lengths = np.sqrt((self._reach * self._reach).sum(axis=1))
@@ -105,10 +105,10 @@ class Primal:
 
     def _inside_point(self) -> Array:
         """Moments that meet every set, or nearly."""
-        point = self.form.sets.support_point(np.zeros(self.form.sets.size))
-        for component, own in self.form.split(point):
-            if not component.set.closed_form:
-                found = nearest(component.condition, own)[0]
+        point = self.form.product.support_point(np.zeros(self.form.product.size))
+        for block, own in self.form.split(point):
+            if not block.closed_form:
+                found = nearest(block.condition, own)[0]
                 own[:] = own if found is None else found[: len(own)]
         return point
 
@@ -139,7 +139,7 @@ class Primal:
     def read(self) -> Candidate | None:
         """A backend's answer, or its proof that there is none. λ is minus the link's dual value."""
         form = self.form
-        multipliers = np.zeros(self.form.sets.size)
+        multipliers = np.zeros(self.form.product.size)
         for link, loading in self._links:
             if link.dual_value is None:
                 return None
@@ -148,7 +148,7 @@ class Primal:
                 multipliers[self._others] -= link.dual_value * self._link_scale / unit
             else:
                 multipliers -= np.sqrt(form.size) * loading @ link.dual_value
-        multipliers = form.sets.admissible(multipliers / self._scale)
+        multipliers = form.product.admissible(multipliers / self._scale)
         cones = self._stated.read(self._scale)
         if self.ratios.value is None:
             return Candidate(multipliers, None, True, cones)

@@ -1,16 +1,17 @@
 """Read weights and multipliers back from a CVXPY problem that the user has solved."""
 
 from collections.abc import Callable
-from copy import copy
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.finite import Between
+from cvxgel.checker.written.condition import AsWritten
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import with_row_labels
+from cvxgel.divergences.cones import Dcp
+from cvxgel.solvers.blocks.base import Block
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.primal.program import Primal
 
@@ -31,6 +32,21 @@ class Reading(NamedTuple):
     mass_multiplier: float
 
 
+class UsersOwn(Block):
+    """A set in the user's own CVXPY objects, for a problem that the user will solve."""
+
+    closed_form = False
+
+    def __init__(
+        self, condition: AsWritten, moments: cp.Expression, constraints: list[cp.Constraint]
+    ) -> None:
+        super().__init__(condition, condition.columns, moments.size)
+        self.moments, self.constraints = moments, constraints
+
+    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
+        return cp.Constant(0), [scaled == cp.multiply(1 / unit, self.moments), *self.constraints]
+
+
 class Handle(cp.Variable):
     """A variable that knows how to read its problem, and so stays with any extension of it."""
 
@@ -41,8 +57,11 @@ class Handle(cp.Variable):
 
 def primal_problem(form: Form) -> cp.Problem:
     """The primal, with its weights in a variable named "weights" and the user's own constraints."""
-    pairs = zip(form.instance.constraints, form.components, strict=True)
-    form = Form(form.instance, [constraint.as_written(own) for constraint, own in pairs])
+    blocks = list(form.blocks)
+    for k, term, condition in form.claim.numbered():
+        if written := term.as_written(condition):
+            blocks[k] = UsersOwn(condition, *written)
+    form = Form(form.claim, blocks)
     primal, pool = Primal(form, every_row=True), form.pool
     problem = primal.problem()
 
@@ -74,17 +93,16 @@ def primal_problem(form: Form) -> cp.Problem:
 
 def _reading(form: Form, multipliers: Array, weights: dict[Any, Array]) -> Reading:
     """A custom set's λ is taken as it stands: no cuts come with it."""
-    instance = form.instance
-    expressed = list(form.express(Candidate(multipliers), whole=True))
-    conditions = list(instance.claim.conditions)
-    for k, (component, own) in enumerate(form.split(multipliers)):
-        if not component.set.closed_form:
-            conditions[k] = Between(component.columns, 0 * own, 0 * own)
+    claim = form.claim
+    expressed = list(form.express(Candidate(multipliers), claim))
+    conditions = list(claim.conditions)
+    for k, (block, own) in enumerate(form.split(multipliers)):
+        if not block.closed_form:
+            conditions[k] = Between(block.columns, 0 * own, 0 * own)
             expressed[k] = own
-    instance = copy(instance)
-    instance.claim = replace(instance.claim, conditions=conditions)
-    by_sample = instance.pool.by_sample(lambda own: with_row_labels(weights[own.label], own.index))
-    return Reading(by_sample, instance.export(expressed), instance.export_mass(expressed))
+    claim = claim.with_conditions(conditions)
+    by_sample = claim.pool.by_sample(lambda own: with_row_labels(weights[own.label], own.index))
+    return Reading(by_sample, claim.export(expressed), claim.export_mass(expressed))
 
 
 def read_problem(problem: cp.Problem) -> Reading:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.conic.backends import BackendError, run
-from cvxgel.conic.deadline import time_left
 from cvxgel.data.arrays import Array
 from cvxgel.data.progress import progress
+from cvxgel.solvers.cones.backends import BackendError, run
+from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.primal.program import Primal
 
@@ -29,9 +29,9 @@ def conic(solver: str, form: Form, start: Array | None, trace: list[Any]) -> Ite
     """Yield the backend's answer and, if that is not accepted, its view of the hull."""
     if form.pinned is not None and not np.isnan(form.pinned).any():
         # Every ratio is forced, so there is nothing to solve.
-        zeros = np.zeros(form.sets.size)
+        zeros = np.zeros(form.product.size)
         yield Candidate(zeros, form.pinned)
-        missed = form.sets.support_point(zeros) - form.matrix.moments(form.pinned)
+        missed = form.product.support_point(zeros) - form.matrix.moments(form.pinned)
         yield Candidate(missed / form.matrix.spread**2, is_ray=True)
         return
     primal, failure = Primal(form), None

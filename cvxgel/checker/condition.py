@@ -1,0 +1,69 @@
+"""One constraint as the checker judges it: what its multiplier proves, and how weights fare."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns
+
+# Each kind of condition has its own kind: an array, a measure, a combination. None is 0.
+Multiplier = Any
+
+
+class Support(NamedTuple):
+    """What one multiplier proves: λ'm + g(m) ≥ `value` at every m that its condition allows."""
+
+    columns: Sequence[Columns]
+    multipliers: Array  # λ.
+    value: float  # h(λ), or -inf if the multiplier proves nothing.
+    size: float = 0.0  # Of the terms that were rounded to give `value`.
+    # How far each entry of λ is in doubt, if it was itself a sum.
+    doubt: Array | float = 0.0
+
+
+class Means(NamedTuple):
+    """Qξ for the columns of one condition."""
+
+    values: Array
+    noise: Array  # A miss within this is rounding.
+    scale: Array  # The size of each column, against which a residual is measured.
+
+
+class Finding(NamedTuple):
+    """How weights fare against one condition."""
+
+    residual: float = 0.0  # The largest violation, relative to the size of its column.
+    feasible: bool = True
+    penalty: float = 0.0  # g(m).
+    # What the weights could gain, to first order, by any miss that was forgiven.
+    price: float = 0.0
+    checked_by: str = "numpy"
+    worst: Any = None  # Where it is violated most, for whoever wants to try again.
+    note: str = ""  # Why it could not be proved.
+
+
+class Condition(ABC):
+    """One constraint, on the user's own data."""
+
+    # A penalty rules out no weights, so it has no part in a proof of infeasibility.
+    is_penalty = False
+    checked_by = "numpy"
+
+    @abstractmethod
+    def support(self, multiplier: Multiplier) -> Support:
+        """The linear inequality that `multiplier` draws from this condition. None is 0."""
+
+    @abstractmethod
+    def inspect(self, moments: Means, trial: "Trial") -> Finding:
+        """Judge weights, whose `moments` are those of the columns of the support."""
+
+
+class Trial(NamedTuple):
+    """All else that a condition may need in order to judge weights."""
+
+    ratios: Array  # Of every row of the pool.
+    support: Support
+    multiplier: Multiplier
+    auxiliary: Array | None
+    tol: float

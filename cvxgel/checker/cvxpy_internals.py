@@ -1,0 +1,176 @@
+"""All that relies on more than CVXPY's documented API. Each reliance has its own test."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.concatenate import Concatenate
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.index import index, special_index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.transpose import transpose
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
+from cvxpy.atoms.affine.wraps import Wrap
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.atoms.elementwise.huber import HuberAtom
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.geo_mean import GeoMean
+from cvxpy.atoms.matrix_frac import MatrixFrac
+from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.reductions.complex2real.complex2real import Complex2Real
+from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
+from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
+from cvxpy.reductions.eval_params import replace_params_with_consts
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+
+__all__ = [
+    "AddExpression", "AffAtom", "DivExpression", "Elementwise", "GeoMean", "HuberAtom",
+    "MatrixFrac", "MulExpression", "NegExpression", "Pnorm", "Power", "Promote", "QuadForm",
+    "Sum", "Wrap",
+]  # fmt: skip
+
+# Atoms that only move, repeat or drop the entries of their arguments.
+REARRANGEMENTS = (
+    index, special_index, Promote, transpose, Hstack, Vstack, Concatenate, Wrap,
+    cp.reshape, cp.broadcast_to,
+)  # fmt: skip
+
+# The raw statuses with which a backend reports that it caught Ctrl-C.
+_INTERRUPTED = {"SCS": ("status_val", -5), "ECOS": ("exitFlag", -4)}
+
+
+class GuardedVariable(cp.Variable):
+    """A variable that no solver gets to see while it has a `refusal`."""
+
+    refusal: str | None = None
+
+    def copy(self, args: Any = None, id_objects: Any = None) -> Any:
+        """CVXPY copies each leaf as it compiles a problem."""
+        if self.refusal:
+            raise ValueError(self.refusal)
+        return super().copy(args, id_objects)
+
+
+class Annotated(Wrap):
+    """An expression with a note on it. Compiling copies each atom, and the copy drops the note."""
+
+    def copy(self, args: Any = None, id_objects: Any = None) -> Any:
+        return self if args is None else args[0]
+
+    def validate_arguments(self) -> None:
+        pass
+
+
+class Rebuilt(Wrap):
+    """If its argument is not DPP, CVXPY asks this atom for a ``copy`` before every solve."""
+
+    def _supports_diffengine(self) -> bool:
+        return False  # That backend would keep the parameters, and make no copy.
+
+
+def with_present_values(expression: cp.Expression) -> cp.Expression:
+    """An expression with constants for its parameters."""
+    return replace_params_with_consts(expression)
+
+
+def index_key(atom: cp.Expression) -> tuple[Any, ...] | None:
+    """What stood between the brackets, if the atom is an indexing."""
+    if not isinstance(atom, index | special_index):
+        return None
+    key = atom.get_data()[-1]
+    return key if isinstance(key, tuple) else (key,)
+
+
+def atom_value(atom: cp.Expression, arguments: Sequence[Any]) -> Array:
+    """An atom at these values of its arguments. No variable is set."""
+    value = atom.numeric(list(arguments))
+    return np.reshape(value.toarray() if sparse.issparse(value) else value, atom.shape)
+
+
+def atom_jacobians(atom: cp.Expression, arguments: Sequence[Any]) -> list[Any] | None:
+    """The derivative in each argument, with entries in column order; None if there is none."""
+    gradients = atom._grad(list(arguments))
+    if any(gradient is None for gradient in gradients):
+        return None
+    return [
+        sparse.csr_array(g.T if sparse.issparse(g) else np.atleast_2d(g).T, dtype=float)
+        for g in gradients
+    ]
+
+
+def cone_form(expression: Any) -> tuple[Any, list[cp.Constraint]]:
+    """CVXPY's own rewriting of an expression or a constraint, in affine terms and cones."""
+    return Dcp2Cone().canonicalize_tree(expression, False)
+
+
+def approximating_cones(constraint: cp.Constraint) -> list[cp.Constraint]:
+    """The cones that define a quadrature constraint, such as `RelEntrConeQuad`."""
+    first, others = ApproxCone2Cone.CANON_METHODS[type(constraint)](constraint, constraint.args)
+    return [*others, first]
+
+
+def real_form(constraints: Sequence[cp.Constraint]) -> list[cp.Constraint]:
+    """Constraints that have complex terms, in real ones. Real variables stay as they are."""
+    return Complex2Real().apply(cp.Problem(cp.Minimize(0), list(constraints)))[0].constraints
+
+
+def coordinates_of(variable: cp.Variable) -> Array:
+    """For each entry, which of the variable's free numbers it is; -1 if it is always 0."""
+    numbers = np.arange(variable.size).reshape(variable.shape, order="F")
+    if variable.attributes["diag"]:
+        numbers = np.where(np.eye(len(numbers)), numbers, -1)
+    elif variable.sparse_idx is not None:
+        present = np.full(variable.shape, -1)
+        present[variable.sparse_idx] = numbers[variable.sparse_idx]
+        numbers = present
+    elif variable.ndim > 1 and variable.is_symmetric():
+        numbers = np.minimum(numbers, np.swapaxes(numbers, -1, -2))
+    used, order = np.unique(numbers, return_inverse=True)
+    return order.reshape(variable.shape) - (used[0] < 0)
+
+
+def set_value(variable: cp.Variable | cp.Parameter, value: Any) -> None:
+    """Set a variable as a solve does, without refusing a miss of its attributes by rounding."""
+    variable.save_value(value)
+
+
+def set_dual_value(constraint: cp.Constraint, values: Sequence[Any] | None) -> None:
+    """Set each part of a constraint's ``dual_value``, or clear them all."""
+    for k, variable in enumerate(constraint.dual_variables):
+        variable.save_value(None if values is None else values[k])
+
+
+def solve_quietly(problem: cp.Problem, solver: str, options: dict[str, Any]) -> str:
+    """`Problem.solve`, without its warnings of inaccuracy and without swallowing Ctrl-C.
+
+    Warnings cannot be filtered for one thread alone, so we take the steps that give none.
+    """
+    data, chain, inverse = problem.get_problem_data(solver, ignore_dpp=True, solver_opts=options)
+    raw = chain.solve_via_data(problem, data, solver_opts=options)
+    if solver in _INTERRUPTED:
+        key, code = _INTERRUPTED[solver]
+        if raw["info"][key] == code:
+            raise KeyboardInterrupt
+    solution = chain.invert(raw, inverse)
+    if solution.status not in cp.settings.ERROR:
+        problem.unpack(solution)
+    return str(solution.status)
+
+
+def stacked_coordinates(variables: Sequence[cp.Variable]) -> tuple[dict[int, Array], int]:
+    """`coordinates_of` each variable, by its id, when they lie end to end; and their number."""
+    places, size = {}, 0
+    for variable in variables:
+        numbers = coordinates_of(variable)
+        places[variable.id] = np.where(numbers < 0, -1, numbers + size)
+        size += int(numbers.max()) + 1
+    return places, size

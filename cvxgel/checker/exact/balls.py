@@ -1,0 +1,182 @@
+"""NormBall and Ridge in exact arithmetic."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from flint import acb_mat, arb, arb_mat, fmpq, fmpq_mat
+
+from cvxgel.checker.exact.blocks import (
+    ExactCondition,
+    ExactRow,
+    Given,
+    exact_masses,
+    share_of_pool,
+    table_of,
+    unit_row,
+)
+from cvxgel.checker.exact.numbers import (
+    Vector,
+    above,
+    dot,
+    exact,
+    exact_matrix,
+    exact_vector,
+    rounded,
+)
+from cvxgel.checker.finite import DUAL_ORDER
+from cvxgel.constraints.norm_ball import NormBall
+from cvxgel.constraints.ridge import Ridge
+from cvxgel.data.samples import Sample
+
+# A facet is aimed at if the weights come this near it, beside the radius.
+_NEAR = 1e-7
+
+
+class _Metric:
+    """y = Q(data - target), and z = R^(-1/2) y. For a 2-norm, z is only needed through y'R⁻¹y."""
+
+    def __init__(self, term: NormBall | Ridge, sample: Sample, masses: Vector) -> None:
+        self.term = term
+        self.target = exact_vector(term.given_target)
+        self.table = table_of(sample, sample.select(term.sheet.values), with_ones=True)
+        count = len(self.target)
+        self.matrix = (
+            None if term.cov is None or isinstance(term.cov, str) else exact_matrix(term.cov)
+        )
+        if isinstance(term.cov, str):
+            xi = self.table[1] * fmpq_mat(
+                [*(unit_row(count, {j: 1}) for j in range(count)), [-t for t in self.target]]
+            )
+            weighted = fmpq_mat(
+                [[p * x for x in row] for p, row in zip(masses, xi.tolist(), strict=True)]
+            )
+            self.matrix = second = weighted.transpose() * xi
+            if term.cov == "diagonal":
+                self.matrix = fmpq_mat([unit_row(count, {j: second[j, j]}) for j in range(count)])
+        if self.matrix is not None and not _is_definite(self.matrix):
+            raise ValueError(f"prove() does not cover {term.title}, as its cov is singular")
+
+    def row(self, lam: Vector, constant: Any) -> Vector:
+        """λ'y + constant."""
+        return [*lam, -dot(lam, self.target), constant]
+
+    def y(self, point: Vector) -> Vector:
+        return [mean - point[-2] * t for mean, t in zip(point, self.target, strict=False)]
+
+    def square(self, vector: Vector, is_dual: bool) -> fmpq:
+        """λ'Rλ, or y'R⁻¹y."""
+        if self.matrix is None:
+            return dot(vector, vector)
+        column = fmpq_mat(len(vector), 1, vector)
+        return dot(
+            vector, (self.matrix * column if is_dual else self.matrix.solve(column)).entries()
+        )
+
+    def root(self, power: float) -> arb_mat:
+        """The symmetric R^power, where power is ±1/2."""
+        count = len(self.target)
+        matrix = arb_mat(self.matrix or fmpq_mat([unit_row(count, {j: 1}) for j in range(count)]))
+        if self.term.cov is None or not any(
+            matrix[j, k] != 0 for j in range(count) for k in range(j)
+        ):
+            return arb_mat(
+                [
+                    [matrix[j, j] ** arb(power) * (j == k) for k in range(count)]
+                    for j in range(count)
+                ]
+            )
+        try:
+            values, left, right = acb_mat(matrix).eig(left=True, right=True)
+        except ValueError:
+            raise ValueError(
+                f"prove() does not cover {self.term.title}, as its cov has a repeated eigenvalue"
+            ) from None
+        middle = acb_mat(
+            [
+                [own.real ** arb(power) * (j == k) for k in range(count)]
+                for j, own in enumerate(values)
+            ]
+        )
+        return (right * middle * left).real
+
+    def norm(self, vector: Vector, order: float, is_dual: bool) -> arb:
+        """‖R^(1/2) λ‖, or ‖R^(-1/2) y‖."""
+        if order == 2:
+            return arb(self.square(vector, is_dual)).sqrt()
+        z = self.root(0.5 if is_dual else -0.5) * arb_mat(len(vector), 1, vector)
+        sizes = [abs(entry).upper() for entry in z.entries()]
+        return sum(sizes, arb(0)) if order == 1 else max(sizes)
+
+    def equalities(self, lam: Vector) -> ExactCondition:
+        """y = 0."""
+        rows = [
+            ExactRow(self.row(unit_row(len(lam), {j: 1}), fmpq(0)), own, True)
+            for j, own in enumerate(lam)
+        ]
+        return ExactCondition([self.table], rows)
+
+
+def _is_definite(matrix: fmpq_mat) -> bool:
+    """A symmetric matrix is, if the coefficients of its characteristic polynomial alternate."""
+    coefficients = matrix.charpoly().coeffs()
+    return all(a * b < 0 for a, b in pairwise(coefficients))
+
+
+def ball_block(term: NormBall, given: Given) -> ExactCondition:
+    """‖R^(-1/2) y‖ ≤ radius."""
+    sample = given.pool[term.sample]
+    radius = exact(term.radius)
+    metric = _Metric(term, sample, exact_masses(sample))
+    lam = [own * share_of_pool(sample, given.pool) for own in exact_vector(given.multiplier)]
+    if not radius:
+        return metric.equalities(lam)
+    # Hölder's inequality: λ'y + radius ‖λ‖ ≥ 0, with the dual norm.
+    reach = above(radius * metric.norm(lam, DUAL_ORDER[term.norm], True))
+    rows = [
+        ExactRow(
+            metric.row(lam, reach),
+            fmpq(any(lam)),
+            is_tangent=True,
+            is_aimed_at=term.norm == 2 and any(lam),
+        )
+    ]
+    if given.weights and term.norm != 2:
+        root = rounded(metric.root(-0.5).entries()).reshape(len(lam), -1)
+        z = root @ (given.weights[sample] @ (metric.table[2][:, :-1] - term.given_target))
+        facets = np.diag(np.sign(z))[np.abs(z) > (1 - _NEAR) * term.radius]
+        if term.norm == 1 and np.abs(z).sum() > (1 - _NEAR) * term.radius:
+            is_zero = np.abs(z) < _NEAR * term.radius
+            facets = (np.sign(z) * ~is_zero)[None]
+            rows += [
+                ExactRow(metric.row(exact_vector(own), fmpq(0)), is_equality=True, is_tangent=True)
+                for own in root[is_zero]
+            ]
+        rows += [
+            ExactRow(metric.row(exact_vector(-facet @ root), radius), is_tangent=True)
+            for facet in facets
+        ]
+    return ExactCondition(
+        [metric.table],
+        rows,
+        holds=lambda point, _: metric.norm(metric.y(point), term.norm, False) <= radius,
+    )
+
+
+def ridge_block(term: Ridge, given: Given) -> ExactCondition:
+    """The penalty y'R⁻¹y / 2δ."""
+    sample = given.pool[term.sample]
+    delta = exact(term.delta)
+    metric = _Metric(term, sample, exact_masses(sample))
+    share = share_of_pool(sample, given.pool)
+    lam = exact_vector(given.multiplier)
+    if not delta:
+        return metric.equalities([share * own for own in lam])
+    # The penalty is at least minus this row: y'R⁻¹y / 2δ ≥ -λ'y - δ λ'Rλ / 2.
+    row = ExactRow(metric.row(lam, delta * metric.square(lam, True) / 2), share, False, True, False)
+    rows = [] if given.weights is None else [row]
+    return ExactCondition(
+        [metric.table],
+        rows,
+        penalty=lambda point: share * metric.square(metric.y(point), False) / (2 * delta),
+    )

@@ -1,0 +1,50 @@
+"""The one door: whatever users are told of a statistic, a `Judge` has ruled on.
+
+The public call builds the judge, with the whole claim and the user's tolerance. A route may show
+it any number of witnesses to learn how it is doing. It hands back only a witness, and the caller
+asks the judge again.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from cvxgel.checker.bounds import check
+from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.witness import Witness
+from cvxgel.data.arrays import frozen
+
+
+class Ruling(NamedTuple):
+    """A witness for a claim, with what it proves."""
+
+    claim: Claim
+    witness: Witness
+    certificate: Certificate
+
+    @property
+    def status(self) -> str:
+        """The certificate's status."""
+        return self.certificate.status
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Checks witnesses against one claim. Asking twice about the same witness costs nothing."""
+
+    claim: Claim
+    tol: float = DEFAULT_TOL
+    _seen: WeakKeyDictionary[Witness, Certificate] = field(default_factory=WeakKeyDictionary)
+
+    def __call__(self, witness: Witness) -> Certificate:
+        if (certificate := self._seen.get(witness)) is None:
+            if witness.ratios is not None:
+                frozen(witness.ratios)  # The weights that users get are those that were checked.
+            certificate = self._seen[witness] = check(self.claim, witness, self.tol)
+        return certificate
+
+    def rule(self, witness: Witness) -> Ruling:
+        """The witness together with its certificate."""
+        return Ruling(self.claim, witness, self(witness))

@@ -1,0 +1,28 @@
+"""The one walk over a CVXPY expression tree."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import cvxpy as cp
+
+Meaning = TypeVar("Meaning")
+
+
+def fold(
+    expression: cp.Expression,
+    leaf: Callable[[cp.Expression], Meaning | None],
+    combine: Callable[[cp.Expression, list[Meaning]], Meaning],
+    known: dict[int, tuple[cp.Expression, Meaning]] | None = None,
+) -> Meaning:
+    """Give an expression a meaning, from the leaves up. A shared subexpression is visited once.
+
+    `leaf` gives the meaning of a subexpression that is not to be entered, and else None. `combine`
+    gives that of an atom from those of its arguments. `known` carries meanings to a later walk.
+    """
+    known = {} if known is None else known
+    if id(expression) not in known:
+        if (meaning := leaf(expression)) is None:
+            arguments = [fold(argument, leaf, combine, known) for argument in expression.args]
+            meaning = combine(expression, arguments)
+        known[id(expression)] = expression, meaning  # Holding it keeps its id from being reused.
+    return known[id(expression)][1]

@@ -1,0 +1,101 @@
+"""`Problem.certify`: complete a candidate from its parts, check it, and say what is loose."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvxgel.checker.certificate import Certificate, bounds_meet
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.directions import scores_and_slack
+from cvxgel.checker.judge import Judge
+from cvxgel.data.arrays import Array
+from cvxgel.duals.by_hand.dual_function import DualFunction
+from cvxgel.duals.by_hand.mistakes import likely_slip, missed_constraint
+from cvxgel.solvers.completion import strongest
+
+# Weights that come from multipliers are repaired, or finished by Newton's method, up to this
+# residual.
+_REPAIRABLE = 1e-2
+# Given weights count as those of the multipliers up to this, as mending λ moves them a little.
+_SAME_RATIOS = 1e-5
+
+
+@np.errstate(all="ignore")
+def certify(
+    claim: Claim,
+    ratios: Array | None,
+    given: Mapping[Any, Any] | None,
+    mass: Sequence[float | None],
+    tol: float,
+) -> Certificate:
+    """`mass` has the user's μ for each sample, or None."""
+    function = DualFunction(claim)
+    if given is None and ratios is not None and function.solution.has_weights:
+        # Weights are optimal only if they go with the optimal multipliers.
+        given = function.solution.multipliers
+        mass = [None] * len(mass)
+    witness, shortfall, fault = function.at(given or {}, mass, ratios)
+    scores = scores_and_slack(claim.pool, claim.supports(witness.multipliers))[0]
+    derived = None if fault else claim.divergence.psi(scores)[1]
+    is_derived = derived is not None and (
+        ratios is None or np.allclose(ratios, derived, _SAME_RATIOS, _SAME_RATIOS)
+    )
+    witness = replace(witness, ratios=derived if ratios is None else ratios)
+    judge = Judge(claim, tol)
+    proof = judge(completed := strongest(judge, witness))
+    if completed.ratios is not witness.ratios:
+        # The residual stays that of the weights as they were given.
+        as_given = judge(replace(completed, ratios=witness.ratios))
+        proof = proof.weakened(residual=min(as_given.residual, tol))
+    is_near = is_derived and proof.status == "inconclusive" and proof.residual <= _REPAIRABLE
+    if is_near and function.solution.has_weights:
+        best = function.solution.witness
+        proof = judge(replace(witness, ratios=best.ratios, auxiliary=best.auxiliary))
+    proof = proof.weakened(shortfall)
+    if proof.status != "inconclusive":
+        return proof
+    sentences = [
+        _about_lower(function, proof, given or {}, mass, fault),
+        _about_upper(function, proof, witness.ratios, ratios is None),
+    ]
+    return proof.weakened(note=" ".join(filter(None, sentences)))
+
+
+def _about_lower(
+    function: DualFunction,
+    proof: Certificate,
+    given: Mapping[Any, Any],
+    mass: Sequence[float | None],
+    fault: str,
+) -> str:
+    statistic = function.solution.statistic
+    if not fault and (np.isnan(statistic) or bounds_meet(proof.lower, statistic, proof.tol)):
+        return "The lower bound is tight." if not np.isnan(statistic) else ""
+    said = (
+        f"The lower bound is loose: the multipliers give {proof.lower:.7g}, and W is "
+        f"{statistic:.7g}."
+    )
+    said = f"There is no lower bound: {fault}." if fault else said
+    return f"{said} {likely_slip(function, given, mass)}".strip()
+
+
+def _about_upper(
+    function: DualFunction, proof: Certificate, ratios: Array | None, is_derived: bool
+) -> str:
+    weights = "the weights that the multipliers give" if is_derived else "the weights"
+    if ratios is None:
+        return ""
+    if proof.upper == np.inf:
+        return (
+            f"There is no upper bound from {weights}: "
+            f"{missed_constraint(function.claim, proof, ratios)}."
+        )
+    statistic = function.solution.statistic
+    if np.isnan(statistic) or bounds_meet(statistic, proof.upper, proof.tol):
+        return "The upper bound is tight." if not np.isnan(statistic) else ""
+    return (
+        f"The upper bound is loose: {weights} are feasible, but cost {proof.upper:.7g}, and W is "
+        f"{statistic:.7g}."
+    )

@@ -1,0 +1,270 @@
+"""The dual function at someone's multipliers, with the reason if it is -inf."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.bounds import check
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.cvxpy_internals import set_value
+from cvxgel.checker.directions import scores_and_slack
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.witness import Witness
+from cvxgel.checker.written.condition import AsWritten
+from cvxgel.constraints.base import Constraint
+from cvxgel.constraints.custom.custom_set import CustomSet
+from cvxgel.data.arrays import Array
+from cvxgel.data.conversion import read_array, require_finite
+from cvxgel.data.labels import label_order, list_some
+from cvxgel.data.targets import labelled_entries
+from cvxgel.data.typeset import as_plain
+from cvxgel.duals.derivation.dual import custom_dual
+from cvxgel.duals.derivation.symbols import DualPart, sum_of
+from cvxgel.problems.solution import Solution, solve_claim
+from cvxgel.solvers.completion import adopted, carried, with_mass
+from cvxgel.solvers.cones.backends import BackendError, run_small
+from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.outcome import InconclusiveError
+
+# A backend's answer may miss a condition by this share of the multipliers' natural size.
+_FORGIVEN = 1e-5
+# The λ that is proved for a custom set may differ from the given one by this share of its pull.
+_SAME = 1e-4
+
+
+class DualValue(NamedTuple):
+    """Multipliers as the checker takes them, and how far the user's own fall short of those."""
+
+    witness: Witness
+    shortfall: float = 0.0  # On the scale of W. It is inf if they are not feasible in the dual.
+    fault: str = ""
+
+
+class DualFunction:
+    """Multipliers are keyed by terms, by variables of ours, or by CVXPY constraints."""
+
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self._parts = dict[int, DualPart]()
+
+    @cached_property
+    def solution(self) -> Solution:
+        """Our own answer, for whatever has to be derived or compared."""
+        return solve_claim(self.claim, diagnose=False)
+
+    def part(self, k: int) -> DualPart:
+        """The derived dual of the custom set that is the k-th constraint."""
+        if k not in self._parts:
+            before = self.claim.terms[: k - len(self.claim.normalized)]
+            first = 1 + sum(len(own.constraints or [own]) for own in before)
+            custom: Any = self.claim.terms[len(before)]
+            self._parts[k] = custom_dual(custom, self.claim, k, None, first).part
+        return self._parts[k]
+
+    def lower(self, given: Mapping[Any, Any], mass: Sequence[float | None]) -> tuple[float, str]:
+        """The lower bound on W, and the reason if there is none."""
+        found = self.at(given, mass)
+        proof = check(self.claim, found.witness, DEFAULT_TOL)
+        return proof.lower - found.shortfall, found.fault
+
+    @np.errstate(all="ignore")
+    def at(
+        self, given: Mapping[Any, Any], mass: Sequence[float | None], ratios: Array | None = None
+    ) -> DualValue:
+        """Complete the multipliers. Any `ratios` say where to take the tangents of curved sets."""
+        claim = self.claim
+        if (known := carried(claim, given)) is not None:
+            return DualValue(replace(known, multipliers=with_mass(claim, known.multipliers, mass)))
+        slopes, gains, faults = self._from_constraints(given, mass)
+        multipliers: list[Any] = [np.zeros(1)] * len(claim.normalized)
+        shortfall, scale = 0.0, 2 * claim.pool.n
+        for k, term, condition in claim.numbered():
+            multipliers.append(own := adopted(term, condition, slopes, ratios))
+            support = condition.support(own)
+            if support.value == -np.inf or (
+                isinstance(term, CustomSet) and _differs(term, condition, own, slopes)
+            ):
+                faults.append(_outside(term))
+            elif k in gains:
+                centring = sum(support.multipliers[c.place] @ c.centre for c in support.columns)
+                shortfall += scale * max(0.0, support.value + centring - gains[k])
+        witness = Witness(with_mass(claim, multipliers, mass))
+        faults += self._rows_outside(witness)
+        return DualValue(witness, np.inf if faults else shortfall, faults[0] if faults else "")
+
+    def _from_constraints(
+        self, given: Mapping[Any, Any], mass: Sequence[float | None]
+    ) -> tuple[dict[Any, Any], dict[int, float], list[str]]:
+        """λ from multipliers of CVXPY constraints; each set's term; and any failed condition."""
+        slopes = {key: value for key, value in given.items() if not isinstance(key, cp.Constraint)}
+        parts, fixed, faults = {}, dict[int, cp.Variable](), []
+        for k, term, _ in self.claim.numbered():
+            if own := [c for c in term.constraints if c in given]:
+                parts[k] = self.part(k)
+                fixed |= {v.id: v for c in own for v in _assign(parts[k], c, given[c])}
+        open_: list[cp.Constraint] = []
+        for part in parts.values():
+            for text, constraints in part.requirements:
+                for constraint in constraints:
+                    if any(v.id not in fixed for v in constraint.variables()):
+                        open_.append(constraint)
+                    elif not _holds(constraint, part):
+                        faults.append(f"the dual condition {as_plain(text)} fails")
+        if faults or not parts:
+            return slopes, {}, faults
+        pieces = [
+            own for part in parts.values() for own in (*part.objective, *part.slopes.values())
+        ]
+        is_open = any(v.id not in fixed for piece in pieces for v in piece.variables())
+        if (is_open or open_) and not self._complete(parts, fixed, open_, slopes, mass):
+            return slopes, {}, ["no values of the dual's other variables meet its conditions"]
+        derived = {key: own.value for part in parts.values() for key, own in part.slopes.items()}
+        gains = {k: float(sum_of(part.objective).value) for k, part in parts.items()}
+        return (
+            derived | slopes,
+            {k: own for k, own in gains.items() if not parts[k].slopes.keys() & slopes},
+            [],
+        )
+
+    def _complete(
+        self,
+        parts: dict[int, DualPart],
+        fixed: dict[int, cp.Variable],
+        constraints: list[cp.Constraint],
+        slopes: dict[Any, Any],
+        mass: Sequence[float | None],
+    ) -> bool:
+        """Maximize the dual over the variables of these parts that the user left out."""
+        claim, pool = self.claim, self.claim.pool
+        others = [
+            None if k in parts else adopted(term, condition, slopes, None)
+            for k, term, condition in claim.numbered()
+        ]
+        rest = with_mass(
+            claim, [np.zeros(1)] * len(claim.normalized) + others, [own or 0.0 for own in mass]
+        )
+        offset = scores_and_slack(pool, claim.supports(rest))[0]
+        gain: Any = sum(sum_of(part.objective) for part in parts.values())
+        scores: list[cp.Expression] = []
+        for sample, given in zip(pool, mass, strict=True):
+            own = sum(s for part in parts.values() for where, s in part.scores if where is sample)
+            own = own + cp.Constant(offset[sample.place])
+            mu = (
+                cp.Variable() - np.array(sample.masses) @ own
+                if pool.normalize and given is None
+                else 0
+            )
+            gain += sample.share * mu
+            scores.append(own + mu)
+        x, scale = cp.Variable(pool.size), 2 * pool.n
+        psi, needed = claim.divergence.psi_dcp(x, scale * np.array(pool.masses))
+        values = {key: np.array(own.value) for key, own in fixed.items()}
+        held = [own == values[key] for key, own in fixed.items()]
+        program = cp.Problem(
+            cp.Maximize(scale * gain - psi), [x == cp.hstack(scores), *held, *constraints, *needed]
+        )
+        try:
+            return run_small(program) == "optimal"
+        except BackendError as error:
+            raise InconclusiveError(
+                "no backend could derive the multipliers that were left out"
+            ) from error
+
+    def _rows_outside(self, witness: Witness) -> list[str]:
+        claim = self.claim
+        scores = scores_and_slack(claim.pool, claim.supports(witness.multipliers))[0]
+        if not len(rows := np.flatnonzero(~np.isfinite(claim.divergence.psi(scores)[0]))):
+            return []
+        numbers = np.concatenate([s.select(np.arange(s.rows)) for s in claim.pool])[rows]
+        listed = list_some(list(map(str, numbers[:9])))
+        return [
+            f"the scores of {len(rows):,} row(s) lie outside the domain of ψ, such as "
+            f"{scores[rows[0]]:.4g} in row {numbers[0]} (rows {listed})"
+        ]
+
+
+def _assign(part: DualPart, constraint: cp.Constraint, value: Any) -> list[cp.Variable]:
+    """Give the variables of a constraint's multiplier the user's values."""
+    unknowns = part.unknowns.get(constraint.id, (0, []))[1]
+    values = [value] if len(unknowns) == 1 else value
+    if not unknowns or not isinstance(values, list | tuple) or len(values) != len(unknowns):
+        raise ValueError(
+            f"the multiplier of {constraint} must be a list of {len(unknowns)} parts, as its "
+            "dual_value is; or give λ for each expect variable instead"
+        )
+    for (_, variable, unit, size), own in zip(unknowns, values, strict=True):
+        own = read_array(_by_label(constraint, own), "multipliers")
+        require_finite(np.ravel(own), "multipliers")
+        if own.size not in (1, variable.size):
+            raise ValueError(
+                f"the multiplier of {constraint} must have shape {variable.shape}, not {own.shape}"
+            )
+        own = np.resize(own, variable.shape)
+        if isinstance(constraint, cp.constraints.Inequality):
+            own = np.where(own > -_FORGIVEN * size, np.maximum(own, 0), own)
+        set_value(
+            variable,
+            ((own + own.T) / 2 if variable.is_symmetric() and own.ndim == 2 else own) / unit,
+        )
+    return [multiplier.variable for multiplier in unknowns]
+
+
+def _by_label(constraint: cp.Constraint, value: Any) -> Any:
+    """A labelled multiplier, in the order of the columns of the side that has those labels."""
+    if (entries := labelled_entries(value, "multipliers")) is None:
+        return value
+    for columns in (getattr(side, "columns", None) for side in constraint.args):
+        if columns:
+            return np.array([*entries.values()])[label_order(entries, columns, "multipliers")]
+    if list(entries) != list(range(len(entries))):
+        raise ValueError(
+            f"the multiplier of {constraint} has labels, but the constraint has none; pass an array"
+        )
+    return list(entries.values())
+
+
+def _holds(constraint: cp.Constraint, part: DualPart) -> bool:
+    """Whether a condition holds to within what a small change in each multiplier could mend."""
+    unknowns = [
+        u
+        for _, own in part.unknowns.values()
+        for u in own
+        if u.variable.id in {v.id for v in constraint.variables()}
+    ]
+    violation, reach = np.max(constraint.violation()), 0.0
+    for _, variable, unit, size in unknowns:
+        value = variable.value
+        before = [side.value for side in constraint.args]
+        oblique = (2 + np.sin(np.arange(variable.size))).reshape(variable.shape) / 2
+        set_value(variable, value + size / unit * oblique)
+        reach += max(
+            np.max(np.abs(side.value - own))
+            for side, own in zip(constraint.args, before, strict=True)
+        )
+        set_value(variable, value)
+    return bool(violation <= _FORGIVEN * reach)
+
+
+def _differs(custom: CustomSet, condition: AsWritten, found: Any, given: Mapping[Any, Any]) -> bool:
+    """Where λ'm has no minimum over the set, only a bound for some other λ can be found."""
+    wanted = custom.adopt(condition, given)
+    unit = (
+        frame_of(condition).unit[: len(wanted)] * np.sqrt(condition.columns[0].sample.n)
+        if len(wanted)
+        else 0
+    )
+    miss = np.abs(condition.support(found).multipliers - wanted) * unit
+    return bool(miss.max(initial=0) > _SAME * max(np.abs(wanted * unit).max(initial=0), _SAME))
+
+
+def _outside(term: Constraint) -> str:
+    if isinstance(term, CustomSet):
+        return (
+            "λ′m has no minimum over the custom set, so λ breaks a condition of the dual, such "
+            "as a sign or membership of a dual cone"
+        )
+    return f"the multiplier of {term.title} breaks its sign condition"

@@ -1,0 +1,119 @@
+"""The usual slips in a derivation, and the words for them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.witness import Solved
+from cvxgel.checker.written.condition import AsWritten
+from cvxgel.constraints.custom.custom_set import CustomSet, point_of
+from cvxgel.constraints.indexed.family import IndexedConstraint
+from cvxgel.data.arrays import EPS, Array
+from cvxgel.duals.by_hand.dual_function import DualFunction
+from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.outcome import InconclusiveError
+
+# Multipliers count as right if their bound is within this share of W.
+_NEARLY = 1e-3
+
+
+def usual_factors(n: float) -> dict[float, str]:
+    """The factors that are most often lost, with their names."""
+    named = {2.0: "2", float(n): "n", 2.0 * n: "2n"}
+    return named | {
+        1 / factor: f"1/{'(2n)' if name == '2n' else name}" for factor, name in named.items()
+    }
+
+
+def rescaled_multipliers(given: Mapping[Any, Any], factor: float) -> dict[Any, Any]:
+    """Every multiplier times a number."""
+
+    def times_factor(key: Any, value: Any) -> Any:
+        if isinstance(key, IndexedConstraint):
+            return value[0], factor * np.asarray(value[1])
+        if isinstance(value, Mapping):
+            return {label: factor * own for label, own in value.items()}
+        if isinstance(key, cp.Constraint) and len(key.dual_variables) > 1:
+            return [factor * np.asarray(own) for own in value]
+        return factor * (np.asarray(value) if isinstance(value, list | tuple) else value)
+
+    return {key: times_factor(key, value) for key, value in given.items()}
+
+
+def likely_slip(
+    function: DualFunction, given: Mapping[Any, Any], mass: Sequence[float | None]
+) -> str:
+    """A sign, a factor or a better μ that would make the multipliers right, if one would."""
+    statistic, pool = function.solution.statistic, function.claim.pool
+    best = [None] * len(mass)
+
+    def is_right(multipliers: Mapping[Any, Any]) -> bool:
+        with suppress(InconclusiveError):
+            return function.lower(multipliers, best)[0] >= (1 - _NEARLY) * statistic
+        return False
+
+    if not 0 < statistic < np.inf or not given:
+        return ""
+    if any(own is not None for own in mass) and pool.normalize and is_right(given):
+        return "The λ are right, and μ is not: leave it out to have the best one."
+    if is_right(rescaled_multipliers(given, -1)):
+        return "The multipliers likely have the wrong sign: their negatives give W."
+    for factor, name in usual_factors(pool.n).items():
+        for sign, words in ((1, ""), (-1, ", and have the wrong sign")):
+            if is_right(rescaled_multipliers(given, sign / factor)):
+                return (
+                    f"The multipliers are likely off by a factor of {name}{words}: dividing by it "
+                    "gives W."
+                )
+    for key in list(given)[:8] if len(given) > 1 else ():
+        if is_right({**given, **rescaled_multipliers({key: given[key]}, -1)}):
+            return f"The multiplier of {title_of(function.claim, key)} likely has the wrong sign."
+    return ""
+
+
+def title_of(claim: Claim, key: Any) -> str:
+    """What messages call a term, a variable or a CVXPY constraint."""
+    for term in claim.terms:
+        if isinstance(term, CustomSet) and any(
+            constraint is key for constraint in term.constraints
+        ):
+            return term.label_of(key)
+        if isinstance(term, CustomSet) and any(variable is key for variable in term.variables):
+            return term.printer(key)
+    return key.title
+
+
+def missed_constraint(claim: Claim, certificate: Certificate, ratios: Array) -> str:
+    """Which constraint some weights miss most, in words."""
+    low, high = claim.divergence.ratio_range
+    rows = np.flatnonzero((ratios < low - certificate.tol) | (ratios > high + certificate.tol))
+    if len(rows):
+        return f"{len(rows):,} ratio(s) lie outside the range that {claim.divergence!r} allows"
+    findings = certificate.findings
+    failed = [
+        k for k, own in enumerate(findings) if not own.feasible or own.residual > certificate.tol
+    ]
+    if not failed:
+        return "their divergence is infinite"
+    k = max(failed, key=lambda own: findings[own].residual)
+    term = None if k < len(claim.normalized) else claim.terms[k - len(claim.normalized)]
+    condition, name = claim.conditions[k], term.title if term else "a total mass of 1"
+    if isinstance(term, CustomSet) and isinstance(condition, AsWritten):
+        name, lifted = "the custom constraints", condition.lifted
+        if not len(lifted.free) and len(lifted.locations) == len(term.constraints):
+            values = lifted.rows(point_of(condition, Solved(ratios)))
+            excess = np.where(lifted.is_equality, np.abs(values), values) / (
+                lifted.rows.spread(frame_of(condition).unit) + EPS
+            )
+            worst = [np.nan_to_num(excess[own.rows]).max(initial=0) for own in lifted.locations]
+            name = (
+                term.label_of(term.constraints[int(np.argmax(worst))])
+                if max(worst) > certificate.tol
+                else name
+            )
+    return f"they miss {name}, by {findings[k].residual:.2g} of the size of its data"

@@ -1,0 +1,322 @@
+"""`Problem.check_dual`: is the user's own CVXPY problem a dual of ours?"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.cvxpy_internals import AddExpression, NegExpression, Pnorm, set_value
+from cvxgel.constraints.custom.printing import Printer, show_constant
+from cvxgel.constraints.norm_ball import NormBall
+from cvxgel.data.arrays import Array, glance
+from cvxgel.data.progress import progress
+from cvxgel.duals.by_hand.dual_function import DualFunction
+from cvxgel.duals.by_hand.mistakes import likely_slip, usual_factors
+from cvxgel.solvers.cones.backends import BackendError, run_small
+from cvxgel.solvers.outcome import InconclusiveError
+
+# The two values agree if they are this close, beside the larger of them and 1.
+_AGREE = 2e-5
+# Targets for the multipliers lie this many of their own sizes from the optimum, in turn.
+_DISTANCES = (0.3, 1.0, 3.0, 30.0)
+# The pull of a target on the objective, beside W. The strongest drives a point to the boundary.
+_PULLS = (1.0, 10.0, 1e3)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DualCheck:
+    """What `Problem.check_dual` returns. It is true if it is `ok`.
+
+    Attributes
+    ----------
+    ok : bool
+        Whether no fault was found. That is evidence, not proof.
+    message : str
+        The verdict, with the likely mistake.
+    optimum, statistic : float
+        The optimal value of your dual, and W.
+    point : dict or None
+        After a failure, the values of your variables, by name, that show it.
+    """
+
+    ok: bool
+    message: str
+    optimum: float
+    statistic: float
+    point: dict[str, Any] | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return self.message
+
+
+class _Visit(NamedTuple):
+    """A feasible point of the user's dual."""
+
+    point: dict[str, Any]
+    multipliers: dict[Any, Any]
+    mass: list[float | None]
+    claimed: float
+    terms: Array  # The value of each term of the objective.
+    true: float
+    fault: str
+
+
+class UsersDual:
+    """The user's problem, with the way from its variables to our multipliers."""
+
+    def __init__(
+        self, claim: Claim, dual: cp.Problem, multipliers: Mapping[Any, Any], mass: list[Any]
+    ) -> None:
+        self.function = DualFunction(claim)
+        self.dual = dual
+        self.multipliers = multipliers
+        self.mass = mass
+        sign = -1 if isinstance(dual.objective, cp.Minimize) else 1
+        self.objective = sign * dual.objective.expr
+        self.terms = _additive_terms(dual.objective.expr, sign)
+        self.printer = Printer(dual.variables())
+        self.moving = [
+            own for own in _expressions([*multipliers.values(), *mass]) if own.variables()
+        ]
+        known = {variable.id for variable in dual.variables()}
+        if not self.moving or any(
+            v.id not in known for own in self.moving for v in own.variables()
+        ):
+            raise ValueError("multipliers must be expressions in the variables of your dual")
+
+    def check(self, points: int) -> DualCheck:
+        """Compare the optimum with W, and the objective with the dual function at seeded points."""
+        if not self.function.solution.has_weights:
+            raise ValueError(
+                f"there is no finite W to compare with. {self.function.solution.message}"
+            )
+        statistic = self.function.solution.statistic
+        if not self.dual.is_dcp():
+            return DualCheck(False, self._why_not_concave(), np.nan, statistic)
+        status, best = self._solve(self.objective)
+        if status == "infeasible":
+            return DualCheck(False, "Not a dual: it has no feasible point.", -np.inf, statistic)
+        visits = [visit for visit in (best, *self._explore(points)) if visit]
+        optimum = np.inf if status == "unbounded" else best.claimed if best else np.nan
+        for variable in self.dual.variables():
+            set_value(variable, best.point[self.printer(variable)] if best else None)
+        above = [visit for visit in visits if _exceeds(visit.claimed, visit.true)]
+        is_equal = abs(optimum - statistic) <= _AGREE * max(1, statistic)
+        if is_equal and not above and len(visits) > points / 2:
+            message = (
+                f"No fault found. Its optimum is W = {statistic:.7g}, and there and at "
+                f"{len(visits) - 1} other feasible points its objective is not above the true "
+                "dual function. That is evidence, not proof."
+            )
+            return DualCheck(True, message, optimum, statistic)
+        if not above and (is_equal or np.isnan(optimum) or not visits):
+            raise InconclusiveError(
+                "no backend could solve your dual well enough to judge it; rescale it"
+            )
+        shown = above[0] if above else visits[0]
+        said = [
+            f"Its optimum is {optimum:.7g}, and W is {statistic:.7g}."
+            if not is_equal and not np.isnan(optimum)
+            else "",
+            self._reason(visits, above, best),
+            self._at(shown),
+        ]
+        return DualCheck(
+            False,
+            " ".join(["Not a dual of this problem.", *filter(None, said)]),
+            optimum,
+            statistic,
+            shown.point,
+        )
+
+    def _solve(self, objective: cp.Expression) -> tuple[str, _Visit | None]:
+        try:
+            status = run_small(cp.Problem(cp.Maximize(objective), self.dual.constraints))
+        except BackendError:
+            return "failed", None
+        with np.errstate(all="ignore"):
+            if status != "optimal" or not np.isfinite(claimed := self.objective.value):
+                return status, None
+        multipliers = {key: _values(own) for key, own in self.multipliers.items()}
+        mass = _values(self.mass)
+        point = {
+            self.printer(variable): np.array(variable.value)[()]
+            for variable in self.dual.variables()
+        }
+        terms = np.array([factor * np.sum(term.value) for factor, term in self.terms])
+        try:
+            true, fault = self.function.lower(multipliers, mass)
+        except InconclusiveError:
+            return status, None
+        return status, _Visit(point, multipliers, mass, float(claimed), terms, true, fault)
+
+    def _explore(self, points: int) -> Iterator[_Visit]:
+        """Trade the objective against the distance to a target, which may be far outside."""
+        generator = np.random.default_rng(0)
+        scale = max(1.0, self.function.solution.statistic)
+        centres, sizes = zip(*map(self._centre_and_size, self.moving), strict=True)
+        for k in progress(range(points), "points of your dual"):
+            distance, pull = _DISTANCES[k % len(_DISTANCES)], _PULLS[k % len(_PULLS)]
+            misses = []
+            for own, centre, size in zip(self.moving, centres, sizes, strict=True):
+                target = centre + distance * size * generator.normal(size=own.shape)
+                misses.append(cp.sum_squares(cp.multiply(own - target, 1 / (distance * size))))
+            if visit := self._solve(self.objective / (scale * pull) - sum(misses))[1]:
+                yield visit
+
+    def _centre_and_size(self, own: cp.Expression) -> tuple[Array, Array]:
+        """The optimum of a multiplier, if there is one, and how far it is worth moving."""
+        centre = np.zeros(own.shape) if own.value is None else np.array(own.value)
+        key = next((key for key, value in self.multipliers.items() if value is own), None)
+        natural: Any = 1.0
+        if (sheet := getattr(key, "sheet", None)) is not None and sheet.values.shape[1] == own.size:
+            spread = glance(sheet.values).std(axis=0).reshape(own.shape)
+            natural = 1 / np.where(spread > 0, spread, 1.0)
+        elif isinstance(key, cp.Constraint):
+            claim = self.function.claim
+            k = next(
+                k for k, term, _ in claim.numbered() if any(c is key for c in term.constraints)
+            )
+            natural = np.resize(self.function.part(k).unknowns[key.id][1][0].size, own.shape)
+        return centre, np.abs(centre) + natural / np.sqrt(self.function.claim.pool.n)
+
+    def _at(self, visit: _Visit) -> str:
+        values = "; ".join(
+            f"{name} = {show_constant(own)}" for name, own in list(visit.point.items())[:6]
+        )
+        return (
+            f"At its feasible point {values}, its objective is {visit.claimed:.7g}, and the true "
+            f"dual function is {visit.true:.7g}."
+        )
+
+    def _why_not_concave(self) -> str:
+        for factor, term in self.terms:
+            if not (factor * term).is_concave() and (factor * term).is_convex():
+                return (
+                    f"Not a dual of this problem. Its term {self.printer(term)} is convex where "
+                    "it is maximized: a penalty or a conjugate is added that must be subtracted."
+                )
+        return "Not a dual of this problem. It is not DCP, and a dual maximizes a concave function."
+
+    def _reason(self, visits: list[_Visit], above: list[_Visit], best: _Visit | None) -> str:
+        """The simplest change that would explain every visit."""
+        solution = self.function.solution
+        finite = [visit for visit in visits if visit.true > -np.inf]
+        if (
+            best
+            and (slip := likely_slip(self.function, best.multipliers, best.mass))
+            and _exceeds(solution.statistic, best.true)
+        ):
+            return slip
+        if len(finite) > 2:
+            claimed, true = np.array([(visit.claimed, visit.true) for visit in finite]).T
+            # With μ eliminated by hand the two may meet only at the optimum, so that is tried too.
+            for part in (slice(None), slice(1) if best is finite[0] else slice(None)):
+                if reason := self._slip_in_objective(
+                    claimed[part], true[part], np.array([visit.terms for visit in finite])[part]
+                ):
+                    return reason + self._norm_hint()
+        if faults := [visit.fault for visit in above if visit.fault]:
+            return (
+                "It lacks a condition, or has one with the wrong sign: at one of its points "
+                f"{faults[0]}.{self._norm_hint()}"
+            )
+        if hint := self._norm_hint():
+            return hint.strip()
+        if above:
+            return "A constant may be missing: it claims more than weak duality allows."
+        return (
+            "It is a valid bound but a loose one: it may have a condition too many, or lack a "
+            "constant."
+        )
+
+    def _slip_in_objective(self, claimed: Array, true: Array, terms: Array) -> str:
+        def fits(values: Array) -> bool:
+            return bool((np.abs(values - true) <= 10 * _AGREE * np.maximum(1, np.abs(true))).all())
+
+        if fits(claimed):
+            return ""
+        factors = usual_factors(self.function.claim.pool.n)
+        for factor, name in factors.items():
+            if fits(claimed / factor):
+                return (
+                    f"Its objective is off by a factor of {name}: it must be on the scale of W = "
+                    "2n I."
+                )
+        for (_, term), values in zip(self.terms, terms.T, strict=True):
+            if fits(claimed - 2 * values):
+                return (
+                    f"Its term {self.printer(term)} has the wrong sign: it is added where it must "
+                    "be subtracted, or the reverse."
+                )
+            for factor, name in factors.items():
+                if fits(claimed + (1 / factor - 1) * values):
+                    return f"Its term {self.printer(term)} is off by a factor of {name}."
+        if len(claimed) > 1 and fits(claimed - claimed[0] + true[0]):
+            return (
+                f"A constant is missing: its objective is always off by {claimed[0] - true[0]:.7g}."
+            )
+        return ""
+
+    def _norm_hint(self) -> str:
+        """Whether the dual has a norm of the primal's where the dual norm belongs."""
+        ours = {term.norm for term in self.function.claim.terms if isinstance(term, NormBall)}
+        for term in self.function.claim.terms:
+            ours |= _norms([side for c in term.constraints for side in c.args])
+            if any(isinstance(c.args[0], cp.abs) and c.size > 1 for c in term.constraints):
+                ours.add(np.inf)
+        theirs = _norms([self.objective, *(side for c in self.dual.constraints for side in c.args)])
+        for order in sorted(ours & theirs):
+            dual = np.inf if order == 1 else 1.0 if order == np.inf else order / (order - 1)
+            if not any(np.isclose(dual, own) for own in theirs):
+                return (
+                    f" It has the primal's {order:g}-norm, where the dual norm belongs: the "
+                    f"{dual:g}-norm."
+                )
+        return ""
+
+
+def _exceeds(claimed: float, true: float) -> bool:
+    return claimed - true > _AGREE * max(1, abs(claimed))
+
+
+def _expressions(values: Iterable[Any]) -> list[cp.Expression]:
+    nested = (
+        _expressions(value) if isinstance(value, list | tuple) else [value] for value in values
+    )
+    return [own for some in nested for own in some if isinstance(own, cp.Expression)]
+
+
+def _values(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_values(own) for own in value]
+    return np.array(value.value)[()] if isinstance(value, cp.Expression) else value
+
+
+def _additive_terms(expression: Any, factor: float) -> list[tuple[float, cp.Expression]]:
+    """A scalar as a sum of terms, each with a constant factor."""
+    if isinstance(expression, AddExpression):
+        return [term for argument in expression.args for term in _additive_terms(argument, factor)]
+    if isinstance(expression, NegExpression):
+        return _additive_terms(expression.args[0], -factor)
+    if isinstance(expression, cp.multiply) and not expression.is_constant():
+        number, other = sorted(expression.args, key=lambda own: not own.is_constant())
+        if len(inner := _additive_terms(other, factor * np.asarray(number.value).item())) > 1:
+            return inner
+    return [(factor, expression)]
+
+
+def _norms(expressions: Iterable[Any]) -> set[float]:
+    found = set()
+    for own in expressions:
+        order = {cp.norm1: 1, cp.norm_inf: np.inf}.get(
+            type(own), own.p if isinstance(own, Pnorm) else 0
+        )
+        found |= ({float(order)} if order >= 1 else set()) | _norms(getattr(own, "args", ()))
+    return found

@@ -1,0 +1,318 @@
+"""The dual of constraints that are written in CVXPY.
+
+Each constraint enters the Lagrangian times its multiplier. Each atom in it is then replaced by the
+maximum that its conjugate gives, from the outside in, until L is affine in the user's variables.
+The coefficient of a mean must then cancel its λ, and that of any other variable must vanish.
+"""
+
+from copy import copy
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.cvxpy_internals import (
+    Elementwise,
+    Pnorm,
+    approximating_cones,
+    cone_form,
+    coordinates_of,
+    real_form,
+)
+from cvxgel.checker.written.atoms import as_inequalities, is_known, rebuilt
+from cvxgel.checker.written.lifting import is_linear_atom
+from cvxgel.constraints.custom.custom_set import CustomSet
+from cvxgel.constraints.custom.printing import PRODUCT, is_reversed
+from cvxgel.constraints.custom.variables import Linked, Weights
+from cvxgel.data.labels import list_some
+from cvxgel.data.samples import Pool
+from cvxgel.data.typeset import as_plain, quoted
+from cvxgel.duals.derivation.cones import dual_cone
+from cvxgel.duals.derivation.linear import Legend, adjoint, as_matrices, pairing
+from cvxgel.duals.derivation.rules import Context, conjugate_of
+from cvxgel.duals.derivation.sizes import Sizes
+from cvxgel.duals.derivation.symbols import (
+    DualPart,
+    Named,
+    Requirement,
+    Unknown,
+    around,
+    bracketed,
+    grouped,
+    in_units,
+    join,
+    of_sample,
+    relation,
+    scaled,
+    share_of,
+    sum_of,
+    times,
+    transposed,
+    unknown,
+    weighted,
+)
+from cvxgel.solvers.cones.atoms import Argument, rescaled
+
+
+class CustomDual:
+    """Builds the `part` of one custom set, whose constraints are numbered from `first`."""
+
+    def __init__(self, custom: CustomSet, pool: Pool, sizes: Sizes, first: int) -> None:
+        self.custom = custom
+        self.pool = pool
+        self.sizes = sizes
+        self.part = DualPart()
+        self.printer = copy(custom.printer)
+        self.following = first
+        self.printer.names = dict(self.printer.names)
+        # By the id of each variable: it, and the terms of its coefficient in L.
+        self._coefficients: dict[int, tuple[cp.Variable, list[Named]]] = {}
+        constraints = custom.constraints
+        sides = [side for constraint in constraints for side in constraint.args]
+        if any(part.is_complex() for part in (*sides, *custom.variables)):
+            constraints = real_form(constraints)
+            self.part.legend.append(
+                "Complex terms are shown through their real and imaginary parts."
+            )
+        for constraint in constraints:
+            self._state(constraint)
+        self._minimize_out_others()
+        for variable in custom.terms():
+            self._minimize_out_mean(variable)
+
+    def _state(self, constraint: cp.Constraint) -> None:
+        """One of the user's constraints, under its number."""
+        self._legend, number = Legend(self.part.constants, self.following), self.following
+        self.following += 1
+        shown = self.printer.constraint(constraint)
+        self.part.primal.append(quoted(f"({number}) {shown}"))
+        count = len(self.part.lagrangian)
+        unknowns = self._impose(constraint, is_written=True)
+        self.part.unknowns[constraint.id] = number, unknowns
+        self.part.products[number] = join(
+            own.removeprefix("−") for own in self.part.lagrangian[count:]
+        )
+        if _is_ball(constraint) and unknowns:
+            norm, nu = as_plain(self.part.requirements[-1].text).split(" ≤ ")
+            cost = times(-np.asarray(constraint.args[1].value).item(), norm)
+            self.part.remarks.append(f"The best {nu} is {norm}, which makes its term {cost}.")
+
+    def _impose(self, constraint: cp.Constraint, is_written: bool = False) -> list[Unknown]:
+        if any(side.size == 0 for side in constraint.args):
+            return []
+        if (cone := dual_cone(constraint)) is None:
+            for own in as_inequalities(constraint) or approximating_cones(constraint):
+                self._impose(own, is_written)
+            return []
+        unknowns = [
+            self._multiplier(letter, side)
+            for letter, side in zip(cone.letters, cone.sides, strict=True)
+        ]
+        size = unknowns[0].size if len(unknowns) == 1 else unknowns[-1].typical
+        self.part.requirements += cone.requirements(
+            *(in_units(multiplier.symbol, size) for multiplier in unknowns)
+        )
+        for (symbol, *_), side in zip(unknowns, cone.sides, strict=True):
+            # Turning 0 ≤ g round shows the user's own matrix, and not its negative.
+            flip = -1 if is_reversed(constraint) else 1
+            if is_written:
+                self.part.lagrangian.append(
+                    self._term(constraint, scaled(flip * cone.sign, symbol), side)
+                )
+            self._add(scaled(cone.sign, symbol), side, flip)
+        return unknowns
+
+    def _term(self, constraint: cp.Constraint, price: Named, side: cp.Expression) -> str:
+        """Its term in L, before anything is minimized out."""
+        shown = self.printer(side)
+        if isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
+            left, right = constraint.args[:: -1 if is_reversed(constraint) else 1]
+            is_zero = self.printer(right) == "0"
+            shown = self.printer(left) + (
+                f" - {self.printer(right, PRODUCT)}" if not is_zero else ""
+            )
+        shown = shown.removesuffix(" - 0")
+        if price.ndim > 1 and min(price.shape) > 1:
+            return around("tr(@′#)", price).replace("#", bracketed(shown), 1)
+        return transposed(price) + bracketed(shown)
+
+    def _multiplier(self, letter: str, side: cp.Expression, shape: Any = None) -> Unknown:
+        shape = side.shape if shape is None else shape
+        size = self.sizes.multiplier(side, shape)
+        is_symmetric = letter == "Z"
+        if is_symmetric:
+            roots = np.sqrt(np.diagonal(size, axis1=-2, axis2=-1))
+            size = roots[..., :, None] * roots[..., None, :]
+        index = self._legend.index(letter)
+        self.part.variables.append(unknown(letter, index, shape, size, symmetric=is_symmetric))
+        return self.part.variables[-1]
+
+    def _add(self, price: Named, expression: cp.Expression, flip: int = 1) -> None:
+        """Add ⟨price, expression⟩ to L."""
+        atoms: list[tuple[cp.Variable, Any]] = []
+        matrices, offset = as_matrices(_affine_part(expression, atoms), price.shape)
+        price, is_matrix = scaled(flip, price), price.ndim == 2 and min(price.shape) > 1
+        if offset.any():
+            self.part.objective.append(pairing(flip * offset, price, self._legend, is_matrix))
+        for variable, matrix in matrices:
+            terms = self._coefficients.setdefault(variable.id, (variable, []))[1]
+            if matrix.nnz:
+                terms.append(adjoint(flip * matrix, price, self._legend, is_matrix))
+        for stand_in, atom in atoms:
+            self._expand(atom, stand_in)
+
+    def _take(self, variable: cp.Variable, sign: int = 1) -> Named:
+        """The coefficient of a variable, which is complete, or its negative."""
+        terms = [
+            scaled(sign, own) for own in self._coefficients.pop(variable.id, (variable, []))[1]
+        ]
+        count = int(coordinates_of(variable).max()) + 1
+        added = sum_of(terms, (count,))
+        shape = variable.shape if count == variable.size else (count,)
+        return Named(cp.reshape(added, shape, order="F"), added.text)
+
+    def _expand(self, atom: Any, stand_in: cp.Variable) -> None:
+        """Replace an atom by the maximum that its conjugate gives."""
+        sign = 1 if atom.is_convex() else -1
+        price = self._take(stand_in, sign)
+        coefficient = scaled(sign, price)
+        slopes: list[tuple[Named, cp.Expression]] = []
+
+        # A rule is homogeneous in the price and the slopes, so it can work in units of about 1.
+        moving = (
+            next(argument for argument in atom.args if not argument.is_constant())
+            if is_known(atom)
+            else atom
+        )
+        unit = float(np.exp(np.log(self.sizes.multiplier(moving, moving.shape)).mean()))
+
+        def slope(k: int) -> Named:
+            shape = atom.shape if isinstance(atom, Elementwise) else None
+            side = moving if atom.args[k].is_constant() else atom.args[k]
+            slopes.append((self._multiplier("u", side, shape).symbol, atom.args[k]))
+            return in_units(slopes[-1][0], unit)
+
+        def helper(letter: str, shape: Any) -> Named:
+            return unknown(letter, self._legend.index(letter), shape).symbol
+
+        found = None
+        if is_known(atom):
+            size = self.sizes.size(atom.args[0])
+            found = conjugate_of(
+                Context(atom, in_units(price, unit), slope, helper, size, self._legend.name)
+            )
+        if found is None:
+            self._through_cones(atom, coefficient)
+            return
+        costs = [] if found.cost is None else [scaled(-1, in_units(found.cost, 1 / unit))]
+        linear = [transposed(u) + bracketed(self.printer(x)) for u, x in slopes]
+        where = ", ".join(
+            requirement.text for requirement in found.requirements if requirement.text
+        )
+        symbols = ", ".join(u.text for u, _ in slopes)
+        maximum = f"max_{{{symbols}}} [{join([*linear, *(cost.text for cost in costs)])}]"
+        if where:
+            maximum += f' "over" {where}'
+        self.part.steps.append(f"{transposed(coefficient)}{quoted(self.printer(atom))} = {maximum}")
+        self.part.remarks.append(f"For {self.printer(atom)} this uses {found.name}.")
+        self.part.objective += costs
+        self.part.requirements += found.requirements
+        for u, argument in slopes:
+            self._add(u, argument)
+
+    def _through_cones(self, atom: Any, coefficient: Named) -> None:
+        self.part.remarks.append(
+            f"{self.printer(atom)} has no rule here, so it is shown through its cone form, with "
+            "variables and multipliers of its own."
+        )
+        inner: list[tuple[cp.Variable, Any]] = []
+        if is_known(atom):
+            arguments = [
+                Argument(
+                    _affine_part(argument, inner),
+                    self.sizes.of(argument)[0],
+                    self.sizes.of(argument)[1],
+                )
+                for argument in atom.args
+            ]
+            atom = rescaled(
+                rebuilt(atom, [argument.expression for argument in arguments]), arguments
+            )
+        affine, cones = cone_form(atom)
+        self._add(coefficient, cp.reshape(affine, atom.shape, order="F"))
+        for constraint in cones:
+            self._impose(constraint)
+        for stand_in, own in inner:
+            self._expand(own, stand_in)
+
+    def _minimize_out_others(self) -> None:
+        """L has a minimum over a variable only if its coefficient is 0, or has the right sign."""
+        while others := [v for v, _ in self._coefficients.values() if not isinstance(v, Linked)]:
+            variable = others[0]
+            is_signed = variable.attributes["nonneg"] or variable.attributes["nonpos"]
+            if variable.domain and not is_signed:
+                for constraint in variable.domain:
+                    if variable.id in self.printer.names:
+                        self._state(constraint)
+                    else:
+                        self._impose(constraint)
+            sign = "=" if not is_signed else "≥" if variable.attributes["nonneg"] else "≤"
+            coefficient = self._take(variable)
+            size = self.sizes.multiplier(variable, variable.shape)
+            size = size if size.shape == coefficient.shape else size.mean()
+            text, constraints = relation(in_units(coefficient, size), sign, 0)
+            name = self.printer.names.get(variable.id, "a variable of a cone form")
+            self.part.requirements.append(
+                Requirement(f"{text} {quoted(f'(from {name})')}", constraints)
+            )
+
+    def _minimize_out_mean(self, variable: Any) -> None:
+        """λ is minus the coefficient of its mean, on the scale of its own sample."""
+        sample = self.pool[variable.sample]
+        name = quoted(self.printer(variable))
+        symbol = f"λ_{{{name}}}"
+        slope = self._take(variable, -1)
+        if sample.share != 1:
+            slope = Named(slope / sample.share, f"{grouped(slope.text)}/{share_of(sample)}")
+        self.part.definitions.append(f"{symbol} = {slope.text}")
+        self.part.slopes[variable] = slope
+        if isinstance(variable, Weights):
+            self.part.legend.append(
+                f"{self.printer(variable)} is the vector of weights{of_sample(sample)}."
+            )
+            score = sample.select(slope)
+            text = f"λ_{{{name},i}}"
+            mean = '"the weights"'
+        else:
+            data = f"ξ_{{{name},i}}"
+            self.part.legend.append(
+                f"{self.printer(variable)} is the mean of its data ξ{of_sample(sample)}, for "
+                f"{list_some(variable.labels)}."
+            )
+            score = sample.select(variable.sheet.values) @ cp.vec(slope, order="C")
+            text, mean = f"{symbol}{'′' if variable.size > 1 else ' '}{data}", f"Σ_i w_i {data}"
+        self.part.moments.append(f"{name} = {mean}")
+        link = f"{symbol}{'′' if variable.size > 1 else ' '}({name} − {mean})"
+        self.part.lagrangian.insert(0, weighted(sample, link))
+        self.part.scores.append((sample, Named(score, text)))
+
+
+def _is_ball(constraint: cp.Constraint) -> bool:
+    """Whether it bounds a norm of an affine expression by a number."""
+    if not isinstance(constraint, cp.constraints.Inequality) or constraint.size > 1:
+        return False
+    norm, radius = constraint.args
+    is_norm = isinstance(norm, cp.norm1 | cp.norm_inf | Pnorm) and not norm.is_concave()
+    return is_norm and norm.args[0].is_affine() and radius.is_constant()
+
+
+def _affine_part(expression: Any, atoms: list[tuple[cp.Variable, Any]]) -> cp.Expression:
+    """The expression with a new variable for each outermost atom, which is noted in `atoms`."""
+    if expression.is_constant():
+        return cp.Constant(expression.value)
+    if isinstance(expression, cp.Variable):
+        return expression
+    if is_linear_atom(expression):
+        return expression.copy([_affine_part(argument, atoms) for argument in expression.args])
+    atoms.append((cp.Variable(expression.shape), expression))
+    return atoms[-1][0]

@@ -1,0 +1,146 @@
+"""The whole dual: maximize Σ h(λ) + μ − Pψ(x) over the multipliers, times 2n."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.witness import Solved, Witness
+from cvxgel.checker.written.condition import Combination
+from cvxgel.constraints.base import Constraint
+from cvxgel.constraints.custom.custom_set import CustomSet, point_of
+from cvxgel.data.arrays import glance
+from cvxgel.data.labels import with_row_labels
+from cvxgel.data.samples import Sample
+from cvxgel.data.typeset import quoted
+from cvxgel.duals.derivation.custom import CustomDual
+from cvxgel.duals.derivation.named import named_part
+from cvxgel.duals.derivation.sizes import Sizes
+from cvxgel.duals.derivation.symbols import DualPart, Named, sum_of, unknown, weighted
+from cvxgel.solvers.blocks.base import Block, Proposal
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.primal.reading import Handle, Reading
+
+# Where the mean of a column is this many spreads from 0, μ is solved for about the mean score.
+_FAR = 100.0
+
+
+class Dual:
+    """`parts` has an entry for each of the user's terms. A solved `witness` gives the units."""
+
+    def __init__(self, form: Form, witness: Witness | None = None) -> None:
+        self.form, self.parts, claim, number = form, [], form.claim, 1
+        for k, term, _ in claim.numbered():
+            if (custom := term.written(form.pool)) is None:
+                self.parts.append(named_part(term, form.blocks[k], number, form.pool.normalize))
+                number += 1
+            else:
+                derived = custom_dual(custom, claim, k, witness, number)
+                self.parts.append(derived.part)
+                number = derived.following
+        self.mass = {
+            sample: self._mass_multiplier(sample) for sample in form.pool if form.pool.normalize
+        }
+        self.row_scores = {sample: self._scores(sample) for sample in form.pool}
+        masses = [Named(s.share * mu, weighted(s, mu.text)) for s, mu in self.mass.items()]
+        self.gain = sum_of([*masses, *(term for part in self.parts for term in part.objective)])
+        self.requirements = [
+            requirement for part in self.parts for requirement in part.requirements
+        ]
+        self.constraints = [c for requirement in self.requirements for c in requirement.constraints]
+
+    def terms_of(self, sample: Sample) -> list[Named]:
+        """The terms of a sample's scores, bar μ."""
+        return [score for part in self.parts for own, score in part.scores if own is sample]
+
+    def _mass_multiplier(self, sample: Sample) -> Named:
+        index = None if sample.label is None else quoted(str(sample.label))
+        mu = unknown("μ", index, ())
+        if not self._is_far(sample):
+            return mu.symbol
+        centred = cp.Variable(name=f"{mu.variable.name()}_centred")
+        return Named(
+            centred - np.array(sample.masses) @ sum_of(self.terms_of(sample)), mu.symbol.text
+        )
+
+    def _is_far(self, sample: Sample) -> bool:
+        """Then the data's own mean, times λ, would swamp the scores."""
+        raw = [
+            glance(columns.data)
+            for _, term, condition in self.form.claim.numbered()
+            if term.has_raw_columns
+            for columns in condition.columns
+            if columns.sample is sample and not sparse.issparse(columns.data)
+        ]
+        return any((np.abs(rows.mean(axis=0)) > _FAR * rows.std(axis=0)).any() for rows in raw)
+
+    def _scores(self, sample: Sample) -> Named:
+        terms = [self.mass[sample]] if self.mass else []
+        added = sum_of([*terms, *self.terms_of(sample)])
+        return Named(added + np.zeros(sample.size), added.text)
+
+    @property
+    def psi_text(self) -> str:
+        """The formula of Pψ."""
+        if len(self.form.pool.samples) == 1:
+            return "Σ_i p_i ψ(x_i)"
+        return "Σ_k s_k Σ_{i ∈ k} p_i ψ(x_i)"
+
+    def problem(self) -> cp.Problem:
+        """As a CVXPY problem, with the scores in a variable that `read_problem` can find."""
+        pool, scale = self.form.pool, 2 * self.form.n
+        scores = Handle(pool.size, "scores", self._read)
+        psi, needed = self.form.divergence.psi_dcp(scores, scale * np.array(pool.masses))
+        text = f"{scale:.15g} · [{self.gain.text} − {self.psi_text}]".replace("x_i", '"scores"_i')
+        defined = "".join(f", {line}" for part in self.parts for line in part.definitions)
+        links = [
+            (scores if own.share == 1 else scores[own.place]) == Named(score, score.text + defined)
+            for own, score in self.row_scores.items()
+        ]
+        units = [
+            link for part in self.parts for variable in part.variables for link in variable.link()
+        ]
+        return cp.Problem(
+            cp.Maximize(Named(scale * self.gain - psi, text)),
+            [*links, *self.constraints, *needed, *units],
+        )
+
+    def _read(self) -> Reading:
+        form, claim = self.form, self.form.claim
+        multipliers: dict[Any, Any] = {}
+        with np.errstate(all="ignore"):
+            ratios = form.psi(np.concatenate([own.value for own in self.row_scores.values()]))[1]
+        for (k, term, _), part in zip(claim.numbered(), self.parts, strict=True):
+            multipliers |= self._multipliers(term, part, form.blocks[k])
+
+        def weights(sample: Sample) -> Any:
+            return with_row_labels(
+                sample.restore(sample.masses * ratios[sample.place]), sample.index
+            )
+
+        mass = form.pool.by_sample(lambda own: float(self.mass[own].value) if self.mass else 0.0)
+        return Reading(form.pool.by_sample(weights), multipliers, mass)
+
+    def _multipliers(self, term: Constraint, part: DualPart, block: Block) -> dict[Any, Any]:
+        if isinstance(term, CustomSet):
+            return {variable: np.array(slope.value)[()] for variable, slope in part.slopes.items()}
+        if part.unknowns:  # A named constraint that is written in CVXPY has one row.
+            [(_, [price])] = part.unknowns.values()
+            return term.export(block.condition, Combination(np.ravel(price.symbol.value)))
+        own = block.columns[0].sample.share * part.slopes[term].value
+        found = block.multiplier(block.admissible(own), Proposal(lambda: own, {}))
+        return term.export(block.condition, found)
+
+
+def custom_dual(
+    custom: CustomSet, claim: Claim, k: int, witness: Witness | None, first: int
+) -> CustomDual:
+    """The dual of the set whose condition is the k-th of the claim."""
+    condition: Any = claim.conditions[k]
+    near = None
+    if witness is not None and witness.ratios is not None:
+        near = point_of(condition, Solved(witness.ratios, witness.auxiliary.get(k)))
+        near = near if np.isfinite(near).all() else None
+    return CustomDual(custom, claim.pool, Sizes(condition, near, claim.pool.n), first)

@@ -1,0 +1,105 @@
+"""Affine expressions as matrices, and the formulas for their transposes."""
+
+from collections import Counter
+from string import ascii_lowercase
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker.cvxpy_internals import stacked_coordinates
+from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.constraints.custom.printing import show_constant
+from cvxgel.data.arrays import Array
+from cvxgel.data.typeset import quoted
+from cvxgel.duals.derivation.symbols import Named, around, join, times
+
+_MOST_SHOWN = 36
+
+
+class Legend:
+    """Names for the matrices of one constraint, with their entries where those are few."""
+
+    def __init__(self, lines: list[str], number: int) -> None:
+        self.lines = lines
+        self.number = number
+        self._counts = Counter[str]()
+
+    def index(self, letter: str) -> str:
+        """The next subscript for a letter: the constraint's number, and then 1b, 1c and so on."""
+        self._counts[letter] += 1
+        count = self._counts[letter]
+        suffix = "" if count == 1 else ascii_lowercase[count - 1] if count <= 26 else f",{count}"
+        return f"{self.number}{suffix}"
+
+    def name(self, letter: str, value: Any) -> str:
+        """A symbol for a constant."""
+        symbol = f"{letter}_{{{self.index(letter)}}}"
+        self.lines.append(f"{symbol} = {quoted(show_constant(value, _MOST_SHOWN))}")
+        return symbol
+
+
+def as_matrices(affine: cp.Expression, shape: Any) -> tuple[list[tuple[cp.Variable, Any]], Array]:
+    """A for each variable, on its free coordinates, and b, after broadcasting to a shape."""
+    places, size = stacked_coordinates(affine.variables())
+    rows = LiftedSet([affine <= 0], places, size).rows._replace(shape=affine.shape).broadcast(shape)
+    matrix = sparse.csc_array(rows.wide(size))
+    matrix.eliminate_zeros()
+    own = {key: np.unique(numbers[numbers >= 0]) for key, numbers in places.items()}
+    return [(v, matrix[:, own[v.id]]) for v in affine.variables()], rows.offset
+
+
+def adjoint(matrix: Any, y: Named, legend: Legend, is_matrix: bool) -> Named:
+    """A′y as a flat vector. `is_matrix` says that y is one, and pairs with A by a trace."""
+    value = matrix.T @ cp.vec(y, order="F")
+    rows, columns = matrix.shape
+    first = matrix.data[0]
+    is_even = bool((matrix.data == first).all())
+    if is_even and rows == columns == matrix.nnz and (matrix.diagonal() == first).all():
+        return Named(value, times(first, y.text))
+    if is_matrix:
+        return Named(value, _traces(matrix, y, legend))
+    if is_even and min(rows, columns) == 1 and matrix.nnz == rows * columns:
+        return Named(value, times(first, around("1′@" if columns == 1 else "@ · 1", y)))
+    if rows == 1 and matrix.nnz <= 2:
+        entries = matrix.tocoo()
+        picks = join(times(a, f"e_{{{j}}}") for j, a in zip(entries.col, entries.data, strict=True))
+        return Named(
+            value,
+            times(first, around(f"@ e_{{{entries.col[0]}}}", y))
+            if matrix.nnz == 1
+            else around(f"@ ({picks})", y),
+        )
+    if rows == 1:
+        return Named(value, around(f"@ {legend.name('a', matrix.toarray()[0])}", y))
+    return Named(value, around(f"{legend.name('A', matrix)}′@", y))
+
+
+def _traces(matrix: Any, y: Named, legend: Legend) -> str:
+    """Entry j is tr(y′F_j), where F_j is the matrix that coordinate j multiplies."""
+    index, count = legend.index("F"), matrix.shape[1]
+    for j in range(count if count * y.size <= 4 * _MOST_SHOWN else 0):
+        shown = show_constant(matrix[:, [j]].toarray().reshape(y.shape, order="F"), _MOST_SHOWN)
+        legend.lines.append(f"F_{{{index},{j}}} = {quoted(shown)}")
+    if count * y.size > 4 * _MOST_SHOWN:
+        legend.lines.append(f'F_{{{index},j}} = "the matrix that entry j multiplies"')
+    return around(f"[tr(@′F_{{{index},j}})]_j" if count > 1 else f"tr(@′F_{{{index},0}})", y)
+
+
+def pairing(offset: Array, y: Named, legend: Legend, is_matrix: bool) -> Named:
+    """b′y."""
+    value = offset @ cp.vec(y, order="F")
+    table = offset.reshape(y.shape, order="F")
+    if (offset == offset[0]).all():
+        return Named(
+            value,
+            times(
+                offset[0], y.text if y.size == 1 else around("1′@" + (" 1" if is_matrix else ""), y)
+            ),
+        )
+    if not is_matrix:
+        return Named(value, around(f"{legend.name('b', offset)}′@", y))
+    if table.shape[0] == table.shape[1] and (table == offset[0] * np.eye(len(table))).all():
+        return Named(value, times(offset[0], around("tr @", y)))
+    return Named(value, around(f"tr(@′{legend.name('B', table)})", y))

@@ -1,0 +1,72 @@
+"""The dual with μ eliminated, for the divergences where that can be done by hand.
+
+Below h is the sum of the constraints' own terms, and s the scores without μ.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.typeset import as_plain
+from cvxgel.divergences.chi_square import ChiSquare
+from cvxgel.divergences.cressie_read import CressieRead
+from cvxgel.duals.derivation.dual import Dual
+from cvxgel.duals.derivation.symbols import join, sum_of, times
+
+
+class ShortForm(NamedTuple):
+    """Why μ drops out, the formula of W, and how to evaluate it from h, s and the masses."""
+
+    reason: str
+    formula: str
+    value: Callable[[float, Array, Array], float]
+
+
+def short_form(dual: Dual) -> ShortForm | None:
+    """None if no shorter form is known."""
+    divergence, pool = dual.form.divergence, dual.form.pool
+    if len(pool.samples) > 1:
+        return None
+    h = (
+        join(terms)
+        if (terms := [term.text for part in dual.parts for term in part.objective])
+        else ""
+    )
+    s = sum_of(dual.terms_of(pool.samples[0])).text
+    if isinstance(divergence, ChiSquare):
+        return _quadratic(h, s, pool.normalize)
+    gamma = divergence.gamma if isinstance(divergence, CressieRead) else None
+    if gamma == 0 and pool.normalize:
+        formula = f"W = 2n max [{join([h, f'−log Σ_i p_i exp({s})'])}]"
+        reason = "The best μ is minus a log-sum-exp, which makes the weights sum to 1."
+        return ShortForm(reason, formula, lambda h, s, p: h - special.logsumexp(s, b=p))
+    has_penalty = any(part.penalty for part in dual.parts)
+    if gamma == -1 and not has_penalty and (pool.normalize or not h):
+        total_of = (
+            "2 max Σ_i" if pool.samples[0].is_uniform and pool.n == pool.size else "2n max Σ_i p_i"
+        )
+        formula = f"W = {total_of} log({join(['1', h, times(-1, s)])})"
+        reason = (
+            "Multiply 1 = r (1 − x) by p and sum over the rows: at the optimum the weighted mean "
+            f"score is 0, so μ is {'minus the terms of the constraints' if h else '0'}."
+        )
+        return ShortForm(reason, formula, lambda h, s, p: float(p @ np.log(1 + h - s)))
+    return None
+
+
+def _quadratic(h: str, s: str, normalize: bool) -> ShortForm:
+    spread = "V" if normalize else "S"
+    formula = f"W = 2n max [{join([h, '−λ′P ξ', f'−λ′{spread} λ/2'])}]"
+    name = "covariance" if normalize else "matrix of second moments"
+    reason = (
+        f"With all the λ stacked, and the ξ alike, the scores are {as_plain(s)} = λ′ξ, and the "
+        f"dual is a quadratic. Pξ is the sample's mean, and {spread} its {name}."
+    )
+    if not h:
+        reason += f" If λ is free, its maximum is the quadratic form n (Pξ)′{spread}^(−1) Pξ."
+    return ShortForm(
+        reason, formula, lambda h, s, p: h - p @ s - p @ np.square(s - normalize * (p @ s)) / 2
+    )

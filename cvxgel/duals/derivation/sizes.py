@@ -1,0 +1,60 @@
+"""How large the user's expressions are, and how far they move: the units of their multipliers."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.cvxpy_internals import AffAtom, atom_value
+from cvxgel.checker.written.atoms import is_known
+from cvxgel.checker.written.condition import AsWritten
+from cvxgel.data.arrays import Array, dense
+from cvxgel.solvers.cones.small_solves import frame_of
+
+_TRIALS = 4
+# An argument that is 0 at the solution is given this share of its movement as its size.
+_AT_ZERO = 1e-2
+
+
+class Sizes:
+    """Values of the variables at one point of the set, and at a few that are one unit from it."""
+
+    def __init__(self, condition: AsWritten, near: Array | None, rows: float) -> None:
+        frame = frame_of(condition)
+        lifted = condition.lifted
+        self._rows = rows
+        centre = (frame.reference if near is None else near) + lifted.origin
+        moves = np.random.default_rng(0).normal(size=(_TRIALS, lifted.size)) * frame.unit
+        self._maps, self._points = lifted.variables, [centre, *(centre + moves), *(centre - moves)]
+
+    def _value(self, expression: Any, z: Array) -> Array:
+        if expression.is_constant():
+            return dense(expression.value)
+        if isinstance(expression, cp.Variable) and expression.id in self._maps:
+            own = self._maps[expression.id]
+            return own.shaped(own.wide(len(z)) @ z)
+        if not (is_known(expression) or isinstance(expression, AffAtom)):
+            raise LookupError
+        return atom_value(expression, [self._value(argument, z) for argument in expression.args])
+
+    @np.errstate(all="ignore")
+    def of(self, expression: cp.Expression) -> tuple[Array, Array]:
+        """The value, and how far one standard error moves it. 1 and 0 if those cannot be had."""
+        try:
+            here, *others = (self._value(expression, z) for z in self._points)
+        except (LookupError, ValueError):
+            return np.ones(expression.shape), np.zeros(expression.shape)
+        moves = np.nan_to_num(np.abs(np.array(others) - here), posinf=0).mean(axis=0)
+        return np.nan_to_num(here, posinf=0, neginf=0), moves
+
+    def size(self, expression: cp.Expression) -> Array:
+        """A positive size for each entry."""
+        value, reach = self.of(expression)
+        size = np.maximum(np.abs(value), _AT_ZERO * reach)
+        return np.where(size > 0, size, size.max() or 1.0)
+
+    @np.errstate(all="ignore")
+    def multiplier(self, expression: cp.Expression, shape: Any) -> Array:
+        """The size of a multiplier that moves the scores by about 1."""
+        spread = np.broadcast_to(self.of(expression)[1], shape) * np.sqrt(self._rows)
+        return 1 / np.where(spread > 0, spread, spread.max() or 1.0)

@@ -1,0 +1,187 @@
+"""Expressions that carry their own formula, in the notation of `reports.typeset`."""
+
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.cvxpy_internals import Annotated
+from cvxgel.constraints.custom.printing import show_constant
+from cvxgel.data.samples import Sample
+from cvxgel.data.typeset import as_plain, quoted
+
+_ASCII = str.maketrans({"λ": "lambda", "μ": "mu", "ν": "nu", "η": "eta", "−": "-", "′": "'"})
+# A backend's own scaling copes with a variable whose unit is within this factor of 1.
+_MILD = 30.0
+
+
+class Named(Annotated):
+    """An expression that prints as its formula."""
+
+    def __init__(self, expression: Any, text: str) -> None:
+        self.text = text
+        super().__init__(cp.Expression.cast(expression))
+
+    def name(self) -> str:
+        return as_plain(self.text).translate(_ASCII)
+
+
+class Requirement(NamedTuple):
+    """A constraint of the dual. One with no text only helps to put another in cones."""
+
+    text: str
+    constraints: list[cp.Constraint]
+
+
+class Unknown(NamedTuple):
+    """A multiplier in the user's units, which is `unit` times a CVXPY variable."""
+
+    symbol: Named
+    variable: cp.Variable
+    unit: Any
+    size: Any  # About how large it may be.
+
+    @property
+    def typical(self) -> float:
+        """One size for all its entries."""
+        return float(np.exp(np.log(self.size).mean()))
+
+    def link(self) -> list[cp.Constraint]:
+        """If its variable is rescaled, this ties it to one in the user's units."""
+        name = self.variable.name()
+        if not name.endswith("_scaled"):
+            return []
+        plain = cp.Variable(self.variable.shape, name=name.removesuffix("_scaled"))
+        shown = quoted(f"{show_constant(self.unit)} * {name}")
+        return [
+            Named(cp.multiply(1 / self.unit, plain), self.symbol.text)
+            == Named(self.variable, shown)
+        ]
+
+
+@dataclass
+class DualPart:
+    """What one term brings to the derivation."""
+
+    legend: list[str] = field(default_factory=list)
+    primal: list[str] = field(default_factory=list)
+    moments: list[str] = field(default_factory=list)
+    penalty: str = ""
+    lagrangian: list[str] = field(default_factory=list)
+    products: dict[int, str] = field(default_factory=dict)  # Multiplier times slack, by number.
+    steps: list[str] = field(default_factory=list)  # How its moments are minimized out.
+    objective: list[Named] = field(default_factory=list)
+    requirements: list[Requirement] = field(default_factory=list)
+    definitions: list[str] = field(default_factory=list)
+    constants: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    scores: list[tuple[Sample, Named]] = field(default_factory=list)
+    # By the id of a CVXPY constraint: its number, and the parts of its multiplier.
+    unknowns: dict[int, tuple[int, list[Unknown]]] = field(default_factory=dict)
+    variables: list[Unknown] = field(default_factory=list)
+    # λ for each `expect` and `weights` variable, or the multipliers of a named term's block.
+    slopes: dict[Any, Named] = field(default_factory=dict)
+
+
+def unknown(letter: str, index: Any, shape: Any, size: Any = 1.0, **attributes: bool) -> Unknown:
+    """A new multiplier. Unless its units are mild, its variable is rescaled by powers of 10."""
+    text = letter if index is None else f"{letter}_{{{index}}}"
+    name = as_plain(text).translate(_ASCII)
+    size = np.where(np.isfinite(size) & (size > 0), size, 1.0)
+    if (np.maximum(size, 1 / size) < _MILD).all():
+        variable = cp.Variable(shape, name=name, **attributes)
+        return Unknown(Named(variable, text), variable, 1.0, size)
+    variable = cp.Variable(shape, name=f"{name}_scaled", **attributes)
+    unit = 10 ** np.round(np.log10(size))
+    return Unknown(Named(cp.multiply(unit, variable), text), variable, unit, size)
+
+
+def in_units(term: Named, size: Any) -> Named:
+    """The same formula for term / size. Conditions that are cones may be rescaled."""
+    return Named(cp.multiply(1 / size, term), term.text)
+
+
+def relation(left: Named, sign: str, right: Any) -> Requirement:
+    """left = right, left ≤ right, left ≥ right or left ⪰ 0."""
+    compare = {"=": operator.eq, "≤": operator.le}.get(sign, operator.ge)
+    shown = right.text if isinstance(right, Named) else f"{right:g}"
+    constraint = cp.PSD(left) if sign == "⪰" else compare(left, right)
+    return Requirement(f"{left.text} {sign} {shown}", [constraint])
+
+
+def join(texts: Iterable[str]) -> str:
+    """The formula of a sum."""
+    return " + ".join(filter(None, texts)).replace("+ −", "− ") or "0"
+
+
+def sum_of(terms: Sequence[Named], shape: tuple[int, ...] = ()) -> Named:
+    """A sum, which may be empty."""
+    if not terms:
+        return Named(np.zeros(shape), "0")
+    return Named(sum(terms[1:], terms[0]), join(term.text for term in terms))
+
+
+def grouped(text: str) -> str:
+    """A formula as a factor."""
+    return f"({text})" if text.startswith("−") or _is_sum(text) else text
+
+
+def _is_sum(text: str) -> bool:
+    bare = re.sub(r'"[^"]*"', "x", text)
+    while (shorter := re.sub(r"[({\[][^(){}\[\]]*[)}\]]", "x", bare)) != bare:
+        bare = shorter
+    return " + " in bare or " − " in bare
+
+
+def times(factor: float, text: str) -> str:
+    """The formula of a number times something, with one sign in front."""
+    if text.startswith("−") and not _is_sum(text):
+        factor, text = -factor, text[1:]
+    if factor == 1:
+        return text
+    if factor == -1:
+        return "−" + grouped(text)
+    sign = "−" if factor < 0 else ""
+    gap = " · " if text[0].isdigit() else " "
+    return f"{sign}{abs(factor):.7g}{gap}{grouped(text)}"
+
+
+def scaled(factor: float, term: Named) -> Named:
+    """A number times an expression."""
+    return term if factor == 1 else Named(factor * term, times(factor, term.text))
+
+
+def around(template: str, term: Named) -> str:
+    """A formula that is linear in @, with the sign of the term taken out in front."""
+    if term.text.startswith("−") and not _is_sum(term.text):
+        return "−" + template.replace("@", term.text[1:])
+    return template.replace("@", grouped(term.text))
+
+
+def bracketed(text: str) -> str:
+    """Users' text as a factor."""
+    return quoted(text) if text.isidentifier() else f"({quoted(text)})"
+
+
+def transposed(term: Named) -> str:
+    """The formula of a vector as a row, or of a scalar, ready for a factor to follow."""
+    return around("@ " if term.size == 1 else "@′", term)
+
+
+def share_of(sample: Sample) -> str:
+    """The symbol for a sample's share n_k / n of the pool."""
+    return f"s_{{{quoted(str(sample.label))}}}"
+
+
+def weighted(sample: Sample, text: str) -> str:
+    """A formula times the sample's share, if there are several."""
+    return text if sample.share == 1 else f"{share_of(sample)} {grouped(text)}"
+
+
+def of_sample(sample: Sample) -> str:
+    """Words that say which sample is meant, if it has a name."""
+    return "" if sample.label is None else f" in sample {sample.label}"

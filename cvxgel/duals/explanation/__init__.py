@@ -1,0 +1,5 @@
+"""What `Problem.explain` prints."""
+
+from cvxgel.duals.explanation.report import Explanation, explain
+
+__all__ = ["Explanation", "explain"]

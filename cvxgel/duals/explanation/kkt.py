@@ -1,0 +1,127 @@
+"""The KKT conditions, each as a formula beside what the solution makes of it."""
+
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.directions import pinned_by, scores_and_slack
+from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.constraints.custom.custom_set import point_of
+from cvxgel.constraints.custom.dual_values import dual_values
+from cvxgel.constraints.custom.printing import show_constant
+from cvxgel.data.typeset import as_plain
+from cvxgel.duals.derivation.dual import Dual
+from cvxgel.problems.solution import Solution
+
+_MOST_SHOWN = 9
+
+
+class KktCondition(NamedTuple):
+    """One condition, and by how much the solution misses it."""
+
+    name: str
+    formula: str
+    miss: float
+
+
+def kkt_conditions(solution: Solution, dual: Dual) -> list[KktCondition]:
+    """Complementary slackness is what is left of the gap after the rows' Fenchel-Young gaps."""
+    claim, witness = solution.instance, solution.witness
+    assert witness.ratios is not None
+    masses, scale, found = claim.pool.masses, 2 * claim.pool.n, witness.ratios
+    scores = scores_and_slack(claim.pool, claim.supports(witness.multipliers))[0]
+    pinned = pinned_by(claim, witness.faces)
+    free = np.ones(len(scores), dtype=bool) if pinned is None else np.isnan(pinned)
+    with np.errstate(all="ignore"):
+        psi, ratios, _ = claim.divergence.psi(scores)
+        young = float(masses[free] @ (claim.divergence.cost(found) + psi - found * scores)[free])
+    outside = float(np.count_nonzero(~np.isfinite(psi[free])))
+    drift = np.abs(found - ratios)[free] / np.maximum(1, np.abs(ratios[free]))
+    gap, residual = solution.certificate.gap, solution.certificate.residual
+    count = sum(len(part.unknowns) or 1 for part in dual.parts)
+    primal = "(1)" if count == 1 else f"(1) to ({count})"
+    if claim.pool.normalize:
+        primal = f"Σ w = 1, {primal}"
+    signs = [as_plain(requirement.text) for requirement in dual.requirements if requirement.text]
+    if len(signs) > 2:
+        signs = [*signs[:2], "..."]
+    return [
+        KktCondition("primal feasibility", primal, residual),
+        KktCondition(
+            "dual feasibility",
+            ", ".join(["ψ(x_i) < ∞", *signs]),
+            outside,
+        ),
+        KktCondition("stationarity", "r_i = ψ′(x_i)", float(drift.max(initial=0))),
+        KktCondition("complementary slackness", "2n Σ multiplier × slack = 0", gap - scale * young),
+        KktCondition("duality gap", "primal − dual = 0", gap),
+    ]
+
+
+def slackness(solution: Solution, dual: Dual) -> list[KktCondition]:
+    """Complementary slackness for each of the user's inequalities, on the scale of W."""
+    claim, found = solution.instance, []
+    pairs = zip(claim.solved(solution.witness), dual.parts, strict=True)
+    for (_, condition, combination, solved), part in pairs:
+        if not part.unknowns or combination is None:
+            continue
+        lifted = condition.lifted
+        z = point_of(condition, solved)
+        if len(part.products) < len(lifted.locations):
+            continue
+        products = np.where(combination.rows != 0, combination.rows * lifted.rows(z), 0.0)
+        for where, (number, text) in zip(lifted.locations, part.products.items(), strict=False):
+            matrices = range(where.matrices.start, where.matrices.stop)
+            if lifted.is_equality[where.rows].all() and not matrices:
+                continue
+            miss = -products[where.rows].sum()
+            for k, vectors, prices in combination.cuts:
+                if k - len(lifted.nodes) in matrices:
+                    miss += prices @ np.vecdot(vectors @ lifted.curved[k].matrix(z), vectors)
+            scaled = float(2 * claim.pool.n * miss)
+            found.append(KktCondition(f"   for ({number})", f"{as_plain(text)} = 0", scaled))
+    return found
+
+
+def multiplier_rows(solution: Solution, dual: Dual) -> list[tuple[str, str, str, str]]:
+    """Each multiplier's symbol, what it belongs to, its value, and any slack beside it."""
+    claim, rows = solution.instance, []
+    pairs = zip(claim.solved(solution.witness), dual.parts, strict=True)
+    for (term, condition, own, solved), part in pairs:
+        if (custom := term.written(claim.pool)) is None:
+            [value] = term.export(condition, own).values()
+            symbol = as_plain(part.slopes[term].text).replace("η", "λ")
+            rows.append((symbol, term.title, _shown(value), ""))
+            continue
+        values = condition.lifted.rows(point_of(condition, solved))
+        prices = dual_values(custom.constraints, condition, own)
+        # A named constraint is written afresh each time, so its multipliers go by position.
+        found = zip(
+            custom.constraints,
+            condition.lifted.locations,
+            prices,
+            part.unknowns.values(),
+            strict=False,
+        )
+        for constraint, where, price, (_, unknowns) in found:
+            is_inequality = isinstance(constraint, cp.constraints.Inequality)
+            slack = _shown(-values[where.rows].squeeze(), 3) if is_inequality else ""
+            for (symbol, *_), value in zip(unknowns, price or (), strict=False):
+                shown = _shown(value / (2 * claim.pool.n))
+                rows.append((as_plain(symbol.text), custom.label_of(constraint), shown, slack))
+        for variable, value in term.export(condition, own).items() if custom is term else ():
+            formula = as_plain(part.slopes[variable].text)
+            rows.append((f"λ_{custom.printer(variable)}", f"= {formula}", _shown(value), ""))
+    return rows
+
+
+def _shown(value: Any, digits: int = 5) -> str:
+    values = np.asarray(value.masses if isinstance(value, DualMeasure) else value, dtype=float)
+    if values.size > _MOST_SHOWN:
+        return (
+            f"{values.size:,} numbers, from {values.min():.{digits}g} to {values.max():.{digits}g}"
+        )
+    return show_constant(
+        np.vectorize(lambda own: float(f"{own:.{digits}g}"), [float])(values), _MOST_SHOWN
+    )

@@ -1,0 +1,211 @@
+"""The derivation of the dual of the user's own problem, with a solution's numbers in it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from cvxgel.checker.directions import scores_and_slack
+from cvxgel.checker.indexed.function import show_index
+from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.constraints import Constraint
+from cvxgel.constraints.custom.printing import show_constant
+from cvxgel.constraints.summary import constraint_table
+from cvxgel.data.labels import list_some
+from cvxgel.data.reports import Heading, Part, Report, Rounded, Table
+from cvxgel.data.typeset import Equations, as_latex, as_plain, quoted
+from cvxgel.duals.derivation.dual import Dual
+from cvxgel.duals.derivation.short_forms import short_form
+from cvxgel.duals.derivation.symbols import join, of_sample, weighted
+from cvxgel.duals.explanation.kkt import KktCondition, kkt_conditions, multiplier_rows, slackness
+from cvxgel.problems.diagnosis.qualification import qualification
+from cvxgel.problems.solution import Solution
+from cvxgel.solvers.form import Form
+
+
+class Explanation(Report):
+    """What `Problem.explain` returns: plain text, which a notebook typesets.
+
+    Attributes
+    ----------
+    kkt : dict
+        By how much the solution misses each KKT condition. Empty unless it is optimal.
+    qualified : bool or None
+        Whether the constraint qualification holds. None if that could not be decided.
+    """
+
+    kkt: dict[str, float]
+    qualified: bool | None
+
+    @property
+    def latex(self) -> str:
+        """The body of a LaTeX document. It needs the package amsmath."""
+        return "\n\n".join(as_latex(p) if isinstance(p, str) else p.latex() for p in self._parts)
+
+    def _repr_latex_(self) -> str:
+        return self.latex
+
+
+def explain(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
+    """The derivation, and then what `solution` makes of it. An `objective` has a section more."""
+    claim, pool = solution.instance, solution.instance.pool
+    witness = solution.witness if solution.has_weights else None
+    dual = Dual(Form.of(claim, by_newton=False), witness)
+    setting = (
+        f"{claim.divergence!r} on n = {pool.n:,.0f} rows. Row i has the base mass p, the ratio "
+        "r and the weight w = p r."
+    )
+    if len(pool.samples) > 1:
+        shares = ", ".join(f"{own.label}: {own.n:,.0f}" for own in pool)
+        setting += f" Sample k has the share s_k of the rows ({shares}), and its own sums."
+    kkt = kkt_conditions(solution, dual) if solution.has_weights else []
+    qualified, verdict = qualification(claim, solution.status, solution.witness)
+    explanation = Explanation.of(
+        "\n".join([setting, *(line for part in dual.parts for line in part.legend)]),
+        *_derivation(dual),
+        *_shorter(solution, dual),
+        *objective,
+        Heading("KKT conditions"),
+        solution.message,
+        *(_numbers(solution, dual, kkt) if kkt else _without_numbers(solution)),
+        Heading("Constraint qualification"),
+        verdict,
+    )
+    explanation.kkt = {condition.name: condition.miss for condition in kkt}
+    explanation.qualified = qualified
+    return explanation
+
+
+def _within(symbol: str, ends: tuple[float, float], sign: str) -> str:
+    limits = symbol
+    if ends[0] > -np.inf:
+        limits = f"{ends[0]:.7g} {sign} {limits}"
+    if ends[1] < np.inf:
+        limits = f"{limits} {sign} {ends[1]:.7g}"
+    return "" if limits == symbol else f' "for" {limits}'
+
+
+def _derivation(dual: Dual) -> list[Part]:
+    divergence, pool, parts = dual.form.divergence, dual.form.pool, dual.parts
+    ends = float(np.min(divergence.ratio_range[0])), float(np.max(divergence.ratio_range[1]))
+    with np.errstate(all="ignore"):
+        sign = (
+            "<" if ends[0] > -np.inf and divergence.cost(np.array(ends[:1]))[0] == np.inf else "≤"
+        )
+    formulas = divergence.formulas
+
+    def lines(kind: str) -> list[str]:
+        return [line for part in parts for line in getattr(part, kind)]
+
+    cost = join([dual.psi_text.replace("ψ(x_i)", "φ^*(r_i − 1)"), *(p.penalty for p in parts)])
+    masses = [weighted(own, f"{mu.text} (1 − Σ_i w_i)") for own, mu in dual.mass.items()]
+    first, *others = [cost, *masses, *lines("lagrangian")]
+    scores = [
+        f"x_i = {score.text}" + ("" if sample.label is None else quoted(of_sample(sample)))
+        for sample, score in dual.row_scores.items()
+    ]
+    requirements = [requirement.text for requirement in dual.requirements if requirement.text]
+    primal = ["Σ_i w_i = 1", *lines("primal")] if pool.normalize else lines("primal")
+    gain = "" if dual.gain.text == "0" else dual.gain.text
+    has_unit_vectors = any("e_{" in line for line in lines("definitions") + requirements)
+    return [
+        Heading("Primal"),
+        Equations(
+            [
+                f"W = 2n min [{cost}]",
+                *(f'"where" {line}' for line in lines("moments")),
+                *(f'"subject to" {line}' for line in primal),
+            ]
+        ),
+        Heading("Lagrangian"),
+        "Each constraint enters with a multiplier, and so does the link of each mean to the "
+        "weights. At any feasible point, L is at most the primal objective.",
+        Equations([f"L = {first}", *(f'"   " {join(["0", own])[2:]}' for own in others)]),
+        Heading("Conjugates"),
+        "The terms in r split by row, and give each row a score x. Minimizing over its ratio "
+        "leaves the conjugate.",
+        Equations(
+            [
+                'min_r [φ^*(r − 1) − r x] = −ψ(x) "with" ψ(x) = x + φ(x)',
+                f"φ^*(r − 1) = {formulas.conjugate}{_within('r', ends, sign)}",
+                f"φ(x) = {formulas.phi}{_within('x', divergence.domain, '<')}",
+            ]
+        ),
+        "The means, and any other variables, are minimized out next. Where L is affine in one, "
+        "its coefficient must vanish.",
+        Equations(lines("steps")) if lines("steps") else "",
+        "\n".join(dict.fromkeys(lines("remarks"))),
+        Heading("Dual"),
+        Equations(
+            [
+                f"W = 2n max [{join([gain, '−' + dual.psi_text])}]",
+                *(f'"where" {line}' for line in scores + lines("definitions")),
+                *(f'"subject to" {line}' for line in requirements),
+                *(f'"with" {line}' for line in lines("constants")),
+            ]
+        ),
+        "e_j is the unit vector of entry j, counted from 0." if has_unit_vectors else "",
+        Heading("From multipliers to weights"),
+        Equations([f'w_i = p_i ψ′(x_i) "with" ψ′(x) = {formulas.ratio}']),
+    ]
+
+
+def _shorter(solution: Solution, dual: Dual) -> list[Part]:
+    """The short form, with its own value at the solution's multipliers."""
+    if (short := short_form(dual)) is None:
+        return []
+    parts: list[Part] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
+    if solution.has_weights and not solution.witness.faces:
+        claim = solution.instance
+        count = len(solution.instance.normalized)
+        supports = claim.supports(solution.witness.multipliers)[count:]
+        scores = scores_and_slack(claim.pool, supports)[0]
+        with np.errstate(all="ignore"):
+            value = short.value(
+                sum(support.value for support in supports), scores, claim.pool.masses
+            )
+        parts.append(f"At the solution this is {2 * claim.pool.n * value:.7g}.")
+    return parts
+
+
+def _numbers(solution: Solution, dual: Dual, kkt: list[KktCondition]) -> list[Part]:
+    mass = partial(solution.instance.mass_multiplier, solution.witness.multipliers)
+    masses = [
+        (as_plain(mu.text), "mass", show_constant(mass(sample)), "")
+        for sample, mu in dual.mass.items()
+    ]
+    kkt = [*kkt[:-1], *slackness(solution, dual), kkt[-1]]
+    return [
+        Table(
+            ("condition", "formula", "miss"),
+            [(name, text, Rounded(miss)) for name, text, miss in kkt],
+        ),
+        Table(
+            ("multiplier", "of", "value", "slack"),
+            masses + multiplier_rows(solution, dual),
+        ),
+        *constraint_table(solution.instance, solution.witness),
+    ]
+
+
+def _without_numbers(solution: Solution) -> list[Part]:
+    if solution.status != "infeasible":
+        return []
+    claim, direction, rows = solution.instance, solution.witness.direction or (), []
+    if claim.pool.normalize:
+        for sample in claim.pool:
+            name = "μ" if sample.label is None else f"μ of {sample.label}"
+            rows.append((name, f"{claim.mass_multiplier(direction, sample):.7g}"))
+    for term, own in claim.export(direction).items():
+        name = term.title if isinstance(term, Constraint) else term.name()
+        if isinstance(own, DualMeasure):
+            parts = [
+                f"{m:.7g} at {show_index(tuple(np.ravel(t)))}" for t, m in zip(*own, strict=True)
+            ]
+        else:
+            parts = [f"{entry:.7g}" for entry in np.ravel(own)[:9]]
+        rows.append((f"λ of {name}", list_some(parts) or "0"))
+    return [
+        "There is no KKT point. The dual rises without bound along this direction.",
+        Table(("multiplier", "direction"), rows),
+    ]

@@ -1,5 +1,0 @@
-"""What `Problem.explain` prints."""
-
-from cvxgel.explanation.report import Explanation, explain
-
-__all__ = ["Explanation", "explain"]

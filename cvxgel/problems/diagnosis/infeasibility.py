@@ -1,0 +1,158 @@
+"""Say in the user's terms why a problem is infeasible."""
+
+import numpy as np
+
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.witness import Solved, Witness
+from cvxgel.checker.written.condition import AsWritten
+from cvxgel.checker.written.lifting import EmptySetError
+from cvxgel.constraints import Constraint, EffectiveSize
+from cvxgel.constraints.effective_size import sum_of_squares
+from cvxgel.divergences import ET, Bounded, ChiSquare, Divergence, Logit
+from cvxgel.divergences.bounded import show_bound
+from cvxgel.divergences.row_terms import Squares
+from cvxgel.solvers.cones.small_solves import is_empty
+from cvxgel.solvers.deadline import time_left
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.routes import settle
+
+# The smallest feasible radius is found to this relative accuracy.
+_RADIUS_ACCURACY = 2e-5
+# In the search for the largest effective size of one sample, the others cost next to nothing.
+_INDIFFERENT = 1e-6
+
+
+def require_nonempty(claim: Claim, witness: Witness) -> None:
+    """Constraints that contradict each other, whatever the data, are bad input."""
+    for _, condition, own in claim.parts(witness.multipliers):
+        if isinstance(condition, AsWritten) and is_empty(condition, own):
+            raise EmptySetError(
+                "the custom constraints describe an empty set: no values of their variables "
+                "meet them all, whatever the data. Problem.conflict() names the ones at fault"
+            )
+
+
+def why_infeasible(claim: Claim, witness: Witness, thorough: bool) -> str:
+    """The cause. If `thorough`, more solves look for the smallest change that would remove it."""
+    assert witness.direction is not None
+    signed = claim.divergence.is_signed
+    parts = claim.parts(witness.direction)
+    used = [part for part in parts if part[1].support(part[2]).multipliers.any()] or parts
+    causes = [
+        f"In {constraint.title}, {found}."
+        for constraint, condition, own in used
+        if (found := constraint.obstacle(condition, own, signed))
+    ]
+    bounds = _ratio_bounds_at_fault(claim) if thorough else None
+    if not causes:
+        names = " and ".join(constraint.culprits(*rest) for constraint, *rest in used)
+        kind = "weights" if signed or bounds else _allowed_weights(claim.divergence)
+        if bounds or (not thorough and isinstance(claim.divergence, Bounded | Logit)):
+            kind += " within the bounds on the ratios"
+        causes.append(f"No {kind} meet {names}{' together' if len(used) > 1 else ''}.")
+    if bounds:
+        causes.append(
+            f"The cause is {bounds} on the ratios dQ/dP: without it the problem is feasible."
+        )
+    for ball, _, _ in used if thorough else ():
+        if ball.radius is not None and (radius := smallest_radius(claim, ball)) is not None:
+            causes.append(
+                f"The smallest feasible radius of {ball.title} is about {radius:.4g}, "
+                f"not {ball.radius:.4g}."
+            )
+    for floor, _, _ in used if thorough else ():
+        if isinstance(floor, EffectiveSize) and (size := largest_size(claim, floor)) is not None:
+            causes.append(
+                f"The largest effective size that can be had is {size:.7g}, not {floor.lower:.7g}."
+            )
+    if thorough and not (signed or bounds) and _is_feasible(claim.with_divergence(ChiSquare())):
+        causes.append("QuasiEL and ChiSquare allow signed weights, which give a finite statistic.")
+    return " ".join(causes)
+
+
+def smallest_radius(claim: Claim, ball: Constraint) -> float | None:
+    """The least radius at which the problem is feasible, by bisection; None if there is none."""
+    # Feasibility depends on the range of the ratios alone, and this is the quickest way to it.
+    claim = claim.with_divergence(Bounded.between(ChiSquare(), *claim.divergence.ratio_range))
+    others = [term for term in claim.terms if term is not ball]
+    if others and not _is_feasible(claim.with_terms(others)):
+        return None
+
+    def is_too_small(radius: float) -> bool:
+        return settle(claim.with_terms([*others, ball.resized(radius)])).status == "infeasible"
+
+    [columns] = Form.of(claim.with_terms([ball]), True).blocks[-1].columns
+    low = ball.radius or 0.0
+    high = max(2 * low, float(np.abs(columns.sample.masses @ columns.centred()).sum()))
+    while is_too_small(high):
+        low, high = high, 16 * high
+        if not 0 < high < 1e300:
+            return None
+    while high - low > _RADIUS_ACCURACY * high and high > 1e-300:
+        middle = np.sqrt(low) * np.sqrt(high) if low else high / 16
+        low, high = (middle, high) if is_too_small(middle) else (low, middle)
+        if not time_left():
+            return None
+    return float(low + high) / 2
+
+
+def largest_size(claim: Claim, floor: EffectiveSize) -> float | None:
+    """The largest 1 / Σw² under the other constraints; None if they allow no weights."""
+    pool, sample = claim.pool, claim.pool[floor.sample]
+    each = sample.masses * sample.n / (1 if sample.counts is None else sample.counts)
+    stiffness = np.full(pool.size, _INDIFFERENT)
+    stiffness[sample.place] = each
+    centre = np.ones(pool.size)
+    centre[sample.place] = pool.normalize / each  # With mass 1 this only takes off a constant.
+    squares = Bounded.between(Squares(stiffness, centre), *claim.divergence.ratio_range)
+    others = [
+        term
+        for _, term, condition in claim.numbered()
+        if term is not floor and not condition.is_penalty
+    ]
+    outcome = settle(Claim(squares, pool, others)) if others or pool.normalize else None
+    if outcome is None or outcome.status != "optimal" or outcome.witness.ratios is None:
+        return None
+    return float(1 / sum_of_squares(sample, Solved(outcome.witness.ratios).weights(sample)))
+
+
+def _is_feasible(claim: Claim) -> bool:
+    return bool(time_left()) and settle(claim).status == "optimal"
+
+
+def _allowed_weights(divergence: Divergence) -> str:
+    with np.errstate(all="ignore"):
+        low = np.atleast_1d(divergence.ratio_range[0])
+        zero_allowed = np.isfinite(divergence.cost(low))[low == 0].any()
+    return "nonnegative weights" if zero_allowed else "positive weights"
+
+
+def _ratio_bounds_at_fault(claim: Claim) -> str | None:
+    """Which bounds of `Bounded` make the problem infeasible, if any do."""
+    bounded = claim.divergence
+    if isinstance(bounded, Logit) and _is_feasible(claim.with_divergence(ET())):
+        return f"the pair of bounds of {bounded!r}"
+    if not isinstance(bounded, Bounded):
+        return None
+    inner, lower, upper = bounded.divergence, bounded.lower, bounded.upper
+    relaxations = [
+        (
+            f"the bound upper={show_bound(upper)} of Bounded",
+            Bounded.between(inner, lower, np.inf),
+            np.isfinite(upper).any(),
+        ),
+        (
+            f"the bound lower={show_bound(lower)} of Bounded",
+            Bounded.between(inner, -np.inf, upper),
+            np.isfinite(lower).any(),
+        ),
+        (
+            f"the pair of bounds lower={show_bound(lower)}, upper={show_bound(upper)} of Bounded",
+            inner,
+            True,
+        ),
+    ]
+    for name, divergence, applies in relaxations:
+        if applies and _is_feasible(claim.with_divergence(divergence)):
+            return name
+    return None

@@ -1,0 +1,495 @@
+"""A divergence and a list of constraints."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.witness import Witness
+from cvxgel.constraints import Constraint
+from cvxgel.constraints.listing import (
+    group,
+    has_data,
+    level_constraint,
+    read_constraints,
+    read_pool,
+)
+from cvxgel.constraints.parameters import present
+from cvxgel.data.arguments import read_count, read_number, require_choice
+from cvxgel.data.samples import Pool, by_sample, read_ratios
+from cvxgel.divergences import Divergence, require_divergence
+from cvxgel.duals.by_hand.candidate import certify
+from cvxgel.duals.by_hand.users_dual import DualCheck, UsersDual
+from cvxgel.duals.derivation.dual import Dual
+from cvxgel.duals.explanation import Explanation, explain
+from cvxgel.problems.diagnosis.conflict import minimal_conflict
+from cvxgel.problems.extreme import Extreme, best_value
+from cvxgel.problems.solution import Solution, solve_claim
+from cvxgel.problems.verification import Verification
+from cvxgel.solvers import routes
+from cvxgel.solvers.compiled import Compiled
+from cvxgel.solvers.completion import Multipliers, carried
+from cvxgel.solvers.deadline import within
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.primal.reading import Reading, primal_problem, read_problem
+
+
+class Problem:
+    r"""Find the reweighting of a sample that meets the constraints at the least divergence.
+
+    .. math:: W = 2n \min_Q \; I(Q) + \text{penalties}
+
+    Parameters
+    ----------
+    divergence : Divergence
+    constraints : list
+        Named constraints such as `Moments`, and CVXPY constraints on `expect` and `weights`
+        variables, in any mix.
+    base_weights : array_like, optional
+        The masses :math:`p_i` of the sample, rescaled to sum to 1. A row with 0 is as if dropped.
+    counts : array_like, optional
+        Row i stands for ``counts[i]`` observations. W is that of the repeated rows, and a row's
+        weight is the sum of theirs. With several samples, this and `base_weights` are dicts by
+        label, and W is the sum over the samples of 2nI.
+    normalize : bool, default True
+        Whether the weights must sum to 1. If False their mass is free.
+
+    See Also
+    --------
+    Solution, cvxgel.inference.constraint_test
+
+    Examples
+    --------
+    >>> import cvxgel as gel
+    >>> solution = gel.Problem(gel.EL(), [gel.Moments([1, 2, 3, 4, 5], 3.5)]).solve()
+    >>> solution.status, round(solution.statistic, 4)
+    ('optimal', 0.6375)
+    """
+
+    def __init__(
+        self,
+        divergence: Divergence,
+        constraints: Iterable[Constraint | cp.Constraint] | Constraint | cp.Constraint,
+        *,
+        base_weights: Any = None,
+        counts: Any = None,
+        normalize: bool = True,
+    ) -> None:
+        require_divergence(divergence)
+        require_choice(normalize, "normalize", (True, False))
+        self.divergence = divergence
+        self.constraints = read_constraints(constraints)
+        self._terms = group(self.constraints)
+        self._compiled = Compiled()
+        self._masses = base_weights, counts, bool(normalize)
+        if has_data(self._terms):  # Or else an objective has yet to bring the data.
+            self._pool = read_pool(self._terms, *self._masses)
+            self._divergence = divergence.for_pool(self._pool)
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return read_pool(self._terms, *self._masses)
+
+    @cached_property
+    def _divergence(self) -> Divergence:
+        return self.divergence.for_pool(self._pool)
+
+    def claim(self) -> Claim:
+        """This problem at the present values of its parameters.
+
+        :meta private:
+        """
+        return Claim(self._divergence, self._pool, self._terms)
+
+    def solve(
+        self,
+        solver: str | None = None,
+        *,
+        tol: float = DEFAULT_TOL,
+        time_limit: float | None = None,
+        warm_start: bool = True,
+    ) -> Solution:
+        """Solve, and certify the answer.
+
+        Parameters
+        ----------
+        solver : str, optional
+            "NEWTON" for our own method on the dual; "CLARABEL", "ECOS", "SCS" or any other
+            installed CVXPY solver for the primal. By default the fastest route is tried first,
+            and the others if it ends without a certificate.
+        tol : float, default 1e-6
+            The largest gap, relative to max(1, W), and the largest residual to accept.
+        time_limit : float, optional
+            In seconds. Past it the result is inconclusive, with the bounds so far. The step that
+            is under way, and the check of its result, are finished first.
+        warm_start : bool, default True
+            Whether Newton's method starts from this problem's last answer. The statistic does not
+            depend on that, but `Solution.iterations` and `Solution.rounds` do.
+
+        Returns
+        -------
+        Solution
+        """
+        for term in self._terms:
+            term.clear()
+        solver, tol, seconds = _read_settings(solver, tol, time_limit)
+        require_choice(warm_start, "warm_start", (True, False))
+        with within(seconds):
+            solution = solve_claim(self.claim(), self._compiled, solver, tol, warm_start=warm_start)
+        solution.publish()
+        return solution
+
+    def maximize(
+        self,
+        expression: cp.Expression,
+        *,
+        budget: Any = None,
+        solver: str | None = None,
+        tol: float = DEFAULT_TOL,
+        time_limit: float | None = None,
+    ) -> Extreme:
+        r"""The largest value of an objective, over the constraints and a budget on the statistic.
+
+        .. math:: \max \{ f(Q\xi) : Q \text{ meets the constraints},\ W(Q) \le \text{budget} \}
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+            A concave scalar in `expect` and `weights` variables, and any of your own.
+        budget : float or cvxpy.Parameter, optional
+            On the scale of W. With a quantile of chi-square, the result is a confidence limit.
+        solver : str, optional
+        tol : float, default 1e-6
+        time_limit : float, optional
+            As in `solve`. The gap is measured against ``certificate.scale``.
+
+        Returns
+        -------
+        Extreme
+
+        See Also
+        --------
+        minimize, minimize_worst_case
+
+        Examples
+        --------
+        >>> import cvxgel as gel
+        >>> mean = gel.expect(gel.datasets.nile()["volume"])
+        >>> round(gel.Problem(gel.EL(), []).maximize(mean, budget=3.841459).value, 2)
+        953.21
+        """
+        return self._optimize(1, expression, budget, *_read_settings(solver, tol, time_limit))
+
+    def minimize(
+        self,
+        expression: cp.Expression,
+        *,
+        budget: Any = None,
+        solver: str | None = None,
+        tol: float = DEFAULT_TOL,
+        time_limit: float | None = None,
+    ) -> Extreme:
+        """The least value of a convex objective, over the constraints and a budget on W.
+
+        Parameters
+        ----------
+        expression : cvxpy.Expression
+        budget : float or cvxpy.Parameter, optional
+        solver : str, optional
+        tol : float, default 1e-6
+        time_limit : float, optional
+            As in `maximize`.
+
+        Returns
+        -------
+        Extreme
+        """
+        return self._optimize(-1, expression, budget, *_read_settings(solver, tol, time_limit))
+
+    def _optimize(
+        self,
+        sign: int,
+        expression: Any,
+        budget: Any,
+        solver: str | None,
+        tol: float,
+        seconds: float | None,
+    ) -> Extreme:
+        floor = level_constraint(expression, sign)
+        budget = present(budget)
+        budget = (
+            np.inf
+            if budget is None or np.all(budget == np.inf)
+            else read_number(budget, "budget", 0)
+        )
+        terms = group([*self.constraints, floor])
+        for term in terms:
+            term.clear()
+        pool = read_pool(terms, *self._masses)
+        base = Claim(self.divergence.for_pool(pool), pool, self._terms)
+        with within(seconds):
+            extreme = best_value(base, terms, floor, sign, budget, solver, tol)
+        if extreme.solution:
+            extreme.solution.publish()
+        return extreme
+
+    def verify(
+        self, solvers: Iterable[str] | str | None = None, *, tol: float = DEFAULT_TOL
+    ) -> Verification:
+        """Solve the primal by conic backends and the dual by Newton's method, and compare.
+
+        Parameters
+        ----------
+        solvers : list of str, optional
+            By default NEWTON, CLARABEL, ECOS and SCS. Past 50,000 rows or 2,000,000 entries the
+            conic ones run only if they are named here.
+        tol : float, default 1e-6
+            As in `solve`.
+
+        Returns
+        -------
+        Verification
+            Print it for the table. Its `ok` is the verdict.
+        """
+        for term in self._terms:
+            term.clear()
+        judge = Judge(self.claim(), _read_tol(tol))
+        named = [solvers] if isinstance(solvers, str) else solvers
+        names = [routes.NEWTON, *sorted(routes.CONIC)]
+        if named is not None:
+            names = [routes.read_solver(name, may_be_absent=True) for name in named]
+        forms = {by_newton: Form.of(judge.claim, by_newton) for by_newton in (True, False)}
+        solutions: dict[str, Solution] = {}
+        seconds, skipped = {}, {}
+        for name in dict.fromkeys(names):
+            form = forms[name == routes.NEWTON]
+            if reason := routes.refusal(form, name) or (
+                named is None and routes.slowness(form, name)
+            ):
+                skipped[name] = reason
+                continue
+            started = perf_counter()
+            answer = routes.solve_by(form, name, judge).answer(name)
+            seconds[name] = perf_counter() - started
+            # The summary shows the cause once, so it is sought once.
+            is_first = not any(solution.status == "infeasible" for solution in solutions.values())
+            solutions[name] = Solution.of(judge, answer, diagnose=is_first)
+        # The user's variables should hold a certified answer, not just the last one.
+        for solution in [solution for solution in solutions.values() if solution.has_weights][:1]:
+            solution.publish()
+        return Verification(solutions, seconds, skipped, not routes.is_per_row(forms[True]))
+
+    def certify(
+        self,
+        weights: Any = None,
+        multipliers: Mapping[Any, Any] | None = None,
+        mass_multiplier: Any = None,
+        *,
+        tol: float = DEFAULT_TOL,
+    ) -> Certificate:
+        r"""Bound the statistic with anyone's candidate. What is left out is derived from the rest.
+
+        .. math:: 2n \left[ \inf_{m \in C} \lambda' m + \mu - P\psi(\mu + \lambda' \xi) \right]
+                  \le W \le 2n \, I(Q)
+
+        Parameters
+        ----------
+        weights : array_like or dict, optional
+            They give the residual and, if they are feasible, the upper bound. By default they are
+            those of the multipliers, made feasible if they nearly are.
+        multipliers : dict, optional
+            As from `Solution.multiplier`. They give the lower bound. A key is a named constraint,
+            a variable from `expect` or `weights`, or one of your CVXPY constraints. A named
+            constraint or a variable that is left out has λ = 0. Once one of your CVXPY
+            constraints is a key, the other multipliers of its set are taken at their best.
+        mass_multiplier : float or dict, optional
+            μ. By default, the best one.
+        tol : float, default 1e-6
+            As in `solve`.
+
+        Returns
+        -------
+        Certificate
+            Its `message` says which side is loose, and why.
+
+        See Also
+        --------
+        check_dual : Bounds that meet show that one point is right, not that a derivation is.
+        """
+        tol, claim = _read_tol(tol), self.claim()
+        given = by_sample(mass_multiplier, self._pool.labels, "mass_multiplier")
+        mass = [own if own is None else read_number(own, "mass_multiplier") for own in given]
+        if any(mass) and not self._pool.normalize:
+            raise ValueError("mass_multiplier must be 0 when the mass is free (normalize=False)")
+        ratios = None if weights is None else read_ratios(self._pool, weights)
+        known = None if multipliers is None else self._read_multipliers(multipliers)
+        return certify(claim, ratios, known, mass, tol)
+
+    def check_dual(
+        self,
+        dual: cp.Problem,
+        multipliers: Mapping[Any, Any],
+        mass_multiplier: Any = None,
+        *,
+        points: int = 48,
+    ) -> DualCheck:
+        """Test whether your own CVXPY problem is a dual of this one.
+
+        Its optimum must be W, and at each of many seeded feasible points, extreme ones included,
+        its objective must not exceed the true dual function. Passing is evidence, not proof.
+
+        Parameters
+        ----------
+        dual : cvxpy.Problem
+            On the scale of W. A minimization stands for the maximization of its negative.
+        multipliers : dict
+            From each key that `certify` takes to an expression in the variables of `dual`.
+        mass_multiplier : cvxpy.Expression or dict, optional
+            μ. Leave it out if you have eliminated it.
+        points : int, default 48
+            How many feasible points to try. Each takes a conic solve of `dual`.
+
+        Returns
+        -------
+        DualCheck
+        """
+        if not isinstance(dual, cp.Problem):
+            raise TypeError("dual must be a cvxpy.Problem")
+        known = self._read_multipliers(multipliers)
+        for term in self._terms:
+            if not any(key in known for key in (*term.terms(), *term.constraints)):
+                raise ValueError(
+                    f"multipliers has no entry for {term.title}; give 0 if it has none"
+                )
+        mass = by_sample(mass_multiplier, self._pool.labels, "mass_multiplier")
+        return UsersDual(self.claim(), dual, known, mass).check(read_count(points, "points"))
+
+    def _read_multipliers(self, given: Any) -> Mapping[Any, Any]:
+        """The same entries, under our own terms where they came from a pickled copy."""
+        if not isinstance(given, Mapping):
+            raise TypeError("multipliers must be a dict from each term to its multiplier")
+        keys = [*self.constraints, *(key for term in self._terms for key in term.terms())]
+        known = {getattr(key, "identity", id(key)): key for key in keys}
+        ours = [known.get(getattr(key, "identity", id(key))) for key in given]
+        for key, own in zip(given, ours, strict=True):
+            if own is None:
+                raise ValueError(
+                    f"multipliers has the key {key!r}, which is not a term of the problem"
+                )
+        if isinstance(given, Multipliers) and carried(self.claim(), given):
+            return given
+        return dict(zip(ours, given.values(), strict=True))
+
+    def primal(self) -> cp.Problem:
+        """The primal as a plain CVXPY problem, whose optimal value is W.
+
+        Its ``var_dict`` has "weights", and your own constraints appear in it as
+        you wrote them. A `ForAll`, `Dominates` or `KernelBall` appears as the finitely many
+        constraints that a solve finds to matter. Read a solved problem with `read`.
+        """
+        return primal_problem(self._finite_form()[0])
+
+    def dual(self) -> cp.Problem:
+        r"""The dual as a plain CVXPY problem, whose optimal value is also W.
+
+        .. math:: \max_{\lambda, \mu} \; 2n \left[ \inf_{m \in C} \lambda' m + \mu
+                  - P\psi(\mu + \lambda' \xi) \right]
+
+        It is the dual that `explain` shows. Its ``var_dict`` has each multiplier under its symbol,
+        such as "nu_1", and "scores", the values of :math:`\mu + \lambda' \xi_i`. Where the units
+        of one are far from 1, the solver works with a copy whose name ends in "_scaled". Parameters
+        enter at their present values. Read a solved problem with `read`.
+
+        See Also
+        --------
+        explain, check_dual
+        """
+        return Dual(*self._finite_form()).problem()
+
+    def read(self, program: cp.Problem) -> Reading:
+        """The weights and multipliers in a solved `primal`, `dual`, or extension of either.
+
+        Parameters
+        ----------
+        program : cvxpy.Problem
+
+        Returns
+        -------
+        Reading
+            Unchecked. ``problem.certify(*problem.read(program))`` checks it.
+        """
+        return read_problem(program)
+
+    def _finite_form(self) -> tuple[Form, Witness | None]:
+        form = Form.of(self.claim(), by_newton=False)
+        if reason := routes.refusal(form, routes.CONIC[0]):
+            raise ValueError(reason)
+        if form.is_complete and form.product.closed_form:
+            return form, None
+        outcome = routes.solve_afresh(Judge(form.claim), None)[1]
+        if outcome.status != "inconclusive":
+            return Form(form.claim, outcome.form.blocks), outcome.witness
+        if not form.is_complete:
+            raise RuntimeError("no route could find which constraints of the family matter")
+        return form, None
+
+    def explain(self, solver: str | None = None) -> Explanation:
+        """Derive the dual of this problem, and check the KKT conditions at its solution.
+
+        Parameters
+        ----------
+        solver : str, optional
+            As in `solve`.
+
+        Returns
+        -------
+        Explanation
+            The primal, the Lagrangian, the conjugate, the dual, the map from multipliers to
+            weights, the KKT conditions, and whether the constraint qualification holds.
+
+        See Also
+        --------
+        dual, check_dual
+
+        References
+        ----------
+        Boyd and Vandenberghe, *Convex Optimization*, chapter 5.
+        """
+        return explain(self.solve(solver, warm_start=False))
+
+    def conflict(self) -> list[Constraint | cp.Constraint]:
+        """A minimal list of the constraints that cannot hold together.
+
+        Leaving out any one of them makes the others feasible.
+
+        Returns
+        -------
+        list
+            Some of `constraints`, or none if the problem is feasible.
+        """
+        return minimal_conflict(self._divergence, self._pool, self.constraints)
+
+    def __repr__(self) -> str:
+        mass = "mass 1" if self._masses[2] else "free mass"
+        rows = f", {self._pool.size} rows" if has_data(self._terms) else ""
+        return (
+            f"<Problem: {self.divergence!r}, {len(self.constraints)} constraint(s){rows}, {mass}>"
+        )
+
+
+def _read_settings(
+    solver: Any, tol: float, time_limit: Any
+) -> tuple[str | None, float, float | None]:
+    seconds = None if time_limit is None else read_number(time_limit, "time_limit", 0)
+    return None if solver is None else routes.read_solver(solver), _read_tol(tol), seconds
+
+
+def _read_tol(tol: float) -> float:
+    return tol if tol is DEFAULT_TOL else read_number(tol, "tol", 0, 1, strict=True)

@@ -1,0 +1,374 @@
+"""The answer to a problem, with its certificate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import cloudpickle
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.directions import pinned_by
+from cvxgel.checker.exact.proof import Proof
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.witness import Solved, Witness
+from cvxgel.constraints.custom.dual_values import dual_values
+from cvxgel.constraints.parameters import held
+from cvxgel.constraints.summary import (
+    constraint_table,
+    describe_certificate,
+    describe_negative_weights,
+    effective_size,
+    weights_table,
+)
+from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.labels import with_row_labels
+from cvxgel.data.reports import Printable, Report
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import read_stack
+from cvxgel.problems.diagnosis.infeasibility import require_nonempty, why_infeasible
+from cvxgel.problems.diagnosis.sensitivity import derivative
+from cvxgel.solvers.compiled import Compiled
+from cvxgel.solvers.completion import Multipliers
+from cvxgel.solvers.deadline import within
+from cvxgel.solvers.outcome import Answer, Iteration, Round
+
+# The search for what would make a problem feasible is given up after this long.
+_DIAGNOSIS_SECONDS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Printable):
+    r"""What `Problem.solve` returns. Its arrays are read-only, and no later solve changes it.
+
+    .. math:: r_i = 1 + \varphi'(\mu + \lambda' \xi_i), \qquad w_i = p_i r_i
+
+    Attributes
+    ----------
+    solver : str
+        The route that gave this answer.
+    certificate : Certificate
+        The proof, which decides `status`.
+    witness : Witness
+        The data behind the proof: the multipliers, the repaired ratios, and any faces.
+    instance : Claim
+        The problem that was solved, at the values that its parameters then had.
+    rounds : tuple of Round
+        The points, violation and statistic of each round of the exchange method, if any.
+    iterations : tuple of Iteration
+        The dual value and the predicted rise at each Newton iterate of the last round.
+    note : str
+        Why it is infeasible, or why the route stopped short.
+    """
+
+    solver: str
+    certificate: Certificate
+    witness: Witness
+    instance: Claim
+    rounds: tuple[Round, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
+    note: str = ""
+
+    @classmethod
+    def of(cls, judge: Judge, answer: Answer, diagnose: bool = True) -> "Solution":
+        """A route's answer, with the judge's certificate for it.
+
+        With `diagnose`, the cause of infeasibility is sought now, so that printing solves nothing.
+
+        :meta private:
+        """
+        claim, witness, certificate = judge.rule(answer.witness)
+        note = "" if certificate.status == "infeasible" else answer.note
+        if diagnose and not certificate.has_weights:
+            with within(_DIAGNOSIS_SECONDS), np.errstate(all="ignore"):
+                require_nonempty(claim, witness)
+                if certificate.status == "infeasible":
+                    note = why_infeasible(claim, witness, thorough=True)
+        history = answer.rounds, answer.iterations, note
+        return cls(answer.solver, certificate, witness, claim, *history)
+
+    @property
+    def status(self) -> str:
+        """One of "optimal", "infeasible", "lower_bound" and "inconclusive"."""
+        return self.certificate.status
+
+    @property
+    def statistic(self) -> float:
+        """W = 2n (I + penalties): inf if infeasible, and NaN if inconclusive."""
+        return self.certificate.statistic
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether there are weights and multipliers to read."""
+        return self.certificate.has_weights
+
+    def _per_row(self, values: Callable[[Sample, Array], Array]) -> Any:
+        if not self.has_weights or (ratios := self.witness.ratios) is None:
+            return None
+
+        def labelled(sample: Sample) -> Any:
+            own = frozen(sample.restore(values(sample, ratios[sample.place])))
+            return with_row_labels(own, sample.index)
+
+        return self.instance.pool.by_sample(labelled)
+
+    @property
+    def ratios(self) -> Any:
+        """dQ/dP by row, and 0 where the base weight is 0. None unless optimal."""
+        return self._per_row(lambda sample, ratios: ratios)
+
+    @property
+    def weights(self) -> Any:
+        """The weights w by row: a Series if the rows had a pandas index. None unless optimal."""
+        return self._per_row(lambda sample, ratios: sample.masses * ratios)
+
+    @property
+    def effective_size(self) -> Any:
+        r"""Kish's :math:`(\sum_i w_i)^2 / \sum_i w_i^2`. None unless optimal."""
+        if not self.has_weights or (ratios := self.witness.ratios) is None:
+            return None
+        return self.instance.pool.by_sample(lambda own: effective_size(own, ratios[own.place]))
+
+    @property
+    def mass_multiplier(self) -> Any:
+        """μ, which is 0 when the mass is free. None unless optimal."""
+        return self.instance.export_mass(self.witness.multipliers) if self.has_weights else None
+
+    @property
+    def multipliers(self) -> dict[Any, Any]:
+        """`multiplier` of every term, in the form that `Problem.certify` takes."""
+        self._require(self.has_weights, "multipliers")
+        return Multipliers(self.instance, self.witness)
+
+    def multiplier(self, term: Any) -> Any:
+        """The multiplier λ of one term, in the units of its data.
+
+        With mass 1, and any `cov` held fixed, the statistic changes by 2nλ per unit of the target.
+        On a face of the hull no finite λ may be optimal, and this one is only far out.
+
+        Parameters
+        ----------
+        term : Constraint, a variable from `expect` or `weights`, or a CVXPY constraint
+            For a CVXPY constraint this is its ``dual_value`` over 2n, as `Problem.explain` has it.
+
+        Returns
+        -------
+        float, ndarray or DualMeasure
+            One number per column of the data; for `ForAll` and `Dominates`, the touching points
+            and their masses.
+        """
+        if not isinstance(term, cp.Constraint):
+            return _look_up(self.multipliers, term)
+        self._require(self.has_weights, "multipliers")
+        for custom, condition, own in self.instance.parts(self.witness.multipliers):
+            listed = custom.constraints
+            if term.id in (ids := [constraint.id for constraint in listed]):
+                if (parts := dual_values(listed, condition, own)[ids.index(term.id)]) is None:
+                    raise ValueError(
+                        f"no multiplier can be given for {term}; ask for its variable's"
+                    )
+                values = [part / (2 * self.instance.pool.n) for part in parts]
+                return values[0] if len(values) == 1 else values
+        raise ValueError(f"{term} is not a constraint of the problem")
+
+    def direction(self, term: Any) -> Any:
+        """One term's part of the direction that proves infeasibility, shaped like `multiplier`.
+
+        Parameters
+        ----------
+        term : Constraint, or a variable from `expect` or `weights`
+        """
+        self._require(self.status == "infeasible", "separating direction")
+        assert self.witness.direction is not None
+        return _look_up(self.instance.export(self.witness.direction), term)
+
+    def derivative(self, parameter: cp.Parameter) -> Any:
+        r"""The slope of the statistic in a Parameter, at the value that it had in this solve.
+
+        .. math:: dW/d\theta = 2n \, \partial L/\partial\theta
+
+        L is the Lagrangian, at the optimal weights and multipliers: the envelope theorem. Two
+        more solves look for a kink.
+
+        Parameters
+        ----------
+        parameter : cvxpy.Parameter
+
+        Returns
+        -------
+        float or ndarray
+            In the shape of the parameter.
+
+        Raises
+        ------
+        ValueError
+            If W has a kink there. The message gives the slope on each side.
+        """
+        self._require(self.has_weights, "derivative")
+        return derivative(self.instance, self.witness, parameter)
+
+    def expectation(self, data: Any, *, sample: Any = None) -> Any:
+        r"""The weighted sum :math:`\sum_i w_i \, \text{data}_i` of any data on the same rows.
+
+        Parameters
+        ----------
+        data : array_like, shape (n, ...)
+        sample : str, optional
+            The label of their sample, if there are several.
+        """
+        self._require(self.has_weights, "weights")
+        assert self.witness.ratios is not None
+        sheet, shape = read_stack(data, "data")
+        own = self.instance.pool.choose(sample)
+        own.require_rows(sheet, "data")
+        means = own.restore(Solved(self.witness.ratios).weights(own)) @ sheet.values
+        return means.reshape(shape) if len(shape) > 1 else sheet.by_column(means)
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether the weights are the zero measure, as they can be when the mass is free."""
+        ratios = self.witness.ratios
+        if not self.has_weights or ratios is None or self.instance.pool.normalize:
+            return False
+        return bool(np.abs(ratios).max() <= self.certificate.tol)
+
+    @cached_property
+    def message(self) -> str:
+        """The result in words, with the cause if the problem is infeasible."""
+        certificate = self.certificate
+        if self.status == "infeasible":
+            return f"Infeasible. {self.note or why_infeasible(self.instance, self.witness, False)}"
+        if self.status == "inconclusive":
+            note = f" ({self.note})" if self.note else ""
+            return (
+                f"Inconclusive{note}. The statistic is only known to lie between "
+                f"{max(certificate.lower, 0):.7g} and {certificate.upper:.7g}. Try another solver "
+                "or a larger tol; a target very near the edge of the hull is easier under QuasiEL."
+            )
+        sentences = [f"Optimal. The statistic is {self.statistic:.10g}."]
+        if self.status == "lower_bound":
+            sentences = [
+                f"Lower bound. The statistic is at least {self.statistic:.10g}. The weights meet "
+                "the constraint wherever a search has looked, but that is no proof: "
+                f"{certificate.note}. For a proof, write the function and its bounds in NumPy "
+                "operations, or give ForAll true knots or curvature."
+            ]
+        if self.collapsed:
+            sentences.append(
+                "The solution collapsed to the zero measure: every weight is 0, so the statistic "
+                "is at its ceiling and says nothing more about the data. Use normalize=True, or "
+                "fewer constraints."
+            )
+        elif (pinned := pinned_by(self.instance, self.witness.faces)) is not None:
+            sentences.append(
+                "The constraints lie on the edge of what the data allow, which forces the ratios "
+                f"of {np.count_nonzero(~np.isnan(pinned))} row(s) to a bound."
+            )
+        sentences += describe_negative_weights(self.instance, self.witness)
+        return " ".join(sentences)
+
+    def summary(self) -> Report:
+        """Each constraint's target, achieved value, slack and multiplier; then the weights.
+
+        Returns
+        -------
+        str
+            Plain text, which a notebook shows as tables.
+        """
+        claim, ratios = self.instance, self.witness.ratios
+        title = f"{claim.divergence!r} on {claim.pool.size:,} rows, solved by {self.solver}"
+        if not self.has_weights or ratios is None:
+            return Report.of(f"{title}\n{self.message}")
+        return Report.of(
+            f"{title}\n{self.message}",
+            *constraint_table(claim, self.witness),
+            weights_table(claim.pool, ratios),
+            describe_certificate(self.certificate),
+        )
+
+    def prove(self) -> Proof:
+        """Bounds on W, or infeasibility, proved in exact arithmetic on your data.
+
+        The certificate's own arithmetic is in doubles. This takes each of your numbers as exact,
+        and works in rationals and balls. It needs the extra ``prove``.
+
+        Returns
+        -------
+        Proof
+
+        Raises
+        ------
+        ValueError
+            For a divergence or a constraint that it does not cover, which the message names.
+
+        Examples
+        --------
+        >>> import cvxgel as gel
+        >>> mean = gel.Moments([1, 2, 3, 4, 5], 3.5)
+        >>> proof = gel.Problem(gel.ChiSquare(), [mean]).solve().prove()
+        >>> proof.status, proof.lower <= 5 / 8 <= proof.upper
+        ('optimal', True)
+        """
+        from cvxgel.checker.exact.proving import prove
+
+        with held(self.instance.parameters):
+            return prove(self.instance, self.witness, self.certificate)
+
+    def publish(self) -> None:
+        """Write this solution into your CVXPY variables and constraints, as a solve does.
+
+        Without weights, their values are cleared.
+        """
+        if not self.has_weights:
+            for term in self.instance.terms:
+                term.clear()
+            return
+        for term, condition, multiplier, solved in self.instance.solved(self.witness):
+            term.publish(condition, multiplier, solved)
+
+    def _require(self, present: bool, what: str) -> None:
+        if not present:
+            raise ValueError(f"this solution is {self.status}, so it has no {what}")
+
+    def __repr__(self) -> str:
+        return f"<Solution by {self.solver}: {self.message}>"
+
+    def __reduce__(self) -> Any:
+        # Users' functions are mostly lambdas, which the standard pickle refuses.
+        parts = [getattr(self, own.name) for own in fields(self)]
+        return _unpickle, (cloudpickle.dumps(parts),)
+
+
+def solve_claim(
+    claim: Claim,
+    compiled: Compiled | None = None,
+    solver: str | None = None,
+    tol: float = DEFAULT_TOL,
+    *,
+    warm_start: bool = True,
+    diagnose: bool = True,
+) -> Solution:
+    """The way of every solve: a route proposes a witness, and the judge rules on it."""
+    judge = Judge(claim, tol)
+    answer = (compiled or Compiled()).propose(judge, solver, warm_start)
+    return Solution.of(judge, answer, diagnose)
+
+
+def _unpickle(pickled: bytes) -> Solution:
+    solution = Solution(*cloudpickle.loads(pickled))
+    if solution.witness.ratios is not None:
+        frozen(solution.witness.ratios)
+    return solution
+
+
+def _look_up(by_term: dict[Any, Any], term: Any) -> Any:
+    for known, value in by_term.items():
+        if known is term or known.identity == getattr(term, "identity", None):
+            return value
+    raise ValueError(
+        "this is not a term of the problem; pass one of its constraints, or a variable from expect"
+    )

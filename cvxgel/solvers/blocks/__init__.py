@@ -1,0 +1,1 @@
+"""Each condition in standard form: columns, and a convex set or a penalty for their moments."""

@@ -1,0 +1,105 @@
+"""Balls of the 2-norm and the 1-norm. A ball of the maximum norm is a box."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy.linalg import norm
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns
+from cvxgel.divergences.cones import Dcp
+from cvxgel.solvers.blocks.base import Block, LocalModel
+
+
+class Ball(Block, ABC):
+    """‖m‖ ≤ radius, with h(λ) = -radius ‖λ‖ in the dual norm."""
+
+    order: float
+    dual_order: float
+
+    def __init__(self, condition: Any, columns: Columns, radius: float) -> None:
+        super().__init__(condition, [columns], len(columns.centre))
+        self.radius = radius
+
+    @abstractmethod
+    def _normal(self, moments: Array) -> Array:
+        """A gradient of the norm at `moments`."""
+
+    @abstractmethod
+    def _model_off_zero(self, multipliers: Array, moments: Array) -> LocalModel:
+        """The model where λ is not 0."""
+
+    def residual(self, moments: Array, scale: Array) -> float:
+        excess = norm(moments, self.order, check_finite=False) - self.radius
+        return 0.0 if excess <= 0 else float(excess / (np.abs(self._normal(moments)) @ scale))
+
+    def local_model(self, multipliers: Array, moments: Array) -> LocalModel:
+        if multipliers.any():
+            return self._model_off_zero(multipliers, moments)
+        # From the tip of the cone, offer only the ray that pulls the moments straight back.
+        ray = -self._normal(moments)
+        return LocalModel(np.full(1, -self.radius), np.zeros(1), np.full(1, np.inf), ray[:, None])
+
+    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
+        # A copy of m on the smaller of its own scale and the radius keeps every entry below 1.
+        copy = cp.Variable(self.size)
+        size = np.minimum(unit, self.radius)
+        inside = cp.norm(cp.multiply(size / self.radius, copy), self.order) <= 1
+        return cp.Constant(0), [scaled == cp.multiply(size / unit, copy), inside]
+
+    def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
+        return -cp.norm(self.radius * multipliers, self.dual_order), []
+
+
+class EuclideanBall(Ball):
+    """The ball of the 2-norm."""
+
+    order = dual_order = 2
+
+    def _normal(self, moments: Array) -> Array:
+        return moments / (norm(moments, check_finite=False) or 1)
+
+    def support_point(self, multipliers: Array) -> Array:
+        return -self.radius * self._normal(multipliers)
+
+    def _model_off_zero(self, multipliers: Array, moments: Array) -> LocalModel:
+        # h is linear along λ, down to the tip, and curved across it.
+        length = norm(multipliers)
+        along = self._normal(multipliers)
+        across = (
+            np.sqrt(self.radius) / np.sqrt(length) * (np.eye(self.size) - np.outer(along, along))
+        )
+        pivot = np.abs(along).argmax()
+        basis = np.eye(self.size)
+        low = np.full(self.size, -np.inf)
+        basis[:, pivot], low[pivot], across[:, pivot] = multipliers, -1, 0
+        slope = self.support_point(multipliers) @ basis
+        return LocalModel(slope, low, np.full(self.size, np.inf), basis, across)
+
+
+class TaxicabBall(Ball):
+    """The ball of the 1-norm."""
+
+    order, dual_order = 1, np.inf
+
+    def _normal(self, moments: Array) -> Array:
+        return np.sign(moments)
+
+    def support_point(self, multipliers: Array) -> Array:
+        vertex = np.zeros(self.size)
+        top = np.abs(multipliers).argmax()
+        vertex[top] = -self.radius * np.sign(multipliers[top])
+        return vertex
+
+    def _model_off_zero(self, multipliers: Array, moments: Array) -> LocalModel:
+        # Write |λ_j| ≤ t and move t as one more coordinate, at the price `radius`. Entries near
+        # ±t ride on it and may only fall back from it; the others have room to move freely.
+        top = np.abs(multipliers).max()
+        riding = np.where(np.abs(multipliers) > top / 2, np.sign(multipliers), 0)
+        room = top - np.abs(multipliers)
+        low = np.r_[np.where(riding < 0, -room, -np.inf), -top]
+        high = np.r_[np.where(riding > 0, room, np.inf), np.inf]
+        price = np.r_[np.zeros(self.size), -self.radius]
+        return LocalModel(price, low, high, np.column_stack([np.eye(self.size), riding]))

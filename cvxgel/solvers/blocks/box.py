@@ -1,0 +1,81 @@
+"""Equalities and bounds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.finite import Between
+from cvxgel.data.arrays import Array, quotient
+from cvxgel.data.columns import Columns
+from cvxgel.divergences.cones import Dcp
+from cvxgel.solvers.blocks.base import Block, LocalModel
+
+
+class Box(Block):
+    """lower ≤ m ≤ upper, with h(λ) = Σ min(λ lower, λ upper)."""
+
+    is_box = True
+
+    def __init__(
+        self, condition: Any, columns: Sequence[Columns], lower: Array, upper: Array
+    ) -> None:
+        super().__init__(condition, columns, len(lower))
+        self.lower, self.upper = lower, upper
+
+    @property
+    def fixed(self) -> Array:
+        return self.lower == self.upper
+
+    @property
+    def fixed_values(self) -> Array:
+        return self.lower[self.fixed]
+
+    def support_point(self, multipliers: Array) -> Array:
+        idle = np.minimum(np.maximum(self.lower, 0), self.upper)
+        return np.where(multipliers > 0, self.lower, np.where(multipliers < 0, self.upper, idle))
+
+    def admissible(self, multipliers: Array) -> Array:
+        return np.where(np.isfinite(self.support_point(multipliers)), multipliers, 0.0)
+
+    def residual(self, moments: Array, scale: Array) -> float:
+        excess = np.maximum(np.maximum(self.lower - moments, moments - self.upper), 0)
+        return float(quotient(excess, scale).max(initial=0))
+
+    def local_model(self, multipliers: Array, moments: Array) -> LocalModel:
+        # h is linear while no multiplier changes sign. A zero one leans to the nearer bound.
+        nearer_lower = moments - self.lower < self.upper - moments
+        on_lower = np.where(multipliers == 0, nearer_lower, multipliers > 0)
+        slope = np.where(on_lower, self.lower, self.upper)
+        free, absent = self.fixed, np.isinf(slope)
+        low = np.where(on_lower & ~free | absent, -multipliers, -np.inf)
+        high = np.where(~on_lower & ~free | absent, -multipliers, np.inf)
+        return LocalModel(np.where(absent, moments, slope), low, high)
+
+    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
+        constraints = []
+        for sign, bound in ((-1, self.lower), (1, self.upper)):
+            present = np.flatnonzero(np.isfinite(bound) & ~self.fixed)
+            if len(present):
+                # A bound far from the data would otherwise set the backend's idea of scale.
+                limit = sign * bound[present] / unit[present]
+                shrink = 1 / np.maximum(1, limit)
+                constraints.append(cp.multiply(sign * shrink, scaled[present]) <= shrink * limit)
+        return cp.Constant(0), constraints
+
+    def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
+        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
+        bound = np.where(has_lower, self.lower, np.where(has_upper, self.upper, 0))
+        value = bound @ multipliers
+        if len(wide := np.flatnonzero(has_lower & has_upper & ~self.fixed)):
+            value -= cp.sum(cp.neg(cp.multiply((self.upper - self.lower)[wide], multipliers[wide])))
+
+        def those(which: Array) -> cp.Expression:
+            return multipliers if which.all() else multipliers[np.flatnonzero(which).tolist()]
+
+        signs = [] if has_lower.all() else [those(~has_lower) <= 0]
+        return value, signs + ([] if has_upper.all() else [those(~has_upper) >= 0])
+
+    def relaxation(self) -> Between | None:
+        return None if self.is_complete else Between(self.columns, self.lower, self.upper)

@@ -1,0 +1,105 @@
+"""A condition for every t, of which a solver imposes finitely many members: the cuts."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from cvxgel.checker.condition import Finding
+from cvxgel.checker.indexed.dominance import Dominance
+from cvxgel.checker.indexed.measure import UPPER, DualMeasure, ForEveryIndex, Member
+from cvxgel.constraints.indexed.family import measure_on, pull_of
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.blocks.base import Audit, Block, Proposal
+from cvxgel.solvers.blocks.box import Box
+
+# Violations below this, relative to the size of the cut, are rounding and not worth a cut.
+NEGLIGIBLE = 1e-12
+# Dropping an idle cut sooner could bring it straight back.
+_IDLE_ROUNDS = 3
+_CUTS_PER_ROUND = 50
+
+
+class Cuts(Box):
+    """The cuts made so far. They relax the constraint, so their optimum is a lower bound."""
+
+    is_complete = False
+
+    def __init__(self, condition: ForEveryIndex, members: list[Member]) -> None:
+        self._impose(condition, members, np.zeros(len(members), dtype=int))
+
+    def _impose(self, condition: ForEveryIndex, members: list[Member], idle: Array) -> None:
+        """`idle` counts the rounds since each cut last had a multiplier."""
+        is_upper = np.array([side == UPPER for _, side in members])
+        bounds = np.where(is_upper, -np.inf, 0.0), np.where(is_upper, 0.0, np.inf)
+        Box.__init__(self, condition, condition.columns(members), *bounds)
+        self.members, self.idle = members, idle
+
+    def separate(
+        self, ratios: Array, atoms: list[tuple[Member, float]], finding: Finding | None
+    ) -> tuple[float, list[Member]]:
+        """The largest violation, and the members that should become cuts.
+
+        `atoms` are the active cuts with their multipliers, and `finding` is the checker's, if any.
+        """
+        raise NotImplementedError
+
+    def rebound(self, condition: Any) -> "Cuts | None":
+        """The cuts that mattered last time are a good first guess."""
+        return (
+            type(self)(condition, self.members) if all(map(condition.has, self.members)) else None
+        )
+
+    def _active(self, own: Array) -> Array:
+        # An interior-point backend leaves a trace of a multiplier on every idle cut. But on a
+        # face one multiplier is huge, and the others are no less real for it.
+        pull = pull_of(self.columns, own)
+        return pull > np.clip(1e-8 * pull.max(), 1e-12, 1e-6)
+
+    def multiplier(self, own: Array, proposal: Proposal) -> DualMeasure:
+        own = self.admissible(own)
+        masses = own if proposal.is_direction else own * self._active(own)
+        return measure_on(self.condition, self.members, masses)
+
+    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+        active = self._active(own)
+        atoms = [(self.members[j], abs(own[j])) for j in np.flatnonzero(active)]
+        violation, worst = self.separate(ratios, atoms, finding)
+        new = [member for member in dict.fromkeys(worst) if member not in self.members]
+
+        def refine() -> tuple[Block, Array]:
+            idle = np.where(active, 0, self.idle + 1)
+            fresh = np.zeros(len(new), dtype=int)
+            keep = np.flatnonzero(idle < _IDLE_ROUNDS)
+            members = [self.members[j] for j in keep] + new
+            cuts = copy(self)
+            cuts._impose(self.condition, members, np.r_[idle[keep], fresh])
+            return cuts, np.r_[own[keep], fresh]
+
+        price = violation * float(pull_of(self.columns, own).sum())
+        return Audit(violation, price, refine if new else None)
+
+    def cut_points(self) -> Array:
+        points = np.array([point for point, _ in self.members])
+        return points[:, 0] if points.shape[1] == 1 else points
+
+
+class Thresholds(Cuts):
+    """Cuts for stochastic dominance."""
+
+    condition: Dominance
+
+    def __init__(self, condition: Dominance, members: list[Member] | None = None) -> None:
+        super().__init__(condition, members or [((float(condition.thresholds[-1]),), UPPER)])
+
+    def separate(
+        self, ratios: Array, atoms: list[tuple[Member, float]], finding: Finding | None
+    ) -> tuple[float, list[Member]]:
+        """The worst threshold between each two atoms, so that the rounds close in everywhere."""
+        violations, thresholds = self.condition.sweep(ratios, 0.0).worst, self.condition.thresholds
+        edges = np.searchsorted(thresholds, sorted(point[0] for (point, _), _ in atoms))
+        stretches = [part for part in np.split(np.arange(len(thresholds)), edges) if len(part)]
+        peaks = np.array([part[violations[part].argmax()] for part in stretches])
+        peaks = peaks[np.argsort(-violations[peaks])[:_CUTS_PER_ROUND]]
+        worst = thresholds[peaks[violations[peaks] > NEGLIGIBLE]].tolist()
+        return float(violations.max()), [((t,), UPPER) for t in worst]

@@ -1,0 +1,44 @@
+"""The ridge penalty."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns
+from cvxgel.divergences.cones import Dcp
+from cvxgel.solvers.blocks.base import Block, LocalModel
+
+
+class QuadraticPenalty(Block):
+    """g(m) = ‖m‖² / (2δ), with h(λ) = -δ ‖λ‖² / 2."""
+
+    is_set = False
+
+    def __init__(self, condition: Any, columns: Columns, delta: float) -> None:
+        super().__init__(condition, [columns], len(columns.centre))
+        self.delta = delta
+
+    def support_point(self, multipliers: Array) -> Array:
+        return -self.delta * multipliers
+
+    def penalty(self, moments: Array) -> float:
+        return float(moments @ moments) / (2 * self.delta)
+
+    def residual(self, moments: Array, scale: Array) -> float:
+        return 0.0
+
+    def local_model(self, multipliers: Array, moments: Array) -> LocalModel:
+        far = np.full(self.size, np.inf)
+        curvature = np.sqrt(self.delta) * np.eye(self.size)
+        return LocalModel(self.support_point(multipliers), -far, far, None, curvature)
+
+    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
+        copy = cp.Variable(self.size)
+        size = np.minimum(unit, np.sqrt(self.delta))
+        penalty = cp.sum_squares(cp.multiply(size / np.sqrt(self.delta), copy)) / 2
+        return penalty, [scaled == cp.multiply(size / unit, copy)]
+
+    def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
+        return -cp.sum_squares(np.sqrt(self.delta) * multipliers) / 2, []

@@ -1,0 +1,210 @@
+"""A custom set as linear inequalities in the moments: bounds on the means of new columns.
+
+That gives it closed forms, and the same accuracy at the edge of the hull as `Moments`. A curved
+set is approached from outside by its tangents, which need no scaling.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from math import isfinite
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker.condition import Finding, Support
+from cvxgel.checker.finite import Between
+from cvxgel.checker.written.affine import Affine, stack
+from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.constraints.indexed.family import pull_of
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns, centre_near, moments_of
+from cvxgel.data.samples import Sample
+from cvxgel.solvers.blocks.base import Audit, Block, Proposal
+from cvxgel.solvers.blocks.box import Box
+from cvxgel.solvers.blocks.cuts import NEGLIGIBLE
+from cvxgel.solvers.blocks.facets import LinearPart, linear_part, tangent_facets
+from cvxgel.solvers.cones.small_solves import frame_of, nearest
+
+# The new columns are formed only if there are not too many of them.
+_MOST_ROWS, _MOST_ENTRIES = 200, 2**24
+# Tangents this many units around a point pin down a set that has no interior there.
+_STAR_RADIUS = 1e-7
+_LARGEST_STAR = 50
+_IDLE_ROUNDS = 20
+_FEW_COLUMNS = 8
+_PARALLEL = 1e-11
+
+
+class Polyhedron(Box):
+    """The set's linear rows, and some `facets`: combinations that involve only the moments."""
+
+    condition: AsWritten
+
+    def __init__(
+        self, condition: AsWritten, linear: LinearPart, facets: Sequence[Combination] = ()
+    ) -> None:
+        self.condition, self.linear, self.facets = condition, linear, list(facets)
+        self.idle = np.zeros(len(facets), dtype=int)
+        self.is_complete = linear.is_whole
+        self._supports: dict[int, tuple[Combination, Support]] = {}
+        self._impose()
+
+    @classmethod
+    def about(cls, condition: AsWritten, found: Combination, point: Array) -> "Polyhedron":
+        """Start from what an attempt in cones has found."""
+        lifted, unit = condition.lifted, frame_of(condition).unit
+        facets = [found]
+        if not len(lifted.free) and lifted.known <= _LARGEST_STAR:
+            steps = np.diag(_STAR_RADIUS * unit)[: lifted.known]
+            for z in (point, *(point + steps), *(point - steps)):
+                facets += tangent_facets(lifted, z, unit, reach=10 * _STAR_RADIUS)
+        return cls(condition, linear_part(lifted), _usable(condition, facets))
+
+    def _impose(self) -> None:
+        """Qξ A' + b ≤ 0, or = 0."""
+        supports = list(map(self.support_of, self.facets))
+        facets = [
+            Affine(
+                sparse.csr_array(-s.multipliers[None]),
+                np.array([s.value + self.tightening(s)]),
+                (1,),
+            )
+            for s in supports
+        ]
+        matrix, offset, _ = stack([self.linear.rows, *facets])
+        is_equality = np.r_[self.linear.is_equality, np.zeros(len(facets), dtype=bool)]
+        self._normals = matrix
+        if not len(offset) and any(part.sample.normalize for part in self.condition.columns):
+            Box.__init__(self, self.condition, [], np.zeros(0), np.zeros(0))
+            return
+        if not len(offset):  # A solver needs a column, so until the first cut 0 ≤ 1 stands in.
+            self._normals = matrix = sparse.csr_array((1, matrix.shape[1]))
+            offset = -np.ones(1)
+            is_equality = False
+        tables: dict[Sample, Any] = {}
+        rounding = np.zeros(len(offset))
+        for own in self.condition.columns:
+            loading = matrix[:, own.place].T
+            loading = loading if sparse.issparse(own.data) else loading.toarray()
+            table = loading if own.is_identity else own.centred() @ loading
+            rounding += (
+                np.resize(own.rounding, len(own.centre)) @ abs(loading)
+                if np.any(own.rounding)
+                else 0
+            )
+            tables[own.sample] = tables[own.sample] + table if own.sample in tables else table
+        columns, upper = [], -offset
+        for sample, table in tables.items():
+            if sparse.issparse(table):
+                is_thin = table.shape[1] <= _FEW_COLUMNS or table.nnz > np.prod(table.shape) / 4
+                table = table.toarray() if is_thin else sparse.csr_array(table)
+            centre = centre_near(table, upper) if sample.normalize else np.zeros(len(upper))
+            columns.append(Columns(sample, table, centre, 0, rounding))
+            upper, rounding = upper - centre, 0 * rounding
+        Box.__init__(self, self.condition, columns, np.where(is_equality, upper, -np.inf), upper)
+
+    def support_of(self, facet: Combination) -> Support:
+        """The inequality that a facet comes to."""
+        if id(facet) not in self._supports:
+            self._supports[id(facet)] = facet, self.condition.support(facet)
+        return self._supports[id(facet)][1]
+
+    def tightening(self, support: Support) -> float:
+        """How far inside a facet to aim."""
+        return 0.0
+
+    def with_facets(self, facets: Sequence[Combination]) -> Self:
+        """The same linear rows with other facets."""
+        other = copy(self)
+        other.facets = list(facets)
+        other._supports = {id(facet): (facet, self.support_of(facet)) for facet in facets}
+        other._impose()
+        return other
+
+    def mass_shift(self, own: Array, sample: Sample) -> float:
+        return sum(float(own @ c.centre) for c in self.columns if c.sample is sample)
+
+    def centring(self, multipliers: Array, sample: Sample) -> float:
+        in_means = multipliers @ self._normals
+        centred = (columns for columns in self.condition.columns if columns.sample is sample)
+        first = sum(float(in_means[columns.place] @ columns.centre) for columns in centred)
+        return first + self.mass_shift(multipliers, sample)
+
+    def relaxation(self) -> Between:
+        return Between(self.columns, self.lower, self.upper)
+
+    def multiplier(self, own: Array, proposal: Proposal) -> Combination:
+        count = len(self.linear.rows.offset)
+        nu = -self.admissible(own)
+        rows, cuts = nu[:count] @ self.linear.mixing, []
+        for facet, share in zip(self.facets, nu[count:], strict=False):
+            if share:
+                rows = rows + share * facet.rows
+                cuts += [cut._replace(multipliers=share * cut.multipliers) for cut in facet.cuts]
+        return Combination(rows, tuple(cuts))
+
+    @cached_property
+    def unit(self) -> Array:
+        """Of each coordinate of the set."""
+        return frame_of(self.condition).unit
+
+    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+        condition, lifted = self.condition, self.condition.lifted
+        z = np.r_[moments_of(condition.columns, ratios), np.zeros(lifted.size - lifted.known)]
+        if len(lifted.free):
+            # With variables of the user's in the set, only a solve can find a cut.
+            found = list(filter(None, nearest(condition, z[: lifted.known])[1:]))
+        else:
+            found = tangent_facets(lifted, z, self.unit)
+        found = _usable(condition, found)
+        distances = [self.distance(facet, z) for facet in found]
+        new = [f for f, d in zip(found, distances, strict=True) if d > NEGLIGIBLE]
+        count = len(self.linear.rows.offset)
+
+        def refine() -> tuple[Block, Array]:
+            mine = own[count : count + len(self.facets)]
+            idle = np.where(mine != 0, 0, self.idle + 1)
+            fresh = np.zeros(len(new), dtype=int)
+            # A new facet that is parallel to an old one lies inside it.
+            normals = [self._normal(facet) for facet in new]
+            gaps = [
+                min(np.abs(self._normal(old) - normal).max() for normal in normals)
+                for old in self.facets
+            ]
+            keep = np.flatnonzero((idle < _IDLE_ROUNDS) & (np.array(gaps) > _PARALLEL))
+            facets = [self.facets[j] for j in keep] + new
+            larger = self.with_facets(facets)
+            larger.idle = np.r_[idle[keep], fresh]
+            return larger, np.r_[own[:count], mine[keep], fresh]
+
+        # Distances are in standard errors, and a residual is beside the size of a column.
+        residual = max([0.0, *distances]) / np.sqrt(len(ratios))
+        return Audit(
+            residual, residual * float(pull_of(self.columns, own).sum()), refine if new else None
+        )
+
+    def _normal(self, facet: Combination) -> Array:
+        normal = self.support_of(facet).multipliers * self.unit[: self.condition.lifted.known]
+        return normal / (np.abs(normal).sum() or 1.0)
+
+    def distance(self, facet: Combination, z: Array) -> float:
+        """How far z lies beyond a facet, in units."""
+        support = self.support_of(facet)
+        lam, known = support.multipliers, self.condition.lifted.known
+        miss = support.value - float(lam @ z[:known])
+        return miss / (float(np.abs(lam) @ self.unit[:known]) or abs(miss) or 1.0)
+
+
+def _usable(condition: AsWritten, facets: Sequence[Combination]) -> list[Combination]:
+    return [facet for facet in facets if isfinite(condition.support(facet).value)]
+
+
+def has_few_rows(condition: AsWritten, linear: LinearPart) -> bool:
+    """Whether a column for each row is cheaper than a conic solve at each step."""
+    count = len(linear.rows.offset)
+    rows = sum(c.sample.size for c in condition.columns)
+    is_sparse = all(sparse.issparse(part.data) for part in condition.columns)
+    is_few = 0 < count <= max(4 * condition.lifted.known, _MOST_ROWS)
+    return is_few and (is_sparse or count * rows <= _MOST_ENTRIES)

@@ -1,0 +1,77 @@
+"""Pick out of a set's linear rows those that bound a single weight."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.blocks.base import Setting
+from cvxgel.solvers.blocks.facets import LinearPart
+
+
+class RowBounds(NamedTuple):
+    """The tightest bound on each ratio on one side, and the linear row that gives it, or -1."""
+
+    ratios: Array
+    rows: Array
+    slopes: Array  # Of that row in the weight, over the share of its sample.
+
+
+def split_bounds(
+    whole: LinearPart, row_of: Array, setting: Setting
+) -> tuple[dict[int, RowBounds], Any, Array]:
+    """The bounds on single weights, the mix of rows that stay as columns, and which are equal."""
+    (matrix, offset, _), pool = whole.rows, setting.pool
+    lengths = np.diff(matrix.indptr)
+    first = matrix.indptr[:-1].clip(max=max(matrix.nnz - 1, 0))
+    single = (
+        np.flatnonzero((lengths == 1) & (row_of[matrix.indices[first]] >= 0))
+        if matrix.nnz
+        else lengths[:0]
+    )
+    where, slopes = row_of[matrix.indices[first[single]]], matrix.data[first[single]]
+    shares = pool.shares
+    ratios = -offset[single] / slopes * (shares / pool.masses)[where]
+    low, high = (np.broadcast_to(end, pool.size) for end in setting.divergence.ratio_range)
+    bounds: dict[int, RowBounds] = {}
+    extra = []
+    for side, own_end, other_end in ((-1, low, high), (1, high, low)):
+        own = np.flatnonzero((side * slopes > 0) | whole.is_equality[single])
+        if not len(own):
+            continue
+        if np.bincount(where[own]).max() > 1:
+            # Of several bounds on one weight, the tightest is written last.
+            own = own[np.argsort(-side * ratios[own], kind="stable")]
+        bounded = where[own]
+        found = RowBounds(
+            np.full(pool.size, side * np.inf), np.full(pool.size, -1), np.ones(pool.size)
+        )
+        found.ratios[bounded], found.rows[bounded] = ratios[own], single[own]
+        found.slopes[bounded] = slopes[own] / shares[bounded]
+        # A bound at the far end of the range leaves no room. That is a face, or infeasible.
+        no_room = (side * found.ratios <= side * other_end) & (found.rows >= 0)
+        if no_room.any():
+            extra.append(_sum_of(found, side, no_room, len(offset)))
+        idle = no_room | (side * found.ratios >= side * own_end)
+        found.ratios[idle], found.rows[idle] = side * np.inf, -1
+        if not idle.all():
+            bounds[side] = found
+    if len(bounds) == 2 and (crossed := bounds[-1].ratios > bounds[1].ratios).any():
+        extra.append(sum(_sum_of(bounds[side], side, crossed, len(offset)) for side in (-1, 1)))
+        bounds[-1].ratios[crossed] = bounds[1].ratios[crossed]
+    is_general = (lengths > 0) | (offset > 0) | (whole.is_equality & (offset != 0))
+    is_general[single] = False
+    general = np.flatnonzero(is_general)
+    places = np.arange(len(general)), general
+    picked = sparse.csr_array((np.ones(len(general)), places), (len(general), len(offset)))
+    is_equality = np.r_[whole.is_equality[is_general], np.zeros(len(extra), dtype=bool)]
+    return bounds, sparse.vstack([picked, *extra], "csr"), is_equality
+
+
+def _sum_of(bounds: RowBounds, side: int, which: Array, count: int) -> Any:
+    """The mix of rows that adds up some bounds."""
+    factors = side / bounds.slopes[which]
+    return sparse.csr_array(
+        (factors, (np.zeros(len(factors), int), bounds.rows[which])), (1, count)
+    )

@@ -1,0 +1,118 @@
+"""Look for the indices at which weights violate a `ForAll`. A search proves nothing."""
+
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+from scipy.optimize import minimize, minimize_scalar
+
+from cvxgel.checker.condition import Finding
+from cvxgel.checker.indexed.branch_and_bound import relative
+from cvxgel.checker.indexed.continuum import GRID_POINTS, Continuum
+from cvxgel.checker.indexed.measure import Member
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.blocks.cuts import NEGLIGIBLE, Cuts
+
+_STARTS = 12
+_CACHED_ENTRIES = 2**23
+
+Peak = tuple[float, tuple[float, ...], int]  # Violation, point, side.
+
+
+class Peaks(Cuts):
+    """Scan a grid, and climb from its peaks, from the atoms, and from what the checker found."""
+
+    condition: Continuum
+
+    def __init__(self, condition: Continuum, members: list[Member] | None = None) -> None:
+        self.condition, self.box, self.sides = condition, condition.box, condition.sides
+        self._cell = np.diff(self.box)[:, 0] / (GRID_POINTS[len(self.box)] - 1)
+        small = len(condition.grid) * condition.sample.size <= _CACHED_ENTRIES
+        self._table = condition.tabulate(condition.grid) if small else None
+        super().__init__(condition, members or [self._first_cut()])
+
+    def _first_cut(self) -> Member:
+        """The member that the sample itself comes closest to violating."""
+        scan = self._scan(np.array(self.condition.sample.masses))
+        j, k = np.unravel_index(scan.argmax(), scan.shape)
+        return tuple(self.condition.grid[j].tolist()), self.sides[k]
+
+    def separate(
+        self, ratios: Array, atoms: list[tuple[Member, float]], finding: Finding | None
+    ) -> tuple[float, list[Member]]:
+        sample = self.condition.sample
+        weights = sample.masses * ratios[sample.place]
+        if finding is not None:
+            starts = [(self._height(t, weights, side), t, side) for t, side in finding.worst]
+            found = [*starts[:1], *(self._climb(weights, start) for start in starts)]
+        else:
+            found = self._from_grid(weights)
+            if not self.condition.is_exact_at_knots:
+                found += self._from_atoms(weights, atoms, found)
+        found.sort(reverse=True)
+        worst = [(point, side) for violation, point, side in found if violation > NEGLIGIBLE]
+        return max(found[0][0], 0.0) if found else 0.0, worst
+
+    def _scan(self, weights: Array) -> Array:
+        if self._table is None:
+            return relative(*self.condition.excess(self.condition.grid, weights))
+        return relative(*self.condition.excess_in(self._table, weights))
+
+    def _height(self, point: Any, weights: Array, side: int) -> float:
+        table = self.condition.tabulate(np.array([point]))
+        return float(relative(*self.condition.excess_in(table, weights))[0, self.sides.index(side)])
+
+    def _from_grid(self, weights: Array) -> list[Peak]:
+        condition, found = self.condition, []
+        shape = [len(axis) for axis in condition.axes]
+        count = _STARTS * (4 if condition.is_exact_at_knots else 1)
+        for side, heights in zip(self.sides, self._scan(weights).T, strict=True):
+            # On a plateau only the first point counts as the peak.
+            ranks = np.argsort(np.argsort(-heights, kind="stable")).reshape(shape)
+            peaks = np.flatnonzero(maximum_filter(-ranks, size=3, mode="nearest") == -ranks)
+            for j in peaks[np.argsort(-heights[peaks])[:count]]:
+                found.append(self._climb(weights, (heights[j], tuple(condition.grid[j]), side)))
+        return found
+
+    def _from_atoms(
+        self, weights: Array, atoms: list[tuple[Member, float]], peaks: list[Peak]
+    ) -> list[Peak]:
+        """Atoms that straddle one touching point locate it, to second order, at their mean."""
+        found: list[Peak] = []
+        groups: dict[Any, Any] = {}
+        width = np.maximum(np.diff(self.box)[:, 0], np.finfo(float).tiny)
+        for (point, side), mass in atoms:
+            own = np.array([peak for _, peak, its_side in peaks if its_side == side])
+            nearest = int(np.abs((own - point) / width).sum(axis=1).argmin())
+            groups.setdefault((side, nearest), []).append((mass, *point))
+        for (side, _), group in groups.items():
+            table = np.array(group)
+            mean = np.average(table[:, 1:], axis=0, weights=table[:, 0]).clip(*self.box.T)
+            start = (self._height(mean, weights, side), tuple(mean), side)
+            # The grid can be too coarse to show a peak that the atoms have already found.
+            known = any(
+                np.all(np.abs(np.subtract(p, mean)) <= self._cell) for _, p, s in peaks if s == side
+            )
+            found += [start] if known else [start, self._climb(weights, start)]
+        return found
+
+    def _climb(self, weights: Array, start: Peak) -> Peak:
+        """The local maximum of the violation near `start`, on the scale of a cell of the grid."""
+        if self.condition.is_exact_at_knots:
+            return start
+        _, origin, side = start
+
+        def place(steps: Any) -> Array:
+            return (origin + steps * self._cell).clip(*self.box.T)
+
+        def depth(steps: Any) -> float:
+            return -self._height(place(steps), weights, side)
+
+        cell = np.where(self._cell > 0, self._cell, 1)
+        room = (self.box - np.array(origin)[:, None]) / cell[:, None]
+        if len(self.box) == 1:
+            best = minimize_scalar(depth, bounds=room[0].clip(-1, 1), options={"xatol": 1e-7})
+        else:
+            options = {"ftol": 1e-15, "gtol": 1e-11, "maxfun": 300, "eps": 1e-5}
+            best = minimize(depth, 0 * cell, method="L-BFGS-B", bounds=room, options=options)
+        return max(start, (-float(best.fun), tuple(place(best.x)), side))

@@ -1,0 +1,41 @@
+"""A ball in a kernel's Hilbert space, imposed on a subspace that grows as it must."""
+
+import numpy as np
+
+from cvxgel.checker.condition import Finding
+from cvxgel.checker.finite import InBall, Metric
+from cvxgel.checker.indexed.kernel import InKernelBall, KernelFunction
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.blocks.balls import EuclideanBall
+from cvxgel.solvers.blocks.base import Audit, Block, Proposal
+
+
+class Subspace(EuclideanBall):
+    """Coordinates in a subspace of the Hilbert space, with their moments in a ball."""
+
+    is_complete = is_in_users_units = False
+    condition: InKernelBall
+
+    def __init__(self, condition: InKernelBall, measures: tuple[Array, ...]) -> None:
+        columns = condition.columns(measures)
+        self.measures = measures
+        super().__init__(condition, columns, condition.radius)
+
+    def multiplier(self, own: Array, proposal: Proposal) -> KernelFunction:
+        return KernelFunction(own, self.measures)
+
+    def relaxation(self) -> InBall:
+        return InBall(Metric(self.columns[0], None, None, False), self.condition.radius, 2.0)
+
+    def rebound(self, condition: InKernelBall) -> "Subspace":
+        return Subspace(condition, self.measures)
+
+    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+        """Only the checker measures what lies outside the subspace, as that is the costly part."""
+        if finding is None:
+            return Audit()
+
+        def refine() -> tuple[Block, Array]:
+            return Subspace(self.condition, (*self.measures, finding.worst)), np.r_[own, 0]
+
+        return Audit(finding.residual, finding.price, None if finding.worst is None else refine)

@@ -1,0 +1,85 @@
+"""What a problem keeps from one solve to the next, so that new numbers cost little.
+
+Re-solves, the levels of an interval and the steps along a profile all go through here.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cvxgel.checker.judge import Judge
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.blocks.base import Setting
+from cvxgel.solvers.blocks.table import block_for
+from cvxgel.solvers.exchange import exchange
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.newton.route import newton
+from cvxgel.solvers.outcome import Answer, Outcome
+from cvxgel.solvers.routes import NEWTON, refusal, solve_afresh
+
+
+class Compiled:
+    """The last form of a problem, with the multipliers that solved it.
+
+    Each solve may bring another claim, as long as it has the same kinds of condition. What is kept
+    is only a start: if it leads to no optimum, the claim is solved as if it were new.
+    """
+
+    def __init__(self) -> None:
+        self._last: Outcome | None = None
+
+    def propose(self, judge: Judge, solver: str | None = None, warm_start: bool = True) -> Answer:
+        """A witness for the judge's claim."""
+        last, self._last = self._last, None
+        outcome, name = None, NEWTON
+        if last and warm_start and solver in (None, NEWTON):
+            outcome = _unchanged(last, judge) or _from_earlier(
+                last.form, last.candidate.multipliers, judge
+            )
+        if outcome is None or not outcome.certificate.has_weights:
+            name, outcome = solve_afresh(judge, solver)
+        # On a face the multipliers are far out, and no place to start from.
+        if name == NEWTON and outcome.certificate.has_weights and not outcome.form.faces:
+            self._last = outcome
+        return outcome.answer(name)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Compiled, ()  # A backend cannot leave its process.
+
+
+def _unchanged(last: Outcome, judge: Judge) -> Outcome | None:
+    """The last answer to the very digit, if no number has changed and it still holds."""
+    before, now = last.form.claim, judge.claim
+    is_same = before.pool is now.pool and before.given == now.given
+    values = zip(before.parameters, now.parameters, strict=False)
+    if not (is_same and all(np.array_equal(old, new) for (_, old), (_, new) in values)):
+        return None
+    if not (certificate := judge(last.witness)).has_weights:
+        return None
+    return replace(
+        last, certificate=certificate, rounds=last.rounds[-1:], iterations=last.iterations[-1:]
+    )
+
+
+@np.errstate(all="ignore")
+def _from_earlier(earlier: Form, multipliers: Array, judge: Judge) -> Outcome | None:
+    """Newton's method from the earlier answer, unless the new claim has another shape."""
+    claim = judge.claim
+    if [*map(type, claim.conditions)] != [*map(type, earlier.claim.conditions)]:
+        return None
+    setting = Setting(claim.divergence, claim.pool, by_newton=True)
+    pairs = zip(earlier.blocks, claim.conditions, strict=True)
+    form = Form(claim, [old.rebound(new) or block_for(new, setting) for old, new in pairs])
+    if refusal(form, NEWTON):
+        return None
+    start = np.zeros(form.product.size)
+    for (old, before), (new, now) in zip(
+        earlier.split(multipliers), form.split(start), strict=True
+    ):
+        if old.size == new.size:
+            now[:] = new.admissible(before)
+            # Centring the columns elsewhere moves μ by λ'centre. This leaves the scores as they were.
+            samples = zip(earlier.claim.normalized, claim.normalized, strict=False)
+            for k, (was, sample) in enumerate(samples):
+                start[k] += new.centring(now, sample) - old.centring(before, was)
+    return exchange(form, newton, judge, start)

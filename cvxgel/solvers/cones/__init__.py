@@ -1,0 +1,1 @@
+"""A custom set as cones, and the backends that solve over them."""

@@ -1,0 +1,132 @@
+"""Solves over a custom set alone, which complete a witness for it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker.tolerances import ZERO_SUM
+from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.data.arrays import ROUNDING, Array, dense, glance
+from cvxgel.data.columns import moments_of
+from cvxgel.solvers.cones.backends import BackendError, run_small
+from cvxgel.solvers.cones.combinations import from_solution
+from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
+from cvxgel.solvers.cones.frame import Frame, choose_frame
+
+# How firmly the search for the least λ'm is held near the data, which keeps it finite on a cone.
+_TETHER = 1e-8
+# The unit of a column that does not vary, as a share of its value.
+_CONSTANT = 1e-6
+# A larger set is not solved again just to tell emptiness from infeasibility.
+_QUICK_SIZE = 5000
+
+
+def frame_of(condition: AsWritten) -> Frame:
+    """The frame about the sample's own means, with their standard errors as units."""
+    means, errors = [np.zeros(0)], [np.zeros(0)]
+    for columns in condition.columns:
+        sample, data = columns.sample, columns.data
+        mean = np.ascontiguousarray(sample.masses) @ data - columns.centre
+        if sparse.issparse(data):
+            spread = sample.masses @ abs(data) * np.sqrt(sample.size if columns.is_identity else 1)
+        else:
+            spread = np.abs(glance(data) - columns.centre - mean).mean(axis=0)
+        size = np.abs(mean + columns.centre)
+        is_constant = spread <= ROUNDING * size
+        spread = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), spread)
+        means.append(mean)
+        errors.append(spread / np.sqrt(sample.size))
+    return choose_frame(condition.lifted, np.concatenate(means), np.concatenate(errors))
+
+
+def solve_over(
+    lifted: LiftedSet,
+    frame: Frame,
+    objective: Callable[[cp.Expression], cp.Expression],
+    scale: float = 1.0,
+    margin: Any = 0.0,
+) -> ConeSolution | None:
+    """Minimize a function of z, in the units of the frame, over the set."""
+    inner = cp.Variable(lifted.size)
+    cones = ConeSet(lifted, frame, margin).inner_cones(inner)
+    with suppress(BackendError):
+        run_small(cp.Problem(cp.Minimize(objective(inner)), cones.constraints))
+    return None if inner.value is None else cones.read(scale)
+
+
+def frame_near(condition: AsWritten, moments: Array | None = None) -> Frame:
+    """A frame about the point of the set that is nearest to some moments, or to the sample's."""
+    frame = frame_of(condition)
+    known = condition.lifted.known
+    point = nearest(condition, frame.reference[:known] if moments is None else moments)[0]
+    if point is None:
+        return frame
+    return choose_frame(condition.lifted, point[:known], frame.unit[:known], point)
+
+
+def combination_for(condition: AsWritten, multipliers: Array, ratios: Array | None) -> Combination:
+    """A combination that proves the least value of λ'm on the set, or one for a λ very near."""
+    lifted, known = condition.lifted, condition.lifted.known
+    frame = frame_near(condition, None if ratios is None else moments_of(condition.columns, ratios))
+    slope = multipliers * frame.unit[: lifted.known]
+    size = float(np.abs(slope).max())
+    found = solve_over(
+        lifted,
+        frame,
+        lambda u: slope / size @ u[:known] + _TETHER * cp.sum_squares(u[:known]),
+        1 / size,
+    )
+    if found is None:
+        return Combination(np.zeros(len(lifted.rows.offset)))
+    return from_solution(lifted, frame, found, lifted.known)
+
+
+def nearest(condition: AsWritten, moments: Array) -> tuple[Array | None, Combination | None]:
+    """The point of the set that is nearest to these moments, and a cut that separates them."""
+    lifted, known = condition.lifted, condition.lifted.known
+    frame = choose_frame(lifted, moments, frame_of(condition).unit[:known])
+    found = solve_over(lifted, frame, lambda u: cp.norm(u[:known]))
+    if found is None:
+        return None, None
+    return found.point, from_solution(lifted, frame, found, known)
+
+
+def least_of_row(condition: AsWritten, row: int) -> float:
+    """The least value of one row of the set under all the others; -inf if that is not found."""
+    lifted = copy(condition.lifted)
+    frame = frame_of(condition)
+    if lifted.size > _QUICK_SIZE:
+        return -np.inf
+    objective = lifted.rows.take(np.array([row]))
+    lifted.is_absent = lifted.is_absent | (np.arange(len(lifted.is_absent)) == row)
+    slope = dense(objective.matrix)[0] * frame.unit
+    found = solve_over(lifted, frame, lambda u: slope / (np.abs(slope).max() or 1) @ u)
+    return -np.inf if found is None else float(objective(found.point)[0])
+
+
+def is_empty(condition: AsWritten, direction: Combination | None) -> bool:
+    """Whether this direction, or one that is quickly found, proves that the set is empty."""
+    if _is_absurd(condition, direction):
+        return True
+    return condition.lifted.size <= _QUICK_SIZE and is_absurd_set(condition, frame_of(condition))
+
+
+def is_absurd_set(condition: AsWritten, frame: Frame) -> bool:
+    """Try the multipliers of the least slack that would make the set nonempty."""
+    slack = cp.Variable(nonneg=True)
+    found = solve_over(condition.lifted, frame, lambda u: slack, margin=-slack)
+    return found is not None and _is_absurd(
+        condition, from_solution(condition.lifted, frame, found, 0)
+    )
+
+
+def _is_absurd(condition: AsWritten, combination: Combination | None) -> bool:
+    """Whether the checker accepts a combination that reads 0 ≥ something positive."""
+    support = condition.support(combination)
+    return not support.multipliers.any() and support.value > ZERO_SUM * support.size

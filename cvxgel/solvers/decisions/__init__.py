@@ -1,0 +1,1 @@
+"""The small problems behind a robust decision."""

@@ -1,0 +1,65 @@
+"""A running estimate of the curvature of a worst case, which makes its steps free of units."""
+
+import numpy as np
+
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.cones.atoms import square_root
+from cvxgel.solvers.decisions.decision_set import Tangent
+from cvxgel.solvers.decisions.losses import LossPoint
+
+# Directions in which the losses move by less than this share are treated as if they moved by it.
+_FLATTEST = 1e-10
+# One step changes the curvature along itself by at most this factor, as a kink would be infinite.
+_MOST_CHANGE = 10.0
+
+
+class Curvature:
+    """H starts as the outer product of the rows' gradients over the size of the losses.
+
+    For a likelihood that is the usual estimate. Each step then corrects it, as in BFGS.
+    """
+
+    def __init__(self, losses: LossPoint, spread: float) -> None:
+        gram, values = losses.gram(), losses.values
+        # About how much the first step may gain.
+        self.reach = float(spread or np.abs(values).max() or 1.0)
+        sizes = np.where(gram.diagonal() > 0, gram.diagonal(), gram.diagonal().max() or 1.0)
+        self.matrix = (
+            gram + np.diag(np.where(gram.diagonal() > 0, _FLATTEST, 1) * sizes)
+        ) / self.reach
+
+    @property
+    def root(self) -> Array:
+        """R with R'R = H."""
+        return square_root(self.matrix)
+
+    def unit(self, gain: float) -> Array:
+        """For each variable alone, the move that is worth about this gain."""
+        return np.sqrt(gain / self.matrix.diagonal())
+
+    def axes(self, gain: float) -> Array:
+        """Conjugate moves, one to a row, that are each worth about this gain."""
+        unit = self.unit(1.0)
+        values, vectors = np.linalg.eigh(self.matrix * np.outer(unit, unit))
+        return np.sqrt(gain / np.maximum(values, _FLATTEST))[:, None] * vectors.T * unit
+
+    def stiffen(self, factor: float) -> None:
+        """Ask for shorter steps, or for longer ones."""
+        self.matrix = factor * self.matrix
+
+    def learn(self, start: Tangent, end: Tangent, achieved: float) -> None:
+        """Take in a step that `achieved` this share of what the tangents promised."""
+        step, change = end.point - start.point, end.slope - start.slope
+        expected = self.matrix @ step
+        assumed, seen = step @ expected, step @ change
+        if not assumed > 0:
+            return
+        if seen < assumed / _MOST_CHANGE:
+            self.stiffen(1 / 4 if achieved > 0.5 else 1.0)
+        elif (
+            seen > assumed * _MOST_CHANGE
+            or change @ np.linalg.lstsq(self.matrix, change)[0] > _MOST_CHANGE * seen
+        ):
+            self.stiffen(2.0 if achieved < -1 else 1.0)
+        else:
+            self.matrix += np.outer(change, change) / seen - np.outer(expected, expected) / assumed

@@ -1,0 +1,22 @@
+"""How far a Newton step may go. One problem and a stack of them follow the same rule."""
+
+from math import isfinite
+
+import numpy as np
+
+from cvxgel.data.arrays import Array
+
+# A step that would leave the domain of ψ stops at this share of the way to its edge.
+_TO_THE_EDGE = 0.9
+
+
+def share_inside(
+    domain: tuple[Array | float, Array | float], scores: Array, change: Array
+) -> Array:
+    """The share of `change` to take, at most 1. Rows lie along the last axis."""
+    pull = np.full(scores.shape[:-1], _TO_THE_EDGE)
+    for edge in domain:
+        if isinstance(edge, np.ndarray) or isfinite(edge):
+            room = np.subtract(edge, scores)
+            pull = np.fmax(pull, np.divide(change, room, out=room).max(axis=-1))
+    return _TO_THE_EDGE / pull
