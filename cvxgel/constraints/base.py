@@ -117,6 +117,14 @@ class Constraint(ABC):
         """A likely mistake, for when the weights come out negative or do not exist."""
         return ""
 
+    def why_untestable(self) -> str | None:
+        """Why `constraint_test` has no calibration for this constraint, if it has none."""
+        return f"{type(self).__name__} cannot be calibrated here; use sup_test, or Moments at finitely many t"
+
+    def effective_size_floor(self) -> float | None:
+        """The least effective sample size that it asks for, if that is what it is."""
+        return None
+
     def culprits(self, condition: Any, direction: Any) -> str:
         """The parts of this constraint that a separating direction uses."""
         return self.title
@@ -208,3 +216,11 @@ class Constraint(ABC):
 def read_multiplier(given: Mapping[Any, Any], term: Any, sheet: Sheet) -> Array:
     """The user's multipliers for `term`, one per column; zeros if none are given."""
     return read_per_column(given.get(term, 0.0), sheet, "multipliers")
+
+
+def about_weights(name: str) -> str:
+    """Why a constraint on the weights themselves is no hypothesis."""
+    return (
+        f"a constraint through {name} is about the weights, not the law, so it has no sampling "
+        "theory here"
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.constraints.base import Constraint, Row, Source
+from cvxgel.constraints.base import Constraint, Row, Source, about_weights
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import Weights
 from cvxgel.data.arguments import read_number
@@ -63,6 +63,12 @@ class EffectiveSize(Constraint):
         stricter = copy(self)
         stricter.lower *= 1 + margin
         return stricter
+
+    def why_untestable(self) -> str | None:
+        return about_weights("EffectiveSize")
+
+    def effective_size_floor(self) -> float:
+        return self.lower
 
     def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
         price = 0.0 if multiplier is None else float(multiplier.rows[-1])

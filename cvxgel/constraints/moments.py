@@ -204,6 +204,9 @@ class Moments(Constraint):
             "A target is a mean, not a total: divide it by the population" if beyond.any() else ""
         )
 
+    def why_untestable(self) -> str | None:
+        return None
+
     def culprits(self, condition: Between, direction: Array) -> str:
         labels = self.sheet.labels
         source = self._source(condition.columns[0].sample.normalize)

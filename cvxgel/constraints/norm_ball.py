@@ -69,6 +69,9 @@ class NormBall(MetricConstraint):
         is_curved = self.norm == 2 and self.radius > 0 and len(self.target) > 1
         return self.resized(self.radius * (1 - margin)) if is_curved else None
 
+    def why_untestable(self) -> str | None:
+        return None
+
     def statement(self, normalize: bool) -> Statement:
         norm, dual_norm = {1: ("1", "∞"), 2: ("2", "2"), np.inf: ("∞", "1")}[self.norm]
         return Statement(

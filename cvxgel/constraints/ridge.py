@@ -69,6 +69,9 @@ class Ridge(MetricConstraint):
             return Statement(legend, ("m_# = 0",))
         return Statement(legend, dual="−δ λ_#′R λ_#/2", penalty="m_#′R^{−1} m_#/(2δ)")
 
+    def why_untestable(self) -> str | None:
+        return "Ridge cannot be calibrated here; use ridge_test"
+
     def summary(self, condition: Any, multiplier: Array, solved: Solved) -> list[Row]:
         metric, delta = condition.metric, self.delta
         z = self._whitened_moments(metric, solved)

@@ -15,7 +15,7 @@ from cvxgel.checker.cvxpy_internals import real_form, set_dual_value, set_value
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.constraints.base import Constraint, Row, Source, read_multiplier
+from cvxgel.constraints.base import Constraint, Row, Source, about_weights, read_multiplier
 from cvxgel.constraints.custom.convexity import require_convex
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.printing import Printer
@@ -108,6 +108,9 @@ class CustomSet(Constraint):
         assert unit is not None
         stricter.margin = 100 * margin * unit  # It has to stand well clear of a backend's accuracy.
         return stricter
+
+    def why_untestable(self) -> str | None:
+        return about_weights("weights(n)") if self.weights else None
 
     def written(self, pool: Pool) -> "CustomSet":
         return self

@@ -89,6 +89,9 @@ class Dominates(IndexedConstraint):
         )
         return family_statement(legend, [UPPER])
 
+    def why_untestable(self) -> str | None:
+        return None
+
     def curves(self, condition: Dominance, ratios: Array) -> tuple[Array, Array, dict[int, Array]]:
         means, bounds = condition.curves(ratios)
         return condition.thresholds, means, {UPPER: bounds}

@@ -123,6 +123,9 @@ class KernelBall(Constraint):
             f"−{self.radius:.7g} ‖λ_#‖_H",
         )
 
+    def why_untestable(self) -> str | None:
+        return "KernelBall cannot be calibrated here; use ridge_test"
+
     def _checked_kernel(self, left: Array, right: Array) -> Array:
         assert self.kernel is not None
         values = read_array(self.kernel(left.copy(), right.copy()), "kernel(A, B)")
