@@ -30,7 +30,8 @@ from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.eval_params import replace_params_with_consts
 from scipy import sparse
 
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import Array, dense
+from cvxgel.data.matrices import fitted
 
 __all__ = [
     "AddExpression", "AffAtom", "DivExpression", "Elementwise", "GeoMean", "HuberAtom",
@@ -93,7 +94,7 @@ def index_key(atom: cp.Expression) -> tuple[Any, ...] | None:
 def atom_value(atom: cp.Expression, arguments: Sequence[Any]) -> Array:
     """An atom at these values of its arguments. No variable is set."""
     value = atom.numeric(list(arguments))
-    return np.reshape(value.toarray() if sparse.issparse(value) else value, atom.shape)
+    return np.asarray(dense(value)).reshape(atom.shape)
 
 
 def atom_jacobians(atom: cp.Expression, arguments: Sequence[Any]) -> list[Any] | None:
@@ -102,8 +103,7 @@ def atom_jacobians(atom: cp.Expression, arguments: Sequence[Any]) -> list[Any] |
     if any(gradient is None for gradient in gradients):
         return None
     return [
-        sparse.csr_array(g.T if sparse.issparse(g) else np.atleast_2d(g).T, dtype=float)
-        for g in gradients
+        fitted((g if sparse.issparse(g) else np.atleast_2d(g)).T.astype(float)) for g in gradients
     ]
 
 

@@ -1,10 +1,10 @@
 """What every constraint provides: its condition, its multipliers, and its words."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 from uuid import uuid4
 
 import cvxpy as cp
@@ -16,6 +16,8 @@ from cvxgel.data.samples import Pool
 from cvxgel.data.tables import Sheet
 from cvxgel.data.targets import read_per_column
 from cvxgel.divergences.cones import Dcp
+
+Kept = TypeVar("Kept")
 
 
 class Row(NamedTuple):
@@ -143,6 +145,23 @@ class Constraint(ABC):
         """Check the numeric arguments, and keep them."""
         raise NotImplementedError
 
+    def kept(
+        self,
+        name: str,
+        pool: Pool,
+        build: Callable[[], Kept],
+        still_holds: Callable[[Kept], bool] = lambda old: True,
+    ) -> Kept:
+        """Work that is done once for a problem. Its copies at other Parameters share it."""
+        known_pool, work = self._work.get(name, (None, None))
+        if known_pool is not pool or not still_holds(work):
+            self._work[name] = pool, (work := build())
+        return work
+
+    @cached_property
+    def _work(self) -> dict[str, tuple[Pool, Any]]:
+        return {}
+
     def parameters(self) -> list[cp.Parameter]:
         """The Parameters that it mentions."""
         return parameters_in(self._symbols) if self._symbols else []
@@ -154,7 +173,7 @@ class Constraint(ABC):
     def with_numbers(self, **numbers: Any) -> Self:
         """The same data with other numeric arguments."""
         other = copy(self)
-        other._symbols = {}
+        other._symbols, other._work = {}, self._work
         other._read(**numbers)
         return other
 
@@ -206,7 +225,7 @@ class Constraint(ABC):
         return hash(self.identity)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"identity": self.identity}
+        return vars(self) | {"identity": self.identity, "_work": {}}
 
     def __repr__(self) -> str:
         named = "" if self.name is None else f" {self.name!r}"

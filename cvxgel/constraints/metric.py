@@ -43,13 +43,19 @@ class MetricConstraint(Constraint):
     def _metric(self, pool: Pool, symmetric: bool) -> Metric:
         """R with a root of its inverse. Any root will do for a set that sees only lengths."""
         sample = pool[self.sample]
-        columns = Columns(sample, sample.select(self.sheet.values), self.target, 0, self.rounding)
-        root = None
-        if self.cov is not None:
-            root = inverse_root(
-                self.cov, columns.centred(), sample.masses, self.target, symmetric, self.rounding
-            )
-        return Metric(columns, self.cov, root, symmetric)
+
+        def build() -> Metric:
+            data, target = sample.select(self.sheet.values), self.target
+            columns, root = Columns(sample, data, target, 0, self.rounding), None
+            if self.cov is not None:
+                xi = columns.centred()
+                root = inverse_root(self.cov, xi, sample.masses, target, symmetric, self.rounding)
+            return Metric(columns, self.cov, root, symmetric)
+
+        def has_same_target(old: Metric) -> bool:
+            return self.sheet.is_small and np.array_equal(old.columns.centre, self.target)
+
+        return build() if self.cov is None else self.kept("metric", pool, build, has_same_target)
 
     def _to_user(self, metric: Metric, eta: Array) -> Array:
         return metric.support(eta, 0.0).multipliers / metric.columns.sample.share

@@ -35,7 +35,7 @@ def frozen(values: Array) -> Array:
 
 def dense(data: Any) -> Array:
     """An array, whether or not `data` is sparse."""
-    return data.toarray() if sparse.issparse(data) else data
+    return data if type(data) is np.ndarray or not sparse.issparse(data) else data.toarray()
 
 
 def glance(data: Any) -> Array:

@@ -43,6 +43,11 @@ class Sheet:
         return self.values.shape[0]
 
     @property
+    def is_small(self) -> bool:
+        """Whether the values are a dense copy of our own, which no edit of the user's can reach."""
+        return isinstance(self.values, np.ndarray) and self.values.size <= COPY_LIMIT
+
+    @property
     def labels(self) -> list[str]:
         """A name for each column."""
         names = self.columns or [f"column {j}" for j in range(self.values.shape[1])]

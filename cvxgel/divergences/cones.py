@@ -1,15 +1,18 @@
 """A set of DCP constraints in conic standard form, which can be dualized."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import accumulate, groupby, pairwise, starmap
+from math import isqrt
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from cvxgel.data.arrays import EPS, Array
+from cvxgel.data.matrices import Matrix, from_entries
 
 # An expression, and the constraints under which it is to be optimized.
 Dcp = tuple[cp.Expression, list[cp.Constraint]]
@@ -26,89 +29,131 @@ TIGHT_CLARABEL = {
 }
 
 
-class Dims(NamedTuple):
-    """The counts of linear rows and exponential cones, and the parameter of each other cone."""
+class Cones(NamedTuple):
+    """A run of `count` cones of one kind, each on `width` consecutive rows.
 
-    zero: int
-    nonneg: int
-    soc: list[int]
-    psd: list[int]
-    exp: int
-    p3d: list[float]
-
-
-@dataclass(frozen=True)
-class ConeProgram:
-    """The set of x for which some y puts ``offset - matrix @ [x, y]`` in a product of cones.
-
-    The cones come in the order that SCS documents: zero, nonnegative, second-order,
-    semidefinite, exponential, power.
+    A semidefinite matrix is its lower triangle, row by row, with √2 times each entry off the
+    diagonal. That, and the order within the other cones, is Clarabel's convention.
     """
 
-    matrix: sparse.csr_array
+    kind: str  # "zero", "nonneg", "soc", "psd", "exp" or "power".
+    count: int  # type: ignore[assignment]
+    width: int = 1
+    powers: tuple[float, ...] = ()
+
+    def around(self, vector: cp.Expression, dual: bool = False) -> cp.Constraint | None:
+        """Put a vector in these cones, or in their duals. None if that is no constraint."""
+        if self.kind == "zero":
+            return None if dual else vector == 0
+        if self.kind == "nonneg":
+            return vector >= 0
+        if self.kind == "psd":
+            order = isqrt(2 * self.width)
+            return cp.reshape(triangle(order).T @ vector, (order, order), order="F") >> 0
+        parts = cp.reshape(vector, (self.width, self.count), order="F")
+        if self.kind == "soc":
+            return cp.SOC(parts[0], parts[1:])
+        if self.kind == "exp":
+            return (dual_exponential if dual else cp.ExpCone)(parts[0], parts[1], parts[2])
+        alpha = np.array(self.powers)
+        return (dual_power if dual else cp.PowCone3D)(parts[0], parts[1], parts[2], alpha)
+
+
+def dual_exponential(u: cp.Expression, v: cp.Expression, w: cp.Expression) -> cp.Constraint:
+    """-u exp(v/u - 1) ≤ w, with u ≤ 0."""
+    return cp.ExpCone(u - v, -u, w)
+
+
+def dual_power(u: cp.Expression, v: cp.Expression, w: cp.Expression, alpha: Array) -> cp.Constraint:
+    """(u/α)^α (v/(1 - α))^(1 - α) ≥ |w|."""
+    return cp.PowCone3D(u / alpha, v / (1 - alpha), w, alpha)
+
+
+class ConeProgram(NamedTuple):
+    """The x that put ``offset - matrix @ x`` in a product of cones."""
+
+    matrix: Matrix
     offset: Array
-    dims: Dims
-    size: int  # The length of x.
+    cones: tuple[Cones, ...]
 
     @classmethod
     def compile(
         cls, variables: Sequence[cp.Variable], constraints: Sequence[cp.Constraint]
     ) -> "ConeProgram":
-        """Canonicalize `constraints`, with x the concatenation of `variables`."""
+        """CVXPY's rewriting of `constraints`. x begins with `variables`, and goes on with its own."""
         stacked = cp.hstack([cp.vec(variable, order="F") for variable in variables])
         # Numbering x in the objective shows where CVXPY puts each entry among its columns.
         problem = cp.Problem(cp.Minimize(np.arange(1, stacked.size + 1) @ stacked), constraints)
+        # For SCS it has only power cones of three dimensions. Clarabel's larger ones can crash.
         data = problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
-        order = np.argsort(np.where(data["c"] > 0, data["c"], np.inf), kind="stable")
-        matrix = sparse.csr_array(sparse.csc_array(data["A"])[:, order])
-        dims = Dims(*(getattr(data["dims"], kind) for kind in Dims._fields))
-        return cls(matrix, data["b"], dims, stacked.size)
+        dims, rows = data["dims"], np.arange(len(data["b"]))
+        cones = [Cones("zero", dims.zero), Cones("nonneg", dims.nonneg)]
+        cones += [Cones("soc", len(list(run)), width) for width, run in groupby(dims.soc)]
+        for order in dims.psd:
+            # SCS goes through the triangle column by column.
+            first, places = sum(run.count * run.width for run in cones), _places(order)
+            cones.append(Cones("psd", 1, order * (order + 1) // 2))
+            rows[first + places[np.triu_indices(order)]] = first + np.arange(cones[-1].width)
+        cones += [Cones("exp", dims.exp, 3), Cones("power", len(dims.p3d), 3, tuple(dims.p3d))]
+        columns = np.argsort(np.where(data["c"] > 0, data["c"], np.inf), kind="stable")
+        matrix = sparse.csr_array(sparse.csc_array(data["A"])[:, columns])[rows]
+        return cls(matrix, data["b"][rows], tuple(run for run in cones if run.count))
+
+    def runs(self) -> Iterator[tuple[Cones, slice]]:
+        """Each run of cones, with its rows."""
+        ends = accumulate((run.count * run.width for run in self.cones), initial=0)
+        return zip(self.cones, starmap(slice, pairwise(ends)), strict=True)
 
     def support(self, slope: cp.Expression, multipliers: cp.Expression | None = None) -> Dcp:
-        """The maximum of ``slope @ x`` over the set, written by conic duality as a minimum."""
+        """The maximum of ``slope @ x[: slope.size]``, written by conic duality as a minimum."""
         if multipliers is None:
             multipliers = cp.Variable(len(self.offset))
-        stationary = [self.matrix[:, : self.size].T @ multipliers == slope]
-        if self.matrix.shape[1] > self.size:
-            stationary.append(self.matrix[:, self.size :].T @ multipliers == 0)
-        return self.offset @ multipliers, stationary + self._in_dual_cones(multipliers)
+        constraints = [self.matrix[:, : slope.size].T @ multipliers == slope]
+        if self.matrix.shape[1] > slope.size:
+            constraints.append(self.matrix[:, slope.size :].T @ multipliers == 0)
+        duals = [run.around(multipliers[rows], dual=True) for run, rows in self.runs()]
+        return self.offset @ multipliers, constraints + [c for c in duals if c is not None]
 
-    def _in_dual_cones(self, vector: cp.Expression) -> list[cp.Constraint]:
-        """Put `vector` in the dual of the product of cones."""
-        dims, constraints, start = self.dims, [], 0
+    def in_cvxpy(
+        self, x: cp.Expression, room: Any = None
+    ) -> tuple[list[cp.Constraint], Callable[[], Array | None]]:
+        """The constraints on x, and how to read the multiplier of each row once they are solved.
 
-        def take(count: int, width: int = 1) -> cp.Expression:
-            nonlocal start
-            start += count * width
-            return cp.reshape(vector[start - count * width : start], (width, count), order="F")
+        `room` is an expression to add to the offset.
+        """
+        priced, others = [], []
+        for run, rows in self.runs():
+            # Clarabel's multipliers are those of Ax - b, and so are CVXPY's for this.
+            excess = self.matrix[rows] @ x - self.offset[rows]
+            excess = excess if room is None else excess - room[rows]
+            if run.kind in ("zero", "nonneg"):
+                priced.append(excess == 0 if run.kind == "zero" else excess <= 0)
+            else:
+                slack = cp.Variable(rows.stop - rows.start)
+                priced.append(excess + slack == 0)
+                others.append(run.around(slack))
 
-        if dims.zero:
-            take(dims.zero)  # The multipliers of equalities are free.
-        if dims.nonneg:
-            constraints.append(take(dims.nonneg) >= 0)
-        for run in np.split(dims.soc, np.flatnonzero(np.diff(dims.soc)) + 1) if dims.soc else []:
-            cones = take(len(run), int(run[0]))
-            constraints.append(cp.SOC(cones[0], cones[1:]))
-        for order in dims.psd:
-            triangle = take(order * (order + 1) // 2)[0]
-            constraints.append(cp.reshape(unfold(order) @ triangle, (order, order), order="F") >> 0)
-        if dims.exp:
-            u, v, w = (cones := take(dims.exp, 3))[0], cones[1], cones[2]
-            constraints.append(cp.ExpCone(u - v, -u, w))
-        if len(dims.p3d):
-            alpha = np.asarray(dims.p3d)
-            u, v, w = (cones := take(len(alpha), 3))[0], cones[1], cones[2]
-            constraints.append(cp.PowCone3D(u / alpha, v / (1 - alpha), w, alpha))
-        return constraints
+        def multipliers() -> Array | None:
+            found = [constraint.dual_value for constraint in priced]
+            is_known = all(value is not None for value in found)
+            return np.concatenate([np.zeros(0), *map(np.ravel, found)]) if is_known else None
+
+        return priced + others, multipliers
 
 
-def unfold(order: int) -> sparse.csr_array:
-    """From SCS's lower triangle, with off-diagonal entries times √2, to the whole matrix."""
-    position = np.zeros((order, order), dtype=int)
-    position[np.triu_indices(order)] = np.arange(order * (order + 1) // 2)
-    mirrored = np.maximum(position, position.T).ravel()
+def _places(order: int) -> Array:
+    """The place of each entry of a symmetric matrix in its triangle."""
+    places = np.zeros((order, order), dtype=int)
+    places[np.tril_indices(order)] = np.arange(order * (order + 1) // 2)
+    return np.maximum(places, places.T)
+
+
+@lru_cache(maxsize=32)
+def triangle(order: int) -> Matrix:
+    """From all the entries of a symmetric matrix to its triangle. The transpose goes back."""
     factors = np.where(np.eye(order), 1, np.sqrt(0.5)).ravel()
-    return sparse.csr_array((factors, (np.arange(order * order), mirrored)))
+    shape = order * (order + 1) // 2, order * order
+    return from_entries(_places(order).ravel(), np.arange(order * order), factors, shape)
 
 
 def exact_power(base: cp.Expression, exponent: float) -> cp.Expression:

@@ -27,7 +27,7 @@ from cvxgel.data.samples import Pool
 from cvxgel.inference.whitening import weighted_mean
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.blocks.facets import linear_part
-from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.cones.frame import frame_of
 
 # A constraint binds if its slack is below this many standard errors.
 _TIGHT = 1e-5
@@ -152,7 +152,7 @@ def _of_custom(pool: Pool, condition: AsWritten, ratios: Array | None) -> Facets
         excess = None if ratios is None else linear.rows(moments_of(condition.columns, ratios))
         return _judged(
             pool,
-            on_pool(pool, condition.columns, linear.rows.matrix.toarray().T),
+            on_pool(pool, condition.columns, dense(linear.rows.matrix).T),
             linear.is_equality,
             excess,
         )
@@ -161,7 +161,7 @@ def _of_custom(pool: Pool, condition: AsWritten, ratios: Array | None) -> Facets
     maps += [argument for node in lifted.nodes for argument in node.arguments]
     maps += [matrix.matrix for matrix in lifted.matrices if not matrix.is_definition]
     unit = frame_of(condition).unit
-    matrix = stack(maps).wide(lifted.size).toarray() * unit
+    matrix = dense(stack(maps).wide(lifted.size)) * unit
     matrix /= np.abs(matrix).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
     mixes = (
         linalg.null_space(matrix[:, lifted.free].T, _RANK)

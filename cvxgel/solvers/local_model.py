@@ -56,8 +56,13 @@ def precise_model(
     return Quadratic(factor, matrix.moments(ratios), factor_noise, matrix.noise(sizes), False, True)
 
 
-def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> Step:
-    """Maximize h(λ + Δ) - m'Δ - |RΔ|²/2, where R is the model's factor and m its gradient."""
+def maximize_model(
+    product: Product, model: Quadratic, multipliers: Array, value: float = 0.0
+) -> Step:
+    """Maximize h(λ + Δ) - m'Δ - |RΔ|²/2, where R is the model's factor and m its gradient.
+
+    With closed forms the dual `value` at λ is not needed. A backend takes its scale from that.
+    """
     if product.is_point:
         target = product.fixed_values
         move, is_ray = minimize_freely(Quadratic(model.factor, model.gradient - target, *model[2:]))

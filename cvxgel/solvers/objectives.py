@@ -13,8 +13,8 @@ from cvxgel.data.arrays import Array, constant
 from cvxgel.data.columns import moments_of
 from cvxgel.data.samples import Pool
 from cvxgel.divergences.base import Divergence
-from cvxgel.solvers.cones.frame import choose_frame
-from cvxgel.solvers.cones.small_solves import frame_of, least_of_row
+from cvxgel.solvers.cones.frame import choose_frame, frame_of
+from cvxgel.solvers.cones.small_solves import least_of_row
 from cvxgel.solvers.levels import Levels
 
 

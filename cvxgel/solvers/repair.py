@@ -4,7 +4,6 @@ Each ratio moves in proportion to its room, so that none leaves its range.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +14,14 @@ from cvxgel.checker.judge import Judge
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import EPS, Array, quotient
 from cvxgel.data.columns import moments_of
+from cvxgel.data.matrices import Matrix, least_norm
 from cvxgel.solvers.blocks.box import Box
-from cvxgel.solvers.blocks.facets import least_directions, linearize
-from cvxgel.solvers.cones.combinations import least_norm
-from cvxgel.solvers.cones.small_solves import frame_of, nearest
+from cvxgel.solvers.blocks.facets import Linearized, least_directions
+from cvxgel.solvers.cones.frame import frame_of
+from cvxgel.solvers.cones.small_solves import nearest
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import maximize_model, precise_model
 
@@ -138,10 +138,11 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
         moments = values + response @ y
         state = condition.evaluate(Means(moments[:known], noise[:known], sizes[:known]), z)
         violated = ~(state.excess <= state.noise) & ~lifted.is_definition
-        if not violated.any() and not (state.least_eigenvalues < 0).any():
+        if not violated.any() and not state.least_eigenvalue < 0:
             break
         active |= violated
         slopes, misses = _linearized(lifted, state.point, unit, active, overshoot)
+        slopes = sparse.csr_array(slopes)
         in_others = slopes[:, lifted.free] * (_READILY * unit[lifted.free])
         system = sparse.block_array(
             [[slopes[:, :known] @ response[:known], in_others], [response[fixed], None]],
@@ -168,20 +169,17 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
 
 def _linearized(
     lifted: LiftedSet, z: Array, unit: Array, active: Array, overshoot: int
-) -> tuple[Any, Array]:
+) -> tuple[Matrix, Array]:
     """The slopes of the active rows and of any negative eigenvalues, and what each must lose."""
-    z, cuts = linearize(lifted, z, unit)
-    rows = [lifted.rows.take(np.flatnonzero(active))]
-    for own in lifted.matrices:
-        if not own.is_definition and len(vectors := least_directions(own, z, unit, 0.0)):
-            matrix, offset, _ = own.tangent(vectors)
-            rows.append(Affine(matrix, offset, offset.shape))
-    slopes, misses = stack(rows).matrix, stack(rows)(z)
-    for cut in reversed(cuts):
-        node = lifted.nodes[cut.part]
-        tangent = node.tangent(cut.point)
-        assert tangent is not None
-        slopes = slopes + node.sign * slopes[:, node.place] @ tangent.matrix
+    near = Linearized.at(lifted, z, unit)
+    parts = [lifted.rows.take(np.flatnonzero(active))]
+    for each in lifted.matrices:
+        if not each.is_definition and len(vectors := least_directions(each, near.z, unit, 0.0)):
+            matrix, offset, _ = each.tangent(vectors)
+            parts.append(Affine(matrix, offset, offset.shape))
+    rows = stack(parts)
+    misses = rows(near.z)
     is_equality = np.zeros(len(misses), dtype=bool)
     is_equality[: active.sum()] = lifted.is_equality[active]
-    return slopes, np.where(is_equality, misses, np.maximum(misses, 0) * (1 + overshoot))
+    misses = np.where(is_equality, misses, np.maximum(misses, 0) * (1 + overshoot))
+    return lifted.pull_back(rows.matrix, near.slopes), misses

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import cvxgel as gel
 from tests.benchmarks import peers
+from tests.benchmarks.timing import median_times
 from tests.support import standardized_nile
 
 
@@ -275,16 +276,6 @@ def interval_race():
     )
 
 
-def median_times(calls, seconds):
-    """Take turns, so that a slow spell of the machine falls on both."""
-    times, values, end = [[] for _ in calls], [None] * len(calls), perf_counter() + seconds
-    while perf_counter() < end:
-        for k, call in enumerate(calls):
-            turn = perf_counter() + seconds / 20
-            while (started := perf_counter()) < turn:
-                values[k] = call()
-                times[k].append(perf_counter() - started)
-    return [np.median(own) for own in times], values
 
 
 def proofs():

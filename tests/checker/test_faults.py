@@ -9,8 +9,8 @@ import cvxgel as gel
 from cvxgel.constraints import metric
 from cvxgel.inference import moment_test
 from cvxgel.solvers import batch, matrix
-from cvxgel.solvers.blocks import facets
-from cvxgel.solvers.cones import atoms, backends
+from cvxgel.solvers.blocks import table
+from cvxgel.solvers.cones import backends, cone_set
 from cvxgel.solvers.newton import iteration
 from cvxgel.solvers.primal import program
 from tests.hard_grid import verdict
@@ -60,10 +60,10 @@ FAULTS = {
         program.Equalities, "whiten", lambda e: e._replace(target=e.target * 1.1)
     ),
     "centring": after(matrix.MomentMatrix, "_form_runs", shifted_runs),
-    "cones too tight": after(atoms, "rescaled", lambda value: 1.5 * value),
-    "cones too loose": after(atoms, "rescaled", lambda value: value / 1.5),
+    "cones too tight": after(cone_set, "restated", lambda r: r._replace(factor=1.5 * r.factor)),
+    "cones too loose": after(cone_set, "restated", lambda r: r._replace(factor=r.factor / 1.5)),
     "linear rows moved": after(
-        facets,
+        table,
         "linear_part",
         lambda p: p._replace(rows=p.rows._replace(offset=p.rows.offset + 0.05)),
     ),
@@ -74,11 +74,6 @@ FAULTS = {
         lambda s: s._replace(end=1.1 * s.end, dual_term=s.dual_term + 0.01),
     ),
     "a backend's answer": (backends, "solve_quietly", lying_backend),
-}
-# Where a module took its own copy of the name.
-COPIES = {
-    "rescaled": "cvxgel.solvers.cones.cone_set",
-    "linear_part": "cvxgel.solvers.blocks.table",
 }
 
 
@@ -100,7 +95,7 @@ def test_a_fault_is_never_believed(fault, truths, monkeypatch):
 
     if name == "whiten":
         counted = staticmethod(counted)
-    monkeypatch.setattr(*([f"{COPIES[name]}.{name}"] if name in COPIES else [owner, name]), counted)
+    monkeypatch.setattr(owner, name, counted)
     monkeypatch.setattr("cvxgel.solvers.newton.route._MAX_ITERATIONS", 15)
     monkeypatch.setattr("cvxgel.solvers.exchange._MAX_ROUNDS", 3)
     for problem, build in PROBLEMS.items():
@@ -113,6 +108,7 @@ def test_a_fault_is_never_believed(fault, truths, monkeypatch):
 @pytest.mark.parametrize("factor", [0.5, 2])
 def test_cvxpys_own_cone_form_is_not_believed(factor, truths, monkeypatch):
     original = CANON_METHODS[cp.quad_over_lin]
+    monkeypatch.setattr("cvxgel.solvers.cones.templates._KEPT_INPUTS", 0)
 
     def faulty(atom, args, **options):
         value, constraints = original(atom, args, **options)

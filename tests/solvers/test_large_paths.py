@@ -58,6 +58,7 @@ def test_a_large_polyhedron_goes_to_cones(data, monkeypatch):
     expected = solve(gel.EL(), cp.diff(gel.expect(data)) >= 0).statistic
     monkeypatch.setattr("cvxgel.solvers.blocks.polyhedron._MOST_ENTRIES", 0)
     monkeypatch.setattr("cvxgel.solvers.cones.combinations._DENSE_ENTRIES", 0)
+    monkeypatch.setattr("cvxgel.data.matrices._DIRECT_ENTRIES", 0)
     m, u = gel.expect(data), cp.Variable(3, nonneg=True)
     for constraint in (cp.diff(m) >= 0, cp.diff(m) == u):
         assert solve(gel.EL(), constraint).statistic == pytest.approx(expected, rel=1e-6)
@@ -69,7 +70,7 @@ def test_a_long_running_sum(data, monkeypatch):
         return solve(gel.ET(), cp.cumsum(w) >= np.sqrt(np.arange(120) / 120) * 0.9).statistic
 
     expected = statistic()
-    monkeypatch.setattr("cvxgel.checker.written.lifting._LONGEST_CUMSUM", 10)
+    monkeypatch.setattr("cvxgel.checker.written.reader._LONGEST_CUMSUM", 10)
     assert statistic() == pytest.approx(expected, rel=1e-6)
 
 

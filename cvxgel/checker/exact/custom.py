@@ -23,7 +23,7 @@ from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.constraints.custom.custom_set import CustomSet, point_of
 from cvxgel.data.arrays import Array, dense
 from cvxgel.duals.derivation.linear import as_matrices
-from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.cones.frame import frame_of
 
 # With variables of the user's, a cone also gives tangents that are turned this little, so that
 # their mix can cancel those variables exactly.
@@ -184,7 +184,7 @@ class ExactSet:
         lifted = self.condition.lifted
         if isinstance(expression, cp.Variable):
             matrix = lifted.variables[expression.id].wide(lifted.size)[:, self.coordinates]
-            return exact_matrix(np.c_[matrix.toarray(), np.zeros(expression.size)])
+            return exact_matrix(np.c_[dense(matrix), np.zeros(expression.size)])
         if expression.is_constant():
             values = np.nan_to_num(np.ravel(dense(expression.value), "F"), posinf=0, neginf=0)
             return exact_matrix(np.c_[np.zeros((expression.size, self.width - 1)), values])

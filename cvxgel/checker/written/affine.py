@@ -1,12 +1,14 @@
 """Affine maps z ↦ Az + b, and the affine atoms of CVXPY as operations on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
+from math import prod
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.cvxpy_internals import (
     REARRANGEMENTS,
@@ -18,44 +20,66 @@ from cvxgel.checker.cvxpy_internals import (
 )
 from cvxgel.checker.rows import compensated_dot
 from cvxgel.data.arrays import Array, dense
+from cvxgel.data.matrices import (
+    Matrix,
+    fitted,
+    from_entries,
+    matmul,
+    matvec,
+    scale_rows,
+    stack_rows,
+    stored,
+    take_rows,
+    widened,
+)
+
+# An atom with this few inputs is read by trying each, which is quicker than CVXPY's derivative.
+_PROBED_INPUTS, _PROBED_ENTRIES = 64, 2**24
 
 
 class Affine(NamedTuple):
-    """An array of any shape, as a function of z. Its entries are in column order."""
+    """An array of any shape, as a function of the first coordinates of z.
 
-    matrix: Any  # A CSR array.
+    Its entries are in column order.
+    """
+
+    matrix: Matrix
     offset: Array
     shape: tuple[int, ...]
 
     @classmethod
-    def constant(cls, value: Any) -> "Affine":
+    def constant(cls, value: ArrayLike) -> "Affine":
         """The map with this value everywhere."""
         value = np.asarray(dense(value), dtype=float)
-        return cls(sparse.csr_array((value.size, 0)), value.flatten("F"), value.shape)
+        return cls(np.zeros((value.size, 0)), value.flatten("F"), value.shape)
 
     @classmethod
     def coordinates(cls, numbers: Array) -> "Affine":
         """The map whose entries are these coordinates of z, or 0 where the number is -1."""
         flat = numbers.flatten("F")
-        ends = np.r_[0, np.cumsum(flat >= 0)]
-        entries = np.ones(ends[-1]), flat[flat >= 0], ends
-        matrix = sparse.csr_array(entries, shape=(len(flat), flat.max(initial=-1) + 1))
+        [rows] = (flat >= 0).nonzero()
+        matrix = from_entries(rows, flat[rows], 1.0, (len(flat), int(flat.max(initial=-1)) + 1))
         return cls(matrix, np.zeros(len(flat)), numbers.shape)
 
-    def wide(self, width: int) -> Any:
+    @property
+    def is_constant(self) -> bool:
+        """Whether it has the same value at every z."""
+        return not np.count_nonzero(stored(self.matrix))
+
+    def wide(self, width: int) -> Matrix:
         """The matrix, for a z that has since grown to this length."""
-        matrix = self.matrix
-        if matrix.shape[1] == width:
-            return matrix
-        entries = matrix.data, matrix.indices, matrix.indptr
-        return sparse.csr_array(entries, shape=(matrix.shape[0], width))
+        return widened(self.matrix, width)
 
     def take(self, positions: Array) -> "Affine":
         """The entries at these positions, in their shape."""
         flat = positions.flatten("F")
-        if not self.matrix.nnz:
-            return Affine.constant(self.offset[positions])
-        return Affine(self.matrix[flat], self.offset[flat], positions.shape)
+        return Affine(take_rows(self.matrix, flat), self.offset[flat], positions.shape)
+
+    def stretch(self, place: slice, shape: tuple[int, ...]) -> "Affine":
+        """Some consecutive entries, in a shape."""
+        matrix = self.matrix[place]
+        is_dense = isinstance(matrix, np.ndarray)
+        return Affine(matrix if is_dense else fitted(matrix), self.offset[place], shape)
 
     def positions(self) -> Array:
         """The position of each entry, in the shape of the array."""
@@ -63,14 +87,21 @@ class Affine(NamedTuple):
 
     def broadcast(self, shape: tuple[int, ...]) -> "Affine":
         """As NumPy would repeat it."""
-        return self if shape == self.shape else self.take(np.broadcast_to(self.positions(), shape))
+        return self if shape == self.shape else self.take(self.positions() + np.zeros(shape, int))
 
     def scaled(self, factors: Array | float) -> "Affine":
         """Each entry times its own factor."""
-        factors = np.broadcast_to(factors, self.offset.shape)
-        matrix = self.matrix.copy()
-        matrix.data *= np.repeat(factors, np.diff(matrix.indptr))
-        return Affine(matrix, factors * self.offset, self.shape)
+        if isinstance(factors, np.ndarray) and factors.ndim:
+            return Affine(scale_rows(self.matrix, factors), factors * self.offset, self.shape)
+        return Affine(self.matrix * factors, factors * self.offset, self.shape)
+
+    def shifted(self, change: Array | float) -> "Affine":
+        """Each entry plus a constant."""
+        return Affine(self.matrix, self.offset + change, self.shape)
+
+    def mapped(self, matrix: Matrix) -> "Affine":
+        """A matrix times the vector of its entries."""
+        return Affine(matmul(matrix, self.matrix), matrix @ self.offset, matrix.shape[:1])
 
     def symmetrized(self) -> "Affine":
         """(X + X')/2."""
@@ -78,75 +109,89 @@ class Affine(NamedTuple):
 
     def about(self, origin: Array) -> "Affine":
         """The same map in terms of z - origin. The new offset is rounded only once."""
-        matrix = self.wide(len(origin))
-        offset = self.offset.copy()
-        if len(moved := np.flatnonzero(origin)):
-            touched = np.flatnonzero(abs(matrix) @ np.abs(origin) * np.isfinite(offset))
-            table = np.c_[matrix[touched][:, moved].toarray(), offset[touched]]
-            offset[touched] = compensated_dot(table, np.r_[origin[moved], 1.0])
-        return Affine(matrix, offset, self.shape)
+        if not len(moved := origin.nonzero()[0]):
+            return self
+        offset, loadings = self.offset.copy(), self.matrix[:, moved]
+        [touched] = (abs(loadings) @ np.abs(origin[moved]) * np.isfinite(offset)).nonzero()
+        table = np.concatenate([dense(loadings[touched]), offset[touched, None]], axis=1)
+        offset[touched] = compensated_dot(table, np.concatenate([origin[moved], [1.0]]))
+        return Affine(self.matrix, offset, self.shape)
 
     def __call__(self, z: Array) -> Array:
-        return self.shaped(self.matrix @ z + self.offset)
-
-    def absolute(self) -> Any:
-        """|A|."""
-        matrix = self.matrix
-        return sparse.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        return self.shaped(matvec(self.matrix, z[: self.matrix.shape[1]]) + self.offset)
 
     def spread(self, sizes: Array) -> Array:
         """How far each entry moves when the entries of z move by `sizes`."""
-        return self.shaped(self.absolute() @ sizes)
+        return self.shaped(matvec(abs(self.matrix), sizes))
 
     def shaped(self, flat: Array) -> Array:
         """One number per entry, in the shape of the array."""
         return flat.reshape(self.shape, order="F")
 
 
-def stack(maps: Sequence[Affine]) -> Affine:
-    """All the entries of some maps, as one vector."""
-    if len(maps) == 1:
-        return maps[0]._replace(shape=maps[0].offset.shape)
+def stack(maps: Sequence[Affine], width: int = 0) -> Affine:
+    """All the entries of some maps, as one vector. Its matrix has at least this `width`."""
     maps = maps or [Affine.constant(np.zeros(0))]
-    width = max(affine.matrix.shape[1] for affine in maps)
+    width = max(width, *(affine.matrix.shape[1] for affine in maps))
+    if len(maps) == 1:
+        return Affine(maps[0].wide(width), maps[0].offset, maps[0].offset.shape)
     offset = np.concatenate([affine.offset for affine in maps])
-    return Affine(
-        sparse.vstack([affine.wide(width) for affine in maps], "csr"), offset, offset.shape
-    )
+    return Affine(stack_rows([affine.matrix for affine in maps], width), offset, offset.shape)
 
 
 def total(maps: Sequence[Affine]) -> Affine:
     """The sum of maps of one shape."""
     width = max(affine.matrix.shape[1] for affine in maps)
-    matrices = [affine.wide(width) for affine in maps if affine.matrix.nnz] or [maps[0].matrix]
-    offset = np.sum([affine.offset for affine in maps], axis=0)
+    matrices = [affine.wide(width) for affine in maps if affine.matrix.shape[1]] or [maps[0].matrix]
+    offset = reduce(np.add, (affine.offset for affine in maps))
     return Affine(sum(matrices[1:], matrices[0]), offset, maps[0].shape)
 
 
-def apply_affine(atom: cp.Expression, read: Callable[[cp.Expression], Affine]) -> Affine:
-    """An affine atom, given how to `read` its arguments. The common ones need no derivative."""
-    if isinstance(atom, AddExpression):
-        return total([read(argument).broadcast(atom.shape) for argument in atom.args])
-    if isinstance(atom, NegExpression):
-        return read(atom.args[0]).scaled(-1.0)
+def apply_affine(atom: cp.Expression, *maps: Affine | None) -> Affine:
+    """An affine atom, given the map of each argument, or None for a constant."""
     if isinstance(atom, cp.multiply | DivExpression):
-        factor, other = sorted(atom.args, key=lambda argument: not argument.is_constant())
-        factors = np.broadcast_to(dense(factor.value), atom.shape).flatten("F").astype(float)
+        k = int(maps[0] is not None)  # The place of the constant.
+        factors = (dense(atom.args[k].value) + np.zeros(atom.shape)).flatten("F")
         factors = 1 / factors if isinstance(atom, DivExpression) else factors
-        return read(other).broadcast(atom.shape).scaled(factors)
-    if isinstance(atom, REARRANGEMENTS):
-        maps = [read(argument) for argument in atom.args]
-        firsts = accumulate((len(affine.offset) for affine in maps), initial=0)
-        numbers = [own.positions() + first for own, first in zip(maps, firsts, strict=False)]
-        return stack(maps).take(atom_value(atom, numbers).astype(int))
+        return next(filter(None, maps)).broadcast(atom.shape).scaled(factors)
+    if not isinstance(atom, (AddExpression, NegExpression, *REARRANGEMENTS)):
+        return _by_derivative(atom, maps)
+    terms = [affine or value_of(argument) for affine, argument in zip(maps, atom.args, strict=True)]
+    if isinstance(atom, AddExpression):
+        return total([term.broadcast(atom.shape) for term in terms])
+    if isinstance(atom, NegExpression):
+        return terms[0].scaled(-1.0)
+    # Where the atom puts the numbers 0, 1, 2, ..., it puts those entries of its arguments.
+    firsts = accumulate((len(term.offset) for term in terms), initial=0)
+    numbers = [term.positions() + first for term, first in zip(terms, firsts, strict=False)]
+    return stack(terms).take(atom_value(atom, numbers).astype(int))
 
-    inner = {k: read(own) for k, own in enumerate(atom.args) if not own.is_constant()}
+
+def value_of(constant: cp.Expression) -> Affine:
+    """A constant expression, at the present values of its Parameters."""
+    value = dense(constant.value) if constant.size else np.zeros(0)
+    return Affine.constant(np.asarray(value).reshape(constant.shape))
+
+
+def _by_derivative(atom: cp.Expression, maps: Sequence[Affine | None]) -> Affine:
+    """Any other atom is linear in the arguments that are not constant."""
+    inner = {k: affine for k, affine in enumerate(maps) if affine}
     at_zero = [
         inner[k].shaped(inner[k].offset) if k in inner else argument.value
         for k, argument in enumerate(atom.args)
     ]
-    jacobians = atom_jacobians(atom, at_zero)
-    assert jacobians is not None
+    inputs = sum(len(affine.offset) for affine in inner.values())
+    is_probed = len(inner) == 1 and inputs <= min(_PROBED_INPUTS, _PROBED_ENTRIES // atom.size)
+    jacobians: Any = {k: _probed(atom, at_zero, k) for k in inner} if is_probed else None
+    jacobians = jacobians or atom_jacobians(atom, at_zero)
     zero = np.zeros(atom.size)
-    slopes = [Affine(jacobians[k] @ own.matrix, zero, atom.shape) for k, own in inner.items()]
+    slopes = [Affine(matmul(jacobians[k], x.matrix), zero, atom.shape) for k, x in inner.items()]
     return total([*slopes, Affine.constant(atom_value(atom, at_zero))])
+
+
+def _probed(atom: cp.Expression, values: list[Any], k: int) -> Array:
+    """Column j of the derivative in argument k is the value at its j-th unit vector."""
+    shape = atom.args[k].shape
+    units = (unit.reshape(shape, order="F") for unit in np.eye(prod(shape)))
+    columns = [atom_value(atom, [*values[:k], unit, *values[k + 1 :]]).ravel("F") for unit in units]
+    return np.array(columns, dtype=float).T

@@ -4,12 +4,12 @@ A smooth atom is known by its tangents. An atom with kinks also has a definition
 matrix inequalities, as no one tangent is tight at a kink. Any other is read in its cone form.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from cvxgel.checker.cvxpy_internals import (
     GeoMean,
@@ -22,6 +22,7 @@ from cvxgel.checker.cvxpy_internals import (
     atom_value,
 )
 from cvxgel.data.arrays import Array
+from cvxgel.data.matrices import Matrix, diagonal, fitted, from_entries, widened
 
 SMOOTH = (
     Power, Pnorm, QuadForm, GeoMean, HuberAtom, MatrixFrac, cp.quad_over_lin, cp.exp, cp.log,
@@ -81,12 +82,9 @@ DEFINITIONS: dict[type, Any] = {
 }
 
 
-def asymptote(atom: Any, t: cp.Expression, *arguments: cp.Expression) -> list[cp.Constraint]:
-    """The tangent at infinity, for a smooth atom that levels off at 0."""
-    levels_off = isinstance(atom, cp.exp | cp.logistic) or (
-        isinstance(atom, Power) and atom.p.value < 0
-    )
-    return [t >= 0] if levels_off else []
+def levels_off(atom: Any) -> bool:
+    """Whether a smooth atom tends to 0, so that t ≥ 0 is its tangent at infinity."""
+    return isinstance(atom, cp.exp | cp.logistic) or (isinstance(atom, Power) and atom.p.value < 0)
 
 
 def is_known(atom: cp.Expression) -> bool:
@@ -114,50 +112,90 @@ def domain(atom: Any) -> list[cp.Constraint]:
     return [c for c in atom.domain if not isinstance(c, cp.constraints.Equality)]
 
 
-def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Any] | None:
-    """A subgradient in each argument. For these atoms CVXPY lacks one, or loops in Python."""
-    if isinstance(atom, Power):
-        power = float(atom.p.value)
-        slopes = power * np.power(arguments[0], power - 1) if power else 0 * arguments[0]
-        return [sparse.diags_array(np.ravel(slopes, "F"), format="csr")]
-    if isinstance(atom, cp.quad_over_lin):
-        x, y = arguments[0], np.asarray(arguments[1]).item()
-        in_y = -atom_value(atom, arguments).reshape(-1, 1, order="F") / y
-        return [by_reduction(atom, 2 * x / y), sparse.csr_array(in_y)]
-    if isinstance(atom, cp.norm_inf):
-        sizes = np.abs(arguments[0])
-        tops = sizes == sizes.max(atom.axis, keepdims=True)
-        return [
-            by_reduction(atom, np.sign(arguments[0]) * tops / tops.sum(atom.axis, keepdims=True))
-        ]
-    if isinstance(atom, cp.norm1):
-        return [by_reduction(atom, np.sign(arguments[0]))]
-    if isinstance(atom, cp.max | cp.min):
-        ends = arguments[0] == (np.max if isinstance(atom, cp.max) else np.min)(
-            arguments[0], atom.axis, keepdims=True
-        )
-        return [by_reduction(atom, ends / ends.sum(atom.axis, keepdims=True))]
+def lower_edges(atom: Any, domain: list[cp.Constraint]) -> list[tuple[int, float]]:
+    """The arguments that its domain bounds from below, each with its bound."""
+    bounds = [c for c in domain if isinstance(c, cp.constraints.Inequality) and c.variables()]
+    places = {id(argument): k for k, argument in enumerate(atom.args)}
+    return [(places[id(c.variables()[0])], float(np.max(c.args[0].value))) for c in bounds]
+
+
+def value_at(atom: Any, arguments: Sequence[Array]) -> Array:
+    """CVXPY's value, or a quicker way to it."""
     if isinstance(atom, cp.log_sum_exp):
-        return [by_reduction(atom, special.softmax(arguments[0], atom.axis))]
-    if isinstance(atom, Pnorm) and atom.p == 2:
-        lengths = np.sqrt(np.square(arguments[0]).sum(atom.axis, keepdims=True))
-        return [by_reduction(atom, arguments[0] / np.where(lengths > 0, lengths, 1.0))]
+        top = arguments[0].max(atom.axis, keepdims=True)
+        sums = np.exp(arguments[0] - top).sum(atom.axis, keepdims=True)
+        return np.asarray(top + np.log(sums)).reshape(atom.shape)
+    return atom_value(atom, arguments)
+
+
+def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
+    """A subgradient in each argument. For these atoms CVXPY lacks one, or is slow to give it."""
+    x = arguments[0]
+    if (entrywise := _ENTRYWISE_SLOPES.get(type(atom))) is not None:
+        return [diagonal(np.ravel(slopes, "F")) for slopes in entrywise(atom, *arguments)]
+    if isinstance(atom, cp.quad_over_lin):
+        y = np.asarray(arguments[1]).item()
+        in_y = -atom_value(atom, arguments).reshape(-1, 1, order="F") / y
+        return [by_reduction(atom, 2 * x / y), fitted(in_y)]
+    if isinstance(atom, cp.norm_inf):
+        tops = np.abs(x) == np.abs(x).max(atom.axis, keepdims=True)
+        return [by_reduction(atom, np.sign(x) * _shared(tops, atom))]
+    if isinstance(atom, cp.norm1):
+        return [by_reduction(atom, np.sign(x))]
+    if isinstance(atom, cp.max | cp.min):
+        end = (np.max if isinstance(atom, cp.max) else np.min)(x, atom.axis, keepdims=True)
+        return [by_reduction(atom, _shared(x == end, atom))]
+    if isinstance(atom, cp.log_sum_exp):
+        return [by_reduction(atom, _shared(np.exp(x - x.max(atom.axis, keepdims=True)), atom))]
+    if isinstance(atom, Pnorm) and atom.p > 1:
+        power, largest = float(atom.p), np.abs(x).max(atom.axis, keepdims=True)
+        sizes = np.abs(x) / np.where(largest > 0, largest, 1.0)
+        sums = np.maximum((sizes**power).sum(atom.axis, keepdims=True), 1.0)
+        return [by_reduction(atom, np.sign(x) * sizes ** (power - 1) / sums ** (1 - 1 / power))]
+    if isinstance(atom, GeoMean) and atom.axis is None and x.ndim == 1:
+        slopes = np.array(atom.w, dtype=float) * atom_value(atom, arguments) / x
+        return [fitted(slopes[None])]
+    if isinstance(atom, cp.log_det):
+        return [fitted(np.linalg.inv(x).reshape(1, -1))]
     if isinstance(atom, QuadForm):
-        x, matrix = np.ravel(arguments[0]), arguments[1]
-        return [sparse.csr_array([matrix @ x + x @ matrix]), sparse.csr_array((1, matrix.size))]
+        x, matrix = np.ravel(x), arguments[1]
+        return [fitted((matrix @ x + x @ matrix)[None]), widened(np.zeros((1, 0)), matrix.size)]
     return atom_jacobians(atom, arguments)
 
 
-def by_reduction(atom: Any, slopes: Array) -> Any:
+def _power_slope(atom: Any, x: Array) -> list[Array]:
+    power = float(atom.p.value)
+    return [power * np.power(x, power - 1) if power else 0 * x]
+
+
+# For atoms that act entry by entry: the slope of each entry in each argument.
+_ENTRYWISE_SLOPES: dict[type, Callable[..., list[Array]]] = {
+    Power: _power_slope,
+    cp.exp: lambda atom, x: [np.exp(x)],
+    cp.log: lambda atom, x: [1 / x],
+    cp.log1p: lambda atom, x: [1 / (1 + x)],
+    cp.entr: lambda atom, x: [-np.log(x) - 1],
+    cp.logistic: lambda atom, x: [special.expit(x)],
+    cp.abs: lambda atom, x: [np.sign(x)],
+    HuberAtom: lambda atom, x: [2 * np.clip(x, -atom.M.value, atom.M.value)],
+    cp.rel_entr: lambda atom, x, y: [np.log(x / y) + 1, -x / y],
+    cp.kl_div: lambda atom, x, y: [np.log(x / y), 1 - x / y],
+}
+
+
+def _shared(amounts: Array, atom: Any) -> Array:
+    """The share of each entry in the total of its own result of a reduction."""
+    return amounts / amounts.sum(atom.axis, keepdims=True)
+
+
+def by_reduction(atom: Any, slopes: Array) -> Matrix:
     """The derivative of a reduction, given the slope of each entry in its own result."""
+    if atom.size == 1:
+        return fitted(np.reshape(slopes, (1, -1), order="F"))
     shape = np.empty(slopes.shape, dtype=bool).any(atom.axis, keepdims=True).shape
     results = np.broadcast_to(np.arange(atom.size).reshape(shape, order="F"), slopes.shape)
-    if atom.size == 1:
-        return sparse.csr_array(
-            (slopes.flatten("F"), np.arange(slopes.size), [0, slopes.size]), (1, slopes.size)
-        )
-    entries = slopes.flatten("F"), (results.flatten("F"), np.arange(slopes.size))
-    return sparse.csr_array(entries, shape=(atom.size, slopes.size))
+    places = results.flatten("F"), np.arange(slopes.size)
+    return from_entries(*places, slopes.flatten("F"), (atom.size, slopes.size))
 
 
 def as_inequalities(cone: cp.Constraint) -> list[cp.Constraint] | None:

@@ -1,27 +1,27 @@
 """The user's own CVXPY constraints, taken together as one convex set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxgel.checker.condition import Means
 from cvxgel.checker.cvxpy_internals import real_form, set_dual_value, set_value
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.lifted import LiftedSet
+from cvxgel.checker.written.reader import Reader
 from cvxgel.constraints.base import Constraint, Row, Source, about_weights, read_multiplier
+from cvxgel.constraints.custom.columns import bounds_on_single_moments, centre_of, lay_out
 from cvxgel.constraints.custom.convexity import require_convex
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.printing import Printer
 from cvxgel.constraints.custom.variables import Expectation, Weights
-from cvxgel.data.arrays import ROUNDING, Array, glance
-from cvxgel.data.columns import Columns, Identity, centre_near, moments_of
+from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.data.columns import Columns, moments_of
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column
@@ -42,13 +42,13 @@ class CustomSet(Constraint):
         self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
         self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
         self.weights = [v for v in self.variables if isinstance(v, Weights)]
+        self._parameters = [p for constraint in constraints for p in constraint.parameters()]
+        self._is_complex = any(leaf.is_complex() for c in constraints for leaf in _leaves(c))
         for variable in self.terms():
             variable.refusal = None
 
     def parameters(self) -> list[cp.Parameter]:
-        return [
-            parameter for constraint in self.constraints for parameter in constraint.parameters()
-        ]
+        return self._parameters
 
     def terms(self) -> list[Any]:
         return [*self.expectations, *self.weights]
@@ -61,40 +61,47 @@ class CustomSet(Constraint):
         return named + [Source(f"weights({w.rows})", w.rows, None, w.sample) for w in self.weights]
 
     def condition(self, pool: Pool) -> AsWritten:
-        columns, coordinates, size = [], {}, 0
-        for m in self.expectations:
-            sample = pool[m.sample]
-            rounding = m.sheet.rounding(glance(m.sheet.values).mean(axis=0), self._precision(m))
-            data = sample.select(m.sheet.values)
-            columns.append(Columns(sample, data, np.zeros(m.size), size, rounding))
-            coordinates[m.id], size = size + np.arange(m.size).reshape(m.shape), size + m.size
-        for sample in pool:
-            if own := [w.id for w in self.weights if w.sample == sample.label]:
-                identity = Identity(sparse.eye_array(sample.size, format="csr"))
-                columns.append(Columns(sample, identity, np.zeros(sample.size), size))
-                numbers = sample.restore(1 + size + np.arange(sample.size)).astype(int) - 1
-                coordinates, size = coordinates | dict.fromkeys(own, numbers), size + sample.size
-        is_complex = any(arg.is_complex() for c in self.constraints for arg in _leaves(c))
-        lifted = LiftedSet(
-            real_form(self.constraints) if is_complex else self.constraints, coordinates, size
-        )
-        if pool.normalize:
-            columns = [c._replace(centre=_centre(lifted, c)) for c in columns]
-        lifted.move_origin(np.concatenate([np.zeros(0), *(c.centre for c in columns)]))
-        if self.margin is not None:
-            _tighten(lifted, self.margin)
-        return AsWritten(columns, lifted)
+        columns, coordinates, size = self._columns(pool)
 
-    def _precision(self, m: Expectation) -> float:
-        """Of the shortest type among the constants that a mean is compared with."""
-        own = [c for c in self.constraints if any(v is m for v in c.variables())]
-        return max(getattr(k, "precision", 0.0) for c in own for k in [None, *c.constants()])
+        def read() -> Reader:
+            constraints = real_form(self.constraints) if self._is_complex else self.constraints
+            reader = Reader(constraints, coordinates, size)
+            reader.can_rebind &= not self._is_complex  # The real form has Parameters of its own.
+            return reader
+
+        reader = self.kept("reader", pool, read, lambda old: old.can_rebind or not self._parameters)
+        lifted = reader.lifted()
+        if pool.normalize and self.expectations:
+            bounds = bounds_on_single_moments(lifted)
+            columns = [part._replace(centre=centre_of(part, bounds)) for part in columns]
+            lifted = lifted.about(np.concatenate([part.centre for part in columns]))
+        return AsWritten(
+            columns, lifted if self.margin is None else _tightened(lifted, self.margin)
+        )
+
+    def _columns(self, pool: Pool) -> tuple[list[Columns], dict[int, Array], int]:
+        """The data; by the id of each variable, its place among their moments; and their number."""
+        return self.kept(
+            "columns",
+            pool,
+            lambda: lay_out(self.constraints, self.expectations, self.weights, pool),
+        )
+
+    def _located(self, condition: AsWritten) -> Iterator[tuple[Expectation, Columns, slice]]:
+        """Each `expect` variable, with the columns that hold its data, and its moments' place."""
+        parts, end = iter(condition.columns), 0
+        columns = None
+        for m in self.expectations:
+            if columns is None or columns.place.stop == end:
+                columns = next(parts)
+            start, end = end, end + m.size
+            yield m, columns, slice(start, end)
 
     def as_written(self, condition: AsWritten) -> Dcp:
         columns = condition.columns
         moments = [cp.vec(m, order="C") for m in self.expectations]
         links = []
-        for sample in (own.sample for own in columns[len(moments) :]):
+        for sample in (part.sample for part in columns if part.is_identity):
             first, *others = [w for w in self.weights if w.sample == sample.label]
             moments.append(sample.select(first))
             links += [first == other for other in others]
@@ -128,10 +135,10 @@ class CustomSet(Constraint):
     def export(self, condition: AsWritten, multiplier: Combination | None) -> dict[Any, Any]:
         lam = condition.support(multiplier).multipliers
         exported = {}
-        for m, columns in zip(self.expectations, condition.columns, strict=False):
-            own = lam[columns.place] / columns.sample.share
-            exported[m] = own.reshape(m.shape) if m.ndim > 1 else m.sheet.by_column(own)
-        for columns in condition.columns[len(self.expectations) :]:
+        for m, columns, place in self._located(condition):
+            flat = lam[place] / columns.sample.share
+            exported[m] = flat.reshape(m.shape) if m.ndim > 1 else m.sheet.by_column(flat)
+        for columns in (part for part in condition.columns if part.is_identity):
             sample, own = columns.sample, lam[columns.place] / columns.sample.share
             for k, w in enumerate(w for w in self.weights if w.sample == sample.label):
                 exported[w] = with_row_labels(sample.restore(own * (k == 0)), sample.index)
@@ -140,10 +147,10 @@ class CustomSet(Constraint):
     def adopt(self, condition: AsWritten, given: Mapping[Any, Any]) -> Array:
         """The user's λ for each variable, as one vector on the scale of the pool."""
         lam = np.zeros(condition.lifted.known)
-        for m, columns in zip(self.expectations, condition.columns, strict=False):
+        for m, columns, place in self._located(condition):
             flat = {m: np.ravel(given[m])} if m.ndim > 1 and m in given else given
-            lam[columns.place] = columns.sample.share * read_multiplier(flat, m, m.sheet)
-        for columns in condition.columns[len(self.expectations) :]:
+            lam[place] = columns.sample.share * read_multiplier(flat, m, m.sheet)
+        for columns in (part for part in condition.columns if part.is_identity):
             sample = columns.sample
             for w in (w for w in self.weights if w.sample == sample.label and w in given):
                 sample.require_rows(sheet := read_column(given[w], "multipliers"), "multipliers")
@@ -152,11 +159,13 @@ class CustomSet(Constraint):
 
     def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
         exported, rows = self.export(condition, multiplier), []
-        for m, columns in zip(self.expectations, condition.columns, strict=False):
+        achieved = np.concatenate(
+            [solved.weights(part.sample) @ part.data for part in condition.columns] or [[]]
+        )
+        for m, _, place in self._located(condition):
             alone = len(self.expectations) == 1 or m.sheet.columns is not None
             prefix = "" if m.given_name is None and alone else f"{self.printer(m)}: "
-            means = solved.weights(columns.sample) @ columns.data
-            lines = zip(m.labels, means, np.ravel(exported[m]), strict=True)
+            lines = zip(m.labels, achieved[place], np.ravel(exported[m]), strict=True)
             rows += [Row(prefix + label, None, mean, None, own) for label, mean, own in lines]
         values = condition.lifted.rows(point_of(condition, solved))
         prices = dual_values(self.constraints, condition, multiplier)
@@ -176,11 +185,12 @@ class CustomSet(Constraint):
 
     def publish(self, condition: AsWritten, multiplier: Any, solved: Solved) -> None:
         lifted = condition.lifted
-        z = point_of(condition, solved) + lifted.origin
+        z = np.zeros(lifted.size) if solved.auxiliary is None else solved.auxiliary.copy()
+        z[: lifted.known] = moments_of(condition.columns, solved.ratios)
+        z += lifted.origin
         for variable in self.variables:
             if variable.id in lifted.variables:
-                own = lifted.variables[variable.id]
-                set_value(variable, own.shaped(own.wide(len(z)) @ z))
+                set_value(variable, lifted.variables[variable.id](z))
         prices = dual_values(self.constraints, condition, multiplier)
         for constraint, price in zip(self.constraints, prices, strict=True):
             set_dual_value(constraint, price)
@@ -203,28 +213,17 @@ def _leaves(constraint: cp.Constraint) -> list[cp.Expression]:
     return [*constraint.variables(), *constraint.parameters(), *constraint.constants()]
 
 
-def _centre(lifted: LiftedSet, columns: Columns) -> Array:
-    """A bound on the moment alone, if there is one; else 0, unless the data lie far from it."""
-    if sparse.issparse(columns.data):
-        return columns.centre
-    matrix, offset, _ = lifted.rows
-    alone = np.flatnonzero((np.diff(matrix.indptr) == 1) & ~lifted.is_absent)
-    bounds = np.zeros(lifted.size)
-    first = matrix.indptr[alone]
-    with np.errstate(all="ignore"):
-        bounds[matrix.indices[first]] = -offset[alone] / matrix.data[first]
-    return centre_near(columns.data, bounds[columns.place])
-
-
-def _tighten(lifted: LiftedSet, margin: Array) -> None:
+def _tightened(lifted: LiftedSet, margin: Array) -> LiftedSet:
     """Move the curved constraints inwards. Linear ones need not be met strictly."""
-    curved = np.zeros(lifted.size)
+    is_curved = np.zeros(lifted.size)
     for node in lifted.nodes:
-        curved[node.place] = not node.atom.is_pwl()
-    moved = lifted.rows.spread(margin) * (lifted.rows.spread(curved) > 0)
-    lifted.rows = lifted.rows._replace(offset=lifted.rows.offset + moved * ~lifted.is_definition)
-    for k, own in enumerate(lifted.matrices):
-        sizes = own.matrix.spread(margin)
-        inward = np.diag(np.where(sizes.diagonal() > 0, sizes.diagonal(), sizes.max(axis=1)))
-        offset = own.matrix.offset - inward.flatten("F") * (not own.is_definition)
-        lifted.matrices[k] = replace(own, matrix=own.matrix._replace(offset=offset))
+        is_curved[node.place] = not node.atom.is_pwl()
+    rows = lifted.rows
+    moves = [rows.spread(margin) * (rows.spread(is_curved) > 0) * ~lifted.is_definition]
+    moves += [np.zeros(len(x.offset)) for node in lifted.nodes for x in node.arguments]
+    for matrix, is_definition in lifted.matrices:
+        sizes = matrix.spread(margin)
+        inward = np.where(sizes.diagonal() > 0, sizes.diagonal(), sizes.max(axis=1))
+        moves.append(-np.diag(inward).ravel() * (not is_definition))
+    table = lifted.table.shifted(np.concatenate(moves))
+    return LiftedSet(lifted.layout, table, lifted.is_absent, lifted.origin)

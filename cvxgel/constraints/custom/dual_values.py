@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.checker.written.lifting import LiftedSet, Location
+from cvxgel.checker.written.lifted import LiftedSet, Location
 from cvxgel.data.arrays import Array
 
 

@@ -85,11 +85,18 @@ class KernelBall(Constraint):
     def condition(self, pool: Pool) -> InKernelBall:
         sample = pool[self.sample]
         points = np.vstack([sample.select(self.data), self.reference])
-        kernel = self._checked_kernel
-        if self.kernel is None:
-            points = (points - points[0]) / (self.bandwidth or _median_distance(points))
-            kernel = _gaussian  # type: ignore[assignment]
-        return InKernelBall(sample, KernelFactor.pivoted(kernel, points), self.radius)
+
+        def factored() -> tuple[Array, KernelFactor]:
+            if self.kernel is not None:
+                return points, KernelFactor.pivoted(self._checked_kernel, points)
+            scaled = (points - points[0]) / (self.bandwidth or _median_distance(points))
+            return points, KernelFactor.pivoted(_gaussian, scaled)
+
+        def is_same(old: tuple[Array, KernelFactor]) -> bool:
+            # A kernel of the user's own may have changed since.
+            return self.kernel is None and np.array_equal(old[0], points)
+
+        return InKernelBall(sample, self.kept("factor", pool, factored, is_same)[1], self.radius)
 
     def tightened(self, margin: float, unit: Array | None) -> Constraint:
         return self.resized(self.radius * (1 - margin))

@@ -27,7 +27,7 @@ from cvxgel.duals.derivation.symbols import DualPart, sum_of
 from cvxgel.problems.solution import Solution, solve_claim
 from cvxgel.solvers.completion import adopted, carried, with_mass
 from cvxgel.solvers.cones.backends import BackendError, run_small
-from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.cones.frame import frame_of
 from cvxgel.solvers.outcome import InconclusiveError
 
 # A backend's answer may miss a condition by this share of the multipliers' natural size.

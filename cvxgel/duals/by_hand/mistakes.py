@@ -15,7 +15,7 @@ from cvxgel.constraints.custom.custom_set import CustomSet, point_of
 from cvxgel.constraints.indexed.family import IndexedConstraint
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.duals.by_hand.dual_function import DualFunction
-from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.cones.frame import frame_of
 from cvxgel.solvers.outcome import InconclusiveError
 
 # Multipliers count as right if their bound is within this share of W.

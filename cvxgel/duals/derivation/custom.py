@@ -20,7 +20,7 @@ from cvxgel.checker.cvxpy_internals import (
     real_form,
 )
 from cvxgel.checker.written.atoms import as_inequalities, is_known, rebuilt
-from cvxgel.checker.written.lifting import is_linear_atom
+from cvxgel.checker.written.reader import is_linear_atom
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.printing import PRODUCT, is_reversed
 from cvxgel.constraints.custom.variables import Linked, Weights
@@ -51,7 +51,7 @@ from cvxgel.duals.derivation.symbols import (
     unknown,
     weighted,
 )
-from cvxgel.solvers.cones.atoms import Argument, rescaled
+from cvxgel.solvers.cones.atoms import Argument, restated
 
 
 class CustomDual:
@@ -227,17 +227,9 @@ class CustomDual:
         )
         inner: list[tuple[cp.Variable, Any]] = []
         if is_known(atom):
-            arguments = [
-                Argument(
-                    _affine_part(argument, inner),
-                    self.sizes.of(argument)[0],
-                    self.sizes.of(argument)[1],
-                )
-                for argument in atom.args
-            ]
-            atom = rescaled(
-                rebuilt(atom, [argument.expression for argument in arguments]), arguments
-            )
+            arguments = [_affine_part(argument, inner) for argument in atom.args]
+            sizes = [Argument(*self.sizes.of(argument)) for argument in atom.args]
+            atom = restated(rebuilt(atom, arguments), sizes).on(arguments)
         affine, cones = cone_form(atom)
         self._add(coefficient, cp.reshape(affine, atom.shape, order="F"))
         for constraint in cones:

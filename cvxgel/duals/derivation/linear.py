@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.cvxpy_internals import stacked_coordinates
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.reader import Reader
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.data.arrays import Array
 from cvxgel.data.typeset import quoted
@@ -43,7 +43,8 @@ class Legend:
 def as_matrices(affine: cp.Expression, shape: Any) -> tuple[list[tuple[cp.Variable, Any]], Array]:
     """A for each variable, on its free coordinates, and b, after broadcasting to a shape."""
     places, size = stacked_coordinates(affine.variables())
-    rows = LiftedSet([affine <= 0], places, size).rows._replace(shape=affine.shape).broadcast(shape)
+    rows = Reader([affine <= 0], places, size).lifted().rows
+    rows = rows._replace(shape=affine.shape).broadcast(shape)
     matrix = sparse.csc_array(rows.wide(size))
     matrix.eliminate_zeros()
     own = {key: np.unique(numbers[numbers >= 0]) for key, numbers in places.items()}

@@ -9,7 +9,7 @@ from cvxgel.checker.cvxpy_internals import AffAtom, atom_value
 from cvxgel.checker.written.atoms import is_known
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.data.arrays import Array, dense
-from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.cones.frame import frame_of
 
 _TRIALS = 4
 # An argument that is 0 at the solution is given this share of its movement as its size.

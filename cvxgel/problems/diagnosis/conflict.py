@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cvxpy as cp
 
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.written.lifting import EmptySetError
+from cvxgel.checker.written.lifted import EmptySetError
 from cvxgel.constraints import Constraint
 from cvxgel.constraints.listing import group
 from cvxgel.data.samples import Pool

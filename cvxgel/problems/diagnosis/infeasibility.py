@@ -5,7 +5,7 @@ import numpy as np
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.witness import Solved, Witness
 from cvxgel.checker.written.condition import AsWritten
-from cvxgel.checker.written.lifting import EmptySetError
+from cvxgel.checker.written.lifted import EmptySetError
 from cvxgel.constraints import Constraint, EffectiveSize
 from cvxgel.constraints.effective_size import sum_of_squares
 from cvxgel.divergences import ET, Bounded, ChiSquare, Divergence, Logit

@@ -7,10 +7,12 @@ import cvxpy as cp
 import numpy as np
 from scipy.linalg import norm
 
+from cvxgel.checker.written.affine import Affine
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
-from cvxgel.divergences.cones import Dcp
-from cvxgel.solvers.blocks.base import Block, LocalModel
+from cvxgel.data.matrices import assembled, diagonal
+from cvxgel.divergences.cones import ConeProgram, Cones, Dcp
+from cvxgel.solvers.blocks.base import Block, Conic, LocalModel
 
 
 class Ball(Block, ABC):
@@ -42,12 +44,15 @@ class Ball(Block, ABC):
         ray = -self._normal(moments)
         return LocalModel(np.full(1, -self.radius), np.zeros(1), np.full(1, np.inf), ray[:, None])
 
-    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        # A copy of m on the smaller of its own scale and the radius keeps every entry below 1.
-        copy = cp.Variable(self.size)
+    @abstractmethod
+    def _unit_ball(self, factors: Array) -> ConeProgram:
+        """The x with ‖factors · x‖ ≤ 1."""
+
+    def conic(self, unit: Array) -> Conic:
+        # The smaller of a moment's own scale and the radius keeps every entry below 1.
         size = np.minimum(unit, self.radius)
-        inside = cp.norm(cp.multiply(size / self.radius, copy), self.order) <= 1
-        return cp.Constant(0), [scaled == cp.multiply(size / unit, copy), inside]
+        moments = Affine(diagonal(size), np.zeros(self.size), (self.size,))
+        return Conic(moments, self._unit_ball(size / self.radius))
 
     def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         return -cp.norm(self.radius * multipliers, self.dual_order), []
@@ -60,6 +65,11 @@ class EuclideanBall(Ball):
 
     def _normal(self, moments: Array) -> Array:
         return moments / (norm(moments, check_finite=False) or 1)
+
+    def _unit_ball(self, factors: Array) -> ConeProgram:
+        count = self.size + 1
+        matrix = assembled([(1, 0, diagonal(factors))], (count, self.size))
+        return ConeProgram(matrix, np.eye(1, count)[0], (Cones("soc", 1, count),))
 
     def support_point(self, multipliers: Array) -> Array:
         return -self.radius * self._normal(multipliers)
@@ -86,6 +96,16 @@ class TaxicabBall(Ball):
 
     def _normal(self, moments: Array) -> Array:
         return np.sign(moments)
+
+    def _unit_ball(self, factors: Array) -> ConeProgram:
+        """Σ t ≤ 1, where ±factors · x ≤ t."""
+        size, minus = self.size, diagonal(-np.ones(self.size))
+        pieces = [(0, size, np.ones((1, size)))]
+        for top, sign in ((1, 1), (1 + size, -1)):
+            pieces += [(top, 0, diagonal(sign * factors)), (top, size, minus)]
+        count = 2 * size + 1
+        matrix = assembled(pieces, (count, 2 * size))
+        return ConeProgram(matrix, np.eye(1, count)[0], (Cones("nonneg", count),))
 
     def support_point(self, multipliers: Array) -> Array:
         vertex = np.zeros(self.size)

@@ -10,11 +10,14 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.condition import Condition, Finding, Multiplier
+from cvxgel.checker.written.affine import Affine
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
+from cvxgel.data.matrices import widened
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.divergences.base import Divergence
-from cvxgel.divergences.cones import Dcp
+from cvxgel.divergences.cones import ConeProgram, Dcp
+from cvxgel.solvers.cones.direct import Backend
 
 if TYPE_CHECKING:
     from cvxgel.solvers.cones.cone_set import ConeSolution
@@ -42,13 +45,24 @@ class LocalModel(NamedTuple):
     curvature: Array | None = None
 
 
-class Stated(NamedTuple):
-    """A set in CVXPY. `read` takes the ratio of the solved objective to I, and gives what a
-    backend has found within each set of cones."""
+class Conic(NamedTuple):
+    """A block on variables x of size about 1: m = moments(x), with x in the `program`.
 
-    penalty: cp.Expression
+    Its penalty is Σ squares · x² / 2. An equality is a moment that does not depend on x.
+    """
+
+    moments: Affine
+    program: ConeProgram
+    squares: Array | float = 0.0
+
+
+class InCvxpy(NamedTuple):
+    """A block in CVXPY. `read` takes the ratio of the solved objective to I, and is `Block.read`."""
+
+    moments: cp.Expression
+    penalty: cp.Expression | float
     constraints: list[cp.Constraint]
-    read: Callable[[float], dict["Block", Any]]
+    read: Callable[[float], dict["Block", "ConeSolution"]]
 
 
 class Proposal(NamedTuple):
@@ -89,6 +103,8 @@ class Block:
     basis: Array | None = None
     # For a custom set: how far a standard error moves each of its coordinates.
     unit: Any = None
+    # Without closed forms: the backend that takes its Newton steps.
+    backend: Backend
 
     def __init__(self, condition: Any, columns: Sequence[Columns], size: int) -> None:
         self.condition, self.columns, self.size = condition, columns, size
@@ -134,13 +150,27 @@ class Block:
         """A model of h at `multipliers`. At a kink, take the side that `moments` call for."""
         raise NotImplementedError
 
-    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        """The penalty and the constraints at m = unit * scaled, equalities left out."""
+    def conic(self, unit: Array) -> Conic:
+        """The block in cones, where each moment is expected to be of about this `unit`."""
         raise NotImplementedError
 
-    def stated(self, scaled: cp.Expression, unit: Array) -> Stated:
-        """`dcp`, with a way to read what a backend finds."""
-        return Stated(*self.dcp(scaled, unit), lambda scale: {})
+    def read(self, x: Array | None, multipliers: Array) -> dict["Block", "ConeSolution"]:
+        """What else the checker will need of a backend's x, and its multipliers for `conic`."""
+        return {}
+
+    def in_cvxpy(self, unit: Array) -> InCvxpy:
+        """`conic`, as part of a CVXPY problem."""
+        (matrix, offset, _), program, squares = self.conic(unit)
+        if not (width := program.matrix.shape[1]):
+            return InCvxpy(cp.Constant(offset), 0.0, [], lambda scale: {})
+        x = cp.Variable(width)
+        constraints, multipliers = program.in_cvxpy(x)
+        penalty = cp.sum_squares(cp.multiply(np.sqrt(squares), x)) / 2 if np.any(squares) else 0.0
+
+        def read(scale: float) -> dict[Block, "ConeSolution"]:
+            return {} if (found := multipliers()) is None else self.read(x.value, found / scale)
+
+        return InCvxpy(widened(matrix, width) @ x + offset, penalty, constraints, read)
 
     def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         """h(λ) as a concave expression."""

@@ -7,10 +7,12 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.finite import Between
+from cvxgel.checker.written.affine import Affine
 from cvxgel.data.arrays import Array, quotient
 from cvxgel.data.columns import Columns
-from cvxgel.divergences.cones import Dcp
-from cvxgel.solvers.blocks.base import Block, LocalModel
+from cvxgel.data.matrices import from_entries
+from cvxgel.divergences.cones import ConeProgram, Cones, Dcp
+from cvxgel.solvers.blocks.base import Block, Conic, LocalModel
 
 
 class Box(Block):
@@ -53,16 +55,18 @@ class Box(Block):
         high = np.where(~on_lower & ~free | absent, -multipliers, np.inf)
         return LocalModel(np.where(absent, moments, slope), low, high)
 
-    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        constraints = []
-        for sign, bound in ((-1, self.lower), (1, self.upper)):
-            present = np.flatnonzero(np.isfinite(bound) & ~self.fixed)
-            if len(present):
-                # A bound far from the data would otherwise set the backend's idea of scale.
-                limit = sign * bound[present] / unit[present]
-                shrink = 1 / np.maximum(1, limit)
-                constraints.append(cp.multiply(sign * shrink, scaled[present]) <= shrink * limit)
-        return cp.Constant(0), constraints
+    def conic(self, unit: Array) -> Conic:
+        fixed = self.fixed
+        [free] = (~fixed).nonzero()
+        loading = from_entries(free, np.arange(len(free)), unit[free], (self.size, len(free)))
+        moments = Affine(loading, np.where(fixed, self.lower, 0.0), (self.size,))
+        limits = np.array([-self.lower[free], self.upper[free]]) / unit[free]
+        is_upper, which = np.isfinite(limits).nonzero()
+        # A bound far from the data would otherwise set the backend's idea of scale.
+        shrink = 1 / np.maximum(1, limits := limits[is_upper, which])
+        count, signs = len(which), 2 * is_upper - 1
+        matrix = from_entries(np.arange(count), which, signs * shrink, (count, len(free)))
+        return Conic(moments, ConeProgram(matrix, shrink * limits, (Cones("nonneg", count),)))
 
     def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)

@@ -50,20 +50,20 @@ class Cuts(Box):
             type(self)(condition, self.members) if all(map(condition.has, self.members)) else None
         )
 
-    def _active(self, own: Array) -> Array:
+    def _active(self, multipliers: Array) -> Array:
         # An interior-point backend leaves a trace of a multiplier on every idle cut. But on a
         # face one multiplier is huge, and the others are no less real for it.
-        pull = pull_of(self.columns, own)
+        pull = pull_of(self.columns, multipliers)
         return pull > np.clip(1e-8 * pull.max(), 1e-12, 1e-6)
 
-    def multiplier(self, own: Array, proposal: Proposal) -> DualMeasure:
-        own = self.admissible(own)
-        masses = own if proposal.is_direction else own * self._active(own)
+    def multiplier(self, multipliers: Array, proposal: Proposal) -> DualMeasure:
+        multipliers = self.admissible(multipliers)
+        masses = multipliers if proposal.is_direction else multipliers * self._active(multipliers)
         return measure_on(self.condition, self.members, masses)
 
-    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
-        active = self._active(own)
-        atoms = [(self.members[j], abs(own[j])) for j in np.flatnonzero(active)]
+    def audit(self, ratios: Array, multipliers: Array, finding: Finding | None) -> Audit:
+        active = self._active(multipliers)
+        atoms = [(self.members[j], abs(multipliers[j])) for j in np.flatnonzero(active)]
         violation, worst = self.separate(ratios, atoms, finding)
         new = [member for member in dict.fromkeys(worst) if member not in self.members]
 
@@ -74,9 +74,9 @@ class Cuts(Box):
             members = [self.members[j] for j in keep] + new
             cuts = copy(self)
             cuts._impose(self.condition, members, np.r_[idle[keep], fresh])
-            return cuts, np.r_[own[keep], fresh]
+            return cuts, np.r_[multipliers[keep], fresh]
 
-        price = violation * float(pull_of(self.columns, own).sum())
+        price = violation * float(pull_of(self.columns, multipliers).sum())
         return Audit(violation, price, refine if new else None)
 
     def cut_points(self) -> Array:

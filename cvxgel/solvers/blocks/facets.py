@@ -1,19 +1,28 @@
 """Linear inequalities in the moments alone that follow from a lifted set."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten, Combination, Cut
 from cvxgel.checker.written.curved import Semidefinite
-from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.data.arrays import Array
+from cvxgel.checker.written.lifted import LiftedSet
+from cvxgel.data.arrays import Array, dense
 from cvxgel.data.columns import moments_of
+from cvxgel.data.matrices import (
+    Matrix,
+    diagonal,
+    entries,
+    from_entries,
+    matmul,
+    matvec,
+    row_lengths,
+    scale_columns,
+)
 from cvxgel.solvers.cones.atoms import Argument
-from cvxgel.solvers.cones.combinations import tangent_point
-from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.cones.combinations import tangent_near
+from cvxgel.solvers.cones.frame import frame_of
 
 _MOST_FACETS = 50
 
@@ -23,112 +32,117 @@ class LinearPart(NamedTuple):
 
     rows: Affine
     is_equality: Array
-    mixing: Any
+    mixing: Matrix
     others: Affine  # The user's rows that still involve more than the moments.
     is_whole: bool  # Whether `rows` are the whole set.
 
 
 def linear_part(lifted: LiftedSet) -> LinearPart:
     """The set's linear rows, with those that a plain bound on a maximum or an `abs` comes to."""
-    mixing = sparse.eye_array(len(lifted.rows.offset), format="csr")
-    matrix, offset, _ = lifted.rows
-    in_use = ~lifted.is_absent
+    (matrix, offset, _), in_use = lifted.rows, ~lifted.is_absent
+    mixing = identity = diagonal(np.ones(len(offset)))
     if lifted.size == lifted.known and in_use.all() and not lifted.matrices:
         return LinearPart(lifted.rows, lifted.is_equality, mixing, stack([]), True)
     for node in reversed(lifted.nodes):
         if not (node.is_defined and node.atom.is_pwl()):
             continue
         # Rows that push the node's value against its definition. One of them, alone, fixes it.
-        entries = matrix[:, node.place].tocoo()
-        against = (node.sign * entries.data > 0) & in_use[entries.row]
-        counts = np.bincount(entries.col[against], minlength=entries.shape[1])
-        fixes = against & (counts[entries.col] == 1) & (np.diff(matrix.indptr)[entries.row] == 1)
-        bound_row = np.full(len(counts), -1)
-        slope = np.ones(len(counts))
-        bound_row[entries.col[fixes]] = entries.row[fixes]
-        slope[entries.col[fixes]] = entries.data[fixes]
-        mixed = ~against & (bound_row[entries.col] >= 0)
-        factors = -entries.data[mixed] / slope[entries.col[mixed]]
-        places = entries.row[mixed], bound_row[entries.col[mixed]]
-        step = sparse.eye_array(len(offset), format="csr") + sparse.csr_array(
-            (factors, places), mixing.shape
+        rows, columns, slopes = entries(matrix[:, node.place])
+        against = (node.sign * slopes > 0) & in_use[rows]
+        counts = np.bincount(columns[against], minlength=node.place.stop - node.place.start)
+        fixes = against & (counts[columns] == 1) & (row_lengths(matrix)[rows] == 1)
+        bound_row, bound_slope = np.full(len(counts), -1), np.ones(len(counts))
+        bound_row[columns[fixes]], bound_slope[columns[fixes]] = rows[fixes], slopes[fixes]
+        mixed = ~against & (bound_row[columns] >= 0)
+        factors = -slopes[mixed] / bound_slope[columns[mixed]]
+        step = identity + from_entries(
+            rows[mixed], bound_row[columns[mixed]], factors, mixing.shape
         )
-        mixing, matrix, offset = step @ mixing, step @ matrix, step @ offset
         # What is left of a term that was cancelled is rounding.
-        is_gone = np.zeros(lifted.size, dtype=bool)
-        is_gone[node.place] = bound_row >= 0
-        matrix.data[is_gone[matrix.indices]] = 0
-        matrix.eliminate_zeros()
-        in_use[entries.row[fixes]] = False
-
-    has_others = np.diff(matrix[:, lifted.known :].indptr) > 0
+        is_kept = np.ones(lifted.size)
+        is_kept[node.place] = bound_row < 0
+        matrix = scale_columns(matmul(step, matrix), is_kept)
+        mixing, offset = matmul(step, mixing), step @ offset
+        in_use[rows[fixes]] = False
+    has_others = row_lengths(matrix[:, lifted.known :]) > 0
     is_needed = in_use & (mixing @ (~lifted.is_definition).astype(float) > 0)
-    has_matrices = any(not matrix.is_definition for matrix in lifted.matrices)
+    has_matrices = any(not each.is_definition for each in lifted.matrices)
     is_whole = not ((is_needed & has_others).any() or has_matrices or len(lifted.free))
-    kept, left = np.flatnonzero(in_use & ~has_others), np.flatnonzero(is_needed & has_others)
-    rows = Affine(matrix[kept][:, : lifted.known], offset[kept], kept.shape)
-    return LinearPart(
-        rows,
-        lifted.is_equality[kept],
-        mixing[kept],
-        Affine(matrix[left], offset[left], left.shape),
-        is_whole,
-    )
+    [kept], [left] = (in_use & ~has_others).nonzero(), (is_needed & has_others).nonzero()
+    in_moments = Affine(matrix[kept][:, : lifted.known], offset[kept], kept.shape)
+    others = Affine(matrix[left], offset[left], left.shape)
+    return LinearPart(in_moments, lifted.is_equality[kept], mixing[kept], others, is_whole)
+
+
+def may_be_linear(lifted: LiftedSet) -> bool:
+    """Whether `linear_part` could be the whole set. That is quicker to rule out than to try."""
+    is_flat = all(node.is_defined and node.atom.is_pwl() for node in lifted.nodes)
+    return is_flat and not (len(lifted.free) or lifted.matrices)
 
 
 @np.errstate(all="ignore")
 def tangent_facets(
-    lifted: LiftedSet, z: Array, unit: Array, reach: float = 0.0, among: Any = True
+    lifted: LiftedSet, z: Array, unit: Array, reach: float = 0.0, among: Array | bool = True
 ) -> list[Combination]:
     """The tangent at z of each curved constraint that is violated there, or is within `reach`."""
-    z, cuts = linearize(lifted, z, unit)
-    values, sizes = lifted.rows(z), lifted.rows.spread(unit)
-    is_curved = np.diff(lifted.rows.matrix[:, lifted.known :].indptr) > 0
+    near = Linearized.at(lifted, z, unit)
+    values, sizes = lifted.rows(near.z), lifted.rows.spread(unit)
+    is_curved = row_lengths(lifted.rows.matrix[:, lifted.known :]) > 0
     wanted = np.flatnonzero(among & is_curved & ~lifted.is_definition & (values > -reach * sizes))
     order = wanted[np.argsort(-values[wanted] / sizes[wanted])[:_MOST_FACETS]]
-    facets = [chained(lifted, np.eye(1, len(values), row)[0], cuts) for row in order]
-    for k, own in enumerate(lifted.matrices, len(lifted.nodes)):
-        if not own.is_definition:
-            vectors = least_directions(own, z, unit, reach)
+    facets = [near.chained(np.eye(1, len(values), row)[0]) for row in order]
+    for k, matrix in enumerate(lifted.matrices, len(lifted.nodes)):
+        if not matrix.is_definition:
+            vectors = least_directions(matrix, near.z, unit, reach)
             facets += [Combination(0 * values, (Cut(k, v[None], np.ones(1)),)) for v in vectors]
     return facets
 
 
-def chained(lifted: LiftedSet, rows: Array, cuts: list[Cut]) -> Combination:
-    """Multipliers of the rows, with the tangents that the chain rule then calls for."""
-    slope, used = rows @ lifted.rows.matrix, []
-    for cut in reversed(cuts):
-        node = lifted.nodes[cut.part]
-        if (own := node.sign * slope[node.place]).any() and (tangent := node.tangent(cut.point)):
-            slope = slope + own @ tangent.matrix
-            used.append(cut._replace(multipliers=own))
-    return Combination(rows, tuple(used))
-
-
 def with_tangents(condition: AsWritten, rows: Array, ratios: Array | None) -> Combination:
-    """`chained`, with the tangents taken at some ratios, or else at the sample."""
+    """`Linearized.chained`, with the tangents taken at some ratios, or else at the sample."""
     lifted, frame = condition.lifted, frame_of(condition)
     z = frame.reference.copy()
     if ratios is not None:
         z[: lifted.known] = moments_of(condition.columns, ratios)
-    return chained(lifted, rows, linearize(lifted, z, frame.unit)[1])
+    return Linearized.at(lifted, z, frame.unit).chained(rows)
 
 
-def linearize(lifted: LiftedSet, z: Array, unit: Array) -> tuple[Array, list[Cut]]:
-    """A tangent of each atom at z or near it, and z with the values that those tangents give."""
-    z, cuts = z.copy(), []
-    for k, node in enumerate(lifted.nodes):
-        point = tangent_point(node, z, unit)
-        if point is not None and (tangent := node.tangent(point)):
-            z[node.place] = 0
-            z[node.place] = node.sign * (tangent.matrix @ z + tangent.offset)
-            cuts.append(Cut(k, point, np.zeros(len(tangent.offset))))
-    return z, cuts
+class Linearized(NamedTuple):
+    """A set with each atom replaced by its tangent. `z` has the values that those give."""
+
+    lifted: LiftedSet
+    z: Array
+    points: list[list[Array] | None]
+    slopes: list[list[Matrix] | None]
+
+    @classmethod
+    def at(cls, lifted: LiftedSet, z: Array, unit: Array) -> "Linearized":
+        """The tangents are taken at z, or as near it as there are any."""
+        z, points, slopes = z.copy(), [], []
+        for node in lifted.nodes:
+            point, tangent = tangent_near(node, z, unit) or (None, None)
+            points.append(point)
+            slopes.append(None if point is None else node.slopes(point))
+            if tangent:
+                z[node.place] = 0
+                z[node.place] = node.sign * (matvec(tangent.matrix, z) + tangent.offset)
+        return cls(lifted, z, points, slopes)
+
+    def chained(self, rows: Array) -> Combination:
+        """Multipliers of the rows, with those of the tangents that the chain rule calls for."""
+        lifted = self.lifted
+        [gradient] = dense(lifted.pull_back((rows @ lifted.rows.matrix)[None], self.slopes))
+        cuts = [
+            Cut(k, point, node.sign * gradient[node.place])
+            for k, (node, point) in enumerate(zip(lifted.nodes, self.points, strict=True))
+            if point is not None and gradient[node.place].any()
+        ]
+        return Combination(rows, tuple(cuts))
 
 
 def least_directions(part: Semidefinite, z: Array, unit: Array, reach: float) -> Array:
     """The vectors v along which v'Xv is negative, or within `reach` of that."""
     matrix = part.matrix(z)
-    roots = np.sqrt(Argument(None, matrix, part.matrix.spread(unit)).size.diagonal())
+    roots = np.sqrt(Argument(matrix, part.matrix.spread(unit)).size.diagonal())
     values, vectors = np.linalg.eigh(matrix / np.outer(roots, roots))
     return vectors.T[values < reach] / roots

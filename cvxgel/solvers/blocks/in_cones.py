@@ -1,19 +1,20 @@
 """A custom set as cones, for a backend."""
 
-from typing import Any
+from functools import cached_property
 
-import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.data.arrays import Array
-from cvxgel.solvers.blocks.base import Block, Proposal, Stated
+from cvxgel.data.matrices import diagonal
+from cvxgel.solvers.blocks.base import Block, Conic, Proposal
 from cvxgel.solvers.blocks.facets import linear_part
 from cvxgel.solvers.blocks.polyhedron import Polyhedron
 from cvxgel.solvers.cones.combinations import from_solution
 from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
-from cvxgel.solvers.cones.frame import choose_frame
-from cvxgel.solvers.cones.small_solves import frame_of
+from cvxgel.solvers.cones.direct import Backend
+from cvxgel.solvers.cones.frame import Frame, choose_frame, frame_of
 
 # Inequalities are tightened by this many standard errors, so that a backend's answer is feasible
 # in spite of its error. On the weights themselves n such margins add up, so each is smaller.
@@ -28,56 +29,59 @@ class InCones(Block):
     closed_form = False
     condition: AsWritten
 
-    def __init__(self, condition: AsWritten, near: Array | None = None) -> None:
-        lifted, frame = condition.lifted, frame_of(condition)
-        self.is_per_row = condition.is_on_weights
-        margin = _MARGIN_PER_ROW if self.is_per_row else _MARGIN
-        self.is_first_attempt = near is None
-        if near is not None:
-            zoom = 1.0 if self.is_per_row else _ZOOM
-            frame = choose_frame(
-                lifted, near[: lifted.known], zoom * frame.unit[: lifted.known], near
-            )
-            margin = 0.0
-        super().__init__(condition, condition.columns, lifted.known)
-        self.cones, self.unit = ConeSet(lifted, frame, margin), frame.unit
+    def __init__(
+        self, condition: AsWritten, frame: Frame | None = None, is_retry: bool = False
+    ) -> None:
+        super().__init__(condition, condition.columns, condition.lifted.known)
+        self.frame, self.is_retry = frame or frame_of(condition), is_retry
+        self.unit, self.backend = self.frame.unit, Backend()
 
-    def stated(self, scaled: cp.Expression, unit: Array) -> Stated:
-        inner = cp.Variable(self.cones.lifted.size)
-        known = slice(self.size)
-        constraints, read = self.cones.inner_cones(inner)
-        if self.size:
-            reference, own_unit = (own[known] for own in self.cones.frame)
-            constraints.append(
-                cp.multiply(unit / own_unit, scaled) - reference / own_unit == inner[known]
-            )
+    @cached_property
+    def _cones(self) -> ConeSet:
+        margin = _MARGIN_PER_ROW if self.condition.is_on_weights else _MARGIN
+        return ConeSet(self.condition.lifted, self.frame, 0.0 if self.is_retry else margin)
 
-        def read_all(scale: float) -> dict[Block, Any]:
-            return {} if (found := read(scale)) is None else {self: found}
+    def conic(self, unit: Array) -> Conic:
+        reference, unit = (part[: self.size] for part in self.frame)
+        return Conic(Affine(diagonal(unit), reference, (self.size,)), self._cones.program)
 
-        return Stated(cp.Constant(0), constraints, read_all)
+    def read(self, x: Array | None, multipliers: Array) -> dict[Block, ConeSolution]:
+        return {self: self._cones.read(x, multipliers)}
 
     def support_point(self, multipliers: Array) -> Array:
-        return self.cones.frame.reference[: self.size]
+        return self.frame.reference[: self.size]
 
     def recessive(self, direction: Array) -> Array:
         return np.zeros(self.size)  # Only a backend can say which directions would do.
 
-    def multiplier(self, own: Array, proposal: Proposal) -> Combination | None:
-        if (found := proposal.cones.get(self)) is None:
-            return None
-        return from_solution(self.cones.lifted, self.cones.frame, found, self.size)
+    def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination | None:
+        found = proposal.cones.get(self)
+        return None if found is None else self._combination(found)
+
+    def _combination(self, found: ConeSolution) -> Combination:
+        return from_solution(self.condition.lifted, self.frame, found, self.size)
 
     def fallback(self, found: ConeSolution | None) -> Block | None:
+        """The same cones about the point that was reached; and then tangents."""
+        condition, lifted = self.condition, self.condition.lifted
         if found is not None and not np.isfinite(found.point).all():
             found = None
-        if self.is_first_attempt:
-            return InCones(
-                self.condition, self.cones.frame.reference if found is None else found.point
-            )
-        if self.is_per_row:
+        if not self.is_retry:
+            near = self.frame.reference if found is None else found.point
+            errors = self.unit[: self.size] * (1.0 if condition.is_on_weights else _ZOOM)
+            return InCones(condition, choose_frame(lifted, near[: self.size], errors, near), True)
+        if condition.is_on_weights:
             return None
         if found is None:
-            return Polyhedron(self.condition, linear_part(self.condition.lifted))
-        combination = from_solution(self.cones.lifted, self.cones.frame, found, self.size)
-        return Polyhedron.about(self.condition, combination, found.point)
+            return Polyhedron(condition, linear_part(lifted))
+        return Polyhedron.about(condition, self._combination(found), found.point)
+
+    def rebound(self, condition: AsWritten) -> Block | None:
+        """The frame mostly still fits, and the backend's pattern is the same."""
+        before, lifted = self.condition.lifted, condition.lifted
+        if self.is_retry or lifted.layout is not before.layout:
+            return None
+        reference = self.frame.reference + (before.origin - lifted.origin)
+        block = InCones(condition, Frame(reference, self.unit))
+        block.backend = self.backend
+        return block

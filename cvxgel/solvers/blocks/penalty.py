@@ -5,10 +5,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.written.affine import Affine
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
-from cvxgel.divergences.cones import Dcp
-from cvxgel.solvers.blocks.base import Block, LocalModel
+from cvxgel.data.matrices import diagonal
+from cvxgel.divergences.cones import ConeProgram, Dcp
+from cvxgel.solvers.blocks.base import Block, Conic, LocalModel
 
 
 class QuadraticPenalty(Block):
@@ -34,11 +36,12 @@ class QuadraticPenalty(Block):
         curvature = np.sqrt(self.delta) * np.eye(self.size)
         return LocalModel(self.support_point(multipliers), -far, far, None, curvature)
 
-    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        copy = cp.Variable(self.size)
+    def conic(self, unit: Array) -> Conic:
         size = np.minimum(unit, np.sqrt(self.delta))
-        penalty = cp.sum_squares(cp.multiply(size / np.sqrt(self.delta), copy)) / 2
-        return penalty, [scaled == cp.multiply(size / unit, copy)]
+        moments = Affine(diagonal(size), np.zeros(self.size), (self.size,))
+        return Conic(
+            moments, ConeProgram(np.zeros((0, self.size)), np.zeros(0), ()), size**2 / self.delta
+        )
 
     def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         return -cp.sum_squares(np.sqrt(self.delta) * multipliers) / 2, []

@@ -7,8 +7,8 @@ set is approached from outside by its tangents, which need no scaling.
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from math import isfinite
-from typing import Any, Self
+from math import isfinite, prod
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -18,22 +18,27 @@ from cvxgel.checker.finite import Between
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.constraints.indexed.family import pull_of
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import Array, dense
 from cvxgel.data.columns import Columns, centre_near, moments_of
+from cvxgel.data.matrices import Matrix
 from cvxgel.data.samples import Sample
 from cvxgel.solvers.blocks.base import Audit, Block, Proposal
 from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.cuts import NEGLIGIBLE
 from cvxgel.solvers.blocks.facets import LinearPart, linear_part, tangent_facets
-from cvxgel.solvers.cones.small_solves import frame_of, nearest
+from cvxgel.solvers.cones.frame import frame_of
+from cvxgel.solvers.cones.small_solves import nearest
 
 # The new columns are formed only if there are not too many of them.
 _MOST_ROWS, _MOST_ENTRIES = 200, 2**24
 # Tangents this many units around a point pin down a set that has no interior there.
 _STAR_RADIUS = 1e-7
 _LARGEST_STAR = 50
+# A facet is dropped after this many rounds with no multiplier.
 _IDLE_ROUNDS = 20
+# So few new columns are quicker dense, even if the data are sparse.
 _FEW_COLUMNS = 8
+# Normals of length 1 that differ by less than this are parallel.
 _PARALLEL = 1e-11
 
 
@@ -63,42 +68,34 @@ class Polyhedron(Box):
         return cls(condition, linear_part(lifted), _usable(condition, facets))
 
     def _impose(self) -> None:
-        """Qξ A' + b ≤ 0, or = 0."""
-        supports = list(map(self.support_of, self.facets))
+        """Make a column for each row of Qξ A' + b ≤ 0, or = 0."""
         facets = [
             Affine(
-                sparse.csr_array(-s.multipliers[None]),
-                np.array([s.value + self.tightening(s)]),
+                -support.multipliers[None],
+                np.array([support.value + self.tightening(support)]),
                 (1,),
             )
-            for s in supports
+            for support in map(self.support_of, self.facets)
         ]
-        matrix, offset, _ = stack([self.linear.rows, *facets])
-        is_equality = np.r_[self.linear.is_equality, np.zeros(len(facets), dtype=bool)]
-        self._normals = matrix
-        if not len(offset) and any(part.sample.normalize for part in self.condition.columns):
-            Box.__init__(self, self.condition, [], np.zeros(0), np.zeros(0))
-            return
-        if not len(offset):  # A solver needs a column, so until the first cut 0 ≤ 1 stands in.
-            self._normals = matrix = sparse.csr_array((1, matrix.shape[1]))
-            offset = -np.ones(1)
-            is_equality = False
-        tables: dict[Sample, Any] = {}
+        self._normals, offset, _ = stack([self.linear.rows, *facets])
+        is_equality = np.concatenate([self.linear.is_equality, np.zeros(len(facets), dtype=bool)])
+        if not len(offset) and not any(part.sample.normalize for part in self.condition.columns):
+            # A solver needs a column, so until the first cut 0 ≤ 1 stands in.
+            self._normals = np.zeros((1, self._normals.shape[1]))
+            offset, is_equality = -np.ones(1), np.zeros(1, dtype=bool)
+        tables: dict[Sample, Matrix] = {}
         rounding = np.zeros(len(offset))
-        for own in self.condition.columns:
-            loading = matrix[:, own.place].T
-            loading = loading if sparse.issparse(own.data) else loading.toarray()
-            table = loading if own.is_identity else own.centred() @ loading
-            rounding += (
-                np.resize(own.rounding, len(own.centre)) @ abs(loading)
-                if np.any(own.rounding)
-                else 0
-            )
-            tables[own.sample] = tables[own.sample] + table if own.sample in tables else table
+        for part in self.condition.columns if len(offset) else ():
+            loading = self._normals[:, part.place].T
+            loading = sparse.csr_array(loading) if sparse.issparse(part.data) else dense(loading)
+            table = loading if part.is_identity else part.centred() @ loading
+            tables[part.sample] = tables[part.sample] + table if part.sample in tables else table
+            if np.count_nonzero(part.rounding):
+                rounding += np.resize(part.rounding, len(part.centre)) @ abs(loading)
         columns, upper = [], -offset
         for sample, table in tables.items():
             if sparse.issparse(table):
-                is_thin = table.shape[1] <= _FEW_COLUMNS or table.nnz > np.prod(table.shape) / 4
+                is_thin = table.shape[1] <= _FEW_COLUMNS or table.nnz > prod(table.shape) / 4
                 table = table.toarray() if is_thin else sparse.csr_array(table)
             centre = centre_near(table, upper) if sample.normalize else np.zeros(len(upper))
             columns.append(Columns(sample, table, centre, 0, rounding))
@@ -123,8 +120,8 @@ class Polyhedron(Box):
         other._impose()
         return other
 
-    def mass_shift(self, own: Array, sample: Sample) -> float:
-        return sum(float(own @ c.centre) for c in self.columns if c.sample is sample)
+    def mass_shift(self, multipliers: Array, sample: Sample) -> float:
+        return sum(float(multipliers @ c.centre) for c in self.columns if c.sample is sample)
 
     def centring(self, multipliers: Array, sample: Sample) -> float:
         in_means = multipliers @ self._normals
@@ -135,14 +132,14 @@ class Polyhedron(Box):
     def relaxation(self) -> Between:
         return Between(self.columns, self.lower, self.upper)
 
-    def multiplier(self, own: Array, proposal: Proposal) -> Combination:
+    def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination:
         count = len(self.linear.rows.offset)
-        nu = -self.admissible(own)
+        nu = -self.admissible(multipliers)
         rows, cuts = nu[:count] @ self.linear.mixing, []
         for facet, share in zip(self.facets, nu[count:], strict=False):
             if share:
                 rows = rows + share * facet.rows
-                cuts += [cut._replace(multipliers=share * cut.multipliers) for cut in facet.cuts]
+                cuts += facet.scaled(share).cuts
         return Combination(rows, tuple(cuts))
 
     @cached_property
@@ -150,7 +147,7 @@ class Polyhedron(Box):
         """Of each coordinate of the set."""
         return frame_of(self.condition).unit
 
-    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+    def audit(self, ratios: Array, multipliers: Array, finding: Finding | None) -> Audit:
         condition, lifted = self.condition, self.condition.lifted
         z = np.r_[moments_of(condition.columns, ratios), np.zeros(lifted.size - lifted.known)]
         if len(lifted.free):
@@ -164,7 +161,7 @@ class Polyhedron(Box):
         count = len(self.linear.rows.offset)
 
         def refine() -> tuple[Block, Array]:
-            mine = own[count : count + len(self.facets)]
+            mine = multipliers[count : count + len(self.facets)]
             idle = np.where(mine != 0, 0, self.idle + 1)
             fresh = np.zeros(len(new), dtype=int)
             # A new facet that is parallel to an old one lies inside it.
@@ -177,12 +174,14 @@ class Polyhedron(Box):
             facets = [self.facets[j] for j in keep] + new
             larger = self.with_facets(facets)
             larger.idle = np.r_[idle[keep], fresh]
-            return larger, np.r_[own[:count], mine[keep], fresh]
+            return larger, np.r_[multipliers[:count], mine[keep], fresh]
 
         # Distances are in standard errors, and a residual is beside the size of a column.
         residual = max([0.0, *distances]) / np.sqrt(len(ratios))
         return Audit(
-            residual, residual * float(pull_of(self.columns, own).sum()), refine if new else None
+            residual,
+            residual * float(pull_of(self.columns, multipliers).sum()),
+            refine if new else None,
         )
 
     def _normal(self, facet: Combination) -> Array:

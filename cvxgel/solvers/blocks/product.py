@@ -8,14 +8,17 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.written.affine import Affine
 from cvxgel.data.arrays import Array
-from cvxgel.divergences.cones import Dcp
-from cvxgel.solvers.blocks.base import Block, Stated
+from cvxgel.data.matrices import assembled
+from cvxgel.divergences.cones import ConeProgram
+from cvxgel.solvers.blocks.base import Block, Conic, InCvxpy
 from cvxgel.solvers.blocks.box import Box
+from cvxgel.solvers.cones.cone_set import ConeSolution
 
 
 class Product(Block):
-    """Each part constrains its own stretch of the stacked moments, and the dual terms add."""
+    """Each factor constrains its own stretch of the stacked moments, and the dual terms add."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         ends = [0, *accumulate(block.size for block in blocks)]
@@ -37,9 +40,9 @@ class Product(Block):
         self.is_point = bool(self._fixed.all())
 
     def parts(self, *vectors: Any) -> Iterator[tuple[Any, ...]]:
-        """Each part, with its stretch of each of `vectors`."""
-        for part, own in zip(self.factors, self.slices, strict=True):
-            yield part, *[vector[own] for vector in vectors]
+        """Each factor, with its stretch of each of `vectors`."""
+        for factor, stretch in zip(self.factors, self.slices, strict=True):
+            yield factor, *[vector[stretch] for vector in vectors]
 
     @property
     def fixed(self) -> Array:
@@ -47,46 +50,71 @@ class Product(Block):
 
     @cached_property
     def fixed_values(self) -> Array:
-        return _join([part.fixed_values for part in self.factors])
+        return _join([factor.fixed_values for factor in self.factors])
 
     def support_point(self, multipliers: Array) -> Array:
-        return _join([part.support_point(own) for part, own in self.parts(multipliers)])
+        return _join([factor.support_point(values) for factor, values in self.parts(multipliers)])
 
     def dual_term(self, multipliers: Array) -> float:
         if self.is_point:
             return float(multipliers @ self.fixed_values)
-        return sum(part.dual_term(own) for part, own in self.parts(multipliers))
+        return sum(factor.dual_term(values) for factor, values in self.parts(multipliers))
 
     def penalty(self, moments: Array) -> float:
         if self.is_box:
             return 0.0
-        return sum(part.penalty(own) for part, own in self.parts(moments))
+        return sum(factor.penalty(values) for factor, values in self.parts(moments))
 
     def admissible(self, multipliers: Array) -> Array:
-        return _join([part.admissible(own) for part, own in self.parts(multipliers)])
+        return _join([factor.admissible(values) for factor, values in self.parts(multipliers)])
 
     def recessive(self, direction: Array) -> Array:
-        return _join([part.recessive(own) for part, own in self.parts(direction)])
+        return _join([factor.recessive(values) for factor, values in self.parts(direction)])
 
     def residual(self, moments: Array, scale: Array) -> float:
         if self.is_box:
             return self.factors[0].residual(moments, scale)
-        each = [part.residual(*own) for part, *own in self.parts(moments, scale)]
+        each = [factor.residual(*values) for factor, *values in self.parts(moments, scale)]
         return float(np.maximum.reduce(each))
 
-    def stated(self, scaled: cp.Expression, unit: Array) -> Stated:
-        each = [part.stated(*own) for part, *own in self.parts(scaled, unit)]
+    def conic(self, unit: Array) -> Conic:
+        """Each factor has its own stretch of x, and of the rows of the program."""
+        each = [factor.conic(its_unit) for factor, its_unit in self.parts(unit)]
+        self._corners = [(0, 0)]
+        moments, matrices = [], []
+        for (affine, program, _), stretch in zip(each, self.slices, strict=True):
+            top, left = self._corners[-1]
+            moments.append((stretch.start, left, affine.matrix))
+            matrices.append((top, left, program.matrix))
+            self._corners.append((top + len(program.offset), left + program.matrix.shape[1]))
+        count, width = self._corners[-1]
+        offset = _join([conic.moments.offset for conic in each])
+        cones = tuple(run for conic in each for run in conic.program.cones if run.count)
+        return Conic(
+            Affine(assembled(moments, (self.size, width)), offset, (self.size,)),
+            ConeProgram(
+                assembled(matrices, (count, width)), _join([c.program.offset for c in each]), cones
+            ),
+            _join([np.zeros(conic.program.matrix.shape[1]) + conic.squares for conic in each]),
+        )
 
-        def read(scale: float) -> dict[Block, Any]:
-            return {part: found for own in each for part, found in own.read(scale).items()}
+    def read(self, x: Array | None, multipliers: Array) -> dict[Block, ConeSolution]:
+        found = {}
+        for factor, ((top, left), (bottom, right)) in zip(
+            self.factors, pairwise(self._corners), strict=True
+        ):
+            found |= factor.read(None if x is None else x[left:right], multipliers[top:bottom])
+        return found
 
-        return Stated(*_add([part[:2] for part in each]), read)
+    def in_cvxpy(self, unit: Array) -> InCvxpy:
+        each = [factor.in_cvxpy(its_unit) for factor, its_unit in self.parts(unit) if factor.size]
+        return InCvxpy(
+            cp.hstack([part.moments for part in each]),
+            sum(part.penalty for part in each),
+            [constraint for part in each for constraint in part.constraints],
+            lambda scale: {key: found for part in each for key, found in part.read(scale).items()},
+        )
 
 
 def _join(pieces: list[Array]) -> Array:
     return np.concatenate(pieces) if pieces else np.zeros(0)
-
-
-def _add(pieces: list[Dcp]) -> Dcp:
-    total = sum((value for value, _ in pieces), cp.Constant(0))
-    return total, [constraint for _, constraints in pieces for constraint in constraints]

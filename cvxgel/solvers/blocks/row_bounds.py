@@ -22,7 +22,8 @@ def split_bounds(
     whole: LinearPart, row_of: Array, setting: Setting
 ) -> tuple[dict[int, RowBounds], Any, Array]:
     """The bounds on single weights, the mix of rows that stay as columns, and which are equal."""
-    (matrix, offset, _), pool = whole.rows, setting.pool
+    matrix, offset, pool = sparse.csr_array(whole.rows.matrix), whole.rows.offset, setting.pool
+    matrix = matrix if matrix.data.all() else sparse.csr_array(matrix.multiply(matrix != 0))
     lengths = np.diff(matrix.indptr)
     first = matrix.indptr[:-1].clip(max=max(matrix.nnz - 1, 0))
     single = (
@@ -36,24 +37,24 @@ def split_bounds(
     low, high = (np.broadcast_to(end, pool.size) for end in setting.divergence.ratio_range)
     bounds: dict[int, RowBounds] = {}
     extra = []
-    for side, own_end, other_end in ((-1, low, high), (1, high, low)):
-        own = np.flatnonzero((side * slopes > 0) | whole.is_equality[single])
-        if not len(own):
+    for side, near_end, far_end in ((-1, low, high), (1, high, low)):
+        chosen = np.flatnonzero((side * slopes > 0) | whole.is_equality[single])
+        if not len(chosen):
             continue
-        if np.bincount(where[own]).max() > 1:
+        if np.bincount(where[chosen]).max() > 1:
             # Of several bounds on one weight, the tightest is written last.
-            own = own[np.argsort(-side * ratios[own], kind="stable")]
-        bounded = where[own]
+            chosen = chosen[np.argsort(-side * ratios[chosen], kind="stable")]
+        bounded = where[chosen]
         found = RowBounds(
             np.full(pool.size, side * np.inf), np.full(pool.size, -1), np.ones(pool.size)
         )
-        found.ratios[bounded], found.rows[bounded] = ratios[own], single[own]
-        found.slopes[bounded] = slopes[own] / shares[bounded]
+        found.ratios[bounded], found.rows[bounded] = ratios[chosen], single[chosen]
+        found.slopes[bounded] = slopes[chosen] / shares[bounded]
         # A bound at the far end of the range leaves no room. That is a face, or infeasible.
-        no_room = (side * found.ratios <= side * other_end) & (found.rows >= 0)
+        no_room = (side * found.ratios <= side * far_end) & (found.rows >= 0)
         if no_room.any():
             extra.append(_sum_of(found, side, no_room, len(offset)))
-        idle = no_room | (side * found.ratios >= side * own_end)
+        idle = no_room | (side * found.ratios >= side * near_end)
         found.ratios[idle], found.rows[idle] = side * np.inf, -1
         if not idle.all():
             bounds[side] = found

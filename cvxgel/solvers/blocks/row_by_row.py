@@ -17,9 +17,10 @@ from cvxgel.checker.cvxpy_internals import Pnorm, Power, QuadForm
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.curved import Node
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array, quotient
 from cvxgel.data.columns import moments_of
+from cvxgel.data.matrices import entries, row_lengths
 from cvxgel.divergences import Bounded, Divergence
 from cvxgel.divergences.row_terms import Proximal, Squares, score_at
 from cvxgel.solvers.blocks.base import Audit, Block, Proposal, Setting
@@ -82,9 +83,9 @@ class RowByRow(Polyhedron):
         ]
         return Bounded.between(divergence, *map(_simplest, ends))
 
-    def multiplier(self, own: Array, proposal: Proposal) -> Combination:
+    def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination:
         """A bound that holds a row takes over the part of its score that lies beyond it."""
-        combination = super().multiplier(own, proposal)
+        combination = super().multiplier(multipliers, proposal)
         if not self.bounds:
             return combination
         divergence = self.setting.divergence
@@ -105,7 +106,7 @@ class RowByRow(Polyhedron):
     def tightening(self, support: Support) -> float:
         return _INSIDE * float(np.abs(support.multipliers) @ self.unit[: len(support.multipliers)])
 
-    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+    def audit(self, ratios: Array, multipliers: Array, finding: Finding | None) -> Audit:
         if self.is_complete:
             return Audit()
         condition = self.condition
@@ -117,7 +118,7 @@ class RowByRow(Polyhedron):
         violation = max(self.distance(facet, z) for facet in facets)
         if violation <= 0 and finding is None and not self.is_probe:
             return Audit()
-        prices = -own[count:] if self.facets else np.zeros(len(facets))
+        prices = -multipliers[count:] if self.facets else np.zeros(len(facets))
 
         def refine() -> tuple[Block, Array]:
             later = self.with_facets(facets)
@@ -129,7 +130,7 @@ class RowByRow(Polyhedron):
                 later.has_probed = True
                 later.squares = self._caps_alone(facets, prices, stiffness, ratios)
                 return later, np.zeros(later.size)
-            return later, np.r_[own[:count], -prices]
+            return later, np.r_[multipliers[:count], -prices]
 
         # Rounds are cheap and converge fast, so they go on until no repair is needed.
         return Audit(float(violation > 0), 0.0, refine if violation > 0 or self.squares else None)
@@ -167,10 +168,10 @@ class RowByRow(Polyhedron):
         lifted, pool = self.condition.lifted, self.setting.pool
         second = np.zeros(lifted.size)
         for facet, price in zip(facets, prices, strict=True):
-            for part, point, own in facet.cuts:
+            for part, point, factors in facet.cuts:
                 node = lifted.nodes[part]
-                if (bend := _bend(node, point, price * own)) is not None:
-                    second += bend @ node.arguments[0].matrix.power(2)
+                if (bend := _bend(node, point, price * factors)) is not None:
+                    second += bend @ node.arguments[0].matrix ** 2
         is_weight = self.row_of >= 0
         in_weights = np.bincount(self.row_of[is_weight], second[is_weight], pool.size)
         return in_weights * np.concatenate([sample.masses / sample.share for sample in pool])
@@ -197,7 +198,7 @@ def _bend(node: Node, point: Sequence[Array], prices: Array) -> Array | None:
     atom, x = node.atom, np.ravel(point[0], "F")
     if isinstance(atom, Power) and atom.p.value == 2:
         return 2 * prices
-    if atom.size > 1 or any(own.matrix.nnz for own in node.arguments[1:]):
+    if atom.size > 1 or not all(argument.is_constant for argument in node.arguments[1:]):
         return None
     if isinstance(atom, cp.quad_over_lin):
         return np.full(len(x), 2 * prices[0] / np.asarray(point[1]).item())
@@ -213,18 +214,18 @@ def _bend(node: Node, point: Sequence[Array], prices: Array) -> Array | None:
 def _are_caps(lifted: LiftedSet, rows: Affine, row_of: Array) -> bool:
     """Whether these rows involve only squares of single weights, and functions of their sums."""
     is_used, is_sum = np.zeros(lifted.size, dtype=bool), np.zeros(lifted.size, dtype=bool)
-    is_used[rows.matrix.indices] = True
+    is_used[entries(rows.matrix)[1]] = True
     for node in reversed(lifted.nodes):
         if not is_used[node.place].any():
             continue
-        matrix = node.arguments[0].matrix
+        columns = entries(matrix := node.arguments[0].matrix)[1]
         point = [argument.shaped(argument.offset) for argument in node.arguments]
-        is_diagonal = (np.diff(matrix.indptr) <= 1).all() and (row_of[matrix.indices] >= 0).all()
+        is_diagonal = (row_lengths(matrix) <= 1).all() and (row_of[columns] >= 0).all()
         is_square = is_diagonal and _bend(node, point, np.ones(node.atom.size)) is not None
-        is_outer = matrix.shape[0] == 1 and (matrix.indices >= lifted.known).all()
+        is_outer = matrix.shape[0] == 1 and (columns >= lifted.known).all()
         if node.is_defined or not (is_square or (is_outer and len(node.arguments) == 1)):
             return False
-        is_used[matrix.indices], is_sum[node.place] = True, True
+        is_used[columns], is_sum[node.place] = True, True
     return len(rows.offset) <= _MOST_CAPS and bool(
         is_sum[lifted.known :][is_used[lifted.known :]].all()
     )

@@ -82,8 +82,8 @@ class Peaks(Cuts):
         groups: dict[Any, Any] = {}
         width = np.maximum(np.diff(self.box)[:, 0], np.finfo(float).tiny)
         for (point, side), mass in atoms:
-            own = np.array([peak for _, peak, its_side in peaks if its_side == side])
-            nearest = int(np.abs((own - point) / width).sum(axis=1).argmin())
+            on_side = np.array([peak for _, peak, its_side in peaks if its_side == side])
+            nearest = int(np.abs((on_side - point) / width).sum(axis=1).argmin())
             groups.setdefault((side, nearest), []).append((mass, *point))
         for (side, _), group in groups.items():
             table = np.array(group)

@@ -21,8 +21,8 @@ class Subspace(EuclideanBall):
         self.measures = measures
         super().__init__(condition, columns, condition.radius)
 
-    def multiplier(self, own: Array, proposal: Proposal) -> KernelFunction:
-        return KernelFunction(own, self.measures)
+    def multiplier(self, multipliers: Array, proposal: Proposal) -> KernelFunction:
+        return KernelFunction(multipliers, self.measures)
 
     def relaxation(self) -> InBall:
         return InBall(Metric(self.columns[0], None, None, False), self.condition.radius, 2.0)
@@ -30,12 +30,12 @@ class Subspace(EuclideanBall):
     def rebound(self, condition: InKernelBall) -> "Subspace":
         return Subspace(condition, self.measures)
 
-    def audit(self, ratios: Array, own: Array, finding: Finding | None) -> Audit:
+    def audit(self, ratios: Array, multipliers: Array, finding: Finding | None) -> Audit:
         """Only the checker measures what lies outside the subspace, as that is the costly part."""
         if finding is None:
             return Audit()
 
         def refine() -> tuple[Block, Array]:
-            return Subspace(self.condition, (*self.measures, finding.worst)), np.r_[own, 0]
+            return Subspace(self.condition, (*self.measures, finding.worst)), np.r_[multipliers, 0]
 
         return Audit(finding.residual, finding.price, None if finding.worst is None else refine)

@@ -18,7 +18,7 @@ from cvxgel.solvers.blocks.balls import EuclideanBall, TaxicabBall
 from cvxgel.solvers.blocks.base import Block, Setting
 from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.cuts import Thresholds
-from cvxgel.solvers.blocks.facets import linear_part
+from cvxgel.solvers.blocks.facets import linear_part, may_be_linear
 from cvxgel.solvers.blocks.in_cones import InCones
 from cvxgel.solvers.blocks.penalty import QuadraticPenalty
 from cvxgel.solvers.blocks.polyhedron import Polyhedron, has_few_rows
@@ -68,9 +68,10 @@ def _written(condition: AsWritten, setting: Setting) -> Block:
     if condition.is_on_weights:
         by_row = RowByRow.of(condition, setting) if setting.by_newton else None
         return by_row or InCones(condition)
-    linear = linear_part(condition.lifted)
-    if linear.is_whole and has_few_rows(condition, linear):
-        return Polyhedron(condition, linear)
+    if may_be_linear(condition.lifted):
+        linear = linear_part(condition.lifted)
+        if linear.is_whole and has_few_rows(condition, linear):
+            return Polyhedron(condition, linear)
     return InCones(condition)
 
 

@@ -1,10 +1,15 @@
 """Restate an atom so that its cone form is well scaled.
 
 The cone form of a square, a power or a logarithm holds a constant 1, so it suits arguments near 1.
-Each rule gives the same function, with the atom applied to arguments of about that size.
+Each rule gives the same function through a standard atom g, on inputs y of about that size:
+
+    f(x) = factor · (g(y) + Σ slope · y) + offset.
+
+Only numbers depend on the data, so CVXPY has to rewrite each standard atom just once.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -23,11 +28,12 @@ from cvxgel.checker.cvxpy_internals import (
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.divergences.cones import exact_power
 
+_LARGEST_EXPONENT = 300.0
+
 
 class Argument(NamedTuple):
-    """An argument of an atom, where it is expected to lie, and how far it may move from there."""
+    """Where an argument of an atom is expected to lie, and how far it may move from there."""
 
-    expression: cp.Expression
     centre: Array
     reach: Array
 
@@ -35,43 +41,91 @@ class Argument(NamedTuple):
     def size(self) -> Array:
         """The size of each entry, which is never 0."""
         size = np.abs(self.centre) + self.reach
-        return np.where(size > 0, size, size.max() or 1.0)
-
-    def over(self, size: Any) -> cp.Expression:
-        """The argument in units of `size`."""
-        return cp.multiply(1 / size, self.expression)
+        return size if size.all() else np.where(size > 0, size, size.max() or 1.0)
 
 
-def _power(atom: Any, x: Argument) -> cp.Expression:
-    power = float(atom.p.value)
-    return cp.multiply(x.size**power, exact_power(x.over(x.size), power))
+class Input(NamedTuple):
+    """y = (x - shift) / size for one argument x; or `mixing` times the entries of that.
+
+    With no argument, x is 0.
+    """
+
+    argument: int | None
+    size: Array | float = 1.0
+    shift: Array | float = 0.0
+    mixing: Array | None = None
 
 
-def _quad_over_lin(atom: Any, x: Argument, y: Argument) -> cp.Expression:
-    size = np.linalg.norm(x.size) / np.sqrt(atom.size)
-    below = y.size.item()
-    return size**2 / below * atom.copy([x.over(size), y.over(below)])
+@dataclass(frozen=True)
+class Standard:
+    """A standard atom. Two with the same `key` are the same function."""
+
+    key: tuple[Hashable, ...]
+    build: Callable[..., cp.Expression] = field(compare=False)
+
+    @classmethod
+    def of(cls, function: Callable[..., cp.Expression], *options: Hashable) -> "Standard":
+        """A function of the inputs and then of these options."""
+        return cls((function, *options), lambda *inputs: function(*inputs, *options))
+
+    @classmethod
+    def like(cls, atom: Any, *options: Hashable) -> "Standard":
+        """The atom itself, on other arguments."""
+        key = type(atom), getattr(atom, "axis", None), atom.shape, *options
+        return cls(key, lambda *inputs: atom.copy(list(inputs)))
 
 
-def _quad_form(atom: Any, x: Argument, matrix: Argument) -> cp.Expression:
+class Restated(NamedTuple):
+    """The terms of the formula above."""
+
+    standard: Standard
+    inputs: list[Input]
+    factor: Array | float = 1.0
+    offset: Array | float = 0.0
+    slopes: tuple[Array, ...] = ()
+
+    def on(self, arguments: Sequence[cp.Expression]) -> cp.Expression:
+        """The function as a CVXPY expression."""
+        inputs = []
+        for k, size, shift, mixing in self.inputs:
+            y = cp.multiply(1 / size, (0 if k is None else arguments[k]) - shift)
+            inputs.append(y if mixing is None else mixing @ cp.vec(y, order="F"))
+        linear = sum(map(cp.multiply, self.slopes, inputs))
+        return cp.multiply(self.factor, self.standard.build(*inputs) + linear) + self.offset
+
+
+def _power(atom: Any, x: Argument) -> Restated:
+    power, size = float(atom.p.value), x.size
+    return Restated(Standard.of(exact_power, power), [Input(0, size)], size**power)
+
+
+def _quad_over_lin(atom: Any, x: Argument, y: Argument) -> Restated:
+    size, below = float(np.linalg.norm(x.size)) / np.sqrt(atom.size), y.size.item()
+    return Restated(Standard.like(atom), [Input(0, size), Input(1, below)], size**2 / below)
+
+
+def _quad_form(atom: Any, x: Argument, matrix: Argument) -> Restated:
     """CVXPY's own factor of a nearly singular matrix can be plainly wrong."""
     sign = -1.0 if np.trace(matrix.centre) < 0 else 1.0
-    factor = square_root(sign * matrix.centre)
-    size = np.linalg.norm(np.abs(factor @ x.centre.ravel()) + np.abs(factor) @ x.reach.ravel())
-    return sign * size**2 * cp.sum_squares(factor / (size or 1) @ cp.vec(x.expression, order="F"))
+    root = square_root(sign * matrix.centre)
+    reach = np.abs(root @ x.centre.ravel()) + np.abs(root) @ x.reach.ravel()
+    size = float(np.linalg.norm(reach)) or 1.0
+    return Restated(Standard.of(cp.sum_squares), [Input(0, mixing=root / size)], sign * size**2)
 
 
-def _norm(atom: Any, x: Argument) -> cp.Expression:
-    return x.size.max() * atom.copy([x.over(x.size.max())])
+def _norm(atom: Any, x: Argument) -> Restated:
+    size = x.size.max()
+    return Restated(Standard.like(atom, atom.p), [Input(0, size)], size)
 
 
-def _geo_mean(atom: Any, x: Argument) -> cp.Expression:
+def _geo_mean(atom: Any, x: Argument) -> Restated:
+    standard = Standard.like(atom, *np.ravel(atom.w))
     if type(atom) is GeoMean and atom.axis is None and len(atom.w) == x.size.size:
-        return atom_value(atom, [x.size]) * _chain_of_means(x.over(x.size), np.array(atom.w))
-    return cp.multiply(atom_value(atom, [x.size]), atom.copy([x.over(x.size)]))
+        standard = Standard.of(_chain_of_means, tuple(map(float, atom.w)))
+    return Restated(standard, [Input(0, x.size)], atom_value(atom, [x.size]))
 
 
-def _chain_of_means(x: cp.Expression, powers: Array) -> cp.Expression:
+def _chain_of_means(x: cp.Expression, powers: Sequence[float]) -> cp.Expression:
     """A weighted geometric mean by cones of three dimensions. Clarabel's larger ones can crash."""
     x, means, totals = cp.vec(x, order="F"), cp.Variable(x.size), np.cumsum(powers)
     cones = [means[0] == x[0]]
@@ -80,57 +134,68 @@ def _chain_of_means(x: cp.Expression, powers: Array) -> cp.Expression:
     return partial_optimize(cp.Problem(cp.Maximize(means[-1]), cones), opt_vars=[means])
 
 
-def _exp(atom: Any, x: Argument) -> cp.Expression:
+def _exp(atom: Any, x: Argument) -> Restated:
     shift = x.centre.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
-    return cp.multiply(np.exp(shift), cp.exp(x.expression - shift))
+    return Restated(Standard.of(cp.exp), [Input(0, shift=shift)], np.exp(shift))
 
 
-def _log(atom: Any, x: Argument) -> cp.Expression:
-    if isinstance(atom, cp.log1p):
-        x = Argument(x.expression + 1, x.centre + 1, x.reach)
-    return np.log(x.size) + cp.log(x.over(x.size))
+def _log(atom: Any, x: Argument) -> Restated:
+    edge = -1.0 if isinstance(atom, cp.log1p) else 0.0
+    size = Argument(x.centre - edge, x.reach).size
+    return Restated(Standard.of(cp.log), [Input(0, size, edge)], offset=np.log(size))
 
 
-def _entr(atom: Any, x: Argument) -> cp.Expression:
-    return cp.multiply(x.size, cp.entr(x.over(x.size))) - cp.multiply(np.log(x.size), x.expression)
+def _entr(atom: Any, x: Argument) -> Restated:
+    return Restated(Standard.of(cp.entr), [Input(0, x.size)], x.size, slopes=(-np.log(x.size),))
 
 
-def _rel_entr(atom: Any, x: Argument, y: Argument) -> cp.Expression:
-    scaled = cp.multiply(x.size, cp.rel_entr(x.over(x.size), y.over(y.size)))
-    value = scaled + cp.multiply(np.log(x.size / y.size), x.expression)
-    return value + y.expression - x.expression if isinstance(atom, cp.kl_div) else value
+def _rel_entr(atom: Any, x: Argument, y: Argument) -> Restated:
+    is_kl = isinstance(atom, cp.kl_div)  # It adds y - x.
+    slopes = np.log(x.size / y.size) - is_kl, is_kl * y.size / x.size
+    inputs = [Input(0, x.size), Input(1, y.size)]
+    return Restated(Standard.of(cp.rel_entr), inputs, x.size, slopes=slopes)
 
 
-def _log_sum_exp(atom: Any, x: Argument) -> cp.Expression:
-    return x.centre.max() + atom.copy([x.expression - x.centre.max()])
+def _log_sum_exp(atom: Any, x: Argument) -> Restated:
+    top = x.centre.max()
+    return Restated(Standard.like(atom), [Input(0, shift=top)], offset=top)
 
 
-def _huber(atom: Any, x: Argument) -> cp.Expression:
-    size = min(x.size.max(), float(atom.M.value)) or 1.0
-    return size**2 * cp.huber(x.over(size), atom.M.value / size)
+def _huber(atom: Any, x: Argument) -> Restated:
+    """The threshold becomes a power of 2, so that there are few standard atoms."""
+    threshold = float(atom.M.value)
+    standard = 2.0 ** np.floor(np.log2(max(1.0, threshold / x.size.max()))) * (threshold > 0)
+    size = threshold / standard if threshold else 1.0
+    return Restated(Standard.of(cp.huber, standard), [Input(0, size)], size**2)
 
 
-def _log_det(atom: Any, x: Argument) -> cp.Expression:
+def _log_det(atom: Any, x: Argument) -> Restated:
     roots = np.sqrt(x.size.diagonal())
-    return 2 * np.log(roots).sum() + cp.log_det(x.over(np.outer(roots, roots)))
+    inputs = [Input(0, np.outer(roots, roots))]
+    return Restated(Standard.of(cp.log_det), inputs, offset=2 * np.log(roots).sum())
 
 
-def _matrix_frac(atom: Any, x: Argument, matrix: Argument) -> cp.Expression:
+def _symmetric_frac(x: cp.Expression, matrix: cp.Expression) -> cp.Expression:
+    return cp.matrix_frac(x, cp.symmetric_wrap(matrix))
+
+
+def _matrix_frac(atom: Any, x: Argument, matrix: Argument) -> Restated:
     roots = np.sqrt(matrix.size.diagonal())
     by_row = roots.reshape(-1, *[1] * (x.size.ndim - 1))
     size = (x.size / by_row).max()
-    inner = cp.symmetric_wrap(matrix.over(np.outer(roots, roots)))
-    return size**2 * cp.matrix_frac(x.over(size * by_row * np.ones(x.size.shape)), inner)
+    inputs = [Input(0, size * by_row * np.ones(x.size.shape)), Input(1, np.outer(roots, roots))]
+    return Restated(Standard.of(_symmetric_frac), inputs, size**2)
 
 
-def _tr_inv(atom: Any, x: Argument) -> cp.Expression:
-    order = len(x.centre)
-    identity = Argument(cp.Constant(np.eye(order)), np.eye(order), np.zeros((order, order)))
-    return _matrix_frac(atom, identity, x)
+def _tr_inv(atom: Any, x: Argument) -> Restated:
+    """It is the `matrix_frac` of the identity."""
+    identity = np.eye(len(x.centre))
+    restated = _matrix_frac(atom, Argument(identity, 0 * identity), x)
+    top, matrix = restated.inputs
+    return restated._replace(inputs=[Input(None, top.size, -identity), Input(0, matrix.size)])
 
 
-_LARGEST_EXPONENT = 300.0
-_RULES: dict[type, Callable[..., cp.Expression]] = {
+_RULES: dict[type, Callable[..., Restated]] = {
     Power: _power, cp.quad_over_lin: _quad_over_lin, QuadForm: _quad_form, Pnorm: _norm,
     GeoMean: _geo_mean, cp.exp: _exp, cp.log: _log, cp.entr: _entr, cp.rel_entr: _rel_entr,
     cp.kl_div: _rel_entr, cp.log_sum_exp: _log_sum_exp, HuberAtom: _huber, cp.log_det: _log_det,
@@ -138,12 +203,12 @@ _RULES: dict[type, Callable[..., cp.Expression]] = {
 }  # fmt: skip
 
 
-def rescaled(atom: Any, arguments: Sequence[Argument]) -> cp.Expression:
+def restated(atom: Any, arguments: Sequence[Argument]) -> Restated:
     """The same function of the same arguments, written for their sizes."""
-    for kind, rule in _RULES.items():
-        if isinstance(atom, kind):
-            return rule(atom, *arguments)
-    return atom.copy([argument.expression for argument in arguments])
+    for kind in type(atom).__mro__:
+        if kind in _RULES:
+            return _RULES[kind](atom, *arguments)
+    return Restated(Standard.like(atom), [Input(k) for k in range(len(arguments))])
 
 
 def square_root(matrix: Array) -> Array:

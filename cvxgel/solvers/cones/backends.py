@@ -1,6 +1,7 @@
 """Call a conic backend with settings that are tight enough to certify."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from threading import Lock
 from time import perf_counter
 from typing import Any
@@ -20,7 +21,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 # What Clarabel must still reach when it stalls short of SETTINGS and reports "almost solved".
 _ALMOST = {"reduced_tol_gap_abs": 1e-8, "reduced_tol_gap_rel": 1e-8, "reduced_tol_feas": 1e-8}
-_SMALL_ATTEMPTS: list[tuple[str, dict[str, Any]]] = [
+SMALL_ATTEMPTS: list[tuple[str, dict[str, Any]]] = [
     ("CLARABEL", _ALMOST),
     ("CLARABEL", {**_ALMOST, "equilibrate_enable": True, "max_step_fraction": 0.95}),
     ("ECOS", {}),
@@ -56,10 +57,11 @@ def run(problem: cp.Problem, solver: str, **options: Any) -> str:
     return status
 
 
-def _call(problem: cp.Problem, solver: str, options: dict[str, Any]) -> str:
+@contextmanager
+def guarded(solver: str) -> Iterator[None]:
+    """Whatever goes wrong in a backend is a `BackendError`."""
     try:
-        with np.errstate(all="ignore"), _SIGNALS if solver in ("SCS", "ECOS") else nullcontext():
-            return solve_quietly(problem, solver, dict(options))
+        yield
     except BaseException as error:
         # A panic in Clarabel's Rust code is not an Exception, and its class cannot be imported.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
@@ -67,6 +69,12 @@ def _call(problem: cp.Problem, solver: str, options: dict[str, Any]) -> str:
         if isinstance(error, cp.SolverError) and "cannot solve this problem" in str(error):
             raise BackendError(f"{solver} lacks a cone that this problem needs", True) from error
         raise BackendError(f"{solver} failed: {error}") from error
+
+
+def _call(problem: cp.Problem, solver: str, options: dict[str, Any]) -> str:
+    lock = _SIGNALS if solver in ("SCS", "ECOS") else nullcontext()
+    with guarded(solver), np.errstate(all="ignore"), lock:
+        return solve_quietly(problem, solver, dict(options))
 
 
 def _time_options(problem: cp.Problem, solver: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +99,7 @@ def run_small(problem: cp.Problem) -> str:
 
     Returns "optimal", "infeasible" or "unbounded".
     """
-    for solver, options in _SMALL_ATTEMPTS:
+    for solver, options in SMALL_ATTEMPTS:
         try:
             status = run(problem, solver, **options)
         except BackendError:

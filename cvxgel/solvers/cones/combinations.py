@@ -1,21 +1,20 @@
 """Build the combinations of a lifted set's inequalities that the checker adds up."""
 
-from collections.abc import Sequence
-from itertools import product
-from typing import Any
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import nnls
-from scipy.sparse.linalg import lsqr
 
 from cvxgel.checker.cvxpy_internals import Pnorm
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import Combination, Cut
-from cvxgel.checker.written.curved import Node, Semidefinite
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.curved import Inequalities, Node, Semidefinite
+from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array, dense, quotient
+from cvxgel.data.matrices import Matrix, least_norm, scale_columns, scale_rows
 from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.cones.frame import Frame, inside_domain
 
@@ -26,7 +25,18 @@ _IDLE = (1e-10, 1e-7, 0.0)
 # can then make up a small error in the slope, at a cost that is of second order.
 _NUDGE = 1e-4
 _MOST_NUDGES = 40
+# A refit is a dense problem, which is tried up to this size.
 _DENSE_ENTRIES = 2**20
+# A multiplier that loses this share of itself in one pass had nothing to balance it.
+_LOST = 0.99
+_PASSES = 12
+
+
+class _Tangent(NamedTuple):
+    """A cut, with the inequalities that it gives."""
+
+    cut: Cut
+    rows: Inequalities
 
 
 def from_solution(
@@ -34,73 +44,88 @@ def from_solution(
 ) -> Combination:
     """Tangents where the backend's multipliers point, balanced on z[free_from:]."""
     rows = np.where(lifted.is_equality, found.rows, np.maximum(found.rows, 0))
-    cuts = [
-        cut
-        for k, own in found.nodes.items()
-        for cut in _of_node(lifted, frame, found.point, k, *own)
+    plain = [
+        tangent
+        for k, (price, slope) in found.nodes.items()
+        for tangent in _of_node(lifted, frame, found.point, k, price, slope)
     ]
-    for k, dual in enumerate(found.matrices):
+    for k, dual in enumerate(found.matrices, len(lifted.nodes)):
         roots = np.sqrt(np.abs(dual.diagonal())) + np.finfo(float).tiny ** 0.25
-        values, vectors = np.linalg.eigh(dual / np.outer(roots, roots))
-        cuts.append(Cut(len(lifted.nodes) + k, vectors.T * roots, np.maximum(values, 0)))
-    for is_nudged, idle in product((False, True), _IDLE):
-        used = [own for cut in cuts for own in _nudged(lifted, frame, cut)] if is_nudged else cuts
-        combination, is_balanced = _balanced(
-            lifted, frame, Combination(rows, tuple(used)), free_from, idle
+        values, vectors = np.linalg.eigh(dual / (roots[:, None] * roots))
+        plain += _tangents(lifted, [Cut(k, vectors.T * roots, np.maximum(values, 0))])
+    tangents = plain
+    for is_nudged in (False, True):
+        if is_nudged:
+            tangents = _tangents(
+                lifted, [c for cut, _ in plain for c in _nudged(lifted, frame, cut)]
+            )
+        table = stack([lifted.rows, *(Affine(a, b, b.shape) for _, (a, b, _) in tangents)])
+        multipliers = np.concatenate([rows, *(cut.multipliers for cut, _ in tangents)])
+        is_signed = np.zeros(len(multipliers), dtype=bool)
+        is_signed[: len(rows)] = lifted.is_equality
+        balance = partial(
+            _balanced, table.matrix[:, free_from:], table.spread(frame.unit), is_signed
         )
-        if is_balanced:
-            return combination
-    nudged = Combination(rows, tuple(used))
-    return _balanced(lifted, frame, _refitted(lifted, frame, nudged, free_from), free_from, 0.0)[0]
+        for idle in _IDLE:
+            balanced, is_balanced = balance(multipliers, idle)
+            if is_balanced:
+                return _split(len(rows), tangents, balanced)
+    refitted = _refitted(table, frame, multipliers, is_signed, free_from)
+    return _split(len(rows), tangents, balance(refitted, 0.0)[0])
+
+
+def _tangents(lifted: LiftedSet, cuts: Iterable[Cut]) -> list[_Tangent]:
+    """The cuts at whose points there is a tangent."""
+    found = ((cut, lifted.curved[cut.part].tangent(cut.point)) for cut in cuts)
+    return [_Tangent(cut, rows) for cut, rows in found if rows]
 
 
 def _refitted(
-    lifted: LiftedSet, frame: Frame, combination: Combination, free_from: int
-) -> Combination:
+    table: Affine, frame: Frame, multipliers: Array, is_signed: Array, free_from: int
+) -> Array:
     """Multipliers near these that balance, by nonnegative least squares. Idle rows may now join."""
-    cuts = [cut for cut in combination.cuts if lifted.curved[cut.part].tangent(cut.point)]
-    rows = stacked_rows(lifted, cuts)
-    count = len(lifted.is_equality)
-    if len(rows.offset) * (len(rows.offset) + lifted.size) > _DENSE_ENTRIES:
-        return combination
-    sizes = rows.spread(frame.unit) + np.finfo(float).tiny
-    start = np.concatenate([combination.rows, *(cut.multipliers for cut in cuts)]) * sizes
-    matrix = dense(rows.matrix) * frame.unit / sizes[:, None]
+    count, width = table.matrix.shape
+    if count * (count + width) > _DENSE_ENTRIES:
+        return multipliers
+    sizes = table.spread(frame.unit) + np.finfo(float).tiny
+    start = multipliers * sizes
+    matrix = dense(table.matrix) * frame.unit / sizes[:, None]
     matrix[:, free_from:] /= _NUDGE
-    target = np.r_[start @ matrix[:, :free_from], np.zeros(lifted.size - free_from), _NUDGE * start]
-    system = np.vstack([matrix.T, _NUDGE * np.eye(len(start))])
-    signed = np.flatnonzero(lifted.is_equality[:count])
-    found = nnls(np.c_[system, -system[:, signed]], np.nan_to_num(target), maxiter=10**5)[0]
-    found[signed] -= found[len(start) :]
-    return split_rows(lifted, cuts, found[: len(start)] / sizes)
+    target = np.r_[start @ matrix[:, :free_from], np.zeros(width - free_from), _NUDGE * start]
+    system = np.vstack([matrix.T, _NUDGE * np.eye(count)])
+    found = nnls(np.c_[system, -system[:, is_signed]], np.nan_to_num(target), maxiter=10**5)[0]
+    found[:count][is_signed] -= found[count:]
+    return found[:count] / sizes
 
 
 def _of_node(
-    lifted: LiftedSet, frame: Frame, z: Array, k: int, price: Array, slopes: list[Array]
-) -> list[Cut]:
-    node = lifted.nodes[k]
-    price = np.maximum(np.ravel(price), 0)
+    lifted: LiftedSet, frame: Frame, z: Array, k: int, price: Array, slope: Array
+) -> list[_Tangent]:
+    node, price = lifted.nodes[k], np.maximum(price, 0)
     if isinstance(node.atom, Pnorm) and node.atom.p > 1:
         # At its tip a norm has no one slope, so go by the multiplier: Hölder's equality case.
-        dual_order = float(node.atom.p / (node.atom.p - 1))
-        slope = slopes[0]
+        power, argument = float(node.atom.p), node.arguments[0]
+        dual_order, slope = power / (power - 1), argument.shaped(slope)
         point = np.sign(slope) * np.abs(slope / (np.abs(slope).max() or 1)) ** (dual_order - 1)
-        length = np.sum(np.abs(slope) ** dual_order, axis=node.atom.axis) ** (1 / dual_order)
-        used = np.minimum(np.ravel(length, "F"), price)
-        point = point * node.arguments[0].spread(frame.unit).max()
-        return [Cut(k, [point], used), Cut(k, [0 * point], price - used)]
-    point = tangent_point(node, z, frame.unit)
-    return [] if point is None else [Cut(k, point, price)]
+        length = (np.abs(slope) ** dual_order).sum(node.atom.axis) ** (1 / dual_order)
+        used = np.minimum(length.flatten("F"), price)
+        point = point * argument.spread(frame.unit).max()
+        is_at_tip = (price - used > _IDLE[0] * price).any()
+        at_tip = [Cut(k, [0 * point], price - used)] if is_at_tip else []
+        return _tangents(lifted, [Cut(k, [point], used), *at_tip])
+    found = tangent_near(node, z, frame.unit)
+    return [_Tangent(Cut(k, found[0], price), found[1])] if found else []
 
 
-def tangent_point(node: Node, z: Array, unit: Array) -> list[Array] | None:
-    """The arguments at z, or the nearest ones at which the atom has a tangent."""
-    point = [argument(z) for argument in node.arguments]
+def tangent_near(node: Node, z: Array, unit: Array) -> tuple[list[Array], Inequalities] | None:
+    """The arguments at z, or the nearest ones at which the atom has a tangent; and that tangent."""
+    moved = point = [argument(z) for argument in node.arguments]
     for share in (0, 1e-6, 1e-2, 1):
-        reach = [share * argument.spread(unit) for argument in node.arguments]
-        moved = inside_domain(node, point, reach) if share else point
-        if node.slopes(moved) is not None:
-            return moved
+        if share:
+            reach = [share * argument.spread(unit) for argument in node.arguments]
+            moved = inside_domain(node, point, reach)
+        if tangent := node.tangent(moved):
+            return moved, tangent
     return None
 
 
@@ -118,7 +143,7 @@ def _nudged(lifted: LiftedSet, frame: Frame, cut: Cut) -> list[Cut]:
         sizes = [_NUDGE * argument.spread(frame.unit) for argument in part.arguments]
         moves = [[generator.normal(size=size.shape) * size for size in sizes] for _ in range(count)]
         points = [
-            [x + sign * own for x, own in zip(cut.point, move, strict=True)]
+            [x + sign * step for x, step in zip(cut.point, move, strict=True)]
             for move in moves
             for sign in (1, -1)
         ]
@@ -126,59 +151,32 @@ def _nudged(lifted: LiftedSet, frame: Frame, cut: Cut) -> list[Cut]:
     return [Cut(cut.part, point, cut.multipliers / len(points)) for point in points]
 
 
-def stacked_rows(lifted: LiftedSet, cuts: Sequence[Cut]) -> Affine:
-    """The rows of the set, and then those of each cut."""
-    tangents = [lifted.curved[cut.part].tangent(cut.point) for cut in cuts]
-    return stack(
-        [
-            lifted.rows,
-            *(Affine(tangent[0], tangent[1], tangent[1].shape) for tangent in tangents if tangent),
-        ]
-    )
-
-
-def split_rows(lifted: LiftedSet, cuts: Sequence[Cut], multipliers: Array) -> Combination:
-    """The combination with these multipliers for `stacked_rows`."""
-    counts = [len(lifted.rows.offset), *(len(cut.multipliers) for cut in cuts)]
-    rows, *pieces = np.split(multipliers, np.cumsum(counts)[:-1])
-    pairs = zip(cuts, pieces, strict=True)
-    return Combination(
-        rows, tuple(cut._replace(multipliers=own) for cut, own in pairs if own.any())
-    )
+def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Combination:
+    """The combination with these multipliers for the set's `count` rows, and then each tangent."""
+    cuts, end = [], count
+    for cut, _ in tangents:
+        start, end = end, end + len(cut.multipliers)
+        if multipliers[start:end].any():
+            cuts.append(Cut(cut.part, cut.point, multipliers[start:end]))
+    return Combination(multipliers[:count], tuple(cuts))
 
 
 def _balanced(
-    lifted: LiftedSet, frame: Frame, combination: Combination, free_from: int, idle: float
-) -> tuple[Combination, bool]:
-    """Change each multiplier by a small share of itself, so that z[free_from:] cancels exactly."""
-    usable = (cut for cut in combination.cuts if lifted.curved[cut.part].tangent(cut.point))
-    combination = combination._replace(cuts=tuple(usable))
-    rows = stacked_rows(lifted, combination.cuts)
-    multipliers = np.concatenate([combination.rows, *(c.multipliers for c in combination.cuts)])
-    is_signed = np.r_[
-        lifted.is_equality, np.zeros(len(multipliers) - len(lifted.is_equality), bool)
-    ]
-    matrix = rows.matrix[:, free_from:]
-    row_sizes = rows.spread(frame.unit)
-    pull = np.abs(multipliers) * row_sizes
+    matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
+) -> tuple[Array, bool]:
+    """Change each multiplier by a small share of itself, so that every column cancels exactly."""
+    pull, absolute = np.abs(multipliers) * row_sizes, abs(matrix)
     multipliers = np.where((pull > idle * pull.max(initial=0)) | (row_sizes == 0), multipliers, 0)
-    for _ in range(12):
-        magnitude, left_over = np.abs(multipliers) @ abs(matrix), multipliers @ matrix
+    for _ in range(_PASSES):
+        sizes = np.abs(multipliers)
+        magnitude, left_over = sizes @ absolute, multipliers @ matrix
         if (np.abs(left_over) <= ZERO_SUM / 16 * magnitude).all():
-            return split_rows(lifted, combination.cuts, multipliers), True
-        shrink = quotient(np.sign(magnitude), magnitude)
-        system = sparse.diags_array(shrink) @ matrix.T @ sparse.diags_array(np.abs(multipliers))
-        change = least_norm(system, -shrink * left_over)
-        # A multiplier that loses all of itself had nothing to balance it.
-        lost = (change * np.sign(multipliers) < -0.99) & (~is_signed | (np.abs(change) < 1.01))
-        multipliers = np.where(lost, 0.0, multipliers + np.abs(multipliers) * change)
-        if np.abs(multipliers) @ row_sizes < pull.sum() / 2:
+            return multipliers, True
+        if sizes @ row_sizes < pull.sum() / 2:
             break
-    return split_rows(lifted, combination.cuts, multipliers), False
-
-
-def least_norm(matrix: Any, target: Array) -> Array:
-    """The shortest x that brings ``matrix @ x`` nearest to `target`."""
-    if matrix.shape[0] * matrix.shape[1] <= _DENSE_ENTRIES:
-        return np.linalg.lstsq(dense(matrix), target, rcond=1e-12)[0]
-    return lsqr(matrix, target, atol=1e-10, btol=1e-10, conlim=1e12, iter_lim=5000)[0]
+        shrink = quotient(np.sign(magnitude), magnitude)
+        change = least_norm(scale_columns(scale_rows(matrix, sizes), shrink).T, -shrink * left_over)
+        loss = -change * np.sign(multipliers)
+        is_lost = (loss > _LOST) & (~is_signed | (loss < 2 - _LOST))
+        multipliers = np.where(is_lost, 0.0, multipliers + sizes * change)
+    return multipliers, False

@@ -1,23 +1,23 @@
 """A user's set as cones that a backend can solve, whatever its units.
 
 Every coordinate is measured from a reference point in a unit of its own, and every row and atom is
-scaled to match. What the backend answers is turned into a combination that the checker can add up.
+scaled to match. What the backend answers is read back in the units of z.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from itertools import accumulate, pairwise, starmap
+from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
-from cvxgel.checker.cvxpy_internals import cone_form
-from cvxgel.checker.written.affine import Affine
+from cvxgel.checker.written.affine import Affine, stack, total
 from cvxgel.checker.written.curved import Node
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array
-from cvxgel.solvers.cones.atoms import Argument, rescaled
+from cvxgel.data.matrices import Matrix, assembled, diagonal, scale_columns, scale_rows
+from cvxgel.divergences.cones import ConeProgram, Cones, triangle
+from cvxgel.solvers.cones.atoms import Argument, Input, Restated, restated
 from cvxgel.solvers.cones.frame import Frame
+from cvxgel.solvers.cones.templates import Template, template_of
 
 
 class ConeSolution(NamedTuple):
@@ -25,100 +25,133 @@ class ConeSolution(NamedTuple):
 
     point: Array
     rows: Array
-    # For each smooth node: the multiplier of its value, and the slope in each of its arguments.
-    nodes: dict[int, tuple[Array, list[Array]]]
+    # For each smooth node: the multiplier of its value, and that times its slope in its first input.
+    nodes: dict[int, tuple[Array, Array]]
     matrices: list[Array]
 
 
-class Cones(NamedTuple):
-    """Constraints, and how to read them once they are solved in a problem of a given scale."""
+class _Piece(NamedTuple):
+    """Some rows of the program: ``excess + on_helpers @ h`` lies in minus the cones."""
 
-    constraints: list[cp.Constraint]
-    read: Callable[[float], ConeSolution | None]
+    excess: Affine
+    cones: tuple[Cones, ...]
+    interior: Array | float = 0.0  # A direction into the cones, along which a margin is kept.
+    on_helpers: Matrix | None = None
 
 
 class ConeSet:
-    """The moments that are the first coordinates of some point of a lifted set."""
+    """`program` is on x = (u, helpers), where z = reference + unit · u."""
 
-    def __init__(self, lifted: LiftedSet, frame: Frame, margin: Any = 0.0) -> None:
+    def __init__(self, lifted: LiftedSet, frame: Frame, margin: float = 0.0) -> None:
         """Inequalities are tightened by `margin`, in units in which their rows have size 1."""
-        self.lifted, self.frame, self.margin, self.size = lifted, frame, margin, lifted.known
-
-    def inner_cones(self, inner: cp.Variable) -> Cones:
-        """The set at z = reference + unit · inner."""
-        lifted, slack = self.lifted, -self.margin
-        rows, row_sizes = self._rows(inner, slack)
-        links, atoms = {}, []
-        for k, node in enumerate(lifted.nodes):
-            if not node.is_defined:
-                links[k], needed = self._node(node, inner)
-                atoms += needed
-        matrices = [self._matrix(matrix.matrix, inner, slack) for matrix in lifted.matrices]
-
-        def read(scale: float) -> ConeSolution | None:
-            if any(constraint.dual_value is None for constraint in constraints):
-                return None
-            multipliers = np.zeros(len(row_sizes))
-            for which, constraint in rows:
-                multipliers[which] = np.ravel(constraint.dual_value) / (scale * row_sizes[which])
-            prices: Any = {
-                k: [None if c is None else c.dual_value / (scale * size) for c, size in own]
-                for k, own in links.items()
-            }
-            moved = 0.0 if inner.value is None else self.frame.unit * inner.value
-            return ConeSolution(
-                self.frame.reference + moved,
-                multipliers,
-                {k: (own[0], own[1:]) for k, own in prices.items()},
-                [constraint.dual_value / (scale * sizes) for constraint, sizes in matrices],
+        self.lifted, self.frame, self._ones = lifted, frame, np.ones(lifted.size)
+        table = lifted.table
+        table = Affine(scale_columns(table.matrix, frame.unit), table(frame.reference), table.shape)
+        scaled = LiftedSet(lifted.layout, table, lifted.is_absent, lifted.origin)
+        self._nodes: dict[int, tuple[Template, Restated, Array]] = {}
+        self._matrix_sizes: list[Array] = []
+        pieces = [self._rows(scaled.rows)]
+        pieces += [
+            self._node(k, node) for k, node in enumerate(scaled.nodes) if not node.is_defined
+        ]
+        pieces += [self._matrix(each.matrix) for each in scaled.matrices]
+        self._places = list(
+            starmap(
+                slice,
+                pairwise(accumulate((len(piece.excess.offset) for piece in pieces), initial=0)),
             )
+        )
+        corners, width = [], lifted.size
+        self.interior = np.zeros(self._places[-1].stop)
+        for piece, place in zip(pieces, self._places, strict=True):
+            self.interior[place] = piece.interior
+            corners.append((place.start, 0, piece.excess.matrix))
+            if piece.on_helpers is not None:
+                corners.append((place.start, width, piece.on_helpers))
+                width += piece.on_helpers.shape[1]
+        self.program = ConeProgram(
+            assembled(corners, (len(self.interior), width)),
+            -np.concatenate([piece.excess.offset for piece in pieces]) - margin * self.interior,
+            tuple(run for piece in pieces for run in piece.cones if run.count),
+        )
 
-        constraints = [own for _, own in rows] + [own for own, _ in matrices]
-        constraints += [c for link in links.values() for c, _ in link if c is not None]
-        return Cones(constraints + atoms, read)
+    def _argument(self, affine: Affine) -> Argument:
+        return Argument(affine.shaped(affine.offset), affine.spread(self._ones))
 
-    def _scaled(self, affine: Affine, sizes: Array, inner: cp.Variable) -> cp.Expression:
-        """The map at z, over `sizes`. The division is done here, in the data."""
-        reference, unit = self.frame
-        flat = affine(reference).flatten("F")
-        shrink = 1 / sizes.flatten("F")
-        matrix = sparse.diags_array(shrink) @ affine.matrix @ sparse.diags_array(unit)
-        return cp.reshape(matrix @ inner + shrink * flat, affine.shape, order="F")
-
-    def _rows(self, inner: cp.Variable, slack: Any) -> tuple[list[tuple[Array, Any]], Array]:
-        lifted, (reference, unit) = self.lifted, self.frame
+    def _rows(self, rows: Affine) -> _Piece:
+        """The equalities, and then the inequalities."""
+        is_equality, is_absent = self.lifted.is_equality, self.lifted.is_absent
         # A bound far from the data would otherwise set the backend's idea of scale.
-        sizes = np.maximum(lifted.rows.spread(unit), -lifted.rows(reference) * ~lifted.is_equality)
-        sizes = np.where(sizes > 0, sizes, np.abs(lifted.rows.offset) + (lifted.rows.offset == 0))
-        rows = []
-        for kind in (lifted.is_equality, ~lifted.is_equality & ~lifted.is_absent):
-            if len(which := np.flatnonzero(kind)):
-                value = self._scaled(lifted.rows.take(which), sizes[which], inner)
-                rows.append((which, value == 0 if kind is lifted.is_equality else value <= slack))
-        return rows, sizes
+        sizes = np.maximum(rows.spread(self._ones), -rows.offset * ~is_equality)
+        self._row_sizes = np.where(sizes > 0, sizes, np.abs(rows.offset) + (rows.offset == 0))
+        [equal], [unequal] = is_equality.nonzero(), (~is_equality & ~is_absent).nonzero()
+        self._order = np.concatenate([equal, unequal])
+        cones = Cones("zero", len(equal)), Cones("nonneg", len(unequal))
+        return _Piece(
+            rows.scaled(1 / self._row_sizes).take(self._order), cones, ~is_equality[self._order]
+        )
 
-    def _node(self, node: Node, inner: cp.Variable) -> tuple[list[tuple[Any, Array]], list[Any]]:
-        """Its value and each argument enter through a link, whose multiplier is then a slope."""
-        reference, unit = self.frame
-        links: list[tuple[Any, Array]] = []
-        arguments = []
-        for affine in node.arguments:
-            argument = Argument(cp.Constant(at := affine(reference)), at, affine.spread(unit))
-            if affine.matrix.nnz:
-                copy, size = cp.Variable(affine.shape), argument.size
-                links.append((self._scaled(affine, size, inner) == copy, size))
-                argument = argument._replace(expression=cp.multiply(size, copy))
-            else:
-                links.append((None, at))
-            arguments.append(argument)
-        value, cones = cone_form(rescaled(node.atom, arguments))
-        own_reference, own_unit = reference[node.place], unit[node.place]
-        scaled = cp.multiply(1 / own_unit, cp.vec(value, order="F") - own_reference)
-        bound = node.sign * (scaled - inner[node.place]) <= 0
-        return [(bound, own_unit), *links], cones
+    def _node(self, k: int, node: Node) -> _Piece:
+        """The template of its standard atom, with the node's own value and arguments put in."""
+        form = restated(node.atom, [self._argument(argument) for argument in node.arguments])
+        inputs = [_input(node, each) for each in form.inputs]
+        reference, unit = (part[node.place] for part in self.frame)
+        factor = _flat(form.factor)
+        value = Affine(
+            diagonal(unit / factor, self.lifted.size, node.place.start),
+            (reference - _flat(form.offset)) / factor,
+            unit.shape,
+        )
+        if form.slopes:
+            linear = (y.scaled(-_flat(slope)) for y, slope in zip(inputs, form.slopes, strict=True))
+            value = total([value, *linear])
+        template = template_of(form.standard, tuple(y.shape for y in inputs))
+        # The rows that bound the value count in the unit of the value.
+        factors = np.ones(len(template.offset))
+        factors[template.bounds] = np.abs(factor) / unit
+        excess = stack([value, *inputs]).mapped(template.on_inputs).shifted(-template.offset)
+        self._nodes[k] = template, form, factors
+        return _Piece(
+            excess.scaled(factors), template.cones, 0.0, scale_rows(template.on_helpers, factors)
+        )
 
-    def _matrix(self, affine: Affine, inner: cp.Variable, slack: Any) -> tuple[Any, Array]:
-        reference, unit = self.frame
-        roots = np.sqrt(Argument(None, affine(reference), affine.spread(unit)).size.diagonal())
-        sizes = np.outer(roots, roots)
-        return self._scaled(affine, sizes, inner) + slack * np.eye(len(roots)) >> 0, sizes
+    def _matrix(self, matrix: Affine) -> _Piece:
+        roots = np.sqrt(self._argument(matrix).size.diagonal())
+        self._matrix_sizes.append(sizes := roots[:, None] * roots)
+        lower = triangle(len(roots))
+        excess = matrix.scaled(-1 / sizes.ravel()).mapped(lower)
+        return _Piece(
+            excess, (Cones("psd", 1, lower.shape[0]),), lower @ np.eye(len(roots)).ravel()
+        )
+
+    def read(self, x: Array | None, multipliers: Array) -> ConeSolution:
+        """A backend's x, if it has one, and the multiplier of each row of the program."""
+        lifted, (reference, unit) = self.lifted, self.frame
+        parts = (multipliers[place] for place in self._places)
+        rows = np.zeros(len(self._row_sizes))
+        rows[self._order] = next(parts)
+        nodes = {}
+        for k, (template, form, factors) in self._nodes.items():
+            node, pull = lifted.nodes[k], (next(parts) * factors) @ template.on_inputs
+            count, first = len(template.bounds), form.inputs[0]
+            price = -node.sign * pull[:count] / _flat(form.factor)
+            nodes[k] = (
+                price,
+                pull[count : count + len(node.arguments[0].offset)] / np.max(first.size),
+            )
+        matrices = [
+            (next(parts) @ triangle(len(sizes))).reshape(sizes.shape) / sizes
+            for sizes in self._matrix_sizes
+        ]
+        point = reference if x is None else reference + unit * x[: lifted.size]
+        return ConeSolution(point, rows / self._row_sizes, nodes, matrices)
+
+
+def _flat(values: Array | float) -> Array | float:
+    return values.flatten("F") if isinstance(values, np.ndarray) and values.ndim else values
+
+
+def _input(node: Node, how: Input) -> Affine:
+    x = Affine.constant(0 * how.shift) if how.argument is None else node.arguments[how.argument]
+    y = x.shifted(-_flat(how.shift)).scaled(1 / _flat(how.size))
+    return y if how.mixing is None else y.mapped(how.mixing)

@@ -8,13 +8,19 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
 
-from cvxgel.checker.written.affine import Affine, stack
+from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.atoms import MATRIX_ARGUMENT
+from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.curved import Node, Semidefinite
-from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.data.arrays import Array
+from cvxgel.checker.written.lifted import LiftedSet
+from cvxgel.data.arrays import ROUNDING, Array, glance
+from cvxgel.data.matrices import entries, least_norm, scale_columns, scale_rows
+
+# A reference point need only be near, so its least squares stop early.
+_ROUGH_STEPS = 50
+# The unit of a column that does not vary, as a share of its value.
+_CONSTANT = 1e-6
 
 
 class Frame(NamedTuple):
@@ -35,12 +41,11 @@ def choose_frame(
     is_node = np.zeros(lifted.size, dtype=bool)
     for node in lifted.nodes:
         is_node[node.place] = True
-    maps = [lifted.rows, *(argument for node in lifted.nodes for argument in node.arguments)]
-    relations = stack([*maps, *(matrix.matrix for matrix in lifted.matrices)])
+    relations = lifted.table
     while not unit.all():
         before = np.count_nonzero(unit)
         for node in lifted.nodes:
-            ready = all(unit[argument.matrix.indices].all() for argument in node.arguments)
+            ready = not any(argument.spread(unit == 0).any() for argument in node.arguments)
             if ready and not unit[node.place].all():
                 reference[node.place], unit[node.place] = _of_node(node, reference, unit)
         if np.count_nonzero(unit) == before:
@@ -57,15 +62,15 @@ def _of_node(node: Node, reference: Array, unit: Array) -> tuple[Array, Array]:
     """Its value near the reference, and how much that changes over one unit of its arguments."""
     point = [argument(reference) for argument in node.arguments]
     reach = [argument.spread(unit) for argument in node.arguments]
-    if not np.isfinite(node.value(point)).all():
-        point = inside_domain(node, point, reach)
-    value = node.value(point).flatten("F")
-    outward = [x + np.where(x < 0, -own, own) for x, own in zip(point, reach, strict=True)]
+    if not np.isfinite(value := node.value(point)).all():
+        value = node.value(point := inside_domain(node, point, reach))
+    value = value.flatten("F")
+    outward = [x + np.where(x < 0, -step, step) for x, step in zip(point, reach, strict=True)]
     change: Any = 0.0
     # A square is flat at 0, so look outward too; but an exponential would overstate itself there.
     for at in [point] if isinstance(node.atom, cp.exp | cp.xexp) else [point, outward]:
         pairs = zip(node.slopes(at) or [], reach, strict=False)
-        change = np.maximum(change, sum(abs(slope) @ own.flatten("F") for slope, own in pairs))
+        change = np.maximum(change, sum(abs(slope) @ step.flatten("F") for slope, step in pairs))
     value = np.where(np.isfinite(value), value, 0.0)
     return value, np.where(change > 0, change, np.abs(value) + (value == 0))
 
@@ -74,16 +79,16 @@ def inside_domain(node: Node, point: list[Array], reach: list[Array]) -> list[Ar
     """A point near this one at which the atom has a slope. Each domain is a cone, or nearly."""
     matrix = MATRIX_ARGUMENT.get(type(node.atom))
     moved = list(point)
-    for k, (x, own) in reversed(list(enumerate(zip(point, reach, strict=True)))):
+    for k, (x, step) in reversed(list(enumerate(zip(point, reach, strict=True)))):
         if k == matrix:
-            roots = np.sqrt(np.abs(x.diagonal()) + own.diagonal())
+            roots = np.sqrt(np.abs(x.diagonal()) + step.diagonal())
             scale = np.outer(roots, roots)
             values, vectors = np.linalg.eigh(np.nan_to_num(x / scale))
-            least = np.nan_to_num(own / scale).max()
+            least = np.nan_to_num(step / scale).max()
             moved[k] = (vectors * np.maximum(values, least)) @ vectors.T * scale
-        elif node.arguments[k].matrix.nnz:
+        elif not node.arguments[k].is_constant:
             edge = -1.0 if isinstance(node.atom, cp.log1p) else 0.0
-            moved[k] = np.maximum(x, edge + own)
+            moved[k] = np.maximum(x, edge + step)
         if node.slopes(moved) is not None:
             break
     return moved
@@ -92,38 +97,56 @@ def inside_domain(node: Node, point: list[Array], reach: list[Array]) -> list[Ar
 def _spread(relations: Affine, reference: Array, unit: Array, eligible: Array, move: bool) -> None:
     """A variable that shares a row with known ones should be able to offset their movement."""
     sizes = relations.spread(unit)
-    entries = abs(relations.matrix).tocoo()
-    useful = (sizes[entries.row] > 0) & ((unit == 0) & eligible)[entries.col] & (entries.data > 0)
-    rows, columns = entries.row[useful], entries.col[useful]
-    logs = np.bincount(columns, np.log(sizes[rows] / entries.data[useful]), len(unit))
-    fresh = np.unique(columns)
-    unit[fresh] = np.exp(logs[fresh] / np.bincount(columns)[fresh])
+    rows, columns, slopes = entries(relations.matrix)
+    useful = (sizes[rows] > 0) & ((unit == 0) & eligible)[columns]
+    rows, columns = rows[useful], columns[useful]
+    logs = np.bincount(columns, np.log(sizes[rows] / np.abs(slopes[useful])), len(unit))
+    [fresh] = (counts := np.bincount(columns)).nonzero()
+    unit[fresh] = np.exp(logs[fresh] / counts[fresh])
     if move and len(fresh):
-        rows = np.unique(rows)
-        shrink = 1 / sizes[rows]
-        matrix = sparse.diags_array(shrink) @ relations.matrix[rows][:, fresh] * unit[fresh]
-        reference[fresh] -= (
-            unit[fresh] * lsqr(matrix, shrink * relations(reference)[rows], iter_lim=50)[0]
-        )
+        [rows] = np.bincount(rows).nonzero()
+        matrix = scale_rows(relations.matrix[rows][:, fresh], 1 / sizes[rows])
+        misses = relations(reference)[rows] / sizes[rows]
+        if np.isfinite(misses).all():
+            moves = least_norm(scale_columns(matrix, unit[fresh]), misses, _ROUGH_STEPS)
+            reference[fresh] -= unit[fresh] * moves
 
 
 def _from_matrices(matrices: list[Semidefinite], reference: Array, unit: Array) -> None:
     """An unknown diagonal entry must be about large enough for the known entries in its row."""
-    for own in matrices:
-        sizes = np.abs(own.matrix(reference)) + own.matrix.spread(unit)
+    for matrix, _ in matrices:
+        sizes = np.abs(matrix(reference)) + matrix.spread(unit)
         diagonal = sizes.diagonal()
         needed = np.max(sizes**2 / np.where(diagonal > 0, diagonal, np.inf), axis=1)
         scale = np.sqrt(np.where(diagonal > 0, diagonal, np.where(needed > 0, needed, sizes.max())))
-        entries = abs(own.matrix.matrix).tocoo()
-        fresh = (unit[entries.col] == 0) & (entries.data > 0)
-        wanted = np.outer(scale, scale).flatten("F")[entries.row] / entries.data
-        unit[entries.col[fresh]] = wanted[fresh]
+        rows, columns, slopes = entries(matrix.matrix)
+        fresh = unit[columns] == 0
+        wanted = np.outer(scale, scale).flatten("F")[rows] / np.abs(slopes)
+        unit[columns[fresh]] = wanted[fresh]
 
 
 def _from_constants(relations: Affine, unit: Array, eligible: Array) -> None:
-    entries = abs(relations.matrix).tocoo()
-    open_ = (unit == 0) & eligible
-    useful = open_[entries.col] & (relations.offset[entries.row] != 0) & (entries.data > 0)
-    unit[entries.col[useful]] = np.abs(relations.offset[entries.row[useful]]) / entries.data[useful]
+    rows, columns, slopes = entries(relations.matrix)
+    is_open = (unit == 0) & eligible
+    useful = is_open[columns] & (relations.offset[rows] != 0)
+    unit[columns[useful]] = np.abs(relations.offset[rows[useful]] / slopes[useful])
     if not useful.any():
-        unit[open_ if open_.any() else unit == 0] = 1.0
+        unit[is_open if is_open.any() else unit == 0] = 1.0
+
+
+def frame_of(condition: AsWritten) -> Frame:
+    """The frame about the sample's own means, with their standard errors as units."""
+    means, errors = [np.zeros(0)], [np.zeros(0)]
+    for columns in condition.columns:
+        sample, data = columns.sample, columns.data
+        mean = np.ascontiguousarray(sample.masses) @ data - columns.centre
+        if sparse.issparse(data):
+            spread = sample.masses @ abs(data) * np.sqrt(sample.size if columns.is_identity else 1)
+        else:
+            spread = np.abs(glance(data) - columns.centre - mean).mean(axis=0)
+        size = np.abs(mean + columns.centre)
+        is_constant = spread <= ROUNDING * size
+        spread = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), spread)
+        means.append(mean)
+        errors.append(spread / np.sqrt(sample.size))
+    return choose_frame(condition.lifted, np.concatenate(means), np.concatenate(errors))

@@ -3,46 +3,24 @@
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.checker.written.lifting import LiftedSet
-from cvxgel.data.arrays import ROUNDING, Array, dense, glance
+from cvxgel.checker.written.lifted import LiftedSet
+from cvxgel.data.arrays import Array, dense
 from cvxgel.data.columns import moments_of
 from cvxgel.solvers.cones.backends import BackendError, run_small
 from cvxgel.solvers.cones.combinations import from_solution
 from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
-from cvxgel.solvers.cones.frame import Frame, choose_frame
+from cvxgel.solvers.cones.frame import Frame, choose_frame, frame_of
 
 # How firmly the search for the least λ'm is held near the data, which keeps it finite on a cone.
 _TETHER = 1e-8
-# The unit of a column that does not vary, as a share of its value.
-_CONSTANT = 1e-6
 # A larger set is not solved again just to tell emptiness from infeasibility.
 _QUICK_SIZE = 5000
-
-
-def frame_of(condition: AsWritten) -> Frame:
-    """The frame about the sample's own means, with their standard errors as units."""
-    means, errors = [np.zeros(0)], [np.zeros(0)]
-    for columns in condition.columns:
-        sample, data = columns.sample, columns.data
-        mean = np.ascontiguousarray(sample.masses) @ data - columns.centre
-        if sparse.issparse(data):
-            spread = sample.masses @ abs(data) * np.sqrt(sample.size if columns.is_identity else 1)
-        else:
-            spread = np.abs(glance(data) - columns.centre - mean).mean(axis=0)
-        size = np.abs(mean + columns.centre)
-        is_constant = spread <= ROUNDING * size
-        spread = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), spread)
-        means.append(mean)
-        errors.append(spread / np.sqrt(sample.size))
-    return choose_frame(condition.lifted, np.concatenate(means), np.concatenate(errors))
 
 
 def solve_over(
@@ -50,14 +28,17 @@ def solve_over(
     frame: Frame,
     objective: Callable[[cp.Expression], cp.Expression],
     scale: float = 1.0,
-    margin: Any = 0.0,
+    slack: cp.Variable | None = None,
 ) -> ConeSolution | None:
-    """Minimize a function of z, in the units of the frame, over the set."""
-    inner = cp.Variable(lifted.size)
-    cones = ConeSet(lifted, frame, margin).inner_cones(inner)
+    """Minimize a function of z, in the units of the frame, over the set loosened by any `slack`."""
+    cones = ConeSet(lifted, frame)
+    x = cp.Variable(cones.program.matrix.shape[1])
+    constraints, read = cones.program.in_cvxpy(x, None if slack is None else slack * cones.interior)
     with suppress(BackendError):
-        run_small(cp.Problem(cp.Minimize(objective(inner)), cones.constraints))
-    return None if inner.value is None else cones.read(scale)
+        run_small(cp.Problem(cp.Minimize(objective(x[: lifted.size])), constraints))
+    if x.value is None or (multipliers := read()) is None:
+        return None
+    return cones.read(x.value, multipliers / scale)
 
 
 def frame_near(condition: AsWritten, moments: Array | None = None) -> Frame:
@@ -120,7 +101,7 @@ def is_empty(condition: AsWritten, direction: Combination | None) -> bool:
 def is_absurd_set(condition: AsWritten, frame: Frame) -> bool:
     """Try the multipliers of the least slack that would make the set nonempty."""
     slack = cp.Variable(nonneg=True)
-    found = solve_over(condition.lifted, frame, lambda u: slack, margin=-slack)
+    found = solve_over(condition.lifted, frame, lambda u: slack, slack=slack)
     return found is not None and _is_absurd(
         condition, from_solution(condition.lifted, frame, found, 0)
     )

@@ -9,7 +9,7 @@ from cvxgel.checker.condition import Finding, Means, Trial
 from cvxgel.checker.cvxpy_internals import set_value
 from cvxgel.checker.tolerances import DUAL_ROUNDING, EVALUATION, ZERO_SUM
 from cvxgel.checker.written.condition import AsWritten
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.reader import Reader
 from cvxgel.data.arrays import Array
 from cvxgel.solvers.cones.combinations import from_solution
 from cvxgel.solvers.cones.cone_set import ConeSolution
@@ -41,8 +41,7 @@ class DecisionSet:
         """The set in coordinates where x begins at `first`."""
         places = self.losses.coordinates.items()
         known = {key: np.where(own < 0, -1, own + first) for key, own in places} | (others or {})
-        lifted = LiftedSet([*self.constraints, *more], known, self.size + first)
-        lifted.move_origin(np.zeros(lifted.known))
+        lifted = Reader([*self.constraints, *more], known, self.size + first).lifted()
         return AsWritten([], lifted)
 
     def first_point(self, domain: list[cp.Constraint], rows: float) -> Array | None:
@@ -115,4 +114,4 @@ class DecisionSet:
         ]:
             own = maps.get(variable.id)
             is_known = z is not None and own is not None
-            set_value(variable, own.shaped(own.wide(len(z)) @ z) if is_known else None)  # type: ignore[union-attr, arg-type]
+            set_value(variable, own(z) if is_known else None)  # type: ignore[union-attr, arg-type]

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.cvxpy_internals import stacked_coordinates
-from cvxgel.checker.written.lifting import LiftedSet
+from cvxgel.checker.written.reader import Reader
 from cvxgel.data.arrays import Array, dense
+from cvxgel.data.matrices import Matrix, matmul
 
 MAX_VARIABLES = 500
 # The metric is judged from about this many rows for each variable.
@@ -28,8 +29,7 @@ class Losses:
                 f"the loss has {self.size:,} variables, above the limit of {MAX_VARIABLES}; "
                 "put worst_case in a cp.Problem of your own"
             )
-        self._lifted = LiftedSet([loss <= 0], self.coordinates, self.size, define=False)
-        self._lifted.move_origin(np.zeros(self.size))
+        self._lifted = Reader([loss <= 0], self.coordinates, self.size, define=False).lifted()
         if len(self._lifted.free):
             unknown = sorted(
                 {atom.__name__ for atom in loss.atoms()} & {"cummax", "dotsort", "perspective"}
@@ -59,14 +59,9 @@ class Losses:
             else None
         )
 
-    def _chain(self, slopes: list[list[Any]], mix: Any) -> Any:
-        """The gradient of each row of mix @ losses, by the chain rule from the outside in."""
-        gradient = mix @ self._rows.matrix
-        for node, own in zip(reversed(self._lifted.nodes), reversed(slopes), strict=True):
-            outer = gradient[:, node.place]
-            for slope, argument in zip(own, node.arguments, strict=False):
-                if argument.matrix.nnz:
-                    gradient = gradient + outer @ slope @ argument.matrix
+    def _chain(self, slopes: list[list[Matrix]], mix: Matrix) -> Array:
+        """The gradient of each row of mix @ losses."""
+        gradient = self._lifted.pull_back(matmul(mix, self._rows.matrix), slopes)
         return dense(gradient[:, : self.size])
 
 

@@ -4,7 +4,8 @@ Pψ is smooth, with the moments of the current weights as its gradient. h may ha
 step maximizes h exactly against a quadratic model of Pψ.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import isfinite
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from cvxgel.solvers.newton.expansion import (
     origin,
     quadratic_model,
 )
-from cvxgel.solvers.newton.proximal import STEP_ACCURACY, proximal_step
+from cvxgel.solvers.newton.proximal import STEP_ACCURACY, ProximalStep
 from cvxgel.solvers.quadratic import Quadratic
 
 # A step is taken if it gains this share of what the model promised (Armijo's rule).
@@ -50,13 +51,23 @@ class Iterate(NamedTuple):
 def iterate(form: Form, start: Array | None) -> Iterator[Iterate]:
     """Newton's iterates, for as long as a step leads anywhere."""
     floor, previous = _FIRST_FLOOR, np.inf
+    maximize = (
+        partial(maximize_model, form.product) if form.product.closed_form else ProximalStep(form)
+    )
     multipliers, dual_term, here = _first_point(form, start)
-    while (current := _with_step(form, multipliers, dual_term, here, floor)) is not None:
+    while (current := _with_step(form, maximize, multipliers, dual_term, here, floor)) is not None:
         step = current.step
         is_quick = current.decrement < _reuse_rate(form) * previous
         if here.is_reused and not is_quick:
             here = expand(form, here.scores, floor)
             continue
+        if multipliers is start and not (form.product.closed_form or step.is_ray):
+            # h(λ) was a guess. The step's moments m lie in the set, so it is at most λ'm + g(m).
+            moments = (
+                current.model.gradient + (current.model.factor @ step.move) @ current.model.factor
+            )
+            dual_term = step.dual_term - float((step.end - multipliers) @ moments)
+            current = current._replace(dual_term=dual_term)
         yield current
 
         share, there = 0.0, here
@@ -75,26 +86,33 @@ def iterate(form: Form, start: Array | None) -> Iterator[Iterate]:
 
 def _first_point(form: Form, start: Array | None) -> tuple[Array, float, Expansion]:
     """λ, h(λ) and Pψ there: at `start` if that beats λ = 0."""
-    if start is not None and form.product.closed_form:
+    if start is not None:
         warm = expand(form, form.matrix.scores(start), _FIRST_FLOOR)
-        is_plain = form.divergence.is_standard
-        at_zero = 0.0 if is_plain else -form.mean_psi(constant(0.0, form.size))
-        if (dual_term := form.product.dual_term(start)) - warm.mean_psi > at_zero:
-            return start, dual_term, warm
+        if not form.product.closed_form:
+            # h would take a solve. At the earlier optimum it was λ'm.
+            if warm.mean_psi < np.inf:
+                return start, float(start @ warm.moments), warm
+        else:
+            is_plain = form.divergence.is_standard
+            at_zero = 0.0 if is_plain else -form.mean_psi(constant(0.0, form.size))
+            if (dual_term := form.product.dual_term(start)) - warm.mean_psi > at_zero:
+                return start, dual_term, warm
     return np.zeros(form.product.size), 0.0, origin(form)
 
 
 def _with_step(
-    form: Form, multipliers: Array, dual_term: float, here: Expansion, floor: float
+    form: Form,
+    maximize: Callable[[Quadratic, Array, float], Step],
+    multipliers: Array,
+    dual_term: float,
+    here: Expansion,
+    floor: float,
 ) -> Iterate | None:
     """The point with its Newton step, unless the model there has overflowed."""
     model = quadratic_model(form, here, floor)
     if not isfinite(sum(model.gradient.tolist()) + model.factor.sum()):
         return None
-    if form.product.closed_form:
-        step = maximize_model(form.product, model, multipliers)
-    else:
-        step = proximal_step(form, model, multipliers, dual_term - here.mean_psi)
+    step = maximize(model, multipliers, dual_term - here.mean_psi)
     bent = model.factor @ step.move
     return Iterate(multipliers, dual_term, here, model, step, float(bent @ bent))
 

@@ -1,11 +1,22 @@
-"""A Newton step for a set of cones: a conic problem in the q moments, not the n weights."""
+"""A Newton step for a set of cones: a conic problem in the q moments, not the n weights.
 
-import cvxpy as cp
+With Hessian R'R and moments m_k, the dual of Newton's model is
+
+    minimize |z + Rλ|²/2 + g(m)   subject to   m = m_k + R'z,  m in C.
+
+The new λ is the multiplier of that link, which stays meaningful when R is singular. The cones of C
+are laid out once. A step only puts in new numbers for R, m_k and λ.
+"""
+
+from math import sqrt
+
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import lapack
 
 from cvxgel.data.arrays import Array
-from cvxgel.solvers.cones.backends import BackendError, run_small
+from cvxgel.data.matrices import entries, scale_rows, stack_rows
+from cvxgel.divergences.cones import Cones
+from cvxgel.solvers.cones.direct import Pattern
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.local_model import Step
 from cvxgel.solvers.quadratic import Quadratic
@@ -14,34 +25,65 @@ from cvxgel.solvers.quadratic import Quadratic
 STEP_ACCURACY = 1e-9
 
 
-def proximal_step(form: Form, model: Quadratic, multipliers: Array, value: float) -> Step:
-    """Maximize Newton's model through its own dual: with Hessian R'R and moments m_k,
+class ProximalStep:
+    """The variables are z and then the blocks' own x. The rows are the link and then their cones."""
 
-        minimize |z + Rλ|²/2 + g(m)   subject to   m = m_k + R'z,  m in C.
+    def __init__(self, form: Form) -> None:
+        self.form, self.product, self.unit = form, form.product, form.matrix.spread
+        self.moments, self.program, self.squares = self.product.conic(self.unit)
+        self.backend = next(block.backend for block in form.blocks if not block.closed_form)
+        count, width = self.product.size, self.program.matrix.shape[1]
+        link = scale_rows(self.moments.matrix, -1 / self.unit)
+        on_x = stack_rows([link, self.program.matrix], width).T
+        columns, self._rows, self._values = entries(
+            on_x if isinstance(on_x, np.ndarray) else on_x.tocsr()
+        )
+        self._ends = np.bincount(columns, minlength=width).cumsum()
+        self._is_link = self._rows < count
+        self._patterns: dict[tuple[int, bool], tuple[Pattern, Array]] = {}
 
-    The new λ is the multiplier of that link, which stays meaningful when R is singular.
-    """
-    product, factor = form.product, model.factor
-    lengths = np.hypot.reduce(factor, axis=0)
-    unit = np.where(lengths > 0, lengths, 1.0) if model.is_cholesky else form.matrix.spread
-    # Measure z so that the objective is on the scale of W, or of 1 if W is large.
-    size = np.sqrt(max(value, 1 / form.n))
-    z, scaled = cp.Variable(len(factor)), cp.Variable(product.size)
-    penalty, inside, read_cones = product.stated(scaled, unit)
-    if len(fixed := np.flatnonzero(product.fixed)):
-        inside.append(scaled[fixed] == product.fixed_values / unit[fixed])
-    link = (factor / unit).T @ z == (scaled - model.gradient / unit) / size
-    objective = cp.sum_squares(z) / 2 + (factor @ multipliers / size) @ z + penalty / size**2
-    status = run_small(cp.Problem(cp.Minimize(objective), [link, *inside]))
-    if link.dual_value is None:
-        raise BackendError(f"the Newton step on the custom set was {status}")
-    end = product.admissible(-size * link.dual_value / unit)
-    cones = read_cones(1 / size**2)
-    if status != "optimal":
-        return Step(end, multipliers, 0.0, True, cones)
-    moments, move = unit * scaled.value, end - multipliers
-    moments[fixed] = product.fixed_values
-    if model.is_cholesky:
-        # The same move, but one whose weights have exactly these moments.
-        move = cho_solve((factor, False), moments - model.gradient)
-    return Step(move, end, float(end @ moments) + product.penalty(moments), False, cones)
+    def _pattern(self, rank: int, is_triangular: bool) -> tuple[Pattern, Array]:
+        """The pattern for a factor with so many rows, and which entries of the factor are in it."""
+        if (rank, is_triangular) not in self._patterns:
+            count = self.product.size
+            is_there = np.arange(count) >= np.arange(rank)[:, None] * is_triangular
+            ends = is_there.sum(axis=1).cumsum()
+            pattern = Pattern(
+                np.concatenate([is_there.nonzero()[1], self._rows]),
+                np.concatenate([[0], ends, np.count_nonzero(is_there) + self._ends]),
+                (Cones("zero", count), *self.program.cones),
+            )
+            self._patterns[rank, is_triangular] = pattern, is_there
+        return self._patterns[rank, is_triangular]
+
+    def __call__(self, model: Quadratic, multipliers: Array, value: float) -> Step:
+        """The step from multipliers whose dual value is about `value`."""
+        product, factor, unit = self.product, model.factor, self.unit
+        rank, count = factor.shape
+        # Measure z so that the objective is on the scale of W, or of 1 if W is large.
+        size = sqrt(max(value, 1 / self.form.n))
+        pattern, is_there = self._pattern(rank, model.is_cholesky)
+        status, found, prices = self.backend.solve(
+            pattern,
+            np.concatenate(
+                [
+                    (factor / unit)[is_there],
+                    np.where(self._is_link, self._values / size, self._values),
+                ]
+            ),
+            np.concatenate(
+                [(self.moments.offset - model.gradient) / unit / size, self.program.offset]
+            ),
+            np.concatenate([np.ones(rank), self.squares / size**2]),
+            np.concatenate([factor @ multipliers / size, np.zeros(len(self._ends))]),
+        )
+        end = product.admissible(-size * prices[:count] / unit)
+        x = found[rank:] if status == "optimal" else None
+        cones = product.read(x, size**2 * prices[count:])
+        if x is None:
+            return Step(end, multipliers, 0.0, True, cones)
+        moments, move = self.moments(x), end - multipliers
+        if model.is_cholesky:
+            # The same move, but one whose weights have exactly these moments.
+            move = lapack.dpotrs(factor, moments - model.gradient)[0]
+        return Step(move, end, float(end @ moments) + product.penalty(moments), False, cones)

@@ -76,8 +76,7 @@ class Primal:
         # In r - 1 the objective has no large constant to blunt a backend's default tolerances.
         # In r itself, a tiny ratio keeps its digits.
         self.ratios = cp.Variable(len(masses)) + (every_row or form.divergence.is_signed)
-        self._scaled = cp.Variable(form.product.size)
-        self._stated = form.product.stated(self._scaled, matrix.spread)
+        self._stated = form.product.in_cvxpy(matrix.spread)
         self._others = np.flatnonzero(~form.product.fixed)
         self._reach = self.columns[:, self._others].T * masses / matrix.spread[self._others, None]
         # Each row of the link has length about 1.
@@ -96,7 +95,10 @@ class Primal:
             miss = miss if pull is None else miss - pull * (self.masses @ basis - target)
             self._links.append((np.sqrt(form.size) * miss == 0, loading))
         if len(others):
-            miss = self._reach @ self.ratios + (self.taken / unit)[others] - self._scaled[others]
+            wanted = cp.multiply(
+                1 / unit[others], self._stated.moments[others] - self.taken[others]
+            )
+            miss = self._reach @ self.ratios - wanted
             if pull is not None:
                 base = form.matrix.moments(np.where(self._free, 1, self._held))
                 miss -= pull * ((base - self._inside_point()) / unit)[others]
@@ -106,10 +108,10 @@ class Primal:
     def _inside_point(self) -> Array:
         """Moments that meet every set, or nearly."""
         point = self.form.product.support_point(np.zeros(self.form.product.size))
-        for block, own in self.form.split(point):
+        for block, moments in self.form.split(point):
             if not block.closed_form:
-                found = nearest(block.condition, own)[0]
-                own[:] = own if found is None else found[: len(own)]
+                found = nearest(block.condition, moments)[0]
+                moments[:] = moments if found is None else found[: len(moments)]
         return point
 
     def problem(self) -> cp.Problem:

@@ -10,8 +10,7 @@ from cvxgel.checker.finite import Between
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import with_row_labels
-from cvxgel.divergences.cones import Dcp
-from cvxgel.solvers.blocks.base import Block
+from cvxgel.solvers.blocks.base import Block, InCvxpy
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.primal.program import Primal
 
@@ -43,8 +42,8 @@ class UsersOwn(Block):
         super().__init__(condition, condition.columns, moments.size)
         self.moments, self.constraints = moments, constraints
 
-    def dcp(self, scaled: cp.Expression, unit: Array) -> Dcp:
-        return cp.Constant(0), [scaled == cp.multiply(1 / unit, self.moments), *self.constraints]
+    def in_cvxpy(self, unit: Array) -> InCvxpy:
+        return InCvxpy(self.moments, 0.0, self.constraints, lambda scale: {})
 
 
 class Handle(cp.Variable):

@@ -1,0 +1,110 @@
+"""A user's set as linear rows in z, where each nonlinear atom has coordinates too.
+
+z holds the moments, then in any order the user's other variables and the values of the atoms.
+Nothing is rescaled or rewritten: the rows are the user's affine maps.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgel.checker.written.affine import Affine
+from cvxgel.checker.written.curved import Node, Semidefinite
+from cvxgel.data.arrays import Array
+from cvxgel.data.matrices import Matrix, matmul, stored
+
+
+class EmptySetError(ValueError):
+    """The user's constraints contradict each other, whatever the data."""
+
+
+class Location(NamedTuple):
+    """What one of the user's constraints became."""
+
+    rows: slice
+    nodes: slice
+    matrices: slice
+
+
+class Layout(NamedTuple):
+    """All of a set that no value of a Parameter changes."""
+
+    known: int  # How many moments z begins with.
+    size: int
+    free: Array  # The coordinates of the user's other variables.
+    variables: dict[int, Affine]  # By the id of each variable.
+    is_equality: Array
+    is_definition: Array
+    locations: list[Location]
+    # Each node with the shapes of its arguments, and each matrix with its order.
+    nodes: list[tuple[Node, list[tuple[int, ...]]]]
+    matrices: list[tuple[int, bool]]
+
+
+class LiftedSet:
+    """rows(z) ≤ 0, or = 0 where `is_equality`; each node holds; each matrix is semidefinite.
+
+    A row that `is_definition` follows from a node, for suitable values of its own variables. One
+    that `is_absent` had an infinite bound. `table` has all the affine maps, one below the other:
+    the rows, the arguments of each node, and the matrices.
+    """
+
+    def __init__(self, layout: Layout, table: Affine, is_absent: Array, origin: Array) -> None:
+        self.layout, self.table, self.is_absent, self.origin = layout, table, is_absent, origin
+        self.known, self.size, self.free, self.variables = layout[:4]
+        self.is_equality, self.is_definition, self.locations = layout[4:7]
+        end = 0
+
+        def following(shape: tuple[int, ...]) -> Affine:
+            nonlocal end
+            start, end = end, end + prod(shape)
+            return table.stretch(slice(start, end), shape)
+
+        self.rows = following(is_absent.shape)
+        self.nodes = [node.on(list(map(following, shapes))) for node, shapes in layout.nodes]
+        self.matrices = [
+            Semidefinite(following((order, order)), is_definition)
+            for order, is_definition in layout.matrices
+        ]
+        self.curved: list[Node | Semidefinite] = [
+            *self.nodes,
+            *self.matrices,
+        ]  # They give tangents.
+
+    @classmethod
+    def of(cls, layout: Layout, table: Affine) -> "LiftedSet":
+        """The set with these numbers, unless they make no sense."""
+        count = len(layout.is_equality)
+        is_absent = (table.offset[:count] == -np.inf) & ~layout.is_equality
+        if not np.isfinite(table.offset).all():
+            is_kept = np.r_[~is_absent, np.ones(len(table.offset) - count, dtype=bool)]
+            table = table._replace(offset=np.where(is_kept, table.offset, 0.0)).scaled(
+                1.0 * is_kept
+            )
+        if np.isnan(table.offset).any() or not np.isfinite(stored(table.matrix)).all():
+            raise ValueError("a custom constraint holds a constant that is NaN or infinite")
+        if np.isinf(table.offset[:count]).any():
+            raise EmptySetError("an infinite bound makes the custom constraints an empty set")
+        return cls(layout, table, is_absent, np.zeros(layout.size))
+
+    def about(self, centre: Array) -> "LiftedSet":
+        """The same set, with the moments measured from `centre`."""
+        if not centre.any():
+            return self
+        move = np.concatenate([centre, np.zeros(self.size - self.known)])
+        return LiftedSet(self.layout, self.table.about(move), self.is_absent, self.origin + move)
+
+    def pull_back(self, gradient: Matrix, slopes: Sequence[list[Matrix] | None]) -> Matrix:
+        """The chain rule, from the outermost atoms in, given the `slopes` of each node.
+
+        Each row of `gradient` is a linear function of z. The result also counts how each coordinate
+        moves that function through the values of the atoms.
+        """
+        for node, jacobians in zip(reversed(self.nodes), reversed(slopes), strict=True):
+            outer = gradient[:, node.place]
+            for slope, argument in zip(jacobians or (), node.arguments, strict=False):
+                if not argument.is_constant:
+                    gradient = gradient + matmul(matmul(outer, slope), argument.matrix)
+        return gradient

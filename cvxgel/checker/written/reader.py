@@ -1,0 +1,232 @@
+"""Read CVXPY constraints, once, into a lifted set."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.cvxpy_internals import (
+    AffAtom,
+    Elementwise,
+    Power,
+    approximating_cones,
+    cone_form,
+    coordinates_of,
+)
+from cvxgel.checker.trees import fold
+from cvxgel.checker.written.affine import Affine, apply_affine, stack, value_of
+from cvxgel.checker.written.atoms import (
+    DEFINITIONS,
+    MATRIX_ARGUMENT,
+    as_inequalities,
+    domain,
+    is_known,
+    levels_off,
+    lower_edges,
+    rebuilt,
+)
+from cvxgel.checker.written.curved import Node
+from cvxgel.checker.written.lifted import Layout, LiftedSet, Location
+from cvxgel.checker.written.tape import Tape
+from cvxgel.data.arrays import Array
+
+# The derivative of a longer running sum would be a huge dense triangle.
+_LONGEST_CUMSUM = 500
+# In place of a number on the tape. A constant factor is read as it is, and may stay sparse.
+_CONSTANT = -1
+_SIGNS = {
+    cp.constraints.Inequality: 1, cp.constraints.Equality: 1, cp.NonPos: 1, cp.Zero: 1,
+    cp.NonNeg: -1,
+}  # fmt: skip
+
+
+def is_linear_atom(atom: cp.Expression) -> bool:
+    """Whether the atom is read as a matrix."""
+    is_long = isinstance(atom, cp.cumsum) and atom.size > _LONGEST_CUMSUM
+    return isinstance(atom, AffAtom) and not is_long
+
+
+class Reader:
+    """Walks each expression tree once. Affine maps go by their numbers on its tape."""
+
+    def __init__(
+        self,
+        constraints: Sequence[cp.Constraint],
+        moments: Mapping[int, Array],
+        known: int,
+        define: bool = True,
+    ) -> None:
+        """`moments` gives, by a variable's id, its coordinates among the first `known`.
+
+        A set that is only to be evaluated need not `define` its atoms.
+        """
+        # False once a Parameter has gone where the tape cannot follow it, such as an exponent.
+        self.can_rebind = True
+        self._tape, self._size, self._define, self._defining = Tape(), known, define, False
+        self._variables = {key: self._coordinates(numbers) for key, numbers in moments.items()}
+        self._declared = list(moments)
+        self._free: list[int] = []
+        self._rows: list[tuple[int, bool, bool]] = []  # With is_equality and is_definition.
+        self._nodes: list[tuple[Node, list[int]]] = []
+        self._matrices: list[tuple[int, bool]] = []  # With is_definition.
+        self._count = 0  # Of single rows.
+        self._read: dict[int, tuple[cp.Expression, int]] = {}
+        with np.errstate(all="ignore"):
+            self._finish(known, [self._locate(constraint) for constraint in constraints])
+
+    @np.errstate(all="ignore")
+    def lifted(self) -> LiftedSet:
+        """The set at the present values of its Parameters."""
+        return LiftedSet.of(self._layout, self._tape.replayed()[self._table])
+
+    def _locate(self, constraint: cp.Constraint) -> Location:
+        count, nodes, matrices = self._count, len(self._nodes), len(self._matrices)
+        self._add(constraint)
+        # Its own rows come last, after those that its atoms and variables bring.
+        last = len(self._tape.maps[self._rows[-1][0]].offset) if self._count > count else 0
+        return Location(
+            slice(self._count - last, self._count),
+            slice(nodes, len(self._nodes)),
+            slice(matrices, len(self._matrices)),
+        )
+
+    def _add(self, constraint: cp.Constraint) -> None:
+        if any(argument.size == 0 for argument in constraint.args):
+            return
+        if (sign := _SIGNS.get(type(constraint))) is not None:
+            rows = self._map(constraint.expr)
+            rows = rows if sign > 0 else self._tape.record(lambda x: x.scaled(-1.0), rows)
+            is_equality = isinstance(constraint, cp.constraints.Equality | cp.Zero)
+            self._rows.append((rows, is_equality, self._defining))
+            self._count += len(self._tape.maps[rows].offset)
+        elif isinstance(constraint, cp.PSD):
+            matrices = self._tape.record(Affine.symmetrized, self._map(constraint.expr))
+            positions = self._tape.maps[matrices].positions()
+            for one in positions.reshape(-1, *positions.shape[-2:]):
+                self._matrices.append((self._take(matrices, one), self._defining))
+        else:
+            self._note_fixed(getattr(constraint, "alpha", None))
+            self._add_all(as_inequalities(constraint) or approximating_cones(constraint))
+
+    def _add_all(self, constraints: Iterable[cp.Constraint]) -> None:
+        for constraint in constraints:
+            self._add(constraint)
+
+    def _note_fixed(self, *parts: Any) -> None:
+        """These are read at their present values for good."""
+        if any(isinstance(part, cp.Expression) and part.parameters() for part in parts):
+            self.can_rebind = False
+
+    def _map(self, expression: cp.Expression) -> int:
+        found = fold(expression, self._leaf, self._atom, self._read)
+        return self._constant(expression) if found == _CONSTANT else found
+
+    def _constant(self, expression: cp.Expression) -> int:
+        return self._tape.record(
+            partial(value_of, expression), varies=bool(expression.parameters())
+        )
+
+    def _leaf(self, expression: cp.Expression) -> int | None:
+        if isinstance(expression, cp.Variable):
+            if expression.id not in self._variables:
+                self._declare(expression)
+            return self._variables[expression.id]
+        if not expression.size or expression.is_constant():
+            return _CONSTANT
+        if is_linear_atom(expression) or is_known(expression):
+            return None
+        self.can_rebind &= not expression.parameters()
+        affine, cones = cone_form(expression)
+        self._add_all(cones)
+        return self._reshaped(self._map(affine), expression.shape)
+
+    def _atom(self, atom: cp.Expression, arguments: list[int]) -> int:
+        if not is_linear_atom(atom):
+            return self._node(atom)
+        inputs = [None if number == _CONSTANT else number for number in arguments]
+        pairs = zip(atom.args, inputs, strict=True)
+        varies = any(number is None and argument.parameters() for argument, number in pairs)
+        return self._tape.record(partial(apply_affine, atom), *inputs, varies=varies)
+
+    def _take(self, number: int, positions: Array) -> int:
+        return self._tape.record(lambda affine: affine.take(positions), number)
+
+    def _reshaped(self, number: int, shape: tuple[int, ...]) -> int:
+        return self._tape.record(lambda affine: affine._replace(shape=shape), number)
+
+    def _coordinates(self, numbers: Array) -> int:
+        return self._tape.record(partial(Affine.coordinates, numbers))
+
+    def _allocate(self, numbers: Array) -> int:
+        first, self._size = self._size, self._size + int(numbers.max(initial=-1)) + 1
+        return self._coordinates(np.where(numbers < 0, -1, numbers + first))
+
+    def _declare(self, variable: cp.Variable) -> None:
+        first = self._size
+        self._variables[variable.id] = self._allocate(coordinates_of(variable))
+        if not self._defining:
+            self._declared.append(variable.id)
+            self._free += range(first, self._size)
+        self._add_all(variable.domain)
+
+    def _stand_in(self, number: int) -> cp.Variable:
+        """A variable that is only a name for a map."""
+        variable = cp.Variable(self._tape.maps[number].shape)
+        self._variables[variable.id] = number
+        return variable
+
+    def _node(self, written: Any) -> int:
+        """Give the value of a nonlinear atom coordinates, and add what is known of the atom."""
+        arguments = [self._map(argument) for argument in written.args]
+        if isinstance(written, Elementwise):
+            spread = partial(Affine.broadcast, shape=written.shape)
+            arguments = [self._tape.record(spread, argument) for argument in arguments]
+        if (k := MATRIX_ARGUMENT.get(type(written))) is not None:
+            matrix = written.args[k]
+            if not isinstance(written, cp.log_det | cp.tr_inv) and not matrix.is_symmetric():
+                self._add(cp.upper_tri(matrix - matrix.T) == 0)
+            arguments[k] = self._tape.record(Affine.symmetrized, arguments[k])
+        self._note_fixed(getattr(written, "p", None), getattr(written, "M", None))
+        pairs = zip(written.args, arguments, strict=True)
+        atom = rebuilt(written, [x if x.is_constant() else self._stand_in(n) for x, n in pairs])
+        first = self._size
+        value = self._allocate(np.arange(atom.size).reshape(atom.shape, order="F"))
+        # CVXPY takes a power whose exponent it rounds to 0 for a constant.
+        sign = 1.0 if (atom if isinstance(atom, Power) else written).is_convex() else -1.0
+        define, needed = DEFINITIONS.get(type(atom)), domain(atom)
+        definite = k if any(isinstance(constraint, cp.PSD) for constraint in needed) else None
+        edges = lower_edges(atom, needed)
+        node = Node(atom, [], slice(first, self._size), sign, bool(define), edges, definite)
+        self._nodes.append((node, arguments))
+        self._add_all(needed)
+        if self._define and (define or levels_off(atom)):
+            self._defining = True
+            t = self._stand_in(value)
+            self._add_all(define(atom, t, *atom.args) if define else [t >= 0])
+            self._defining = False
+        return self._reshaped(value, written.shape)
+
+    def _finish(self, known: int, locations: list[Location]) -> None:
+        maps, size = self._tape.maps, self._size
+        counts = [len(maps[number].offset) for number, _, _ in self._rows]
+        self._layout = Layout(
+            known,
+            size,
+            np.array(self._free, dtype=int),
+            {key: maps[self._variables[key]] for key in self._declared},
+            np.repeat([is_equality for _, is_equality, _ in self._rows], counts).astype(bool),
+            np.repeat([is_definition for *_, is_definition in self._rows], counts).astype(bool),
+            locations,
+            [(node, [maps[k].shape for k in arguments]) for node, arguments in self._nodes],
+            [(maps[k].shape[0], is_definition) for k, is_definition in self._matrices],
+        )
+        self._table = self._tape.record(
+            lambda *parts: stack(parts, size),
+            *(number for number, _, _ in self._rows),
+            *(number for _, arguments in self._nodes for number in arguments),
+            *(number for number, _ in self._matrices),
+        )
+        self._tape.keep_only(self._table)
+        del self._read

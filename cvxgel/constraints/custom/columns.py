@@ -1,0 +1,79 @@
+"""The columns behind the `expect` and `weights` variables of a custom set, and their centres."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxgel.checker.written.lifted import LiftedSet
+from cvxgel.constraints.custom.variables import Expectation, Weights
+from cvxgel.data.arrays import Array, glance
+from cvxgel.data.columns import Columns, Identity, centre_near
+from cvxgel.data.matrices import entries
+from cvxgel.data.samples import Pool
+
+
+def lay_out(
+    constraints: Sequence[cp.Constraint],
+    expectations: Sequence[Expectation],
+    weights: Sequence[Weights],
+    pool: Pool,
+) -> tuple[list[Columns], dict[int, Array], int]:
+    """The columns; by the id of each variable, its place among their moments; and their number."""
+    precisions = _precisions(constraints)
+    columns, coordinates, size = [], {}, 0
+    # Small tables were copied on reading, so joining them costs nothing, and saves many passes.
+    for _, group in groupby(expectations, lambda m: (m.sample, m.sheet.is_small or m.id)):
+        joined, first = list(group), size
+        sample = pool[joined[0].sample]
+        for m in joined:
+            coordinates[m.id], size = size + np.arange(m.size).reshape(m.shape), size + m.size
+        tables = [m.sheet.values for m in joined]
+        data = sample.select(tables[0] if len(tables) == 1 else np.hstack(tables))
+        rounding = np.concatenate([_rounding(m, precisions.get(m.id, 0.0)) for m in joined])
+        columns.append(
+            Columns(
+                sample, data, np.zeros(size - first), first, rounding if rounding.any() else 0.0
+            )
+        )
+    for sample in pool:
+        if ids := [w.id for w in weights if w.sample == sample.label]:
+            identity = Identity(sparse.eye_array(sample.size, format="csr"))
+            columns.append(Columns(sample, identity, np.zeros(sample.size), size))
+            numbers = sample.restore(1 + size + np.arange(sample.size)).astype(int) - 1
+            coordinates, size = coordinates | dict.fromkeys(ids, numbers), size + sample.size
+    return columns, coordinates, size
+
+
+def _precisions(constraints: Sequence[cp.Constraint]) -> dict[int, float]:
+    """By the id of a variable: that of the shortest type among the constants that it meets."""
+    found: dict[int, float] = {}
+    for constraint in constraints:
+        precision = max((getattr(k, "precision", 0.0) for k in constraint.constants()), default=0.0)
+        for variable in constraint.variables() if precision else ():
+            found[variable.id] = max(precision, found.get(variable.id, 0.0))
+    return found
+
+
+def _rounding(m: Expectation, precision: float) -> Array:
+    typical = glance(m.sheet.values).mean(axis=0) if precision else 0.0
+    return np.zeros(m.size) + m.sheet.rounding(typical, precision)
+
+
+@np.errstate(all="ignore")
+def bounds_on_single_moments(lifted: LiftedSet) -> Array:
+    """For each coordinate, a bound that some row puts on it alone, or else 0."""
+    rows, columns, slopes = entries(lifted.rows.matrix)
+    is_alone = np.bincount(rows)[rows] == 1
+    bounds = np.zeros(lifted.size)
+    bounds[columns[is_alone]] = -lifted.rows.offset[rows[is_alone]] / slopes[is_alone]
+    return bounds
+
+
+def centre_of(columns: Columns, bounds: Array) -> Array:
+    """The bound of each column, unless the data lie far from it. Sparse data are not centred."""
+    if sparse.issparse(columns.data):
+        return columns.centre
+    return centre_near(columns.data, bounds[columns.place])

@@ -1,0 +1,104 @@
+"""Clarabel without CVXPY: set up once for a pattern of entries, and then only given new numbers."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from math import isqrt
+from typing import Any, NamedTuple
+
+import clarabel
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+from cvxgel.divergences.cones import Cones
+from cvxgel.solvers.cones.backends import SETTINGS, SMALL_ATTEMPTS, BackendError, guarded
+from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
+
+_VERDICTS = {
+    "Solved": "optimal",
+    "AlmostSolved": "optimal",
+    "PrimalInfeasible": "infeasible",
+    "DualInfeasible": "unbounded",
+}
+# Clarabel takes new numbers only if it has not reshaped the problem.
+_UPDATABLE = {"verbose": False, "presolve_enable": False, "chordal_decomposition_enable": False}
+_ATTEMPTS = [
+    SETTINGS[name] | options | _UPDATABLE for name, options in SMALL_ATTEMPTS if name == "CLARABEL"
+]
+
+
+class Pattern(NamedTuple):
+    """Where the entries of a program's matrix are, column by column, and its cones."""
+
+    rows: Array
+    starts: Array  # Of each column, and then the end.
+    cones: tuple[Cones, ...]
+
+    def matches(self, other: "Pattern") -> bool:
+        """Whether a solver that was set up for one can take the other."""
+        return self is other or (
+            self.cones == other.cones and all(map(np.array_equal, self[:2], other[:2]))
+        )
+
+
+class Backend:
+    """Minimizes Σ squares · x²/2 + linear'x over offset - Ax in some cones."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Pattern, clarabel.DefaultSolver] | None = None
+
+    def solve(
+        self, pattern: Pattern, values: Array, offset: Array, squares: Array, linear: Array
+    ) -> tuple[str, Array, Array]:
+        """The status, x, and the multiplier of each row. `values` are the entries of A.
+
+        The status is "optimal", "infeasible" or "unbounded". Other settings are tried if need be.
+        """
+        numbers = {"P": squares, "q": linear, "A": values, "b": offset}
+        for attempt, options in enumerate(_ATTEMPTS):
+            if not (seconds := time_left()):
+                raise BackendError(OUT_OF_TIME)
+            with suppress(BackendError), guarded("CLARABEL"):
+                kept, self._kept = self._kept, None
+                if kept and not attempt and kept[0].matches(pattern):
+                    solver = kept[1]
+                    solver.update(**{name: each.tolist() for name, each in numbers.items()})
+                    if seconds != (settings := solver.get_settings()).time_limit:
+                        settings.time_limit = seconds
+                        solver.update(settings=settings)
+                else:
+                    solver = _set_up(pattern, *numbers.values(), options | {"time_limit": seconds})
+                found = solver.solve()
+                self._kept = kept if attempt else (pattern, solver)
+                if status := _VERDICTS.get(str(found.status)):
+                    return status, np.array(found.x), np.array(found.z)
+        failure = "no backend could solve a subproblem on the custom constraint set"
+        raise BackendError(failure if time_left() else OUT_OF_TIME)
+
+
+def _set_up(
+    pattern: Pattern,
+    squares: Array,
+    linear: Array,
+    values: Array,
+    offset: Array,
+    options: dict[str, Any],
+) -> clarabel.DefaultSolver:
+    settings, width = clarabel.DefaultSettings(), len(linear)
+    for name, value in options.items():
+        setattr(settings, name, value)
+    steps = np.arange(width + 1)
+    curvature = sparse.csc_array((squares, steps[:-1], steps), (width, width))
+    matrix = sparse.csc_array((values, pattern.rows, pattern.starts), (len(offset), width))
+    cones = [cone for run in pattern.cones for cone in _CONES[run.kind](run)]
+    return clarabel.DefaultSolver(curvature, linear, matrix, offset, cones, settings)
+
+
+_CONES: dict[str, Callable[[Cones], list[object]]] = {
+    "zero": lambda run: [clarabel.ZeroConeT(run.count)],
+    "nonneg": lambda run: [clarabel.NonnegativeConeT(run.count)],
+    "soc": lambda run: [clarabel.SecondOrderConeT(run.width)] * run.count,
+    "psd": lambda run: [clarabel.PSDTriangleConeT(isqrt(2 * run.width))],
+    "exp": lambda run: [clarabel.ExponentialConeT()] * run.count,
+    "power": lambda run: [clarabel.PowerConeT(power) for power in run.powers],
+}

@@ -1,0 +1,43 @@
+"""The cone form of a standard atom: CVXPY rewrites it once, and then only numbers are put in."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import cvxpy as cp
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.matrices import Matrix, entries, fitted
+from cvxgel.divergences.cones import ConeProgram, Cones
+from cvxgel.solvers.cones.atoms import Standard
+
+# Templates of atoms with up to so many inputs are kept, for every problem in the process.
+_KEPT_INPUTS = 1000
+
+
+class Template(NamedTuple):
+    """g(y) ≤ t for a convex g, or g(y) ≥ t, as offset - on_inputs [t, y] - on_helpers h in cones."""
+
+    on_inputs: Matrix
+    on_helpers: Matrix
+    offset: Array
+    cones: tuple[Cones, ...]
+    bounds: Array  # For each entry of t, the row that compares it with g.
+
+
+def template_of(standard: Standard, shapes: tuple[tuple[int, ...], ...]) -> Template:
+    """The template for inputs of these shapes."""
+    is_kept = sum(map(prod, shapes)) <= _KEPT_INPUTS
+    return (_compiled if is_kept else _compiled.__wrapped__)(standard, shapes)
+
+
+@lru_cache(maxsize=256)
+def _compiled(standard: Standard, shapes: tuple[tuple[int, ...], ...]) -> Template:
+    inputs = [cp.Variable(shape) for shape in shapes]
+    value = cp.vec(standard.build(*inputs), order="F")
+    t = cp.Variable(value.size)
+    bound = value <= t if value.is_convex() else value >= t
+    matrix, offset, cones = ConeProgram.compile([t, *inputs], [bound])
+    count = t.size + sum(map(prod, shapes))
+    bounds = entries(matrix[:, : t.size].T.tocsr())[1]
+    return Template(fitted(matrix[:, :count]), fitted(matrix[:, count:]), offset, cones, bounds)
