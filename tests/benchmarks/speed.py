@@ -4,7 +4,6 @@ import argparse
 import tempfile
 import tracemalloc
 from pathlib import Path
-from time import perf_counter
 
 import cvxpy as cp
 import numpy as np
@@ -274,8 +273,6 @@ def interval_race():
         peer,
         1e-5,
     )
-
-
 
 
 def proofs():

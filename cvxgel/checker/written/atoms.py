@@ -152,7 +152,7 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
         sizes = np.abs(x) / np.where(largest > 0, largest, 1.0)
         sums = np.maximum((sizes**power).sum(atom.axis, keepdims=True), 1.0)
         return [by_reduction(atom, np.sign(x) * sizes ** (power - 1) / sums ** (1 - 1 / power))]
-    if isinstance(atom, GeoMean) and atom.axis is None and x.ndim == 1:
+    if isinstance(atom, GeoMean) and atom.axis is None and x.shape == (len(atom.w),):
         slopes = np.array(atom.w, dtype=float) * atom_value(atom, arguments) / x
         return [fitted(slopes[None])]
     if isinstance(atom, cp.log_det):
@@ -168,6 +168,12 @@ def _power_slope(atom: Any, x: Array) -> list[Array]:
     return [power * np.power(x, power - 1) if power else 0 * x]
 
 
+def _first_at(end: Array, *arguments: Array) -> list[Array]:
+    """For each argument, 1 where it is the first to reach the `end`."""
+    first = np.argmax([x == end for x in arguments], axis=0)
+    return [1.0 * (first == k) for k in range(len(arguments))]
+
+
 # For atoms that act entry by entry: the slope of each entry in each argument.
 _ENTRYWISE_SLOPES: dict[type, Callable[..., list[Array]]] = {
     Power: _power_slope,
@@ -177,6 +183,9 @@ _ENTRYWISE_SLOPES: dict[type, Callable[..., list[Array]]] = {
     cp.entr: lambda atom, x: [-np.log(x) - 1],
     cp.logistic: lambda atom, x: [special.expit(x)],
     cp.abs: lambda atom, x: [np.sign(x)],
+    cp.maximum: lambda atom, *xs: _first_at(np.max(xs, axis=0), *xs),
+    cp.minimum: lambda atom, *xs: _first_at(np.min(xs, axis=0), *xs),
+    cp.xexp: lambda atom, x: [np.exp(x) * (1 + x)],
     HuberAtom: lambda atom, x: [2 * np.clip(x, -atom.M.value, atom.M.value)],
     cp.rel_entr: lambda atom, x, y: [np.log(x / y) + 1, -x / y],
     cp.kl_div: lambda atom, x, y: [np.log(x / y), 1 - x / y],

@@ -139,6 +139,11 @@ def _exp(atom: Any, x: Argument) -> Restated:
     return Restated(Standard.of(cp.exp), [Input(0, shift=shift)], np.exp(shift))
 
 
+def _xexp(atom: Any, x: Argument) -> Restated:
+    """CVXPY must see that the argument is nonnegative."""
+    return Restated(Standard((cp.xexp,), lambda y: cp.xexp(cp.pos(y))), [Input(0)])
+
+
 def _log(atom: Any, x: Argument) -> Restated:
     edge = -1.0 if isinstance(atom, cp.log1p) else 0.0
     size = Argument(x.centre - edge, x.reach).size
@@ -199,7 +204,7 @@ _RULES: dict[type, Callable[..., Restated]] = {
     Power: _power, cp.quad_over_lin: _quad_over_lin, QuadForm: _quad_form, Pnorm: _norm,
     GeoMean: _geo_mean, cp.exp: _exp, cp.log: _log, cp.entr: _entr, cp.rel_entr: _rel_entr,
     cp.kl_div: _rel_entr, cp.log_sum_exp: _log_sum_exp, HuberAtom: _huber, cp.log_det: _log_det,
-    MatrixFrac: _matrix_frac, cp.tr_inv: _tr_inv,
+    MatrixFrac: _matrix_frac, cp.tr_inv: _tr_inv, cp.xexp: _xexp,
 }  # fmt: skip
 
 

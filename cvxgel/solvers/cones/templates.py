@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import cvxpy as cp
 
+from cvxgel.checker.cvxpy_internals import cone_form
 from cvxgel.data.arrays import Array
 from cvxgel.data.matrices import Matrix, entries, fitted
 from cvxgel.divergences.cones import ConeProgram, Cones
@@ -34,10 +35,11 @@ def template_of(standard: Standard, shapes: tuple[tuple[int, ...], ...]) -> Temp
 @lru_cache(maxsize=256)
 def _compiled(standard: Standard, shapes: tuple[tuple[int, ...], ...]) -> Template:
     inputs = [cp.Variable(shape) for shape in shapes]
-    value = cp.vec(standard.build(*inputs), order="F")
-    t = cp.Variable(value.size)
-    bound = value <= t if value.is_convex() else value >= t
-    matrix, offset, cones = ConeProgram.compile([t, *inputs], [bound])
+    atom = standard.build(*inputs)
+    value, needed = cone_form(atom)
+    t, flat = cp.Variable(atom.size), cp.vec(value, order="F")
+    bound = flat <= t if atom.is_convex() else flat >= t
+    matrix, offset, cones = ConeProgram.compile([t, *inputs], [bound, *needed])
     count = t.size + sum(map(prod, shapes))
     bounds = entries(matrix[:, : t.size].T.tocsr())[1]
     return Template(fitted(matrix[:, :count]), fitted(matrix[:, count:]), offset, cones, bounds)
