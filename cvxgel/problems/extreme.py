@@ -3,15 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.certificate import Certificate, ValueCertificate
 from cvxgel.checker.claim import Claim
 from cvxgel.constraints.base import Constraint
+from cvxgel.constraints.parameters import present
 from cvxgel.constraints.summary import constraint_table, describe_certificate, weights_table
+from cvxgel.data.arguments import read_number
 from cvxgel.data.reports import Heading, Printable, Report
 from cvxgel.data.typeset import Equations
-from cvxgel.duals.explanation.report import Explanation, explain
+from cvxgel.duals.explanation import Explanation
+from cvxgel.problems.diagnosis.qualification import explain_solution
 from cvxgel.problems.solution import Solution, solve_claim
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.levels import Bracket, highest_level, is_within
@@ -110,12 +114,18 @@ class Extreme(Printable):
             reason += (
                 " With no budget, the bound is that of a direction along which the dual rises."
             )
-        return explain(
+        return explain_solution(
             self.solution, [Heading("Objective"), reason, Equations([bound]), self.message]
         )
 
     def __repr__(self) -> str:
         return f"<Extreme: {self.message}>"
+
+
+def read_budget(budget: object) -> float:
+    """The present value of a budget on W, which is inf if there is none."""
+    value = present(budget)
+    return np.inf if value is None or np.all(value == np.inf) else read_number(value, "budget", 0)
 
 
 def out_of_reach(base: Solution, budget: float, sign: float) -> Extreme | None:
@@ -157,7 +167,7 @@ def extreme_of(found: Bracket, budget: float, sign: float, tol: float) -> Extrem
 def best_value(
     base: Claim,
     terms: list[Constraint],
-    floor: Any,
+    floor: cp.Constraint,
     sign: float,
     budget: float,
     solver: str | None,
@@ -169,6 +179,7 @@ def best_value(
         least = solve_claim(base, None, solver, tol)
         if refused := out_of_reach(least, budget, sign):
             return refused
+        assert least.witness.ratios is not None
         start = Start(least.witness.ratios, least.statistic)
     levels = expression_levels(base.divergence, base.pool, terms, floor, start)
     return extreme_of(highest_level(levels, budget, tol, solver), budget, sign, tol)

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from time import perf_counter
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.judge import Judge
+from cvxgel.checker.judge import Judge, Ruling
 from cvxgel.checker.tolerances import DEFAULT_TOL
-from cvxgel.checker.witness import Witness
 from cvxgel.constraints import Constraint
 from cvxgel.constraints.listing import (
     group,
@@ -21,23 +19,21 @@ from cvxgel.constraints.listing import (
     read_constraints,
     read_pool,
 )
-from cvxgel.constraints.parameters import present
 from cvxgel.data.arguments import read_count, read_number, require_choice
-from cvxgel.data.samples import Pool, by_sample, read_ratios
+from cvxgel.data.samples import Pool
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.duals.by_hand.candidate import certify
 from cvxgel.duals.by_hand.users_dual import DualCheck, UsersDual
-from cvxgel.duals.derivation.dual import Dual
-from cvxgel.duals.explanation import Explanation, explain
+from cvxgel.duals.derivation.dual import Dual, finite_form
+from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.conflict import minimal_conflict
-from cvxgel.problems.extreme import Extreme, best_value
+from cvxgel.problems.diagnosis.qualification import explain_solution
+from cvxgel.problems.extreme import Extreme, best_value, read_budget
 from cvxgel.problems.solution import Solution, solve_claim
-from cvxgel.problems.verification import Verification
+from cvxgel.problems.verification import Verification, cross_check
 from cvxgel.solvers import routes
 from cvxgel.solvers.compiled import Compiled
-from cvxgel.solvers.completion import Multipliers, carried
 from cvxgel.solvers.deadline import within
-from cvxgel.solvers.form import Form
 from cvxgel.solvers.primal.reading import Reading, primal_problem, read_problem
 
 
@@ -78,8 +74,8 @@ class Problem:
         divergence: Divergence,
         constraints: Iterable[Constraint | cp.Constraint] | Constraint | cp.Constraint,
         *,
-        base_weights: Any = None,
-        counts: Any = None,
+        base_weights: ArrayLike | Mapping[Any, ArrayLike] | None = None,
+        counts: ArrayLike | Mapping[Any, ArrayLike] | None = None,
         normalize: bool = True,
     ) -> None:
         require_divergence(divergence)
@@ -150,7 +146,7 @@ class Problem:
         self,
         expression: cp.Expression,
         *,
-        budget: Any = None,
+        budget: float | cp.Parameter | None = None,
         solver: str | None = None,
         tol: float = DEFAULT_TOL,
         time_limit: float | None = None,
@@ -191,7 +187,7 @@ class Problem:
         self,
         expression: cp.Expression,
         *,
-        budget: Any = None,
+        budget: float | cp.Parameter | None = None,
         solver: str | None = None,
         tol: float = DEFAULT_TOL,
         time_limit: float | None = None,
@@ -216,19 +212,13 @@ class Problem:
     def _optimize(
         self,
         sign: int,
-        expression: Any,
-        budget: Any,
+        expression: cp.Expression,
+        budget: float | cp.Parameter | None,
         solver: str | None,
         tol: float,
         seconds: float | None,
     ) -> Extreme:
-        floor = level_constraint(expression, sign)
-        budget = present(budget)
-        budget = (
-            np.inf
-            if budget is None or np.all(budget == np.inf)
-            else read_number(budget, "budget", 0)
-        )
+        floor, budget = level_constraint(expression, sign), read_budget(budget)
         terms = group([*self.constraints, floor])
         for term in terms:
             term.clear()
@@ -260,37 +250,13 @@ class Problem:
         """
         for term in self._terms:
             term.clear()
-        judge = Judge(self.claim(), _read_tol(tol))
-        named = [solvers] if isinstance(solvers, str) else solvers
-        names = [routes.NEWTON, *sorted(routes.CONIC)]
-        if named is not None:
-            names = [routes.read_solver(name, may_be_absent=True) for name in named]
-        forms = {by_newton: Form.of(judge.claim, by_newton) for by_newton in (True, False)}
-        solutions: dict[str, Solution] = {}
-        seconds, skipped = {}, {}
-        for name in dict.fromkeys(names):
-            form = forms[name == routes.NEWTON]
-            if reason := routes.refusal(form, name) or (
-                named is None and routes.slowness(form, name)
-            ):
-                skipped[name] = reason
-                continue
-            started = perf_counter()
-            answer = routes.solve_by(form, name, judge).answer(name)
-            seconds[name] = perf_counter() - started
-            # The summary shows the cause once, so it is sought once.
-            is_first = not any(solution.status == "infeasible" for solution in solutions.values())
-            solutions[name] = Solution.of(judge, answer, diagnose=is_first)
-        # The user's variables should hold a certified answer, not just the last one.
-        for solution in [solution for solution in solutions.values() if solution.has_weights][:1]:
-            solution.publish()
-        return Verification(solutions, seconds, skipped, not routes.is_per_row(forms[True]))
+        return cross_check(Judge(self.claim(), _read_tol(tol)), solvers)
 
     def certify(
         self,
-        weights: Any = None,
-        multipliers: Mapping[Any, Any] | None = None,
-        mass_multiplier: Any = None,
+        weights: ArrayLike | Mapping[Any, ArrayLike] | None = None,
+        multipliers: Mapping[Any, object] | None = None,
+        mass_multiplier: float | Mapping[Any, float] | None = None,
         *,
         tol: float = DEFAULT_TOL,
     ) -> Certificate:
@@ -323,20 +289,14 @@ class Problem:
         --------
         check_dual : Bounds that meet show that one point is right, not that a derivation is.
         """
-        tol, claim = _read_tol(tol), self.claim()
-        given = by_sample(mass_multiplier, self._pool.labels, "mass_multiplier")
-        mass = [own if own is None else read_number(own, "mass_multiplier") for own in given]
-        if any(mass) and not self._pool.normalize:
-            raise ValueError("mass_multiplier must be 0 when the mass is free (normalize=False)")
-        ratios = None if weights is None else read_ratios(self._pool, weights)
-        known = None if multipliers is None else self._read_multipliers(multipliers)
-        return certify(claim, ratios, known, mass, tol)
+        tol = _read_tol(tol)
+        return certify(self.claim(), weights, multipliers, mass_multiplier, tol)
 
     def check_dual(
         self,
         dual: cp.Problem,
-        multipliers: Mapping[Any, Any],
-        mass_multiplier: Any = None,
+        multipliers: Mapping[Any, object],
+        mass_multiplier: cp.Expression | Mapping[Any, cp.Expression] | None = None,
         *,
         points: int = 48,
     ) -> DualCheck:
@@ -362,30 +322,13 @@ class Problem:
         """
         if not isinstance(dual, cp.Problem):
             raise TypeError("dual must be a cvxpy.Problem")
-        known = self._read_multipliers(multipliers)
-        for term in self._terms:
-            if not any(key in known for key in (*term.terms(), *term.constraints)):
-                raise ValueError(
-                    f"multipliers has no entry for {term.title}; give 0 if it has none"
-                )
-        mass = by_sample(mass_multiplier, self._pool.labels, "mass_multiplier")
-        return UsersDual(self.claim(), dual, known, mass).check(read_count(points, "points"))
-
-    def _read_multipliers(self, given: Any) -> Mapping[Any, Any]:
-        """The same entries, under our own terms where they came from a pickled copy."""
-        if not isinstance(given, Mapping):
-            raise TypeError("multipliers must be a dict from each term to its multiplier")
-        keys = [*self.constraints, *(key for term in self._terms for key in term.terms())]
-        known = {getattr(key, "identity", id(key)): key for key in keys}
-        ours = [known.get(getattr(key, "identity", id(key))) for key in given]
-        for key, own in zip(given, ours, strict=True):
-            if own is None:
-                raise ValueError(
-                    f"multipliers has the key {key!r}, which is not a term of the problem"
-                )
-        if isinstance(given, Multipliers) and carried(self.claim(), given):
-            return given
-        return dict(zip(ours, given.values(), strict=True))
+        ours = solve_claim(self.claim(), diagnose=False)
+        optimum = Ruling(ours.instance, ours.witness, ours.certificate)
+        theirs = UsersDual(optimum, dual, multipliers, mass_multiplier)
+        points = read_count(points, "points")
+        if not ours.has_weights:
+            raise ValueError(f"there is no finite W to compare with. {ours.message}")
+        return theirs.check(points)
 
     def primal(self) -> cp.Problem:
         """The primal as a plain CVXPY problem, whose optimal value is W.
@@ -394,7 +337,7 @@ class Problem:
         you wrote them. A `ForAll`, `Dominates` or `KernelBall` appears as the finitely many
         constraints that a solve finds to matter. Read a solved problem with `read`.
         """
-        return primal_problem(self._finite_form()[0])
+        return primal_problem(finite_form(self.claim())[0])
 
     def dual(self) -> cp.Problem:
         r"""The dual as a plain CVXPY problem, whose optimal value is also W.
@@ -411,7 +354,7 @@ class Problem:
         --------
         explain, check_dual
         """
-        return Dual(*self._finite_form()).problem()
+        return Dual(*finite_form(self.claim())).problem()
 
     def read(self, program: cp.Problem) -> Reading:
         """The weights and multipliers in a solved `primal`, `dual`, or extension of either.
@@ -426,19 +369,6 @@ class Problem:
             Unchecked. ``problem.certify(*problem.read(program))`` checks it.
         """
         return read_problem(program)
-
-    def _finite_form(self) -> tuple[Form, Witness | None]:
-        form = Form.of(self.claim(), by_newton=False)
-        if reason := routes.refusal(form, routes.CONIC[0]):
-            raise ValueError(reason)
-        if form.is_complete and form.product.closed_form:
-            return form, None
-        outcome = routes.solve_afresh(Judge(form.claim), None)[1]
-        if outcome.status != "inconclusive":
-            return Form(form.claim, outcome.form.blocks), outcome.witness
-        if not form.is_complete:
-            raise RuntimeError("no route could find which constraints of the family matter")
-        return form, None
 
     def explain(self, solver: str | None = None) -> Explanation:
         """Derive the dual of this problem, and check the KKT conditions at its solution.
@@ -462,7 +392,7 @@ class Problem:
         ----------
         Boyd and Vandenberghe, *Convex Optimization*, chapter 5.
         """
-        return explain(self.solve(solver, warm_start=False))
+        return explain_solution(self.solve(solver, warm_start=False))
 
     def conflict(self) -> list[Constraint | cp.Constraint]:
         """A minimal list of the constraints that cannot hold together.
@@ -485,7 +415,7 @@ class Problem:
 
 
 def _read_settings(
-    solver: Any, tol: float, time_limit: Any
+    solver: str | None, tol: float, time_limit: float | None
 ) -> tuple[str | None, float, float | None]:
     seconds = None if time_limit is None else read_number(time_limit, "time_limit", 0)
     return None if solver is None else routes.read_solver(solver), _read_tol(tol), seconds

@@ -1,12 +1,24 @@
 """The cross-check of the conic primal against Newton's method on the dual."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from time import perf_counter
 
 import numpy as np
 
+from cvxgel.checker.judge import Judge
 from cvxgel.data.reports import Printable, Report, Rounded, Table
 from cvxgel.problems.solution import Solution
-from cvxgel.solvers.routes import NEWTON
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.routes import (
+    CONIC,
+    NEWTON,
+    is_per_row,
+    read_solver,
+    refusal,
+    slowness,
+    solve_by,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,9 +78,9 @@ class Verification(Printable):
     def summary(self) -> Report:
         """One row per solver, and the verdict."""
         weighted = {
-            name: own.instance.pool.masses * own.witness.ratios
-            for name, own in self.solutions.items()
-            if own.has_weights and own.witness.ratios is not None
+            name: solution.instance.pool.masses * solution.witness.ratios
+            for name, solution in self.solutions.items()
+            if solution.has_weights and solution.witness.ratios is not None
         }
         rows, notes = [], []
         for name, solution in self.solutions.items():
@@ -88,7 +100,7 @@ class Verification(Printable):
             for name, why in self.skipped.items()
         ]
         for reason in dict.fromkeys(self.skipped.values()):
-            names = ", ".join(name for name, own in self.skipped.items() if own == reason)
+            names = ", ".join(name for name, why in self.skipped.items() if why == reason)
             notes.append(f"Skipped {names}: {reason}.")
         notes.append(
             f"Not verified: {self._fault}."
@@ -98,3 +110,29 @@ class Verification(Printable):
         notes += [solution.message for solution in list(self._certified.values())[:1]]
         header = ("solver", "status", "primal", "dual", "gap", "residual", "max |dw|", "seconds")
         return Report.of(Table(header, rows), "\n".join(notes))
+
+
+def cross_check(judge: Judge, solvers: Iterable[str] | str | None) -> Verification:
+    """Put the answer of each of `solvers` before one judge. None stands for all that are quick."""
+    named = [solvers] if isinstance(solvers, str) else solvers
+    names = [NEWTON, *sorted(CONIC)]
+    if named is not None:
+        names = [read_solver(name, may_be_absent=True) for name in named]
+    forms = {by_newton: Form.of(judge.claim, by_newton) for by_newton in (True, False)}
+    solutions: dict[str, Solution] = {}
+    seconds, skipped = {}, {}
+    for name in dict.fromkeys(names):
+        form = forms[name == NEWTON]
+        if reason := refusal(form, name) or (named is None and slowness(form, name)):
+            skipped[name] = reason
+            continue
+        started = perf_counter()
+        answer = solve_by(form, name, judge).answer(name)
+        seconds[name] = perf_counter() - started
+        # The summary shows the cause once, so it is sought once.
+        is_first = not any(solution.status == "infeasible" for solution in solutions.values())
+        solutions[name] = Solution.of(judge, answer, diagnose=is_first)
+    # The user's variables should hold a certified answer, not just the last one.
+    for solution in [solution for solution in solutions.values() if solution.has_weights][:1]:
+        solution.publish()
+    return Verification(solutions, seconds, skipped, not is_per_row(forms[True]))

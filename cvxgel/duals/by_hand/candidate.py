@@ -10,10 +10,12 @@ from cvxgel.checker.certificate import Certificate, bounds_meet
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.judge import Judge
+from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
-from cvxgel.duals.by_hand.dual_function import DualFunction
+from cvxgel.data.samples import by_sample, read_ratios
+from cvxgel.duals.by_hand.dual_function import DualFunction, read_multipliers
 from cvxgel.duals.by_hand.mistakes import likely_slip, missed_constraint
-from cvxgel.solvers.completion import strongest
+from cvxgel.solvers.completion import Multipliers, strongest
 
 # Weights that come from multipliers are repaired, or finished by Newton's method, up to this
 # residual.
@@ -24,17 +26,21 @@ _SAME_RATIOS = 1e-5
 
 @np.errstate(all="ignore")
 def certify(
-    claim: Claim,
-    ratios: Array | None,
-    given: Mapping[Any, Any] | None,
-    mass: Sequence[float | None],
-    tol: float,
+    claim: Claim, weights: object, multipliers: object, mass_multiplier: object, tol: float
 ) -> Certificate:
-    """`mass` has the user's μ for each sample, or None."""
+    """Each part of the candidate is as the user gave it, or None."""
+    mass = [
+        None if mu is None else read_number(mu, "mass_multiplier")
+        for mu in by_sample(mass_multiplier, claim.pool.labels, "mass_multiplier")
+    ]
+    if any(mass) and not claim.pool.normalize:
+        raise ValueError("mass_multiplier must be 0 when the mass is free (normalize=False)")
+    ratios = None if weights is None else read_ratios(claim.pool, weights)
+    given = None if multipliers is None else read_multipliers(claim, multipliers)
     function = DualFunction(claim)
-    if given is None and ratios is not None and function.solution.has_weights:
+    if given is None and ratios is not None and function.optimum.certificate.has_weights:
         # Weights are optimal only if they go with the optimal multipliers.
-        given = function.solution.multipliers
+        given = Multipliers(claim, function.optimum.witness)
         mass = [None] * len(mass)
     witness, shortfall, fault = function.at(given or {}, mass, ratios)
     scores = scores_and_slack(claim.pool, claim.supports(witness.multipliers))[0]
@@ -50,8 +56,8 @@ def certify(
         as_given = judge(replace(completed, ratios=witness.ratios))
         proof = proof.weakened(residual=min(as_given.residual, tol))
     is_near = is_derived and proof.status == "inconclusive" and proof.residual <= _REPAIRABLE
-    if is_near and function.solution.has_weights:
-        best = function.solution.witness
+    if is_near and function.optimum.certificate.has_weights:
+        best = function.optimum.witness
         proof = judge(replace(witness, ratios=best.ratios, auxiliary=best.auxiliary))
     proof = proof.weakened(shortfall)
     if proof.status != "inconclusive":
@@ -70,7 +76,7 @@ def _about_lower(
     mass: Sequence[float | None],
     fault: str,
 ) -> str:
-    statistic = function.solution.statistic
+    statistic = function.statistic
     if not fault and (np.isnan(statistic) or bounds_meet(proof.lower, statistic, proof.tol)):
         return "The lower bound is tight." if not np.isnan(statistic) else ""
     said = (
@@ -92,7 +98,7 @@ def _about_upper(
             f"There is no upper bound from {weights}: "
             f"{missed_constraint(function.claim, proof, ratios)}."
         )
-    statistic = function.solution.statistic
+    statistic = function.statistic
     if np.isnan(statistic) or bounds_meet(statistic, proof.upper, proof.tol):
         return "The upper bound is tight." if not np.isnan(statistic) else ""
     return (

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.bounds import check
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.cvxpy_internals import set_value
 from cvxgel.checker.directions import scores_and_slack
-from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.judge import Judge, Ruling
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.base import Constraint
@@ -24,11 +23,15 @@ from cvxgel.data.targets import labelled_entries
 from cvxgel.data.typeset import as_plain
 from cvxgel.duals.derivation.dual import custom_dual
 from cvxgel.duals.derivation.symbols import DualPart, sum_of
-from cvxgel.problems.solution import Solution, solve_claim
 from cvxgel.solvers.completion import adopted, carried, with_mass
 from cvxgel.solvers.cones.backends import BackendError, run_small
 from cvxgel.solvers.cones.small_solves import frame_of
 from cvxgel.solvers.outcome import InconclusiveError
+from cvxgel.solvers.routes import settle
+
+# What a multiplier is given for: a named constraint, a variable from `expect` or `weights`, or a
+# CVXPY constraint.
+Key: TypeAlias = Constraint | cp.Variable | cp.Constraint
 
 # A backend's answer may miss a condition by this share of the multipliers' natural size.
 _FORGIVEN = 1e-5
@@ -45,16 +48,21 @@ class DualValue(NamedTuple):
 
 
 class DualFunction:
-    """Multipliers are keyed by terms, by variables of ours, or by CVXPY constraints."""
+    """The dual function of one claim. The claim is solved only if `optimum` is needed."""
 
-    def __init__(self, claim: Claim) -> None:
-        self.claim = claim
+    def __init__(self, claim: Claim, optimum: Ruling | None = None) -> None:
+        self.claim, self._optimum = claim, optimum
         self._parts = dict[int, DualPart]()
 
     @cached_property
-    def solution(self) -> Solution:
+    def optimum(self) -> Ruling:
         """Our own answer, for whatever has to be derived or compared."""
-        return solve_claim(self.claim, diagnose=False)
+        return self._optimum or settle(self.claim)
+
+    @property
+    def statistic(self) -> float:
+        """W, by our own answer."""
+        return self.optimum.certificate.statistic
 
     def part(self, k: int) -> DualPart:
         """The derived dual of the custom set that is the k-th constraint."""
@@ -68,8 +76,7 @@ class DualFunction:
     def lower(self, given: Mapping[Any, Any], mass: Sequence[float | None]) -> tuple[float, str]:
         """The lower bound on W, and the reason if there is none."""
         found = self.at(given, mass)
-        proof = check(self.claim, found.witness, DEFAULT_TOL)
-        return proof.lower - found.shortfall, found.fault
+        return Judge(self.claim)(found.witness).weakened(found.shortfall).lower, found.fault
 
     @np.errstate(all="ignore")
     def at(
@@ -185,6 +192,25 @@ class DualFunction:
             f"the scores of {len(rows):,} row(s) lie outside the domain of ψ, such as "
             f"{scores[rows[0]]:.4g} in row {numbers[0]} (rows {listed})"
         ]
+
+
+def read_multipliers(claim: Claim, given: object) -> Mapping[Key, Any]:
+    """The same entries, under the claim's own keys where they came from a pickled copy."""
+    if not isinstance(given, Mapping):
+        raise TypeError("multipliers must be a dict from each term to its multiplier")
+
+    def identity(key: Key) -> int:
+        return getattr(key, "identity", id(key))
+
+    keys = {
+        identity(key): key for term in claim.given for key in (*term.terms(), *term.constraints)
+    }
+    for key in given:
+        if identity(key) not in keys:
+            raise ValueError(f"multipliers has the key {key!r}, which is not a term of the problem")
+    if carried(claim, given):
+        return given
+    return {keys[identity(key)]: value for key, value in given.items()}
 
 
 def _assign(part: DualPart, constraint: cp.Constraint, value: Any) -> list[cp.Variable]:

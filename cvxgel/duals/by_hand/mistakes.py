@@ -49,7 +49,7 @@ def likely_slip(
     function: DualFunction, given: Mapping[Any, Any], mass: Sequence[float | None]
 ) -> str:
     """A sign, a factor or a better μ that would make the multipliers right, if one would."""
-    statistic, pool = function.solution.statistic, function.claim.pool
+    statistic, pool = function.statistic, function.claim.pool
     best = [None] * len(mass)
 
     def is_right(multipliers: Mapping[Any, Any]) -> bool:

@@ -1,19 +1,20 @@
 """`Problem.check_dual`: is the user's own CVXPY problem a dual of ours?"""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.claim import Claim
 from cvxgel.checker.cvxpy_internals import AddExpression, NegExpression, Pnorm, set_value
+from cvxgel.checker.judge import Ruling
 from cvxgel.constraints.custom.printing import Printer, show_constant
 from cvxgel.constraints.norm_ball import NormBall
 from cvxgel.data.arrays import Array, glance
 from cvxgel.data.progress import progress
-from cvxgel.duals.by_hand.dual_function import DualFunction
+from cvxgel.data.samples import by_sample
+from cvxgel.duals.by_hand.dual_function import DualFunction, read_multipliers
 from cvxgel.duals.by_hand.mistakes import likely_slip, usual_factors
 from cvxgel.solvers.cones.backends import BackendError, run_small
 from cvxgel.solvers.outcome import InconclusiveError
@@ -71,18 +72,23 @@ class UsersDual:
     """The user's problem, with the way from its variables to our multipliers."""
 
     def __init__(
-        self, claim: Claim, dual: cp.Problem, multipliers: Mapping[Any, Any], mass: list[Any]
+        self, optimum: Ruling, dual: cp.Problem, multipliers: object, mass_multiplier: object
     ) -> None:
-        self.function = DualFunction(claim)
-        self.dual = dual
-        self.multipliers = multipliers
-        self.mass = mass
+        claim = optimum.claim
+        self.function, self.dual = DualFunction(claim, optimum), dual
+        self.multipliers = read_multipliers(claim, multipliers)
+        for term in claim.given:
+            if not any(key in self.multipliers for key in (*term.terms(), *term.constraints)):
+                raise ValueError(
+                    f"multipliers has no entry for {term.title}; give 0 if it has none"
+                )
+        self.mass = by_sample(mass_multiplier, claim.pool.labels, "mass_multiplier")
         sign = -1 if isinstance(dual.objective, cp.Minimize) else 1
         self.objective = sign * dual.objective.expr
         self.terms = _additive_terms(dual.objective.expr, sign)
         self.printer = Printer(dual.variables())
         self.moving = [
-            own for own in _expressions([*multipliers.values(), *mass]) if own.variables()
+            own for own in _expressions([*self.multipliers.values(), *self.mass]) if own.variables()
         ]
         known = {variable.id for variable in dual.variables()}
         if not self.moving or any(
@@ -92,11 +98,7 @@ class UsersDual:
 
     def check(self, points: int) -> DualCheck:
         """Compare the optimum with W, and the objective with the dual function at seeded points."""
-        if not self.function.solution.has_weights:
-            raise ValueError(
-                f"there is no finite W to compare with. {self.function.solution.message}"
-            )
-        statistic = self.function.solution.statistic
+        statistic = self.function.statistic
         if not self.dual.is_dcp():
             return DualCheck(False, self._why_not_concave(), np.nan, statistic)
         status, best = self._solve(self.objective)
@@ -159,7 +161,7 @@ class UsersDual:
     def _explore(self, points: int) -> Iterator[_Visit]:
         """Trade the objective against the distance to a target, which may be far outside."""
         generator = np.random.default_rng(0)
-        scale = max(1.0, self.function.solution.statistic)
+        scale = max(1.0, self.function.statistic)
         centres, sizes = zip(*map(self._centre_and_size, self.moving), strict=True)
         for k in progress(range(points), "points of your dual"):
             distance, pull = _DISTANCES[k % len(_DISTANCES)], _PULLS[k % len(_PULLS)]
@@ -206,12 +208,11 @@ class UsersDual:
 
     def _reason(self, visits: list[_Visit], above: list[_Visit], best: _Visit | None) -> str:
         """The simplest change that would explain every visit."""
-        solution = self.function.solution
         finite = [visit for visit in visits if visit.true > -np.inf]
         if (
             best
             and (slip := likely_slip(self.function, best.multipliers, best.mass))
-            and _exceeds(solution.statistic, best.true)
+            and _exceeds(self.function.statistic, best.true)
         ):
             return slip
         if len(finite) > 2:

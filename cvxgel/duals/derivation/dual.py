@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.judge import Judge
 from cvxgel.checker.witness import Solved, Witness
 from cvxgel.checker.written.condition import Combination
 from cvxgel.constraints.base import Constraint
@@ -19,6 +20,7 @@ from cvxgel.duals.derivation.custom import CustomDual
 from cvxgel.duals.derivation.named import named_part
 from cvxgel.duals.derivation.sizes import Sizes
 from cvxgel.duals.derivation.symbols import DualPart, Named, sum_of, unknown, weighted
+from cvxgel.solvers import routes
 from cvxgel.solvers.blocks.base import Block, Proposal
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.primal.reading import Handle, Reading
@@ -144,3 +146,18 @@ def custom_dual(
         near = point_of(condition, Solved(witness.ratios, witness.auxiliary.get(k)))
         near = near if np.isfinite(near).all() else None
     return CustomDual(custom, claim.pool, Sizes(condition, near, claim.pool.n), first)
+
+
+def finite_form(claim: Claim) -> tuple[Form, Witness | None]:
+    """The claim in finitely many constraints, and a witness if that took a solve."""
+    form = Form.of(claim, by_newton=False)
+    if reason := routes.refusal(form, routes.CONIC[0]):
+        raise ValueError(reason)
+    if form.is_complete and form.product.closed_form:
+        return form, None
+    outcome = routes.solve_afresh(Judge(claim), None)[1]
+    if outcome.status != "inconclusive":
+        return Form(claim, outcome.form.blocks), outcome.witness
+    if not form.is_complete:
+        raise RuntimeError("no route could find which constraints of the family matter")
+    return form, None

@@ -7,12 +7,12 @@ import numpy as np
 
 from cvxgel.checker.directions import pinned_by, scores_and_slack
 from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.checker.judge import Ruling
 from cvxgel.constraints.custom.custom_set import point_of
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.data.typeset import as_plain
 from cvxgel.duals.derivation.dual import Dual
-from cvxgel.problems.solution import Solution
 
 _MOST_SHOWN = 9
 
@@ -25,9 +25,9 @@ class KktCondition(NamedTuple):
     miss: float
 
 
-def kkt_conditions(solution: Solution, dual: Dual) -> list[KktCondition]:
+def kkt_conditions(ruling: Ruling, dual: Dual) -> list[KktCondition]:
     """Complementary slackness is what is left of the gap after the rows' Fenchel-Young gaps."""
-    claim, witness = solution.instance, solution.witness
+    claim, witness, certificate = ruling
     assert witness.ratios is not None
     masses, scale, found = claim.pool.masses, 2 * claim.pool.n, witness.ratios
     scores = scores_and_slack(claim.pool, claim.supports(witness.multipliers))[0]
@@ -38,7 +38,7 @@ def kkt_conditions(solution: Solution, dual: Dual) -> list[KktCondition]:
         young = float(masses[free] @ (claim.divergence.cost(found) + psi - found * scores)[free])
     outside = float(np.count_nonzero(~np.isfinite(psi[free])))
     drift = np.abs(found - ratios)[free] / np.maximum(1, np.abs(ratios[free]))
-    gap, residual = solution.certificate.gap, solution.certificate.residual
+    gap, residual = certificate.gap, certificate.residual
     count = sum(len(part.unknowns) or 1 for part in dual.parts)
     primal = "(1)" if count == 1 else f"(1) to ({count})"
     if claim.pool.normalize:
@@ -59,10 +59,10 @@ def kkt_conditions(solution: Solution, dual: Dual) -> list[KktCondition]:
     ]
 
 
-def slackness(solution: Solution, dual: Dual) -> list[KktCondition]:
+def slackness(ruling: Ruling, dual: Dual) -> list[KktCondition]:
     """Complementary slackness for each of the user's inequalities, on the scale of W."""
-    claim, found = solution.instance, []
-    pairs = zip(claim.solved(solution.witness), dual.parts, strict=True)
+    claim, found = ruling.claim, []
+    pairs = zip(claim.solved(ruling.witness), dual.parts, strict=True)
     for (_, condition, combination, solved), part in pairs:
         if not part.unknowns or combination is None:
             continue
@@ -84,10 +84,10 @@ def slackness(solution: Solution, dual: Dual) -> list[KktCondition]:
     return found
 
 
-def multiplier_rows(solution: Solution, dual: Dual) -> list[tuple[str, str, str, str]]:
+def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str]]:
     """Each multiplier's symbol, what it belongs to, its value, and any slack beside it."""
-    claim, rows = solution.instance, []
-    pairs = zip(claim.solved(solution.witness), dual.parts, strict=True)
+    claim, rows = ruling.claim, []
+    pairs = zip(claim.solved(ruling.witness), dual.parts, strict=True)
     for (term, condition, own, solved), part in pairs:
         if (custom := term.written(claim.pool)) is None:
             [value] = term.export(condition, own).values()

@@ -8,6 +8,7 @@ import numpy as np
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.indexed.function import show_index
 from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.checker.judge import Ruling
 from cvxgel.constraints import Constraint
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.summary import constraint_table
@@ -18,8 +19,6 @@ from cvxgel.duals.derivation.dual import Dual
 from cvxgel.duals.derivation.short_forms import short_form
 from cvxgel.duals.derivation.symbols import join, of_sample, weighted
 from cvxgel.duals.explanation.kkt import KktCondition, kkt_conditions, multiplier_rows, slackness
-from cvxgel.problems.diagnosis.qualification import qualification
-from cvxgel.problems.solution import Solution
 from cvxgel.solvers.form import Form
 
 
@@ -46,11 +45,19 @@ class Explanation(Report):
         return self.latex
 
 
-def explain(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
-    """The derivation, and then what `solution` makes of it. An `objective` has a section more."""
-    claim, pool = solution.instance, solution.instance.pool
-    witness = solution.witness if solution.has_weights else None
-    dual = Dual(Form.of(claim, by_newton=False), witness)
+def explain(
+    ruling: Ruling,
+    message: str,
+    qualification: tuple[bool | None, str],
+    objective: Sequence[Part] = (),
+) -> Explanation:
+    """The derivation, and then what the answer makes of it.
+
+    `message` is the answer in words. `qualification` is whether the constraint qualification holds,
+    and that in words. An `objective` has a section more.
+    """
+    claim, pool, is_solved = ruling.claim, ruling.claim.pool, ruling.certificate.has_weights
+    dual = Dual(Form.of(claim, by_newton=False), ruling.witness if is_solved else None)
     setting = (
         f"{claim.divergence!r} on n = {pool.n:,.0f} rows. Row i has the base mass p, the ratio "
         "r and the weight w = p r."
@@ -58,16 +65,16 @@ def explain(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
     if len(pool.samples) > 1:
         shares = ", ".join(f"{own.label}: {own.n:,.0f}" for own in pool)
         setting += f" Sample k has the share s_k of the rows ({shares}), and its own sums."
-    kkt = kkt_conditions(solution, dual) if solution.has_weights else []
-    qualified, verdict = qualification(claim, solution.status, solution.witness)
+    kkt = kkt_conditions(ruling, dual) if is_solved else []
+    qualified, verdict = qualification
     explanation = Explanation.of(
         "\n".join([setting, *(line for part in dual.parts for line in part.legend)]),
         *_derivation(dual),
-        *_shorter(solution, dual),
+        *_shorter(ruling, dual),
         *objective,
         Heading("KKT conditions"),
-        solution.message,
-        *(_numbers(solution, dual, kkt) if kkt else _without_numbers(solution)),
+        message,
+        *(_numbers(ruling, dual, kkt) if kkt else _without_numbers(ruling)),
         Heading("Constraint qualification"),
         verdict,
     )
@@ -150,15 +157,15 @@ def _derivation(dual: Dual) -> list[Part]:
     ]
 
 
-def _shorter(solution: Solution, dual: Dual) -> list[Part]:
+def _shorter(ruling: Ruling, dual: Dual) -> list[Part]:
     """The short form, with its own value at the solution's multipliers."""
     if (short := short_form(dual)) is None:
         return []
     parts: list[Part] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
-    if solution.has_weights and not solution.witness.faces:
-        claim = solution.instance
-        count = len(solution.instance.normalized)
-        supports = claim.supports(solution.witness.multipliers)[count:]
+    if ruling.certificate.has_weights and not ruling.witness.faces:
+        claim = ruling.claim
+        count = len(claim.normalized)
+        supports = claim.supports(ruling.witness.multipliers)[count:]
         scores = scores_and_slack(claim.pool, supports)[0]
         with np.errstate(all="ignore"):
             value = short.value(
@@ -168,13 +175,13 @@ def _shorter(solution: Solution, dual: Dual) -> list[Part]:
     return parts
 
 
-def _numbers(solution: Solution, dual: Dual, kkt: list[KktCondition]) -> list[Part]:
-    mass = partial(solution.instance.mass_multiplier, solution.witness.multipliers)
+def _numbers(ruling: Ruling, dual: Dual, kkt: list[KktCondition]) -> list[Part]:
+    mass = partial(ruling.claim.mass_multiplier, ruling.witness.multipliers)
     masses = [
         (as_plain(mu.text), "mass", show_constant(mass(sample)), "")
         for sample, mu in dual.mass.items()
     ]
-    kkt = [*kkt[:-1], *slackness(solution, dual), kkt[-1]]
+    kkt = [*kkt[:-1], *slackness(ruling, dual), kkt[-1]]
     return [
         Table(
             ("condition", "formula", "miss"),
@@ -182,16 +189,16 @@ def _numbers(solution: Solution, dual: Dual, kkt: list[KktCondition]) -> list[Pa
         ),
         Table(
             ("multiplier", "of", "value", "slack"),
-            masses + multiplier_rows(solution, dual),
+            masses + multiplier_rows(ruling, dual),
         ),
-        *constraint_table(solution.instance, solution.witness),
+        *constraint_table(ruling.claim, ruling.witness),
     ]
 
 
-def _without_numbers(solution: Solution) -> list[Part]:
-    if solution.status != "infeasible":
+def _without_numbers(ruling: Ruling) -> list[Part]:
+    if ruling.status != "infeasible":
         return []
-    claim, direction, rows = solution.instance, solution.witness.direction or (), []
+    claim, direction, rows = ruling.claim, ruling.witness.direction or (), []
     if claim.pool.normalize:
         for sample in claim.pool:
             name = "μ" if sample.label is None else f"μ of {sample.label}"

@@ -1,14 +1,18 @@
 """Decide the constraint qualification, by looking for weights that are strictly feasible."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from cvxgel.checker.claim import Claim
-from cvxgel.checker.witness import Witness
+from cvxgel.checker.judge import Ruling
+from cvxgel.data.reports import Part
 from cvxgel.divergences import Bounded, ChiSquare
+from cvxgel.duals.explanation import Explanation, explain
+from cvxgel.problems.solution import Solution
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.routes import settle
 
-# What counts as strictly inside a bound that can be reached.
+# A ratio this far from a bound is strictly inside it. A default solve resolves nothing finer.
 _MARGIN = 1e-6
 
 _HOLDS = (
@@ -22,11 +26,18 @@ _SPLIT = (
 )
 
 
-def qualification(claim: Claim, status: str, witness: Witness) -> tuple[bool | None, str]:
+def explain_solution(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
+    """The derivation of its dual, which ends on whether the qualification holds."""
+    ruling = Ruling(solution.instance, solution.witness, solution.certificate)
+    return explain(ruling, solution.message, _qualification(ruling), objective)
+
+
+def _qualification(ruling: Ruling) -> tuple[bool | None, str]:
     """Whether it holds, and what follows from that."""
-    if status == "infeasible":
+    claim = ruling.claim
+    if ruling.status == "infeasible":
         return False, "It fails: no weights are feasible, so the primal and the dual are infinite."
-    if (found := _has_inner_weights(claim, status, witness)) is False:
+    if (found := _has_inner_weights(ruling)) is False:
         at_an_end = "all feasible weights have a ratio at the end of its range"
         return False, f"It fails: {at_an_end}. {_SPLIT}"
     blocks = Form.of(claim, by_newton=False).blocks
@@ -35,13 +46,14 @@ def qualification(claim: Claim, status: str, witness: Witness) -> tuple[bool | N
         claim = claim.with_terms(
             [new or old for new, old in zip(stricter, claim.terms, strict=True)]
         )
-        outcome = settle(claim)
-        if (found := _has_inner_weights(claim, outcome.status, outcome.witness)) is False:
+        if (found := _has_inner_weights(settle(claim))) is False:
             return False, f"It fails: no weights meet the curved constraints strictly. {_SPLIT}"
     return found, _HOLDS if found else "No solve could decide whether it holds."
 
 
-def _has_inner_weights(claim: Claim, status: str, witness: Witness) -> bool | None:
+def _has_inner_weights(ruling: Ruling) -> bool | None:
+    """Whether some feasible weights have no ratio at an end of its range. None if undecided."""
+    claim, witness, status = ruling.claim, ruling.witness, ruling.status
     if status == "infeasible" or witness.faces:
         return False
     divergence, ratios = claim.divergence, witness.ratios
