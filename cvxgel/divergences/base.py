@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import cvxpy as cp
 import numpy as np
@@ -14,6 +14,7 @@ from cvxgel.data.samples import Pool, Sample
 from cvxgel.divergences.cones import TIGHT_CLARABEL, ConeProgram, Dcp
 
 Self = TypeVar("Self")
+DualForm = Literal["quadratic", "exponential", "logarithmic"]
 
 
 def elementwise(method: Callable[[Self, Array], Array]) -> Callable[..., Array]:
@@ -182,6 +183,20 @@ class Divergence(ABC):
         :meta private:
         """
         return self
+
+    def relaxations(self) -> list[tuple[str, "Divergence"]]:
+        """Each bound that the user put on the ratios, in words, with a divergence that lacks it.
+
+        :meta private:
+        """
+        return []
+
+    def dual_form(self) -> DualForm | None:
+        """What kind of function ψ is, if μ can be eliminated from the dual by hand.
+
+        :meta private:
+        """
+        return None
 
     def cost_dcp(self, ratios: cp.Expression) -> Dcp:
         """The DCP form of `cost`, with every constraint that it needs.

@@ -116,6 +116,19 @@ class Bounded(Divergence):
         bounds = [_on_pool(own, argument, pool) for argument, own in self._given.items()]
         return Bounded.between(inner, *bounds)
 
+    def relaxations(self) -> list[tuple[str, Divergence]]:
+        inner, found = self.divergence, list[tuple[str, Divergence]]()
+        lower, upper = f"lower={show_bound(self.lower)}", f"upper={show_bound(self.upper)}"
+        if np.isfinite(self.upper).any():
+            found.append(
+                (f"the bound {upper} of Bounded", Bounded.between(inner, self.lower, np.inf))
+            )
+        if np.isfinite(self.lower).any():
+            found.append(
+                (f"the bound {lower} of Bounded", Bounded.between(inner, -np.inf, self.upper))
+            )
+        return [*found, (f"the pair of bounds {lower}, {upper} of Bounded", inner)]
+
     def psi(self, x: Array) -> tuple[Array, Array, Array]:
         value, ratios, curvature = self.divergence.psi(x)
         past_domain = ~np.isfinite(value)

@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.data.arrays import Array
-from cvxgel.divergences.base import Divergence, Formulas, elementwise
+from cvxgel.divergences.base import Divergence, DualForm, Formulas, elementwise
 from cvxgel.divergences.cones import Dcp
 
 
@@ -35,6 +35,9 @@ class ChiSquare(Divergence):
 
     def psi(self, x: Array) -> tuple[Array, Array, Array]:
         return x + x * x / 2, 1 + x, np.ones_like(x)
+
+    def dual_form(self) -> DualForm:
+        return "quadratic"
 
     def conjugate_dcp(self, y: cp.Expression) -> cp.Expression:
         return cp.square(y) / 2

@@ -6,7 +6,7 @@ from scipy.special import xlogy
 
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
-from cvxgel.divergences.base import Divergence, Formulas, elementwise
+from cvxgel.divergences.base import Divergence, DualForm, Formulas, elementwise
 from cvxgel.divergences.cones import Dcp, exact_power
 from cvxgel.divergences.series import exp_remainder
 
@@ -40,6 +40,9 @@ class CressieRead(Divergence):
             f'(r^{{γ + 1}} − (γ + 1) r + γ)/(γ (γ + 1)) "with" γ = {self.gamma:.7g}',
             "max(1 + γ x, 0)^{1/γ}",
         )
+
+    def dual_form(self) -> DualForm | None:
+        return "exponential" if self.gamma == 0 else "logarithmic" if self.gamma == -1 else None
 
     # Every formula goes through log r, which is what keeps the digits near gamma = -1 and 0.
     def _log_ratio(self, x: Array) -> Array:

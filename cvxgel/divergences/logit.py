@@ -53,6 +53,9 @@ class Logit(Divergence):
             "[L (U − 1) + U (1 − L) e^{A x}]/[U − 1 + (1 − L) e^{A x}]",
         )
 
+    def relaxations(self) -> list[tuple[str, Divergence]]:
+        return [(f"the pair of bounds of {self!r}", ET())]
+
     def psi(self, x: Array) -> tuple[Array, Array, Array]:
         share, u = self._below / self._width, self._rate * x
         odds = u + np.log(self._below / self._above)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.condition import Condition, Finding, Means, Support, Trial
 from cvxgel.checker.finite import judge_excess
@@ -30,6 +31,13 @@ class DualMeasure(NamedTuple):
 
     points: Array
     masses: Array
+
+
+def points_and_numbers(multiplier: DualMeasure | ArrayLike) -> tuple[Array | None, Array]:
+    """Any multiplier as plain numbers, with the point at which each sits if it is a measure."""
+    if isinstance(multiplier, DualMeasure):
+        return multiplier.points, multiplier.masses
+    return None, np.asarray(multiplier, dtype=float)
 
 
 class Sweep(NamedTuple):

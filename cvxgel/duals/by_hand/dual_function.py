@@ -15,7 +15,6 @@ from cvxgel.checker.judge import Judge, Ruling
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order, list_some
@@ -69,7 +68,7 @@ class DualFunction:
         if k not in self._parts:
             before = self.claim.terms[: k - len(self.claim.normalized)]
             first = 1 + sum(len(own.constraints or [own]) for own in before)
-            custom: Any = self.claim.terms[len(before)]
+            custom = self.claim.terms[len(before)].written(self.claim.pool)
             self._parts[k] = custom_dual(custom, self.claim, k, None, first).part
         return self._parts[k]
 
@@ -93,7 +92,7 @@ class DualFunction:
             multipliers.append(own := adopted(term, condition, slopes, ratios))
             support = condition.support(own)
             if support.value == -np.inf or (
-                isinstance(term, CustomSet) and _differs(term, condition, own, slopes)
+                term.constraints and _differs(term, condition, own, slopes)
             ):
                 faults.append(_outside(term))
             elif k in gains:
@@ -275,7 +274,9 @@ def _holds(constraint: cp.Constraint, part: DualPart) -> bool:
     return bool(violation <= _FORGIVEN * reach)
 
 
-def _differs(custom: CustomSet, condition: AsWritten, found: Any, given: Mapping[Any, Any]) -> bool:
+def _differs(
+    custom: Constraint, condition: AsWritten, found: Any, given: Mapping[Any, Any]
+) -> bool:
     """Where λ'm has no minimum over the set, only a bound for some other λ can be found."""
     wanted = custom.adopt(condition, given)
     unit = (
@@ -288,7 +289,7 @@ def _differs(custom: CustomSet, condition: AsWritten, found: Any, given: Mapping
 
 
 def _outside(term: Constraint) -> str:
-    if isinstance(term, CustomSet):
+    if term.constraints:
         return (
             "λ′m has no minimum over the custom set, so λ breaks a condition of the dual, such "
             "as a sign or membership of a dual cone"

@@ -78,13 +78,11 @@ def likely_slip(
 
 def title_of(claim: Claim, key: Any) -> str:
     """What messages call a term, a variable or a CVXPY constraint."""
-    for term in claim.terms:
-        if isinstance(term, CustomSet) and any(
-            constraint is key for constraint in term.constraints
-        ):
-            return term.label_of(key)
-        if isinstance(term, CustomSet) and any(variable is key for variable in term.variables):
-            return term.printer(key)
+    for custom in (term.written(claim.pool) for term in claim.terms if term.constraints):
+        if any(constraint is key for constraint in custom.constraints):
+            return custom.label_of(key)
+        if any(variable is key for variable in custom.variables):
+            return custom.printer(key)
     return key.title
 
 
@@ -100,20 +98,24 @@ def missed_constraint(claim: Claim, certificate: Certificate, ratios: Array) -> 
     ]
     if not failed:
         return "their divergence is infinite"
-    k = max(failed, key=lambda own: findings[own].residual)
-    term = None if k < len(claim.normalized) else claim.terms[k - len(claim.normalized)]
-    condition, name = claim.conditions[k], term.title if term else "a total mass of 1"
-    if isinstance(term, CustomSet) and isinstance(condition, AsWritten):
-        name, lifted = "the custom constraints", condition.lifted
-        if not len(lifted.free) and len(lifted.locations) == len(term.constraints):
-            values = lifted.rows(point_of(condition, Solved(ratios)))
-            excess = np.where(lifted.is_equality, np.abs(values), values) / (
-                lifted.rows.spread(frame_of(condition).unit) + EPS
-            )
-            worst = [np.nan_to_num(excess[own.rows]).max(initial=0) for own in lifted.locations]
-            name = (
-                term.label_of(term.constraints[int(np.argmax(worst))])
-                if max(worst) > certificate.tol
-                else name
-            )
+    k = max(failed, key=lambda k: findings[k].residual)
+    name = "a total mass of 1"
+    for place, term, condition in claim.numbered():
+        if place == k and term.constraints:
+            name = _most_missed(term.written(claim.pool), condition, ratios, certificate.tol)
+        elif place == k:
+            name = term.title
     return f"they miss {name}, by {findings[k].residual:.2g} of the size of its data"
+
+
+def _most_missed(custom: CustomSet, condition: AsWritten, ratios: Array, tol: float) -> str:
+    """One constraint of a custom set, if the weights alone decide which is missed most."""
+    lifted = condition.lifted
+    if not len(lifted.free) and len(lifted.locations) == len(custom.constraints):
+        values = lifted.rows(point_of(condition, Solved(ratios)))
+        units = lifted.rows.spread(frame_of(condition).unit) + EPS
+        excess = np.where(lifted.is_equality, np.abs(values), values) / units
+        worst = [np.nan_to_num(excess[where.rows]).max(initial=0) for where in lifted.locations]
+        if max(worst) > tol:
+            return custom.label_of(custom.constraints[int(np.argmax(worst))])
+    return "the custom constraints"

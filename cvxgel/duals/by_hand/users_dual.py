@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxgel.checker.cvxpy_internals import AddExpression, NegExpression, Pnorm, set_value
 from cvxgel.checker.judge import Ruling
+from cvxgel.checker.trees import fold
 from cvxgel.constraints.custom.printing import Printer, show_constant
 from cvxgel.constraints.norm_ball import NormBall
 from cvxgel.data.arrays import Array, glance
@@ -25,6 +26,9 @@ _AGREE = 2e-5
 _DISTANCES = (0.3, 1.0, 3.0, 30.0)
 # The pull of a target on the objective, beside W. The strongest drives a point to the boundary.
 _PULLS = (1.0, 10.0, 1e3)
+_ORDERS = {cp.norm1: 1, cp.norm_inf: np.inf}
+
+_Sum = list[tuple[float, cp.Expression]]  # Each term, with its factor.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +89,9 @@ class UsersDual:
         self.mass = by_sample(mass_multiplier, claim.pool.labels, "mass_multiplier")
         sign = -1 if isinstance(dual.objective, cp.Minimize) else 1
         self.objective = sign * dual.objective.expr
-        self.terms = _additive_terms(dual.objective.expr, sign)
+        self.terms = [
+            (sign * factor, term) for factor, term in _additive_terms(dual.objective.expr)
+        ]
         self.printer = Printer(dual.variables())
         self.moving = [
             own for own in _expressions([*self.multipliers.values(), *self.mass]) if own.variables()
@@ -300,24 +306,33 @@ def _values(value: Any) -> Any:
     return np.array(value.value)[()] if isinstance(value, cp.Expression) else value
 
 
-def _additive_terms(expression: Any, factor: float) -> list[tuple[float, cp.Expression]]:
+def _additive_terms(expression: cp.Expression) -> _Sum:
     """A scalar as a sum of terms, each with a constant factor."""
-    if isinstance(expression, AddExpression):
-        return [term for argument in expression.args for term in _additive_terms(argument, factor)]
-    if isinstance(expression, NegExpression):
-        return _additive_terms(expression.args[0], -factor)
-    if isinstance(expression, cp.multiply) and not expression.is_constant():
-        number, other = sorted(expression.args, key=lambda own: not own.is_constant())
-        if len(inner := _additive_terms(other, factor * np.asarray(number.value).item())) > 1:
-            return inner
-    return [(factor, expression)]
 
-
-def _norms(expressions: Iterable[Any]) -> set[float]:
-    found = set()
-    for own in expressions:
-        order = {cp.norm1: 1, cp.norm_inf: np.inf}.get(
-            type(own), own.p if isinstance(own, Pnorm) else 0
+    def leaf(node: cp.Expression) -> _Sum | None:
+        is_multiple = isinstance(node, cp.multiply) and sum(a.is_constant() for a in node.args) == 1
+        return (
+            None if is_multiple or isinstance(node, AddExpression | NegExpression) else [(1, node)]
         )
-        found |= ({float(order)} if order >= 1 else set()) | _norms(getattr(own, "args", ()))
-    return found
+
+    def combine(node: cp.Expression, sums: list[_Sum]) -> _Sum:
+        if isinstance(node, AddExpression):
+            return [term for terms in sums for term in terms]
+        if isinstance(node, NegExpression):
+            return [(-factor, term) for factor, term in sums[0]]
+        k = 0 if node.args[0].is_constant() else 1
+        number, terms = np.asarray(node.args[k].value).item(), sums[1 - k]
+        # A multiple of one term stays whole, so that messages quote it as it was written.
+        return [(number * factor, term) for factor, term in terms] if terms[1:] else [(1, node)]
+
+    return fold(expression, leaf, combine)
+
+
+def _norms(expressions: Iterable[cp.Expression]) -> set[float]:
+    """The order p of each p-norm in some expressions."""
+
+    def combine(node: cp.Expression, inner: list[set[float]]) -> set[float]:
+        order = node.p if isinstance(node, Pnorm) else _ORDERS.get(type(node), 0)
+        return ({float(order)} if order >= 1 else set()).union(*inner)
+
+    return {order for root in expressions for order in fold(root, lambda _: None, combine)}

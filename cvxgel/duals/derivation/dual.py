@@ -126,7 +126,7 @@ class Dual:
         return Reading(form.pool.by_sample(weights), multipliers, mass)
 
     def _multipliers(self, term: Constraint, part: DualPart, block: Block) -> dict[Any, Any]:
-        if isinstance(term, CustomSet):
+        if term.constraints:
             return {variable: np.array(slope.value)[()] for variable, slope in part.slopes.items()}
         if part.unknowns:  # A named constraint that is written in CVXPY has one row.
             [(_, [price])] = part.unknowns.values()

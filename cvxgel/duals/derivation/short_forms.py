@@ -11,8 +11,6 @@ from scipy import special
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.typeset import as_plain
-from cvxgel.divergences.chi_square import ChiSquare
-from cvxgel.divergences.cressie_read import CressieRead
 from cvxgel.duals.derivation.dual import Dual
 from cvxgel.duals.derivation.symbols import join, sum_of, times
 
@@ -27,24 +25,20 @@ class ShortForm(NamedTuple):
 
 def short_form(dual: Dual) -> ShortForm | None:
     """None if no shorter form is known."""
-    divergence, pool = dual.form.divergence, dual.form.pool
+    kind, pool = dual.form.divergence.dual_form(), dual.form.pool
     if len(pool.samples) > 1:
         return None
-    h = (
-        join(terms)
-        if (terms := [term.text for part in dual.parts for term in part.objective])
-        else ""
-    )
+    terms = [term.text for part in dual.parts for term in part.objective]
+    h = join(terms) if terms else ""
     s = sum_of(dual.terms_of(pool.samples[0])).text
-    if isinstance(divergence, ChiSquare):
+    if kind == "quadratic":
         return _quadratic(h, s, pool.normalize)
-    gamma = divergence.gamma if isinstance(divergence, CressieRead) else None
-    if gamma == 0 and pool.normalize:
+    if kind == "exponential" and pool.normalize:
         formula = f"W = 2n max [{join([h, f'−log Σ_i p_i exp({s})'])}]"
         reason = "The best μ is minus a log-sum-exp, which makes the weights sum to 1."
         return ShortForm(reason, formula, lambda h, s, p: h - special.logsumexp(s, b=p))
     has_penalty = any(part.penalty for part in dual.parts)
-    if gamma == -1 and not has_penalty and (pool.normalize or not h):
+    if kind == "logarithmic" and not has_penalty and (pool.normalize or not h):
         total_of = (
             "2 max Σ_i" if pool.samples[0].is_uniform and pool.n == pool.size else "2n max Σ_i p_i"
         )

@@ -1,17 +1,16 @@
 """How large the user's expressions are, and how far they move: the units of their multipliers."""
 
-from typing import Any
-
 import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.cvxpy_internals import AffAtom, atom_value
+from cvxgel.checker.trees import fold
 from cvxgel.checker.written.atoms import is_known
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.data.arrays import Array, dense
 from cvxgel.solvers.cones.small_solves import frame_of
 
-_TRIALS = 4
+_TRIALS = 4  # Random moves, each taken both ways. Only the order of magnitude matters.
 # An argument that is 0 at the solution is given this share of its movement as its size.
 _AT_ZERO = 1e-2
 
@@ -27,15 +26,18 @@ class Sizes:
         moves = np.random.default_rng(0).normal(size=(_TRIALS, lifted.size)) * frame.unit
         self._maps, self._points = lifted.variables, [centre, *(centre + moves), *(centre - moves)]
 
-    def _value(self, expression: Any, z: Array) -> Array:
-        if expression.is_constant():
-            return dense(expression.value)
-        if isinstance(expression, cp.Variable) and expression.id in self._maps:
-            own = self._maps[expression.id]
-            return own.shaped(own.wide(len(z)) @ z)
-        if not (is_known(expression) or isinstance(expression, AffAtom)):
-            raise LookupError
-        return atom_value(expression, [self._value(argument, z) for argument in expression.args])
+    def _value(self, expression: cp.Expression, z: Array) -> Array:
+        def leaf(node: cp.Expression) -> Array | None:
+            if node.is_constant():
+                return dense(node.value)
+            if isinstance(node, cp.Variable) and node.id in self._maps:
+                affine = self._maps[node.id]
+                return affine.shaped(affine.wide(len(z)) @ z)
+            if not (is_known(node) or isinstance(node, AffAtom)):
+                raise LookupError
+            return None
+
+        return fold(expression, leaf, atom_value)
 
     @np.errstate(all="ignore")
     def of(self, expression: cp.Expression) -> tuple[Array, Array]:
@@ -54,7 +56,7 @@ class Sizes:
         return np.where(size > 0, size, size.max() or 1.0)
 
     @np.errstate(all="ignore")
-    def multiplier(self, expression: cp.Expression, shape: Any) -> Array:
+    def multiplier(self, expression: cp.Expression, shape: tuple[int, ...]) -> Array:
         """The size of a multiplier that moves the scores by about 1."""
         spread = np.broadcast_to(self.of(expression)[1], shape) * np.sqrt(self._rows)
         return 1 / np.where(spread > 0, spread, spread.max() or 1.0)

@@ -1,12 +1,13 @@
 """The KKT conditions, each as a formula beside what the solution makes of it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.directions import pinned_by, scores_and_slack
-from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.checker.indexed.measure import DualMeasure, points_and_numbers
 from cvxgel.checker.judge import Ruling
 from cvxgel.constraints.custom.custom_set import point_of
 from cvxgel.constraints.custom.dual_values import dual_values
@@ -116,8 +117,8 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
     return rows
 
 
-def _shown(value: Any, digits: int = 5) -> str:
-    values = np.asarray(value.masses if isinstance(value, DualMeasure) else value, dtype=float)
+def _shown(value: DualMeasure | ArrayLike, digits: int = 5) -> str:
+    values = points_and_numbers(value)[1]
     if values.size > _MOST_SHOWN:
         return (
             f"{values.size:,} numbers, from {values.min():.{digits}g} to {values.max():.{digits}g}"

@@ -7,9 +7,8 @@ import numpy as np
 
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.indexed.function import show_index
-from cvxgel.checker.indexed.measure import DualMeasure
+from cvxgel.checker.indexed.measure import points_and_numbers
 from cvxgel.checker.judge import Ruling
-from cvxgel.constraints import Constraint
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.summary import constraint_table
 from cvxgel.data.labels import list_some
@@ -203,15 +202,15 @@ def _without_numbers(ruling: Ruling) -> list[Part]:
         for sample in claim.pool:
             name = "μ" if sample.label is None else f"μ of {sample.label}"
             rows.append((name, f"{claim.mass_multiplier(direction, sample):.7g}"))
-    for term, own in claim.export(direction).items():
-        name = term.title if isinstance(term, Constraint) else term.name()
-        if isinstance(own, DualMeasure):
-            parts = [
-                f"{m:.7g} at {show_index(tuple(np.ravel(t)))}" for t, m in zip(*own, strict=True)
-            ]
-        else:
-            parts = [f"{entry:.7g}" for entry in np.ravel(own)[:9]]
-        rows.append((f"λ of {name}", list_some(parts) or "0"))
+    for term, condition, multiplier in claim.parts(direction):
+        for key, value in term.export(condition, multiplier).items():
+            points, numbers = points_and_numbers(value)
+            entries = [f"{number:.7g}" for number in np.ravel(numbers)[:9]]
+            if points is not None:
+                pairs = zip(entries, points, strict=False)
+                entries = [f"{mass} at {show_index(np.ravel(t))}" for mass, t in pairs]
+            name = key.name() if term.constraints else term.title
+            rows.append((f"λ of {name}", list_some(entries) or "0"))
     return [
         "There is no KKT point. The dual rises without bound along this direction.",
         Table(("multiplier", "direction"), rows),

@@ -1,31 +1,32 @@
 """Say in the user's terms why a problem is infeasible."""
 
 import numpy as np
+from scipy.optimize import bisect
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.witness import Solved, Witness
-from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.lifting import EmptySetError
-from cvxgel.constraints import Constraint, EffectiveSize
+from cvxgel.constraints import Constraint
 from cvxgel.constraints.effective_size import sum_of_squares
-from cvxgel.divergences import ET, Bounded, ChiSquare, Divergence, Logit
-from cvxgel.divergences.bounded import show_bound
+from cvxgel.divergences import Bounded, ChiSquare, Divergence
 from cvxgel.divergences.row_terms import Squares
 from cvxgel.solvers.cones.small_solves import is_empty
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.routes import settle
 
-# The smallest feasible radius is found to this relative accuracy.
-_RADIUS_ACCURACY = 2e-5
+# The smallest feasible radius is found to this relative accuracy, as four digits are shown.
+_RADIUS_ACCURACY = 1e-5
+# The search for a bracket moves by this factor, and stays clear of underflow and overflow.
+_STRIDE, _LEAST_RADIUS, _MOST_RADIUS = 16, 1e-300, 1e300
 # In the search for the largest effective size of one sample, the others cost next to nothing.
 _INDIFFERENT = 1e-6
 
 
 def require_nonempty(claim: Claim, witness: Witness) -> None:
     """Constraints that contradict each other, whatever the data, are bad input."""
-    for _, condition, own in claim.parts(witness.multipliers):
-        if isinstance(condition, AsWritten) and is_empty(condition, own):
+    for term, condition, multiplier in claim.parts(witness.multipliers):
+        if term.constraints and is_empty(condition, multiplier):
             raise EmptySetError(
                 "the custom constraints describe an empty set: no values of their variables "
                 "meet them all, whatever the data. Problem.conflict() names the ones at fault"
@@ -40,14 +41,14 @@ def why_infeasible(claim: Claim, witness: Witness, thorough: bool) -> str:
     used = [part for part in parts if part[1].support(part[2]).multipliers.any()] or parts
     causes = [
         f"In {constraint.title}, {found}."
-        for constraint, condition, own in used
-        if (found := constraint.obstacle(condition, own, signed))
+        for constraint, condition, direction in used
+        if (found := constraint.obstacle(condition, direction, signed))
     ]
     bounds = _ratio_bounds_at_fault(claim) if thorough else None
     if not causes:
         names = " and ".join(constraint.culprits(*rest) for constraint, *rest in used)
         kind = "weights" if signed or bounds else _allowed_weights(claim.divergence)
-        if bounds or (not thorough and isinstance(claim.divergence, Bounded | Logit)):
+        if bounds or (not thorough and claim.divergence.relaxations()):
             kind += " within the bounds on the ratios"
         causes.append(f"No {kind} meet {names}{' together' if len(used) > 1 else ''}.")
     if bounds:
@@ -61,9 +62,9 @@ def why_infeasible(claim: Claim, witness: Witness, thorough: bool) -> str:
                 f"not {ball.radius:.4g}."
             )
     for floor, _, _ in used if thorough else ():
-        if isinstance(floor, EffectiveSize) and (size := largest_size(claim, floor)) is not None:
+        if (asked := floor.effective_size_floor()) and (size := largest_size(claim, floor)):
             causes.append(
-                f"The largest effective size that can be had is {size:.7g}, not {floor.lower:.7g}."
+                f"The largest effective size that can be had is {size:.7g}, not {asked:.7g}."
             )
     if thorough and not (signed or bounds) and _is_feasible(claim.with_divergence(ChiSquare())):
         causes.append("QuasiEL and ChiSquare allow signed weights, which give a finite statistic.")
@@ -85,18 +86,28 @@ def smallest_radius(claim: Claim, ball: Constraint) -> float | None:
     low = ball.radius or 0.0
     high = max(2 * low, float(np.abs(columns.sample.masses @ columns.centred()).sum()))
     while is_too_small(high):
-        low, high = high, 16 * high
-        if not 0 < high < 1e300:
+        low, high = high, _STRIDE * high
+        if not 0 < high < _MOST_RADIUS:
             return None
-    while high - low > _RADIUS_ACCURACY * high and high > 1e-300:
-        middle = np.sqrt(low) * np.sqrt(high) if low else high / 16
-        low, high = (middle, high) if is_too_small(middle) else (low, middle)
+    while not low and high > _LEAST_RADIUS and time_left():
+        trial = high / _STRIDE
+        low, high = (trial, high) if is_too_small(trial) else (0.0, trial)
+    if not low:
+        return 0.0 if time_left() else None
+    ends = np.log(low), np.log(high)
+
+    def side(log_radius: float) -> int:
+        if log_radius in ends:  # These are known, and need no solve.
+            return -1 if log_radius == ends[0] else 1
         if not time_left():
-            return None
-    return float(low + high) / 2
+            return 0  # A root ends the search.
+        return -1 if is_too_small(float(np.exp(log_radius))) else 1
+
+    radius = float(np.exp(bisect(side, *ends, xtol=_RADIUS_ACCURACY)))
+    return radius if time_left() else None
 
 
-def largest_size(claim: Claim, floor: EffectiveSize) -> float | None:
+def largest_size(claim: Claim, floor: Constraint) -> float | None:
     """The largest 1 / Σw² under the other constraints; None if they allow no weights."""
     pool, sample = claim.pool, claim.pool[floor.sample]
     each = sample.masses * sample.n / (1 if sample.counts is None else sample.counts)
@@ -128,31 +139,8 @@ def _allowed_weights(divergence: Divergence) -> str:
 
 
 def _ratio_bounds_at_fault(claim: Claim) -> str | None:
-    """Which bounds of `Bounded` make the problem infeasible, if any do."""
-    bounded = claim.divergence
-    if isinstance(bounded, Logit) and _is_feasible(claim.with_divergence(ET())):
-        return f"the pair of bounds of {bounded!r}"
-    if not isinstance(bounded, Bounded):
-        return None
-    inner, lower, upper = bounded.divergence, bounded.lower, bounded.upper
-    relaxations = [
-        (
-            f"the bound upper={show_bound(upper)} of Bounded",
-            Bounded.between(inner, lower, np.inf),
-            np.isfinite(upper).any(),
-        ),
-        (
-            f"the bound lower={show_bound(lower)} of Bounded",
-            Bounded.between(inner, -np.inf, upper),
-            np.isfinite(lower).any(),
-        ),
-        (
-            f"the pair of bounds lower={show_bound(lower)}, upper={show_bound(upper)} of Bounded",
-            inner,
-            True,
-        ),
-    ]
-    for name, divergence, applies in relaxations:
-        if applies and _is_feasible(claim.with_divergence(divergence)):
+    """Which of the user's bounds on the ratios make the problem infeasible, if any do."""
+    for name, relaxed in claim.divergence.relaxations():
+        if _is_feasible(claim.with_divergence(relaxed)):
             return name
     return None
