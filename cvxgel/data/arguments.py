@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import isfinite
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,12 @@ from cvxgel.data.conversion import read_array
 
 
 def read_number(
-    value: Any, argument: str, low: float = -np.inf, high: float = np.inf, *, strict: bool = False
+    value: object,
+    argument: str,
+    low: float = -np.inf,
+    high: float = np.inf,
+    *,
+    strict: bool = False,
 ) -> float:
     """Read one finite number between `low` and `high`, ends excluded if `strict`."""
     array = read_array(value, argument)
@@ -24,14 +28,14 @@ def read_number(
     return number
 
 
-def read_count(value: Any, argument: str) -> int:
+def read_count(value: object, argument: str) -> int:
     """Read a positive whole number."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{argument} must be a positive whole number, not {value!r}")
     return int(value)
 
 
-def require_choice(value: Any, argument: str, choices: Sequence[Any]) -> None:
+def require_choice(value: object, argument: str, choices: Sequence[object]) -> None:
     """Refuse a value that is not one of `choices`."""
     if value not in choices:
         listed = ", ".join(repr(choice) for choice in choices)

@@ -1,6 +1,6 @@
 """Categorical columns, and a share or a count for each of their levels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -19,16 +19,16 @@ class Categories(NamedTuple):
     """The level of each row. It is a tuple if there are several columns."""
 
     levels: list[Any]
-    names: list[Any]
+    names: list[str]
     index: Any
 
 
-def read_categories(data: Any) -> Categories:
+def read_categories(data: object) -> Categories:
     """Read one categorical column, or several for their cross-classes."""
     frame, names = as_frame(data, "data"), []
     if isinstance(data, Mapping):
         parts = {name: read_categories(column) for name, column in data.items()}
-        index = shared_index([(f"column {name!r}", own.index) for name, own in parts.items()])
+        index = shared_index([(f"column {name!r}", part.index) for name, part in parts.items()])
         names = list(parts)
         columns = [part.levels for part in parts.values()]
     elif frame is not None:
@@ -48,7 +48,7 @@ def read_categories(data: Any) -> Categories:
     return Categories(levels, [name for name in names if name not in (None, "")], index)
 
 
-def read_shares(target: Any, names: list[Any]) -> tuple[dict[Any, float], float | None]:
+def read_shares(target: object, names: list[str]) -> tuple[dict[Hashable, float], float | None]:
     """The share or count of each level; and the total, if they were given as counts."""
     levels, amounts = _levels_and_amounts(target, names)
     values = read_array(amounts, "target")
@@ -68,7 +68,7 @@ def read_shares(target: Any, names: list[Any]) -> tuple[dict[Any, float], float 
     return dict(zip(levels, values, strict=True)), total if are_counts else None
 
 
-def _levels_and_amounts(target: Any, names: list[Any]) -> tuple[list[Any], list[Any]]:
+def _levels_and_amounts(target: object, names: list[str]) -> tuple[list[Hashable], list[object]]:
     frame = as_frame(target, "target")
     if isinstance(frame, nw.DataFrame):
         # As from value_counts: the levels in the data's own columns, and one more column.
@@ -91,11 +91,13 @@ def _levels_and_amounts(target: Any, names: list[Any]) -> tuple[list[Any], list[
     return levels, [amount for _, amount in pairs]
 
 
-def _is_single(level: Any) -> bool:
+def _is_single(level: object) -> bool:
     return isinstance(level, tuple) and len(level) == 1
 
 
-def dummies(categories: Categories, shares: Mapping[Any, float]) -> tuple[Any, list[Any]]:
+def dummies(
+    categories: Categories, shares: Mapping[Any, float]
+) -> tuple[sparse.csr_array, list[Hashable]]:
     """A sparse indicator for each level that has rows, and those levels."""
     seen = dict.fromkeys(categories.levels)
     require_present(categories, seen, "data")
@@ -113,14 +115,14 @@ def dummies(categories: Categories, shares: Mapping[Any, float]) -> tuple[Any, l
     return sparse.csr_array(entries, shape=(count, len(levels))), levels
 
 
-def require_present(categories: Categories, distinct: Iterable[Any], argument: str) -> None:
+def require_present(categories: Categories, distinct: Iterable[Hashable], argument: str) -> None:
     """Refuse a missing value among the `distinct` levels, and name its row."""
     for level in filter(_is_missing, distinct):
         row = next(k for k, other in enumerate(categories.levels) if other is level)
         raise ValueError(f"{argument} has a missing value in row {row}; give it a level of its own")
 
 
-def _is_missing(level: Any) -> bool:
+def _is_missing(level: object) -> bool:
     if isinstance(level, tuple):
         return any(map(_is_missing, level))
     # Whatever stands for a missing value is not plainly equal to itself.

@@ -1,6 +1,6 @@
 """Turn what users hold into doubles, or say what is wrong with it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from itertools import product
 from math import isfinite
@@ -9,6 +9,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from cvxgel.data.arrays import Array, dense
 
@@ -41,7 +42,7 @@ def as_frame(data: Any, argument: str) -> Any:
     return found if isinstance(found, nw.DataFrame | nw.Series) else None
 
 
-def as_given(data: Any, argument: str) -> Array:
+def as_given(data: object, argument: str) -> Array:
     """An array in the type that was given. What is masked becomes NaN."""
     if type(data) is np.ndarray:
         return data
@@ -72,7 +73,7 @@ def _row(row: Any, argument: str) -> Any:
     return row if is_plain else as_given(row, argument)[()]
 
 
-def as_doubles(values: Array, argument: str, columns: Sequence[Any] | None = None) -> Array:
+def as_doubles(values: Array, argument: str, columns: Sequence[Hashable] | None = None) -> Array:
     """Text and dates are refused."""
     if values.dtype.kind in "biuf":
         return values.astype(float, copy=False)
@@ -89,7 +90,7 @@ def as_doubles(values: Array, argument: str, columns: Sequence[Any] | None = Non
     return values.astype(float)
 
 
-def read_array(data: Any, argument: str) -> Array:
+def read_array(data: object, argument: str) -> Array:
     """Convert to doubles. Missing values become NaN."""
     return as_doubles(as_given(data, argument), argument)
 
@@ -100,7 +101,9 @@ def precision_of(dtype: Any) -> float:
     return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
 
 
-def require_finite(values: Any, argument: str, columns: Sequence[Any] | None = None) -> None:
+def require_finite(
+    values: Array | sparse.sparray, argument: str, columns: Sequence[Hashable] | None = None
+) -> None:
     """Refuse NaN and infinity, naming the first place that has one."""
     if not isinstance(values, np.ndarray):
         entries = values.tocoo()
@@ -116,7 +119,7 @@ def require_finite(values: Any, argument: str, columns: Sequence[Any] | None = N
         raise ValueError(f"{argument} has {what}{_place(position, columns)}")
 
 
-def _place(position: tuple[Any, ...], columns: Sequence[Any] | None) -> str:
+def _place(position: tuple[int, ...], columns: Sequence[Hashable] | None) -> str:
     if not position:
         return ""
     if len(position) == 1:

@@ -1,15 +1,20 @@
 """Match labels or refuse them, and put them back on results."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from cvxgel.data.arrays import Array
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def shared_index(indexes: Sequence[tuple[str, Any]]) -> Any:
+RowLabels: TypeAlias = "pd.Index | None"  # Only pandas gives rows labels.
+
+
+def shared_index(indexes: Sequence[tuple[str, RowLabels]]) -> RowLabels:
     """The row labels of some named inputs, if any has them. They must all have the same."""
     known = [(name, index) for name, index in indexes if index is not None]
     for name, index in known[1:]:
@@ -27,7 +32,7 @@ def shared_index(indexes: Sequence[tuple[str, Any]]) -> Any:
     return known[0][1] if known else None
 
 
-def label_order(given: Any, columns: list[Any], argument: str) -> list[int]:
+def label_order(given: Iterable[Hashable], columns: Sequence[Hashable], argument: str) -> list[int]:
     """The position in `given` of each of `columns`."""
     given = list(given)
     require_known(given, columns, argument, complete=True)
@@ -37,7 +42,9 @@ def label_order(given: Any, columns: list[Any], argument: str) -> list[int]:
     return [positions[column] for column in columns]
 
 
-def require_known(given: list[Any], columns: list[Any], argument: str, complete: bool) -> None:
+def require_known(
+    given: Sequence[Hashable], columns: Sequence[Hashable], argument: str, complete: bool
+) -> None:
     """Refuse labels that are not columns and, if they must be `complete`, missing ones."""
     faults, known, offered = [], set(columns), set(given)
     if unknown := [label for label in given if label not in known]:
@@ -53,7 +60,7 @@ def list_some(labels: Sequence[str]) -> str:
     return ", ".join([*labels[:8], "..."] if len(labels) > 8 else labels)
 
 
-def with_row_labels(values: Array, index: Any) -> Any:
+def with_row_labels(values: Array, index: RowLabels) -> Any:
     """A pandas Series if the rows came with an index."""
     if index is None:
         return values
@@ -73,7 +80,7 @@ def with_column_labels(values: Array, columns: list[Any] | None, as_pandas: bool
     return NamedArray.of(values, columns)
 
 
-def position_of(key: Any, names: list[Any]) -> int:
+def position_of(key: object, names: Sequence[object]) -> int:
     """The position of an entry that is given by name or by index."""
     if not isinstance(key, Integral) and key in names:
         return names.index(key)
@@ -121,7 +128,9 @@ class NamedArray(np.ndarray):
             key = (position_of(row, self.names), *rest)
         return np.asarray(self)[key]
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(
+        self, array: Array, context: object = None, return_scalar: bool = False
+    ) -> Any:
         return array[()] if return_scalar else np.asarray(array)
 
     def __reduce__(self) -> Any:

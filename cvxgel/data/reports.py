@@ -76,7 +76,7 @@ class Heading(NamedTuple):
         return f"\\subsection*{{{as_latex(self.title)}}}"
 
 
-Part = str | Table | Heading | Equations
+Passage = str | Table | Heading | Equations  # What a report is made of.
 
 
 class Rounded(NamedTuple):
@@ -89,10 +89,10 @@ class Rounded(NamedTuple):
 class Report(str):
     """Plain text, which a notebook shows as HTML."""
 
-    _parts: tuple[Part, ...]
+    _parts: tuple[Passage, ...]
 
     @classmethod
-    def of(cls, *parts: Part) -> Self:
+    def of(cls, *parts: Passage) -> Self:
         """A report made of paragraphs and tables. Empty paragraphs are left out.
 
         :meta private:

@@ -1,6 +1,6 @@
 """A sample P with its base masses, and the pool of all the samples of a problem."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from cvxgel.data.arrays import ROUNDING, Array, constant
-from cvxgel.data.labels import shared_index
+from cvxgel.data.labels import RowLabels, shared_index
 from cvxgel.data.tables import Sheet, read_column
+
+# On a dropped row, a weight this small is taken for the rounding of whatever computed it.
+_NO_WEIGHT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +24,9 @@ class Sample:
     n: float  # The number of observations, as in the statistic 2nI.
     kept: Array | None = None  # A mask over the user's rows, if any are dropped.
     normalize: bool = True
-    index: Any = None
+    index: RowLabels = None
     counts: Array | None = None  # How many observations each row stands for, if not one.
-    label: Any = None
+    label: Hashable = None
     # Where its rows begin in the pool, and its share of the pool's observations.
     first: int = 0
     share: float = 1.0
@@ -32,7 +35,7 @@ class Sample:
 
     @classmethod
     def read(
-        cls, rows: int, base_weights: Any, normalize: bool = True, counts: Any = None
+        cls, rows: int, base_weights: object, normalize: bool = True, counts: Any = None
     ) -> "Sample":
         """Check the user's base weights and counts against the number of rows."""
         if base_weights is None and counts is None:
@@ -129,7 +132,7 @@ class Pool:
         self.size = len(self.masses)
 
     @property
-    def labels(self) -> list[Any]:
+    def labels(self) -> list[Hashable]:
         """Of each sample. One that has no name has None."""
         return [sample.label for sample in self.samples]
 
@@ -141,10 +144,10 @@ class Pool:
     def __iter__(self) -> Iterator[Sample]:
         return iter(self.samples)
 
-    def __getitem__(self, label: Any) -> Sample:
+    def __getitem__(self, label: Hashable) -> Sample:
         return next(sample for sample in self.samples if sample.label == label)
 
-    def choose(self, label: Any) -> Sample:
+    def choose(self, label: Hashable) -> Sample:
         """The sample that a user names. The only one needs no name."""
         if label is None and len(self.samples) == 1:
             return self.samples[0]
@@ -159,7 +162,7 @@ class Pool:
         return {sample.label: function(sample) for sample in self.samples}
 
 
-def by_sample(given: Any, labels: list[Any], argument: str) -> list[Any]:
+def by_sample(given: object, labels: Sequence[Hashable], argument: str) -> list[Any]:
     """An argument's entry for each sample: a mapping for named ones, with None for any left out."""
     if given is None:
         return [None] * len(labels)
@@ -176,7 +179,7 @@ def by_sample(given: Any, labels: list[Any], argument: str) -> list[Any]:
     return [given.get(label) for label in labels]
 
 
-def _read_masses(values: Any, argument: str, rows: int) -> Sheet:
+def _read_masses(values: object, argument: str, rows: int) -> Sheet:
     sheet = read_column(values, argument)
     masses = sheet.values[:, 0]
     if len(masses) != rows:
@@ -189,15 +192,15 @@ def _read_masses(values: Any, argument: str, rows: int) -> Sheet:
     return sheet
 
 
-def read_ratios(pool: Pool, weights: Any) -> Array:
+def read_ratios(pool: Pool, weights: object) -> Array:
     """The ratios of the whole pool, from someone's weights for each sample."""
     ratios = []
-    for sample, own in zip(pool, by_sample(weights, pool.labels, "weights"), strict=True):
-        if own is None:
+    for sample, given in zip(pool, by_sample(weights, pool.labels, "weights"), strict=True):
+        if given is None:
             raise ValueError(f"weights has no entry for the sample {sample.label!r}")
-        sample.require_rows(sheet := read_column(own, "weights"), "weights")
+        sample.require_rows(sheet := read_column(given, "weights"), "weights")
         values = sheet.values[:, 0]
-        if sample.kept is not None and np.abs(values[~sample.kept]).max() > 1e-12:
+        if sample.kept is not None and np.abs(values[~sample.kept]).max() > _NO_WEIGHT:
             raise ValueError("weights must be 0 on the rows whose base weight is 0")
         ratios.append(sample.select(values) / sample.masses)
     return np.concatenate(ratios)

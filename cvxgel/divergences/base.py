@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import cvxpy as cp
 import numpy as np
 from cvxpy.transforms.partial_optimize import partial_optimize
+from numpy.typing import ArrayLike
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
@@ -21,7 +22,7 @@ def elementwise(method: Callable[[Self, Array], Array]) -> Callable[..., Array]:
     """Let a formula take numbers and lists, and reach infinity without a warning."""
 
     @wraps(method)
-    def wrapped(self: Self, values: Any) -> Array:
+    def wrapped(self: Self, values: ArrayLike) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(method(self, np.asarray(values, dtype=float)))[()]
 
@@ -225,7 +226,9 @@ class Divergence(ABC):
         epigraph = ConeProgram.compile([ratios, costs], [cost <= costs, *constraints])
         return epigraph.support(cp.hstack([cp.multiply(masses, x), -masses]))
 
-    def expression(self, weights: cp.Expression, base_weights: Any = None) -> cp.Expression:
+    def expression(
+        self, weights: cp.Expression, base_weights: ArrayLike | None = None
+    ) -> cp.Expression:
         r""":math:`I(Q)` as a convex CVXPY expression, for use in your own model.
 
         Parameters
@@ -240,8 +243,10 @@ class Divergence(ABC):
         if weights.ndim != 1 or not weights.is_affine():
             raise ValueError("weights must be an affine CVXPY vector with one entry per row")
         sample = Sample.read(weights.size, base_weights)
-        own = self.for_pool(Pool([sample]))
-        cost, constraints = own.cost_dcp(cp.multiply(1 / sample.masses, sample.select(weights)))
+        on_sample = self.for_pool(Pool([sample]))
+        cost, constraints = on_sample.cost_dcp(
+            cp.multiply(1 / sample.masses, sample.select(weights))
+        )
         if sample.kept is not None:
             constraints.append(weights[~sample.kept] == 0)
         total = sample.masses @ cost
@@ -276,7 +281,7 @@ def minimum_of(inner: cp.Problem, argument: cp.Expression) -> cp.Expression:
     )
 
 
-def require_divergence(divergence: Any) -> None:
+def require_divergence(divergence: object) -> None:
     """Refuse anything but an instance of `Divergence`."""
     if isinstance(divergence, type) and issubclass(divergence, Divergence):
         name = divergence.__name__

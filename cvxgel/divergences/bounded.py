@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
@@ -40,13 +41,18 @@ class Bounded(Divergence):
     ``Bounded(ChiSquare(), lower=0)`` is least squares with nonnegative weights.
     """
 
-    def __init__(self, divergence: Divergence, lower: Any = None, upper: Any = None) -> None:
+    def __init__(
+        self,
+        divergence: Divergence,
+        lower: ArrayLike | Mapping[Any, ArrayLike] | None = None,
+        upper: ArrayLike | Mapping[Any, ArrayLike] | None = None,
+    ) -> None:
         require_divergence(divergence)
         self._given = {
             "lower": _read_bound(lower, "lower", -np.inf),
             "upper": _read_bound(upper, "upper", np.inf),
         }
-        lower, upper = (_joined(own) for own in self._given.values())
+        lower, upper = (_joined(bound) for bound in self._given.values())
         if (
             np.ndim(lower)
             and np.ndim(upper)
@@ -63,7 +69,9 @@ class Bounded(Divergence):
         self.is_standard = divergence.is_standard
 
     @classmethod
-    def between(cls, divergence: Divergence, lower: Any, upper: Any) -> "Bounded":
+    def between(
+        cls, divergence: Divergence, lower: Array | float, upper: Array | float
+    ) -> "Bounded":
         """Bounds of a solver's own, on the rows that take part. They need not admit the ratio 1.
 
         :meta private:
@@ -74,7 +82,7 @@ class Bounded(Divergence):
         bounded.is_standard = divergence.is_standard and np.max(lower) <= 1 <= np.min(upper)
         return bounded
 
-    def _set(self, divergence: Divergence, lower: Any, upper: Any) -> None:
+    def _set(self, divergence: Divergence, lower: Array | float, upper: Array | float) -> None:
         self.divergence, self.lower, self.upper = divergence, lower, upper
         low, high = divergence.ratio_range
         self.ratio_range = (np.maximum(low, lower), np.minimum(high, upper))
@@ -97,23 +105,27 @@ class Bounded(Divergence):
         if inner is self.divergence and not (np.ndim(self.lower) or np.ndim(self.upper)):
             return self
 
-        def own(values: Any) -> Any:
+        def select(values: Any) -> Any:
             return values[rows] if np.size(values) > 1 else values
 
-        part = copy(self)
-        part.divergence = inner
-        part.lower = own(self.lower)
-        part.upper = own(self.upper)
-        part._given = {}
-        part.ratio_range = own(self.ratio_range[0]), own(self.ratio_range[1])
-        part._sides = [(sign, own(bound), own(cost)) for sign, bound, cost in self._sides]
-        return part
+        restricted = copy(self)
+        restricted.divergence = inner
+        restricted.lower = select(self.lower)
+        restricted.upper = select(self.upper)
+        restricted._given = {}
+        restricted.ratio_range = select(self.ratio_range[0]), select(self.ratio_range[1])
+        restricted._sides = [
+            (sign, select(bound), select(cost)) for sign, bound, cost in self._sides
+        ]
+        return restricted
 
     def for_pool(self, pool: Pool) -> Divergence:
         inner = self.divergence.for_pool(pool)
-        if inner is self.divergence and all(isinstance(own, float) for own in self._given.values()):
+        if inner is self.divergence and all(
+            isinstance(bound, float) for bound in self._given.values()
+        ):
             return self
-        bounds = [_on_pool(own, argument, pool) for argument, own in self._given.items()]
+        bounds = [_on_pool(bound, argument, pool) for argument, bound in self._given.items()]
         return Bounded.between(inner, *bounds)
 
     def relaxations(self) -> list[tuple[str, Divergence]]:
@@ -185,12 +197,14 @@ class Bounded(Divergence):
     def __repr__(self) -> str:
         bounds = {"lower": self.lower, "upper": self.upper}
         shown = [
-            f", {key}={show_bound(own)}" for key, own in bounds.items() if np.isfinite(own).any()
+            f", {key}={show_bound(bound)}"
+            for key, bound in bounds.items()
+            if np.isfinite(bound).any()
         ]
         return f"Bounded({self.divergence!r}{''.join(shown)})"
 
 
-def show_bound(bound: Any) -> str:
+def show_bound(bound: Array | float) -> str:
     """One bound, or that there is one per row."""
     return "<by row>" if np.ndim(bound) else f"{bound:g}"
 
@@ -203,7 +217,7 @@ def _read_bound(bound: Any, argument: str, absent: float) -> Any:
             "instead"
         )
     if isinstance(bound, Mapping):
-        return {label: _read_bound(own, argument, absent) for label, own in bound.items()}
+        return {label: _read_bound(entry, argument, absent) for label, entry in bound.items()}
     if bound is None or (np.ndim(bound) == 0 and bound == absent):
         return absent
     if np.ndim(bound) == 0:
@@ -217,20 +231,20 @@ def _read_bound(bound: Any, argument: str, absent: float) -> Any:
 def _joined(bound: Any) -> Any:
     if isinstance(bound, dict):
         return np.array(
-            [extreme(_joined(own)) for own in bound.values() for extreme in (np.min, np.max)]
+            [extreme(_joined(entry)) for entry in bound.values() for extreme in (np.min, np.max)]
         )
     return bound.values[:, 0] if isinstance(bound, Sheet) else bound
 
 
-def _on_pool(bound: Any, argument: str, pool: Pool) -> Any:
+def _on_pool(bound: Any, argument: str, pool: Pool) -> Array | float:
     if isinstance(bound, float):
         return bound
     parts = []
-    for sample, own in zip(pool, by_sample(bound, pool.labels, argument), strict=True):
-        if isinstance(own, Sheet):
-            sample.require_rows(own, argument)
-            parts.append(sample.select(own.values[:, 0]))
+    for sample, entry in zip(pool, by_sample(bound, pool.labels, argument), strict=True):
+        if isinstance(entry, Sheet):
+            sample.require_rows(entry, argument)
+            parts.append(sample.select(entry.values[:, 0]))
         else:
             absent = np.inf if argument == "upper" else -np.inf
-            parts.append(np.full(sample.size, absent if own is None else own))
+            parts.append(np.full(sample.size, absent if entry is None else entry))
     return np.concatenate(parts)

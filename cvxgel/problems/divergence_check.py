@@ -11,7 +11,16 @@ from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence, require_divergence
 from cvxgel.solvers.cones.backends import BackendError, run
 
-_TOLERANCE = 1e-6
+# Finite differences are good to this relative error. A backend's value is 100 times coarser.
+_TOLERANCE, _DCP_TOLERANCE = 1e-6, 1e-4
+# An error is relative to the expected value plus this, so that an expected 0 can be met.
+_FLOOR = 1e-3
+# A smaller ratio loses its digits in r - 1, so it cannot test `conjugate`.
+_LEAST_RATIO = 1e-6
+# The step of a finite difference, as a share of the way to 0 or to the edge of the domain.
+_STEP = 1e-3
+# A ratio that grows by less than this over six decades of x has a limit.
+_LEVEL = 1e-3
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,12 +110,12 @@ def _grid(d: Divergence) -> Array:
     """Scores on both sides of 0, kept inside the domain and away from extreme ratios."""
     reach = np.geomspace(1e-3, 0.9, 24)
     x = np.concatenate([max(d.domain[0], -9.7) * reach[::-1], min(d.domain[1], 9.7) * reach])
-    return x[~(np.abs(1 + d.dphi(x)) < 1e-6) | (d.d2phi(x) == 0)]
+    return x[~(np.abs(1 + d.dphi(x)) < _LEAST_RATIO) | (d.d2phi(x) == 0)]
 
 
 def _slope(d: Divergence, function: Callable[[Array], Array], x: Array, claimed: Array) -> Array:
     """Of the two one-sided slopes, the nearer to `claimed`: a kink spoils at most one."""
-    step = 1e-3 * np.minimum(np.abs(x), np.minimum(x - d.domain[0], d.domain[1] - x))
+    step = _STEP * np.minimum(np.abs(x), np.minimum(x - d.domain[0], d.domain[1] - x))
     left, right = (
         derivative(function, x, initial_step=step, step_direction=side, order=4, maxiter=1).df
         for side in (-1, 1)
@@ -118,7 +127,7 @@ def _mismatch(
     at: Array, found: Array, expected: Array, tolerance: float = _TOLERANCE
 ) -> str | None:
     found = found + np.zeros_like(expected)
-    error = np.nan_to_num(np.abs(found - expected) / (1e-3 + np.abs(expected)), nan=np.inf)
+    error = np.nan_to_num(np.abs(found - expected) / (_FLOOR + np.abs(expected)), nan=np.inf)
     worst = int(error.argmax())
     if error[worst] <= tolerance:
         return None
@@ -132,7 +141,7 @@ def _range_fault(d: Divergence, x: Array, y: Array) -> str | None:
     for end, edge, sign in zip(d.ratio_range, d.domain, (-1, 1), strict=True):
         if np.isinf(end) and np.isinf(edge):
             near, far = 1 + d.dphi(sign * np.array([1e6, 1e12]))
-            if np.isfinite(far) and abs(far - near) < 1e-3:
+            if np.isfinite(far) and abs(far - near) < _LEVEL:
                 return f"1 + dphi levels off at {far:.6g}, but ratio_range is {d.ratio_range}"
     return None
 
@@ -152,4 +161,4 @@ def _dcp_fault(d: Divergence, y: Array) -> str | None:
     if ratios.value is None:
         return f"it is {problem.status} at ratios that dphi reaches"
     ratios.value = 1 + y
-    return _mismatch(y, cost.value, d.conjugate(y), tolerance=100 * _TOLERANCE)
+    return _mismatch(y, cost.value, d.conjugate(y), tolerance=_DCP_TOLERANCE)

@@ -7,7 +7,7 @@ second order. Rows that may jump in the cell are taken the first way in both.
 
 from collections.abc import Callable
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -101,25 +101,25 @@ class BranchAndBound:
             self._require_agreement(centres[0], centre.value, side)
         reach = np.maximum(high - centres, centres - low).T
         slopes = {
-            axis: own.where(reach[axis] > 0, ZERO) if not reach[axis].all() else own
-            for axis, own in cell.slopes.items()
+            axis: slope.where(reach[axis] > 0, ZERO) if not reach[axis].all() else slope
+            for axis, slope in cell.slopes.items()
         }
-        is_smooth: Any = True
+        is_smooth: Array | bool = True
         for slope in slopes.values():
             is_smooth = is_smooth & (slope.most < np.inf)
         plain, middle = _largest(cell.value, weights), _largest(centre.value, weights)
         mean_value = np.where(is_smooth, middle, plain).sum(axis=0)
         blame = np.zeros(low.shape)
         width = cell.value.high - cell.value.low
-        for axis, own in slopes.items():
-            smooth = own.where(is_smooth, ZERO)
+        for axis, slope in slopes.items():
+            smooth = slope.where(is_smooth, ZERO)
             steepest = np.maximum(
                 _largest(smooth, weights).sum(axis=0), _largest(smooth, -weights).sum(axis=0)
             )
             mean_value += steepest * reach[axis]
             if low.shape[1] > 1:
                 blame[:, axis] = np.abs(weights[:, 0]) @ np.nan_to_num(
-                    np.fmin(own.most * reach[axis], width), posinf=1e100
+                    np.fmin(slope.most * reach[axis], width), posinf=1e100
                 )
         least = -_largest(centre.value, -weights).sum(axis=0)
         top = middle.sum(axis=0)

@@ -40,16 +40,16 @@ class Dominance(ForEveryIndex):
         return np.maximum(threshold - values, 0)
 
     def columns(self, members: Sequence[Member]) -> list[Columns]:
-        own = np.array([self.function(self.x, t) for (t,), _ in members]).T
+        values = np.array([self.function(self.x, t) for (t,), _ in members]).T
         if self.other is None:
             bounds = np.array([self.function(self.y, t).mean() for (t,), _ in members])
-            return [Columns(self.sample, own, bounds)]
+            return [Columns(self.sample, values, bounds)]
         reference = np.array([-self.function(self.y, t) for (t,), _ in members]).T
         if self.other is self.sample:
-            return [Columns(self.sample, own + reference, np.zeros(len(members)))]
+            return [Columns(self.sample, values + reference, np.zeros(len(members)))]
         # With both masses 1 a constant cancels, and this one takes out a large common part.
-        centre = own.mean(axis=0) * self.sample.normalize
-        return [Columns(self.sample, own, centre), Columns(self.other, reference, -centre)]
+        centre = values.mean(axis=0) * self.sample.normalize
+        return [Columns(self.sample, values, centre), Columns(self.other, reference, -centre)]
 
     def curves(self, ratios: Array | None) -> tuple[Array, Array]:
         """Both sides at every threshold, under these ratios or under the base masses."""

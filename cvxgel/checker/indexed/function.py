@@ -1,6 +1,6 @@
 """The user's function of t and its bounds, with what is promised about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
@@ -10,9 +10,10 @@ import numpy as np
 from cvxgel.checker.indexed.measure import UPPER
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
-from cvxgel.data.labels import shared_index
+from cvxgel.data.labels import RowLabels, shared_index
 from cvxgel.data.tables import read_column
 
+Point = Sequence[float] | Array  # One value of t.
 Bound = float | Callable[[Any], Any]
 
 
@@ -27,13 +28,13 @@ class IndexedFunction:
     knots: list[Array] | None
     curvature: float | None
     rows: int = 0
-    index: Any = None
+    index: RowLabels = None
 
-    def call(self, function: Callable[[Any], Any], point: Any) -> Any:
+    def call(self, function: Callable[[Any], Any], point: Point) -> Any:
         """One of the user's callables at an index."""
         return function(float(point[0]) if self.takes_a_number else np.array(point, dtype=float))
 
-    def values(self, point: Any) -> Array:
+    def values(self, point: Point) -> Array:
         """The function at one index."""
         values = self.call(self.function, point)
         is_clean = type(values) is np.ndarray and values.dtype == float
@@ -48,7 +49,7 @@ class IndexedFunction:
             values = sheet.values
         return values.reshape(-1)
 
-    def bound(self, point: Any, side: int) -> float:
+    def bound(self, point: Point, side: int) -> float:
         """The bound on one side at one index."""
         bound = self.bounds[side]
         if not callable(bound):
@@ -60,7 +61,7 @@ class IndexedFunction:
         return read_number(np.squeeze(value), argument)
 
 
-def show_index(point: Any) -> str:
+def show_index(point: Point) -> str:
     """An index, as it appears in tables and messages."""
     numbers = ", ".join(f"{coordinate:.7g}" for coordinate in point)
     return f"t = {numbers}" if len(point) == 1 else f"t = ({numbers})"

@@ -53,9 +53,9 @@ class InKernelBall(Condition):
 
     def support(self, multiplier: KernelFunction | None) -> Support:
         columns = self.columns(multiplier.measures if multiplier else ())
-        own = multiplier.coordinates if multiplier else np.zeros(len(columns.centre))
-        loss = self.radius * float(np.linalg.norm(own))
-        return Support([columns], own, -loss, loss)
+        coordinates = multiplier.coordinates if multiplier else np.zeros(len(columns.centre))
+        loss = self.radius * float(np.linalg.norm(coordinates))
+        return Support([columns], coordinates, -loss, loss)
 
     def inspect(self, moments: Means, trial: Trial) -> Finding:
         """The part in the factor must hold to rounding. The rest is paid for, within `tol`."""

@@ -12,6 +12,11 @@ _MAX_ENTRIES = 2**24
 _TILE = 1024
 # Below this share of the largest diagonal entry, a pivot would be mostly rounding.
 _SMALLEST_PIVOT = 1e-14
+# A kernel is refused only for a fault far beyond rounding: this share of its largest diagonal
+# entry, or this multiple of the noise in a quadratic form.
+_FAULT_SHARE, _FAULT_MULTIPLE = 1e-8, 1e6
+# A remainder gives a new column only if its square is this multiple of the noise.
+_CLEAR_OF_NOISE = 100
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,10 @@ class KernelFactor:
             leftover -= factor[rank] ** 2
             rank += 1
         lowest = min(leftover.min(), np.linalg.eigvalsh(corner)[0] / len(corner))
-        if lowest < -1e-8 * largest or np.abs(corner - corner.T).max() > 1e-8 * largest:
+        if (
+            lowest < -_FAULT_SHARE * largest
+            or np.abs(corner - corner.T).max() > _FAULT_SHARE * largest
+        ):
             raise ValueError("kernel is not symmetric positive semidefinite on these points")
         features = factor[: max(rank, 1)].T
         return cls(kernel, points, features, np.abs(leftover), 4 * EPS * largest)
@@ -65,10 +73,12 @@ class KernelFactor:
                     product[columns] += measure[rows] @ tile
         square = float(measure @ product)
         noise = self.noise * np.abs(measure).sum() ** 2
-        if square < -1e6 * noise:
+        if square < -_FAULT_MULTIPLE * noise:
             raise ValueError("kernel is not symmetric positive semidefinite on these points")
         length = float(np.sqrt(abs(square)))
-        return length, product / length if square > 100 * noise else np.zeros_like(product)
+        return length, product / length if square > _CLEAR_OF_NOISE * noise else np.zeros_like(
+            product
+        )
 
     def extended(self, column: Array) -> "KernelFactor":
         """The factor with one more column."""

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
 
 from cvxgel.checker.intervals.jets import (
     Jet,
@@ -77,7 +78,7 @@ class Enclosure(NDArrayOperatorsMixin):
             _refuse(_ALIASED)
         return self._jet
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "outer" and not options:
             first, second = map(lift, inputs)
             return ufunc(Enclosure(first)[(..., *[None] * len(second.shape))], Enclosure(second))
@@ -89,7 +90,7 @@ class Enclosure(NDArrayOperatorsMixin):
         return Enclosure.written(result, inputs[0]) if options else Enclosure(result)
 
     @staticmethod
-    def written(result: Jet, target: Any) -> "Enclosure":
+    def written(result: Jet, target: "Enclosure | Array") -> "Enclosure":
         """An assignment such as +=. Whatever else sees the old entries must not be used again."""
         if not isinstance(target, Enclosure):
             if target.dtype.kind not in "fO":
@@ -102,7 +103,13 @@ class Enclosure(NDArrayOperatorsMixin):
             return target
         return Enclosure(result)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: object,
+        arguments: Sequence[object],
+        options: dict[str, object],
+    ) -> Any:
         if function in (np.shape, np.ndim, np.size, np.ones_like, np.zeros_like):
             return function(np.zeros(self.shape), *arguments[1:], **options)
         if function not in ARRAY_FUNCTIONS:
@@ -123,7 +130,7 @@ class Enclosure(NDArrayOperatorsMixin):
             raise AttributeError(f"the attribute {name}")
         return partial(getattr(np, name), self)
 
-    def astype(self, kind: Any) -> "Enclosure":
+    def astype(self, kind: DTypeLike) -> "Enclosure":
         """As NumPy converts."""
         if np.dtype(kind) == bool:
             return Enclosure(as_truth(self.jet))
@@ -162,7 +169,7 @@ class Enclosure(NDArrayOperatorsMixin):
 
     def __rmul__(self, other: Any) -> Any:
         return (
-            _Combination([(other, self)])
+            _LazySum([(other, self)])
             if type(other) is float and not self.shape
             else np.multiply(other, self)
         )
@@ -171,7 +178,7 @@ class Enclosure(NDArrayOperatorsMixin):
         return self.__rmul__(other)
 
 
-class _Combination(Enclosure):
+class _LazySum(Enclosure):
     """Σ number · scalar, left undone. NumPy makes one per row of ``X @ np.array([t, t**2])``."""
 
     def __init__(self, terms: list[tuple[float, Enclosure]]) -> None:
@@ -183,20 +190,22 @@ class _Combination(Enclosure):
 
     def __add__(self, other: Any) -> Any:
         return (
-            _Combination(self.terms + other.terms)
-            if isinstance(other, _Combination)
+            _LazySum(self.terms + other.terms)
+            if isinstance(other, _LazySum)
             else np.add(self, other)
         )
 
 
-def _combined(rows: Sequence[_Combination]) -> Jet:
+def _combined(rows: Sequence[_LazySum]) -> Jet:
     """Combinations of the same scalars, as a product with a matrix."""
     factors = constant_jet([[factor for factor, _ in row.terms] for row in rows])
-    scalars = end_to_end([own.jet.map(lambda ends: ends[None]) for _, own in rows[0].terms], 0)
+    scalars = end_to_end(
+        [scalar.jet.map(lambda ends: ends[None]) for _, scalar in rows[0].terms], 0
+    )
     return matrix_product(factors, scalars)
 
 
-def lift(value: Any) -> Jet:
+def lift(value: object) -> Jet:
     """The jet of an enclosure, of plain data, or of a list or an object array with some of each."""
     if isinstance(value, Enclosure):
         return value.jet
@@ -206,7 +215,8 @@ def lift(value: Any) -> Jet:
         return _constant(array)
     entries = array.ravel().tolist()
     bases = {
-        tuple(id(own) for _, own in e.terms) if isinstance(e, _Combination) else () for e in entries
+        tuple(id(scalar) for _, scalar in e.terms) if isinstance(e, _LazySum) else ()
+        for e in entries
     }
     if len(bases) == 1 and bases != {()}:
         flat = _combined(entries)
@@ -216,14 +226,14 @@ def lift(value: Any) -> Jet:
     return flat.map(lambda ends: ends.reshape(*array.shape, -1))
 
 
-def _constant(values: Any) -> Jet:
+def _constant(values: Array | float) -> Jet:
     if _CALL.get().overwritten and np.isnan(values).any():
         _refuse(_ALIASED)
     return constant_jet(values)
 
 
 @np.errstate(all="ignore")
-def enclose(function: Callable[[Any], Any], t: Jet, turns: tuple[bool, ...] = ()) -> Jet:
+def enclose(function: Callable[[Enclosure], object], t: Jet, turns: tuple[bool, ...] = ()) -> Jet:
     """Call a function on cells. Where it branches on t, follow both ways and join them."""
     try:
         return _call(function, t, turns)
@@ -234,7 +244,7 @@ def enclose(function: Callable[[Any], Any], t: Jet, turns: tuple[bool, ...] = ()
         return where(branch.condition, *ways)
 
 
-def _call(function: Callable[[Any], Any], t: Jet, turns: tuple[bool, ...]) -> Jet:
+def _call(function: Callable[[Enclosure], object], t: Jet, turns: tuple[bool, ...]) -> Jet:
     token = _CALL.set(call := _Call(iter(turns)))
     try:
         result = lift(function(Enclosure(t)))
@@ -263,5 +273,5 @@ def _culprit(error: Exception, refusal: NotEnclosedError | None) -> str:
 def index_jet(low: Array, high: Array, with_slopes: bool) -> Jet:
     """The vector t itself, on cells that have one row each."""
     axes = np.eye(low.shape[1])[:, :, None]
-    slopes = {axis: Span(own) for axis, own in enumerate(axes) if with_slopes}
+    slopes = {axis: Span(unit) for axis, unit in enumerate(axes) if with_slopes}
     return Jet(Span(low.T.copy(), high.T.copy()), slopes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -16,7 +16,7 @@ class Elementary(NamedTuple):
     """`slope` takes the interval x and the range y. It is infinite where the function may jump."""
 
     range: Callable[[Span], Span]
-    slope: Callable[[Span, Span], Any]
+    slope: Callable[[Span, Span], Span | float]
 
 
 def _monotone(
@@ -128,7 +128,7 @@ def _sign(x: Span) -> Span:
     return Span(np.sign(x.low), np.sign(x.high))
 
 
-FUNCTIONS: dict[Any, Elementary] = {
+FUNCTIONS: dict[np.ufunc, Elementary] = {
     np.negative: Elementary(lambda x: -x, lambda x, y: -1.0),
     np.positive: Elementary(lambda x: x, lambda x, y: 1.0),
     np.absolute: Elementary(abs, lambda x, y: _sign(x)),

@@ -6,9 +6,10 @@ changes by a slope in those intervals times the move. So a slope is infinite whe
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.intervals.functions import FUNCTIONS
 from cvxgel.checker.intervals.span import ANYTHING, ZERO, Span
@@ -32,7 +33,9 @@ class Jet(NamedTuple):
         """As the user sees it, without the cells."""
         return np.shape(self.value.low)[:-1]
 
-    def map(self, rearrange: Callable[[Array], Array], shape: Any = None) -> "Jet":
+    def map(
+        self, rearrange: Callable[[Array], Array], shape: tuple[int, ...] | None = None
+    ) -> "Jet":
         """Move the entries about, once they have been broadcast to a shape."""
 
         def move(ends: Array) -> Array:
@@ -41,28 +44,28 @@ class Jet(NamedTuple):
                 np.broadcast_to(ends, (*(self.shape if shape is None else shape), *cells))
             )
 
-        slopes = {axis: own.map(move) for axis, own in self.slopes.items()}
+        slopes = {axis: slope.map(move) for axis, slope in self.slopes.items()}
         return Jet(self.value.map(move), slopes, self.is_boolean)
 
 
-def constant_jet(value: Any) -> Jet:
+def constant_jet(value: ArrayLike) -> Jet:
     """Data that do not depend on t."""
     array = np.asarray(value)
     return Jet(Span(array.astype(float, copy=False)[..., None]), {}, array.dtype == bool)
 
 
-def _chained(value: Span, *links: tuple[Callable[[], Any], Jet]) -> Jet:
+def _chained(value: Span, *links: tuple[Callable[[], Span | Array | float | None], Jet]) -> Jet:
     """The chain rule. Each link has the derivative in an argument, found only if it is needed."""
     slopes: dict[int, Span] = {}
     for derivative, argument in links:
         factor = derivative() if argument.slopes else None
-        for axis, own in argument.slopes.items():
-            term = own if factor is None else own * factor
+        for axis, slope in argument.slopes.items():
+            term = slope if factor is None else slope * factor
             slopes[axis] = slopes[axis] + term if axis in slopes else term
     return Jet(value, slopes)
 
 
-def elementary(function: Any, x: Jet) -> Jet:
+def elementary(function: np.ufunc, x: Jet) -> Jet:
     """One of `FUNCTIONS`."""
     y = FUNCTIONS[function].range(x.value)
     return _chained(y, (lambda: FUNCTIONS[function].slope(x.value, y), x))
@@ -77,7 +80,7 @@ def add(x: Jet, y: Jet) -> Jet:
 
 def negate(x: Jet) -> Jet:
     """-x."""
-    return Jet(-x.value, {axis: -own for axis, own in x.slopes.items()})
+    return Jet(-x.value, {axis: -slope for axis, slope in x.slopes.items()})
 
 
 def subtract(x: Jet, y: Jet) -> Jet:
@@ -112,7 +115,7 @@ def _truth(surely: Array, possibly: Array, *causes: Jet) -> Jet:
     return Jet(Span(1.0 * surely, 1.0 * possibly), slopes, True)
 
 
-def compare(relation: Any, x: Jet, y: Jet) -> Jet:
+def compare(relation: np.ufunc, x: Jet, y: Jet) -> Jet:
     """x < y or x ≤ y."""
     return _truth(relation(x.value.high, y.value.low), relation(x.value.low, y.value.high), x, y)
 
@@ -174,7 +177,7 @@ def where(condition: Jet, x: Jet, y: Jet) -> Jet:
 def add_up(x: Jet, axes: tuple[int, ...]) -> Jet:
     """The sum along some of the user's axes."""
     x = x.map(np.asarray)
-    return Jet(x.value.sum(axes), {axis: own.sum(axes) for axis, own in x.slopes.items()})
+    return Jet(x.value.sum(axes), {axis: slope.sum(axes) for axis, slope in x.slopes.items()})
 
 
 def end_to_end(parts: Sequence[Jet], along: int) -> Jet:

@@ -31,7 +31,8 @@ from cvxgel.checker.intervals.jets import (
     where,
 )
 
-Lift = Callable[[Any], Jet]
+Lift = Callable[[object], Jet]
+Axis = int | tuple[int, ...] | None
 
 
 def _divide(x: Jet, y: Jet) -> Jet:
@@ -86,7 +87,7 @@ def matrix_product(x: Jet, y: Jet) -> Jet:
     return reduce(add, map(term, range(y.shape[0])))
 
 
-UFUNCS: dict[Any, Callable[..., Jet]] = {
+UFUNCS: dict[np.ufunc, Callable[..., Jet]] = {
     **{function: partial(elementary, function) for function in FUNCTIONS},
     np.add: add, np.subtract: subtract, np.multiply: multiply, np.divide: _divide,
     np.power: power, np.float_power: power, np.hypot: _hypot, np.logaddexp: _log_add_exp,
@@ -102,32 +103,34 @@ UFUNCS: dict[Any, Callable[..., Jet]] = {
 }  # fmt: skip
 
 
-def _axes(x: Jet, axis: Any) -> tuple[int, ...]:
+def _axes(x: Jet, axis: Axis) -> tuple[int, ...]:
     count = len(x.shape)
     return tuple(range(count)) if axis is None else normalize_axis_tuple(axis, count)
 
 
-def _sum(lift: Lift, x: Any, axis: Any = None) -> Jet:
+def _sum(lift: Lift, x: object, axis: Axis = None) -> Jet:
     return add_up(jet := lift(x), _axes(jet, axis))
 
 
-def _mean(lift: Lift, x: Any, axis: Any = None) -> Jet:
+def _mean(lift: Lift, x: object, axis: Axis = None) -> Jet:
     total = _sum(lift, x, axis)
     return _divide(total, constant_jet(prod(lift(x).shape) / prod(total.shape)))
 
 
-def _folded(operation: Callable[[Jet, Jet], Jet]) -> Callable[..., Jet]:
-    def fold(lift: Lift, x: Any, axis: Any = None) -> Jet:
+def _reduction(operation: Callable[[Jet, Jet], Jet]) -> Callable[..., Jet]:
+    def reduced(lift: Lift, x: object, axis: Axis = None) -> Jet:
         jet = lift(x)
-        for own in sorted(_axes(jet, axis), reverse=True):
-            slices = [jet.map(partial(np.take, indices=k, axis=own)) for k in range(jet.shape[own])]
+        for along in sorted(_axes(jet, axis), reverse=True):
+            slices = [
+                jet.map(partial(np.take, indices=k, axis=along)) for k in range(jet.shape[along])
+            ]
             jet = reduce(operation, slices)
         return jet
 
-    return fold
+    return reduced
 
 
-def _norm(lift: Lift, x: Any, ord: Any = None, axis: Any = None) -> Jet:
+def _norm(lift: Lift, x: object, ord: float | str | None = None, axis: Axis = None) -> Jet:
     jet = lift(x)
     if ord is not None and (len(_axes(jet, axis)) > 1 or ord not in (1, 2)):
         raise NotEnclosedError(f"norm with ord={ord}")
@@ -135,7 +138,9 @@ def _norm(lift: Lift, x: Any, ord: Any = None, axis: Any = None) -> Jet:
     return total if ord == 1 else elementary(np.sqrt, total)
 
 
-def _clip(lift: Lift, x: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Jet:
+def _clip(
+    lift: Lift, x: object, a_min: object = None, a_max: object = None, **named: object
+) -> Jet:
     jet = lift(x)
     low = named.get("min", a_min)
     high = named.get("max", a_max)
@@ -146,13 +151,13 @@ def _clip(lift: Lift, x: Any, a_min: Any = None, a_max: Any = None, **named: Any
 def _rearranged(function: Callable[..., Any]) -> Callable[..., Jet]:
     """A function that only moves entries is run on their positions."""
 
-    def rearrange(lift: Lift, x: Any, *arguments: Any, **options: Any) -> Jet:
+    def rearrange(lift: Lift, x: Any, *arguments: object, **options: object) -> Jet:
         takes_many = function in _JOINS
-        jets = [lift(own) for own in (x if takes_many else [x])]
+        jets = [lift(array) for array in (x if takes_many else [x])]
         firsts = accumulate((prod(jet.shape) for jet in jets), initial=0)
         places = [
-            k + np.arange(prod(own.shape)).reshape(own.shape)
-            for own, k in zip(jets, firsts, strict=False)
+            k + np.arange(prod(jet.shape)).reshape(jet.shape)
+            for jet, k in zip(jets, firsts, strict=False)
         ]
         moved = function(places if takes_many else places[0], *arguments, **options)
         flat = end_to_end(
@@ -163,12 +168,12 @@ def _rearranged(function: Callable[..., Any]) -> Callable[..., Jet]:
     return rearrange
 
 
-def _dot(lift: Lift, x: Any, y: Any) -> Jet:
-    x, y = lift(x), lift(y)
-    return matrix_product(x, y) if x.shape and y.shape else multiply(x, y)
+def _dot(lift: Lift, x: object, y: object) -> Jet:
+    left, right = lift(x), lift(y)
+    return matrix_product(left, right) if left.shape and right.shape else multiply(left, right)
 
 
-def _full_like(lift: Lift, like: Any, value: Any) -> Jet:
+def _full_like(lift: Lift, like: object, value: object) -> Jet:
     return lift(value).map(np.asarray, lift(like).shape)
 
 
@@ -177,10 +182,10 @@ _JOINS = (np.stack, np.hstack, np.vstack, np.column_stack, np.concatenate)
 VIEWS = (
     np.reshape, np.ravel, np.squeeze, np.transpose, np.expand_dims, np.broadcast_to, np.atleast_1d,
 )  # fmt: skip
-ARRAY_FUNCTIONS: dict[Any, Callable[..., Jet]] = {
+ARRAY_FUNCTIONS: dict[object, Callable[..., Jet]] = {
     **{function: _rearranged(function) for function in (*_JOINS, *VIEWS, np.copy)},
     np.where: lambda lift, *parts: where(*map(lift, parts)),
     np.clip: _clip, np.sum: _sum, np.mean: _mean, np.dot: _dot, np.linalg.norm: _norm,
-    np.full_like: _full_like, np.prod: _folded(multiply), np.max: _folded(maximum),
-    np.min: _folded(minimum), np.all: _folded(both), np.any: _folded(either),
+    np.full_like: _full_like, np.prod: _reduction(multiply), np.max: _reduction(maximum),
+    np.min: _reduction(minimum), np.all: _reduction(both), np.any: _reduction(either),
 }  # fmt: skip

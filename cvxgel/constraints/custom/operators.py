@@ -1,6 +1,6 @@
 """Operators on `expect` variables that match labels, where CVXPY would go by position."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import cvxpy as cp
@@ -14,7 +14,7 @@ from cvxgel.data.labels import label_order
 from cvxgel.data.targets import labelled_entries, target_precision
 
 _REFLECTED = {"__ge__": "__le__"} | {
-    f"__r{own}__": f"__{own}__" for own in ("add", "sub", "mul", "matmul")
+    f"__r{name}__": f"__{name}__" for name in ("add", "sub", "mul", "matmul")
 }
 
 
@@ -24,10 +24,10 @@ class ShortConstant(cp.Constant):
     precision = 0.0
 
 
-def _matching(name: str, keeps_labels: bool) -> Callable[[Any, Any], Any]:
+def _matching(name: str, keeps_labels: bool) -> Callable[[cp.Expression, object], cp.Expression]:
     """The operator of this name, with a labelled operand first put in the order of our columns."""
 
-    def operator(self: Any, other: Any) -> Any:
+    def operator(self: cp.Expression, other: object) -> cp.Expression:
         other = self.in_order(other)
         # CVXPY reflects with the operator itself, which Python would hand back to us.
         if name in _REFLECTED and isinstance(other, cp.Expression):
@@ -43,7 +43,7 @@ def _matching(name: str, keeps_labels: bool) -> Callable[[Any, Any], Any]:
 class MatchesLabels:
     """CVXPY reads pandas objects by position. These operators read them by label."""
 
-    columns: list[Any] | None
+    columns: list[Hashable] | None
     __pandas_priority__ = 5000  # So that pandas leaves ``series @ m`` to us.
 
     def in_order(self, other: Any) -> Any:
@@ -90,7 +90,7 @@ class MatchesLabels:
         _matching(f"__{name}__", False) for name in ("eq", "le", "ge", "matmul", "rmatmul")
     )
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> cp.Expression:
         result = cp.Expression.__neg__(self)
         return result if self.columns is None else Labelled(result, self.columns)
 
@@ -101,7 +101,7 @@ class MatchesLabels:
 class Labelled(MatchesLabels, Annotated):
     """An expression that still has one entry for each column of an `expect`."""
 
-    def __init__(self, expression: cp.Expression, columns: list[Any]) -> None:
+    def __init__(self, expression: cp.Expression, columns: list[Hashable]) -> None:
         self.columns = columns
         super().__init__(expression)  # type: ignore[call-arg]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.cvxpy_internals import (
     AddExpression,
@@ -66,15 +67,15 @@ class Printer:
         if not first or not isinstance(last, NegExpression):
             return f"{self(matrix)} >> 0"
         larger, smaller = self._sum(first), self(last.args[0])
-        is_flipped = all(own.is_constant() for own in first)
+        is_flipped = all(term.is_constant() for term in first)
         return f"{smaller} << {larger}" if is_flipped else f"{larger} >> {smaller}"
 
     def __call__(self, expression: cp.Expression, binding: int = SUM) -> str:
         """In brackets, if it binds less tightly than `binding`."""
-        text, own = self._written(expression)
-        return f"({text})" if own < binding else text
+        text, tightness = self._written(expression)
+        return f"({text})" if tightness < binding else text
 
-    def _written(self, atom: Any) -> tuple[str, int]:
+    def _written(self, atom: cp.Expression) -> tuple[str, int]:
         if isinstance(atom, cp.Variable):
             return self.names.get(atom.id, atom.name()), ATOM
         if isinstance(atom, cp.Parameter):
@@ -110,7 +111,7 @@ class Printer:
         texts = [self(term) for term in terms]
         return texts[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in texts[1:])
 
-    def _function(self, atom: Any) -> str:
+    def _function(self, atom: cp.Expression) -> str:
         name = type(atom).__name__.removesuffix("Approx")
         name = _NAMES.get(name, name)
         arguments = list(atom.args)
@@ -149,7 +150,9 @@ class Printer:
     def _list(self, arguments: Sequence[cp.Expression]) -> str:
         return f"[{', '.join(map(self, arguments))}]"
 
-    def _call(self, name: str, arguments: Sequence[Any], options: Sequence[str] = ()) -> str:
+    def _call(
+        self, name: str, arguments: Sequence[cp.Expression], options: Sequence[str] = ()
+    ) -> str:
         return f"{name}({', '.join([*map(self, arguments), *options])})"
 
 
@@ -161,7 +164,7 @@ def is_reversed(constraint: cp.Constraint) -> bool:
     return left.is_constant() and not right.is_constant()
 
 
-def show_constant(value: Any, most: int = _MOST_ENTRIES) -> str:
+def show_constant(value: ArrayLike, most: int = _MOST_ENTRIES) -> str:
     """A number, a short list, or the shape of a larger array."""
     if np.prod(shape := np.shape(value)) > most:
         return f"<{'×'.join(map(str, shape))} array>"
@@ -179,15 +182,15 @@ def _is_number(expression: cp.Expression, number: float) -> bool:
     )
 
 
-def _is_idle_reshape(atom: Any) -> bool:
+def _is_idle_reshape(atom: cp.Expression) -> bool:
     """CVXPY adds axes of length 1 of its own accord."""
     if not isinstance(atom, cp.reshape):
         return False
-    before, after = ([n for n in own.shape if n > 1] for own in (atom.args[0], atom))
+    before, after = ([n for n in node.shape if n > 1] for node in (atom.args[0], atom))
     return before == after
 
 
-def _differenced(total: Any) -> cp.Expression | None:
+def _differenced(total: cp.Expression) -> cp.Expression | None:
     """x, if this is x[1:] - x[:-1]."""
     if len(total.args) != 2 or not isinstance(total.args[1], NegExpression):
         return None

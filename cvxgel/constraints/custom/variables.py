@@ -1,6 +1,6 @@
 """CVXPY variables that stand for the reweighting in constraints of the user's own."""
 
-from typing import Any
+from collections.abc import Hashable
 from uuid import uuid4
 
 import cvxpy as cp
@@ -20,7 +20,7 @@ class Linked(GuardedVariable):
 
     rows: int
 
-    def __init__(self, shape: Any, sample: Any, name: str | None) -> None:
+    def __init__(self, shape: int | tuple[int, ...], sample: Hashable, name: str | None) -> None:
         super().__init__(shape, name=name)
         self.sample, self.identity = sample, uuid4().int
         self.refusal = (
@@ -33,7 +33,9 @@ class Linked(GuardedVariable):
 class Expectation(MatchesLabels, Linked):
     """A variable that carries the data whose mean it stands for."""
 
-    def __init__(self, sheet: Sheet, shape: tuple[int, ...], sample: Any, name: str | None) -> None:
+    def __init__(
+        self, sheet: Sheet, shape: tuple[int, ...], sample: Hashable, name: str | None
+    ) -> None:
         shown = sheet.labels[0] if name is None and sheet.is_vector and sheet.columns else name
         super().__init__(shape, sample, shown)
         self.sheet, self.rows, self.given_name = sheet, sheet.rows, name
@@ -44,7 +46,7 @@ class Expectation(MatchesLabels, Linked):
         """A name for each entry, in row-major order."""
         return [str([*at]) for at in np.ndindex(self.shape)] if self.ndim > 1 else self.sheet.labels
 
-    def __getitem__(self, key: Any) -> cp.Expression:
+    def __getitem__(self, key: object) -> cp.Expression:
         is_label = self.columns is not None and isinstance(key, str)
         return super().__getitem__(position_of(key, self.columns or []) if is_label else key)
 
@@ -52,12 +54,12 @@ class Expectation(MatchesLabels, Linked):
 class Weights(Linked):
     """A variable that stands for the weights themselves."""
 
-    def __init__(self, rows: int, sample: Any, name: str | None) -> None:
+    def __init__(self, rows: int, sample: Hashable, name: str | None) -> None:
         super().__init__(rows, sample, name)
         self.rows = rows
 
 
-def expect(data: Any, *, sample: Any = None, name: str | None = None) -> cp.Variable:
+def expect(data: object, *, sample: Hashable = None, name: str | None = None) -> cp.Variable:
     r"""The mean of `data` under the reweighting, as a CVXPY variable.
 
     .. math:: m = \sum_i w_i \, \text{data}_i
@@ -87,7 +89,7 @@ def expect(data: Any, *, sample: Any = None, name: str | None = None) -> cp.Vari
     return Expectation(*read_stack(data, "data"), sample, name)
 
 
-def weights(n: int, *, sample: Any = None, name: str | None = None) -> cp.Variable:
+def weights(n: int, *, sample: Hashable = None, name: str | None = None) -> cp.Variable:
     """The weights w of the reweighting, as a CVXPY variable.
 
     Bounds on them, a few linear rows, and caps on a sum of squares or a 2-norm take the Newton

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.certificate import Certificate, bounds_meet
 from cvxgel.checker.claim import Claim
@@ -13,12 +13,12 @@ from cvxgel.checker.judge import Judge
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import by_sample, read_ratios
-from cvxgel.duals.by_hand.dual_function import DualFunction, read_multipliers
+from cvxgel.duals.by_hand.dual_function import DualFunction, Key, read_multipliers
 from cvxgel.duals.by_hand.mistakes import likely_slip, missed_constraint
 from cvxgel.solvers.completion import Multipliers, strongest
 
-# Weights that come from multipliers are repaired, or finished by Newton's method, up to this
-# residual.
+# Multipliers that were rounded give weights that are not quite feasible. Up to this residual, our
+# own optimal weights supply the upper bound in their place.
 _REPAIRABLE = 1e-2
 # Given weights count as those of the multipliers up to this, as mending λ moves them a little.
 _SAME_RATIOS = 1e-5
@@ -72,7 +72,7 @@ def certify(
 def _about_lower(
     function: DualFunction,
     proof: Certificate,
-    given: Mapping[Any, Any],
+    given: Mapping[Key, ArrayLike],
     mass: Sequence[float | None],
     fault: str,
 ) -> str:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.cvxpy_internals import set_value
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.judge import Judge, Ruling
@@ -33,13 +35,15 @@ from cvxgel.solvers.routes import settle
 Key: TypeAlias = Constraint | cp.Variable | cp.Constraint
 
 # A backend's answer may miss a condition by this share of the multipliers' natural size.
+# That is the accuracy at which backends stop.
 _FORGIVEN = 1e-5
-# The λ that is proved for a custom set may differ from the given one by this share of its pull.
+# The λ that is proved for a custom set may differ from the given one by this share of its effect
+# on the scores, as a backend has to find it again from the constraints.
 _SAME = 1e-4
 
 
 class DualValue(NamedTuple):
-    """Multipliers as the checker takes them, and how far the user's own fall short of those."""
+    """Multipliers as the checker takes them, and how far the user's fall short of those."""
 
     witness: Witness
     shortfall: float = 0.0  # On the scale of W. It is inf if they are not feasible in the dual.
@@ -67,32 +71,37 @@ class DualFunction:
         """The derived dual of the custom set that is the k-th constraint."""
         if k not in self._parts:
             before = self.claim.terms[: k - len(self.claim.normalized)]
-            first = 1 + sum(len(own.constraints or [own]) for own in before)
+            first = 1 + sum(len(term.constraints) or 1 for term in before)
             custom = self.claim.terms[len(before)].written(self.claim.pool)
             self._parts[k] = custom_dual(custom, self.claim, k, None, first).part
         return self._parts[k]
 
-    def lower(self, given: Mapping[Any, Any], mass: Sequence[float | None]) -> tuple[float, str]:
+    def lower(
+        self, given: Mapping[Key, ArrayLike], mass: Sequence[float | None]
+    ) -> tuple[float, str]:
         """The lower bound on W, and the reason if there is none."""
         found = self.at(given, mass)
         return Judge(self.claim)(found.witness).weakened(found.shortfall).lower, found.fault
 
     @np.errstate(all="ignore")
     def at(
-        self, given: Mapping[Any, Any], mass: Sequence[float | None], ratios: Array | None = None
+        self,
+        given: Mapping[Key, ArrayLike],
+        mass: Sequence[float | None],
+        ratios: Array | None = None,
     ) -> DualValue:
         """Complete the multipliers. Any `ratios` say where to take the tangents of curved sets."""
         claim = self.claim
         if (known := carried(claim, given)) is not None:
             return DualValue(replace(known, multipliers=with_mass(claim, known.multipliers, mass)))
         slopes, gains, faults = self._from_constraints(given, mass)
-        multipliers: list[Any] = [np.zeros(1)] * len(claim.normalized)
+        multipliers: list[Multiplier] = [np.zeros(1)] * len(claim.normalized)
         shortfall, scale = 0.0, 2 * claim.pool.n
         for k, term, condition in claim.numbered():
-            multipliers.append(own := adopted(term, condition, slopes, ratios))
-            support = condition.support(own)
+            multipliers.append(multiplier := adopted(term, condition, slopes, ratios))
+            support = condition.support(multiplier)
             if support.value == -np.inf or (
-                term.constraints and _differs(term, condition, own, slopes)
+                term.constraints and _differs(term, condition, multiplier, slopes)
             ):
                 faults.append(_outside(term))
             elif k in gains:
@@ -103,36 +112,41 @@ class DualFunction:
         return DualValue(witness, np.inf if faults else shortfall, faults[0] if faults else "")
 
     def _from_constraints(
-        self, given: Mapping[Any, Any], mass: Sequence[float | None]
-    ) -> tuple[dict[Any, Any], dict[int, float], list[str]]:
-        """λ from multipliers of CVXPY constraints; each set's term; and any failed condition."""
+        self, given: Mapping[Key, ArrayLike], mass: Sequence[float | None]
+    ) -> tuple[dict[Key, ArrayLike], dict[int, float], list[str]]:
+        """Work out λ from any multipliers of CVXPY constraints.
+
+        With it come each such set's term in the dual objective, and the conditions that fail.
+        """
         slopes = {key: value for key, value in given.items() if not isinstance(key, cp.Constraint)}
         parts, fixed, faults = {}, dict[int, cp.Variable](), []
         for k, term, _ in self.claim.numbered():
-            if own := [c for c in term.constraints if c in given]:
+            if priced := [c for c in term.constraints if c in given]:
                 parts[k] = self.part(k)
-                fixed |= {v.id: v for c in own for v in _assign(parts[k], c, given[c])}
-        open_: list[cp.Constraint] = []
+                fixed |= {v.id: v for c in priced for v in _assign(parts[k], c, given[c])}
+        unchecked: list[cp.Constraint] = []
         for part in parts.values():
             for text, constraints in part.requirements:
                 for constraint in constraints:
                     if any(v.id not in fixed for v in constraint.variables()):
-                        open_.append(constraint)
+                        unchecked.append(constraint)
                     elif not _holds(constraint, part):
                         faults.append(f"the dual condition {as_plain(text)} fails")
         if faults or not parts:
             return slopes, {}, faults
         pieces = [
-            own for part in parts.values() for own in (*part.objective, *part.slopes.values())
+            piece for part in parts.values() for piece in (*part.objective, *part.slopes.values())
         ]
-        is_open = any(v.id not in fixed for piece in pieces for v in piece.variables())
-        if (is_open or open_) and not self._complete(parts, fixed, open_, slopes, mass):
+        has_free = any(v.id not in fixed for piece in pieces for v in piece.variables())
+        if (has_free or unchecked) and not self._complete(parts, fixed, unchecked, slopes, mass):
             return slopes, {}, ["no values of the dual's other variables meet its conditions"]
-        derived = {key: own.value for part in parts.values() for key, own in part.slopes.items()}
+        derived = {
+            key: slope.value for part in parts.values() for key, slope in part.slopes.items()
+        }
         gains = {k: float(sum_of(part.objective).value) for k, part in parts.items()}
         return (
             derived | slopes,
-            {k: own for k, own in gains.items() if not parts[k].slopes.keys() & slopes},
+            {k: gain for k, gain in gains.items() if not parts[k].slopes.keys() & slopes},
             [],
         )
 
@@ -141,7 +155,7 @@ class DualFunction:
         parts: dict[int, DualPart],
         fixed: dict[int, cp.Variable],
         constraints: list[cp.Constraint],
-        slopes: dict[Any, Any],
+        slopes: dict[Key, ArrayLike],
         mass: Sequence[float | None],
     ) -> bool:
         """Maximize the dual over the variables of these parts that the user left out."""
@@ -151,25 +165,25 @@ class DualFunction:
             for k, term, condition in claim.numbered()
         ]
         rest = with_mass(
-            claim, [np.zeros(1)] * len(claim.normalized) + others, [own or 0.0 for own in mass]
+            claim, [np.zeros(1)] * len(claim.normalized) + others, [mu or 0.0 for mu in mass]
         )
         offset = scores_and_slack(pool, claim.supports(rest))[0]
-        gain: Any = sum(sum_of(part.objective) for part in parts.values())
+        gain: cp.Expression = sum(sum_of(part.objective) for part in parts.values())
         scores: list[cp.Expression] = []
         for sample, given in zip(pool, mass, strict=True):
-            own = sum(s for part in parts.values() for where, s in part.scores if where is sample)
-            own = own + cp.Constant(offset[sample.place])
+            score = sum(s for part in parts.values() for where, s in part.scores if where is sample)
+            score = score + cp.Constant(offset[sample.place])
             mu = (
-                cp.Variable() - np.array(sample.masses) @ own
+                cp.Variable() - np.array(sample.masses) @ score
                 if pool.normalize and given is None
                 else 0
             )
             gain += sample.share * mu
-            scores.append(own + mu)
+            scores.append(score + mu)
         x, scale = cp.Variable(pool.size), 2 * pool.n
         psi, needed = claim.divergence.psi_dcp(x, scale * np.array(pool.masses))
-        values = {key: np.array(own.value) for key, own in fixed.items()}
-        held = [own == values[key] for key, own in fixed.items()]
+        values = {key: np.array(variable.value) for key, variable in fixed.items()}
+        held = [variable == values[key] for key, variable in fixed.items()]
         program = cp.Problem(
             cp.Maximize(scale * gain - psi), [x == cp.hstack(scores), *held, *constraints, *needed]
         )
@@ -193,7 +207,7 @@ class DualFunction:
         ]
 
 
-def read_multipliers(claim: Claim, given: object) -> Mapping[Key, Any]:
+def read_multipliers(claim: Claim, given: object) -> Mapping[Key, ArrayLike]:
     """The same entries, under the claim's own keys where they came from a pickled copy."""
     if not isinstance(given, Mapping):
         raise TypeError("multipliers must be a dict from each term to its multiplier")
@@ -212,7 +226,7 @@ def read_multipliers(claim: Claim, given: object) -> Mapping[Key, Any]:
     return {keys[identity(key)]: value for key, value in given.items()}
 
 
-def _assign(part: DualPart, constraint: cp.Constraint, value: Any) -> list[cp.Variable]:
+def _assign(part: DualPart, constraint: cp.Constraint, value: ArrayLike) -> list[cp.Variable]:
     """Give the variables of a constraint's multiplier the user's values."""
     unknowns = part.unknowns.get(constraint.id, (0, []))[1]
     values = [value] if len(unknowns) == 1 else value
@@ -221,24 +235,30 @@ def _assign(part: DualPart, constraint: cp.Constraint, value: Any) -> list[cp.Va
             f"the multiplier of {constraint} must be a list of {len(unknowns)} parts, as its "
             "dual_value is; or give λ for each expect variable instead"
         )
-    for (_, variable, unit, size), own in zip(unknowns, values, strict=True):
-        own = read_array(_by_label(constraint, own), "multipliers")
-        require_finite(np.ravel(own), "multipliers")
-        if own.size not in (1, variable.size):
+    for (_, variable, unit, size), entries in zip(unknowns, values, strict=True):
+        entries = read_array(_by_label(constraint, entries), "multipliers")
+        require_finite(np.ravel(entries), "multipliers")
+        if entries.size not in (1, variable.size):
             raise ValueError(
-                f"the multiplier of {constraint} must have shape {variable.shape}, not {own.shape}"
+                f"the multiplier of {constraint} must have shape {variable.shape}, "
+                f"not {entries.shape}"
             )
-        own = np.resize(own, variable.shape)
+        entries = np.resize(entries, variable.shape)
         if isinstance(constraint, cp.constraints.Inequality):
-            own = np.where(own > -_FORGIVEN * size, np.maximum(own, 0), own)
+            entries = np.where(entries > -_FORGIVEN * size, np.maximum(entries, 0), entries)
         set_value(
             variable,
-            ((own + own.T) / 2 if variable.is_symmetric() and own.ndim == 2 else own) / unit,
+            (
+                (entries + entries.T) / 2
+                if variable.is_symmetric() and entries.ndim == 2
+                else entries
+            )
+            / unit,
         )
     return [multiplier.variable for multiplier in unknowns]
 
 
-def _by_label(constraint: cp.Constraint, value: Any) -> Any:
+def _by_label(constraint: cp.Constraint, value: ArrayLike) -> ArrayLike:
     """A labelled multiplier, in the order of the columns of the side that has those labels."""
     if (entries := labelled_entries(value, "multipliers")) is None:
         return value
@@ -254,28 +274,25 @@ def _by_label(constraint: cp.Constraint, value: Any) -> Any:
 
 def _holds(constraint: cp.Constraint, part: DualPart) -> bool:
     """Whether a condition holds to within what a small change in each multiplier could mend."""
-    unknowns = [
-        u
-        for _, own in part.unknowns.values()
-        for u in own
-        if u.variable.id in {v.id for v in constraint.variables()}
-    ]
+    used = {variable.id for variable in constraint.variables()}
+    unknowns = [u for _, some in part.unknowns.values() for u in some if u.variable.id in used]
     violation, reach = np.max(constraint.violation()), 0.0
     for _, variable, unit, size in unknowns:
         value = variable.value
         before = [side.value for side in constraint.args]
+        # The entries move by unequal amounts, so that their effects do not cancel.
         oblique = (2 + np.sin(np.arange(variable.size))).reshape(variable.shape) / 2
         set_value(variable, value + size / unit * oblique)
         reach += max(
-            np.max(np.abs(side.value - own))
-            for side, own in zip(constraint.args, before, strict=True)
+            np.max(np.abs(side.value - was))
+            for side, was in zip(constraint.args, before, strict=True)
         )
         set_value(variable, value)
     return bool(violation <= _FORGIVEN * reach)
 
 
 def _differs(
-    custom: Constraint, condition: AsWritten, found: Any, given: Mapping[Any, Any]
+    custom: Constraint, condition: AsWritten, found: Multiplier, given: Mapping[Key, ArrayLike]
 ) -> bool:
     """Where λ'm has no minimum over the set, only a bound for some other λ can be found."""
     wanted = custom.adopt(condition, given)

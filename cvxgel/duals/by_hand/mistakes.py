@@ -6,6 +6,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.claim import Claim
@@ -14,11 +15,12 @@ from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.custom.custom_set import CustomSet, point_of
 from cvxgel.constraints.indexed.family import IndexedConstraint
 from cvxgel.data.arrays import EPS, Array
-from cvxgel.duals.by_hand.dual_function import DualFunction
+from cvxgel.duals.by_hand.dual_function import DualFunction, Key
 from cvxgel.solvers.cones.small_solves import frame_of
 from cvxgel.solvers.outcome import InconclusiveError
 
-# Multipliers count as right if their bound is within this share of W.
+# Multipliers count as right if their bound is within this share of W. It only picks the
+# words for a slip, so it can afford to forgive rounded multipliers.
 _NEARLY = 1e-3
 
 
@@ -30,36 +32,36 @@ def usual_factors(n: float) -> dict[float, str]:
     }
 
 
-def rescaled_multipliers(given: Mapping[Any, Any], factor: float) -> dict[Any, Any]:
+def rescaled_multipliers(given: Mapping[Key, ArrayLike], factor: float) -> dict[Key, ArrayLike]:
     """Every multiplier times a number."""
 
-    def times_factor(key: Any, value: Any) -> Any:
+    def times_factor(key: Key, value: Any) -> Any:
         if isinstance(key, IndexedConstraint):
             return value[0], factor * np.asarray(value[1])
         if isinstance(value, Mapping):
-            return {label: factor * own for label, own in value.items()}
+            return {label: factor * entry for label, entry in value.items()}
         if isinstance(key, cp.Constraint) and len(key.dual_variables) > 1:
-            return [factor * np.asarray(own) for own in value]
+            return [factor * np.asarray(entry) for entry in value]
         return factor * (np.asarray(value) if isinstance(value, list | tuple) else value)
 
     return {key: times_factor(key, value) for key, value in given.items()}
 
 
 def likely_slip(
-    function: DualFunction, given: Mapping[Any, Any], mass: Sequence[float | None]
+    function: DualFunction, given: Mapping[Key, ArrayLike], mass: Sequence[float | None]
 ) -> str:
     """A sign, a factor or a better μ that would make the multipliers right, if one would."""
     statistic, pool = function.statistic, function.claim.pool
     best = [None] * len(mass)
 
-    def is_right(multipliers: Mapping[Any, Any]) -> bool:
+    def is_right(multipliers: Mapping[Key, ArrayLike]) -> bool:
         with suppress(InconclusiveError):
             return function.lower(multipliers, best)[0] >= (1 - _NEARLY) * statistic
         return False
 
     if not 0 < statistic < np.inf or not given:
         return ""
-    if any(own is not None for own in mass) and pool.normalize and is_right(given):
+    if any(mu is not None for mu in mass) and pool.normalize and is_right(given):
         return "The λ are right, and μ is not: leave it out to have the best one."
     if is_right(rescaled_multipliers(given, -1)):
         return "The multipliers likely have the wrong sign: their negatives give W."
@@ -76,7 +78,7 @@ def likely_slip(
     return ""
 
 
-def title_of(claim: Claim, key: Any) -> str:
+def title_of(claim: Claim, key: Key) -> str:
     """What messages call a term, a variable or a CVXPY constraint."""
     for custom in (term.written(claim.pool) for term in claim.terms if term.constraints):
         if any(constraint is key for constraint in custom.constraints):
@@ -94,7 +96,9 @@ def missed_constraint(claim: Claim, certificate: Certificate, ratios: Array) -> 
         return f"{len(rows):,} ratio(s) lie outside the range that {claim.divergence!r} allows"
     findings = certificate.findings
     failed = [
-        k for k, own in enumerate(findings) if not own.feasible or own.residual > certificate.tol
+        k
+        for k, found in enumerate(findings)
+        if not found.feasible or found.residual > certificate.tol
     ]
     if not failed:
         return "their divergence is infinite"

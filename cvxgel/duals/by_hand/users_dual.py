@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.cvxpy_internals import AddExpression, NegExpression, Pnorm, set_value
 from cvxgel.checker.judge import Ruling
@@ -15,13 +16,16 @@ from cvxgel.constraints.norm_ball import NormBall
 from cvxgel.data.arrays import Array, glance
 from cvxgel.data.progress import progress
 from cvxgel.data.samples import by_sample
-from cvxgel.duals.by_hand.dual_function import DualFunction, read_multipliers
+from cvxgel.duals.by_hand.dual_function import DualFunction, Key, read_multipliers
 from cvxgel.duals.by_hand.mistakes import likely_slip, usual_factors
 from cvxgel.solvers.cones.backends import BackendError, run_small
 from cvxgel.solvers.outcome import InconclusiveError
 
-# The two values agree if they are this close, beside the larger of them and 1.
+# The two values agree if they are this close, beside the larger of them and 1. The user's dual is
+# solved by a backend, uncertified, so this is wider than the tolerance of a solve.
 _AGREE = 2e-5
+# A guess at the mistake has to fit only this well, as undoing it magnifies the backend's error.
+_FITS = 10 * _AGREE
 # Targets for the multipliers lie this many of their own sizes from the optimum, in turn.
 _DISTANCES = (0.3, 1.0, 3.0, 30.0)
 # The pull of a target on the objective, beside W. The strongest drives a point to the boundary.
@@ -51,7 +55,7 @@ class DualCheck:
     message: str
     optimum: float
     statistic: float
-    point: dict[str, Any] | None = None
+    point: dict[str, Array] | None = None
 
     def __bool__(self) -> bool:
         return self.ok
@@ -60,16 +64,16 @@ class DualCheck:
         return self.message
 
 
-class _Visit(NamedTuple):
+class _Probe(NamedTuple):
     """A feasible point of the user's dual."""
 
-    point: dict[str, Any]
-    multipliers: dict[Any, Any]
+    point: dict[str, Array]
+    multipliers: dict[Key, ArrayLike]
     mass: list[float | None]
-    claimed: float
+    claimed: float  # The value of its objective.
     terms: Array  # The value of each term of the objective.
-    true: float
-    fault: str
+    true: float  # The dual function at these multipliers.
+    fault: str  # Why that is -inf, if it is.
 
 
 class UsersDual:
@@ -93,13 +97,10 @@ class UsersDual:
             (sign * factor, term) for factor, term in _additive_terms(dual.objective.expr)
         ]
         self.printer = Printer(dual.variables())
-        self.moving = [
-            own for own in _expressions([*self.multipliers.values(), *self.mass]) if own.variables()
-        ]
-        known = {variable.id for variable in dual.variables()}
-        if not self.moving or any(
-            v.id not in known for own in self.moving for v in own.variables()
-        ):
+        given = _expressions([*self.multipliers.values(), *self.mass])
+        self.moving = [multiplier for multiplier in given if multiplier.variables()]
+        used = {variable.id for multiplier in self.moving for variable in multiplier.variables()}
+        if not used or not used <= {variable.id for variable in dual.variables()}:
             raise ValueError("multipliers must be expressions in the variables of your dual")
 
     def check(self, points: int) -> DualCheck:
@@ -110,29 +111,29 @@ class UsersDual:
         status, best = self._solve(self.objective)
         if status == "infeasible":
             return DualCheck(False, "Not a dual: it has no feasible point.", -np.inf, statistic)
-        visits = [visit for visit in (best, *self._explore(points)) if visit]
+        probes = [probe for probe in (best, *self._explore(points)) if probe]
         optimum = np.inf if status == "unbounded" else best.claimed if best else np.nan
         for variable in self.dual.variables():
             set_value(variable, best.point[self.printer(variable)] if best else None)
-        above = [visit for visit in visits if _exceeds(visit.claimed, visit.true)]
+        above = [probe for probe in probes if _exceeds(probe.claimed, probe.true)]
         is_equal = abs(optimum - statistic) <= _AGREE * max(1, statistic)
-        if is_equal and not above and len(visits) > points / 2:
+        if is_equal and not above and len(probes) > points / 2:
             message = (
                 f"No fault found. Its optimum is W = {statistic:.7g}, and there and at "
-                f"{len(visits) - 1} other feasible points its objective is not above the true "
+                f"{len(probes) - 1} other feasible points its objective is not above the true "
                 "dual function. That is evidence, not proof."
             )
             return DualCheck(True, message, optimum, statistic)
-        if not above and (is_equal or np.isnan(optimum) or not visits):
+        if not above and (is_equal or np.isnan(optimum) or not probes):
             raise InconclusiveError(
                 "no backend could solve your dual well enough to judge it; rescale it"
             )
-        shown = above[0] if above else visits[0]
+        shown = above[0] if above else probes[0]
         said = [
             f"Its optimum is {optimum:.7g}, and W is {statistic:.7g}."
             if not is_equal and not np.isnan(optimum)
             else "",
-            self._reason(visits, above, best),
+            self._reason(probes, above, best),
             self._at(shown),
         ]
         return DualCheck(
@@ -143,7 +144,7 @@ class UsersDual:
             shown.point,
         )
 
-    def _solve(self, objective: cp.Expression) -> tuple[str, _Visit | None]:
+    def _solve(self, objective: cp.Expression) -> tuple[str, _Probe | None]:
         try:
             status = run_small(cp.Problem(cp.Maximize(objective), self.dual.constraints))
         except BackendError:
@@ -151,7 +152,7 @@ class UsersDual:
         with np.errstate(all="ignore"):
             if status != "optimal" or not np.isfinite(claimed := self.objective.value):
                 return status, None
-        multipliers = {key: _values(own) for key, own in self.multipliers.items()}
+        multipliers = {key: _values(multiplier) for key, multiplier in self.multipliers.items()}
         mass = _values(self.mass)
         point = {
             self.printer(variable): np.array(variable.value)[()]
@@ -162,9 +163,9 @@ class UsersDual:
             true, fault = self.function.lower(multipliers, mass)
         except InconclusiveError:
             return status, None
-        return status, _Visit(point, multipliers, mass, float(claimed), terms, true, fault)
+        return status, _Probe(point, multipliers, mass, float(claimed), terms, true, fault)
 
-    def _explore(self, points: int) -> Iterator[_Visit]:
+    def _explore(self, points: int) -> Iterator[_Probe]:
         """Trade the objective against the distance to a target, which may be far outside."""
         generator = np.random.default_rng(0)
         scale = max(1.0, self.function.statistic)
@@ -172,35 +173,41 @@ class UsersDual:
         for k in progress(range(points), "points of your dual"):
             distance, pull = _DISTANCES[k % len(_DISTANCES)], _PULLS[k % len(_PULLS)]
             misses = []
-            for own, centre, size in zip(self.moving, centres, sizes, strict=True):
-                target = centre + distance * size * generator.normal(size=own.shape)
-                misses.append(cp.sum_squares(cp.multiply(own - target, 1 / (distance * size))))
-            if visit := self._solve(self.objective / (scale * pull) - sum(misses))[1]:
-                yield visit
+            for multiplier, centre, size in zip(self.moving, centres, sizes, strict=True):
+                target = centre + distance * size * generator.normal(size=multiplier.shape)
+                misses.append(
+                    cp.sum_squares(cp.multiply(multiplier - target, 1 / (distance * size)))
+                )
+            if probe := self._solve(self.objective / (scale * pull) - sum(misses))[1]:
+                yield probe
 
-    def _centre_and_size(self, own: cp.Expression) -> tuple[Array, Array]:
+    def _centre_and_size(self, multiplier: cp.Expression) -> tuple[Array, Array]:
         """The optimum of a multiplier, if there is one, and how far it is worth moving."""
-        centre = np.zeros(own.shape) if own.value is None else np.array(own.value)
-        key = next((key for key, value in self.multipliers.items() if value is own), None)
-        natural: Any = 1.0
-        if (sheet := getattr(key, "sheet", None)) is not None and sheet.values.shape[1] == own.size:
-            spread = glance(sheet.values).std(axis=0).reshape(own.shape)
+        centre = (
+            np.zeros(multiplier.shape) if multiplier.value is None else np.array(multiplier.value)
+        )
+        key = next((key for key, value in self.multipliers.items() if value is multiplier), None)
+        natural: Array | float = 1.0
+        if (sheet := getattr(key, "sheet", None)) is not None and sheet.values.shape[
+            1
+        ] == multiplier.size:
+            spread = glance(sheet.values).std(axis=0).reshape(multiplier.shape)
             natural = 1 / np.where(spread > 0, spread, 1.0)
         elif isinstance(key, cp.Constraint):
             claim = self.function.claim
             k = next(
                 k for k, term, _ in claim.numbered() if any(c is key for c in term.constraints)
             )
-            natural = np.resize(self.function.part(k).unknowns[key.id][1][0].size, own.shape)
+            natural = np.resize(self.function.part(k).unknowns[key.id][1][0].size, multiplier.shape)
         return centre, np.abs(centre) + natural / np.sqrt(self.function.claim.pool.n)
 
-    def _at(self, visit: _Visit) -> str:
+    def _at(self, probe: _Probe) -> str:
         values = "; ".join(
-            f"{name} = {show_constant(own)}" for name, own in list(visit.point.items())[:6]
+            f"{name} = {show_constant(value)}" for name, value in list(probe.point.items())[:6]
         )
         return (
-            f"At its feasible point {values}, its objective is {visit.claimed:.7g}, and the true "
-            f"dual function is {visit.true:.7g}."
+            f"At its feasible point {values}, its objective is {probe.claimed:.7g}, and the true "
+            f"dual function is {probe.true:.7g}."
         )
 
     def _why_not_concave(self) -> str:
@@ -212,9 +219,9 @@ class UsersDual:
                 )
         return "Not a dual of this problem. It is not DCP, and a dual maximizes a concave function."
 
-    def _reason(self, visits: list[_Visit], above: list[_Visit], best: _Visit | None) -> str:
-        """The simplest change that would explain every visit."""
-        finite = [visit for visit in visits if visit.true > -np.inf]
+    def _reason(self, probes: list[_Probe], above: list[_Probe], best: _Probe | None) -> str:
+        """The simplest change that would explain every probe."""
+        finite = [probe for probe in probes if probe.true > -np.inf]
         if (
             best
             and (slip := likely_slip(self.function, best.multipliers, best.mass))
@@ -222,14 +229,14 @@ class UsersDual:
         ):
             return slip
         if len(finite) > 2:
-            claimed, true = np.array([(visit.claimed, visit.true) for visit in finite]).T
+            claimed, true = np.array([(probe.claimed, probe.true) for probe in finite]).T
             # With μ eliminated by hand the two may meet only at the optimum, so that is tried too.
-            for part in (slice(None), slice(1) if best is finite[0] else slice(None)):
+            for some in (slice(None), slice(1) if best is finite[0] else slice(None)):
                 if reason := self._slip_in_objective(
-                    claimed[part], true[part], np.array([visit.terms for visit in finite])[part]
+                    claimed[some], true[some], np.array([probe.terms for probe in finite])[some]
                 ):
                     return reason + self._norm_hint()
-        if faults := [visit.fault for visit in above if visit.fault]:
+        if faults := [probe.fault for probe in above if probe.fault]:
             return (
                 "It lacks a condition, or has one with the wrong sign: at one of its points "
                 f"{faults[0]}.{self._norm_hint()}"
@@ -245,7 +252,7 @@ class UsersDual:
 
     def _slip_in_objective(self, claimed: Array, true: Array, terms: Array) -> str:
         def fits(values: Array) -> bool:
-            return bool((np.abs(values - true) <= 10 * _AGREE * np.maximum(1, np.abs(true))).all())
+            return bool((np.abs(values - true) <= _FITS * np.maximum(1, np.abs(true))).all())
 
         if fits(claimed):
             return ""
@@ -281,7 +288,7 @@ class UsersDual:
         theirs = _norms([self.objective, *(side for c in self.dual.constraints for side in c.args)])
         for order in sorted(ours & theirs):
             dual = np.inf if order == 1 else 1.0 if order == np.inf else order / (order - 1)
-            if not any(np.isclose(dual, own) for own in theirs):
+            if not any(np.isclose(dual, other) for other in theirs):
                 return (
                     f" It has the primal's {order:g}-norm, where the dual norm belongs: the "
                     f"{dual:g}-norm."
@@ -293,16 +300,16 @@ def _exceeds(claimed: float, true: float) -> bool:
     return claimed - true > _AGREE * max(1, abs(claimed))
 
 
-def _expressions(values: Iterable[Any]) -> list[cp.Expression]:
+def _expressions(values: Iterable[object]) -> list[cp.Expression]:
     nested = (
         _expressions(value) if isinstance(value, list | tuple) else [value] for value in values
     )
-    return [own for some in nested for own in some if isinstance(own, cp.Expression)]
+    return [entry for some in nested for entry in some if isinstance(entry, cp.Expression)]
 
 
 def _values(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_values(own) for own in value]
+        return [_values(entry) for entry in value]
     return np.array(value.value)[()] if isinstance(value, cp.Expression) else value
 
 
@@ -335,4 +342,7 @@ def _norms(expressions: Iterable[cp.Expression]) -> set[float]:
         order = node.p if isinstance(node, Pnorm) else _ORDERS.get(type(node), 0)
         return ({float(order)} if order >= 1 else set()).union(*inner)
 
-    return {order for root in expressions for order in fold(root, lambda _: None, combine)}
+    def leaf(node: cp.Expression) -> set[float] | None:
+        return None if hasattr(node, "args") else set()
+
+    return {order for root in expressions for order in fold(root, leaf, combine)}

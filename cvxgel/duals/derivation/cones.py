@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -21,7 +21,7 @@ class DualCone(NamedTuple):
     requirements: Callable[..., list[Requirement]]
 
 
-def _second_order(cone: Any, top: Named, rest: Named) -> list[Requirement]:
+def _second_order(cone: cp.Constraint, top: Named, rest: Named) -> list[Requirement]:
     return [Requirement(f"‖{rest.text}‖_2 ≤ {top.text}", [cp.SOC(top, rest, axis=cone.axis)])]
 
 
@@ -30,14 +30,14 @@ def _exponential(u: Named, v: Named, s: Named) -> list[Requirement]:
     return [Requirement(text, [cp.ExpCone(u - v, -u, s)])]
 
 
-def _power(cone: Any, u: Named, v: Named, s: Named) -> list[Requirement]:
+def _power(cone: cp.Constraint, u: Named, v: Named, s: Named) -> list[Requirement]:
     alpha = np.reshape(cone.alpha.value, u.shape)
     shown = quoted(show_constant(alpha.squeeze()))
     text = f'({u.text}/a)^a ({v.text}/(1 − a))^{{1 − a}} ≥ |{s.text}| "with" a = {shown}'
     return [Requirement(text, [cp.PowCone3D(u / alpha, v / (1 - alpha), s, cone.alpha)])]
 
 
-def dual_cone(constraint: Any) -> DualCone | None:
+def dual_cone(constraint: cp.Constraint) -> DualCone | None:
     """None for a constraint that has to be rewritten first. The signs are those of CVXPY."""
     if isinstance(constraint, cp.constraints.Equality | cp.Zero):
         return DualCone("ν", [constraint.expr], 1, lambda nu: [])

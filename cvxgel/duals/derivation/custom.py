@@ -29,7 +29,7 @@ from cvxgel.data.samples import Pool
 from cvxgel.data.typeset import as_plain, quoted
 from cvxgel.duals.derivation.cones import dual_cone
 from cvxgel.duals.derivation.linear import Legend, adjoint, as_matrices, pairing
-from cvxgel.duals.derivation.rules import Context, conjugate_of
+from cvxgel.duals.derivation.rules import PricedAtom, conjugate_of
 from cvxgel.duals.derivation.sizes import Sizes
 from cvxgel.duals.derivation.symbols import (
     DualPart,
@@ -90,7 +90,7 @@ class CustomDual:
         unknowns = self._impose(constraint, is_written=True)
         self.part.unknowns[constraint.id] = number, unknowns
         self.part.products[number] = join(
-            own.removeprefix("−") for own in self.part.lagrangian[count:]
+            term.removeprefix("−") for term in self.part.lagrangian[count:]
         )
         if _is_ball(constraint) and unknowns:
             norm, nu = as_plain(self.part.requirements[-1].text).split(" ≤ ")
@@ -101,8 +101,8 @@ class CustomDual:
         if any(side.size == 0 for side in constraint.args):
             return []
         if (cone := dual_cone(constraint)) is None:
-            for own in as_inequalities(constraint) or approximating_cones(constraint):
-                self._impose(own, is_written)
+            for simpler in as_inequalities(constraint) or approximating_cones(constraint):
+                self._impose(simpler, is_written)
             return []
         unknowns = [
             self._multiplier(letter, side)
@@ -136,7 +136,9 @@ class CustomDual:
             return around("tr(@′#)", price).replace("#", bracketed(shown), 1)
         return transposed(price) + bracketed(shown)
 
-    def _multiplier(self, letter: str, side: cp.Expression, shape: Any = None) -> Unknown:
+    def _multiplier(
+        self, letter: str, side: cp.Expression, shape: tuple[int, ...] | None = None
+    ) -> Unknown:
         shape = side.shape if shape is None else shape
         size = self.sizes.multiplier(side, shape)
         is_symmetric = letter == "Z"
@@ -149,7 +151,7 @@ class CustomDual:
 
     def _add(self, price: Named, expression: cp.Expression, flip: int = 1) -> None:
         """Add ⟨price, expression⟩ to L."""
-        atoms: list[tuple[cp.Variable, Any]] = []
+        atoms: list[tuple[cp.Variable, cp.Expression]] = []
         matrices, offset = as_matrices(_affine_part(expression, atoms), price.shape)
         price, is_matrix = scaled(flip, price), price.ndim == 2 and min(price.shape) > 1
         if offset.any():
@@ -164,14 +166,14 @@ class CustomDual:
     def _take(self, variable: cp.Variable, sign: int = 1) -> Named:
         """The coefficient of a variable, which is complete, or its negative."""
         terms = [
-            scaled(sign, own) for own in self._coefficients.pop(variable.id, (variable, []))[1]
+            scaled(sign, term) for term in self._coefficients.pop(variable.id, (variable, []))[1]
         ]
         count = int(coordinates_of(variable).max()) + 1
         added = sum_of(terms, (count,))
         shape = variable.shape if count == variable.size else (count,)
         return Named(cp.reshape(added, shape, order="F"), added.text)
 
-    def _expand(self, atom: Any, stand_in: cp.Variable) -> None:
+    def _expand(self, atom: cp.Expression, stand_in: cp.Variable) -> None:
         """Replace an atom by the maximum that its conjugate gives."""
         sign = 1 if atom.is_convex() else -1
         price = self._take(stand_in, sign)
@@ -192,14 +194,14 @@ class CustomDual:
             slopes.append((self._multiplier("u", side, shape).symbol, atom.args[k]))
             return in_units(slopes[-1][0], unit)
 
-        def helper(letter: str, shape: Any) -> Named:
+        def helper(letter: str, shape: tuple[int, ...]) -> Named:
             return unknown(letter, self._legend.index(letter), shape).symbol
 
         found = None
         if is_known(atom):
             size = self.sizes.size(atom.args[0])
             found = conjugate_of(
-                Context(atom, in_units(price, unit), slope, helper, size, self._legend.name)
+                PricedAtom(atom, in_units(price, unit), slope, helper, size, self._legend.name)
             )
         if found is None:
             self._through_cones(atom, coefficient)
@@ -266,7 +268,7 @@ class CustomDual:
                 Requirement(f"{text} {quoted(f'(from {name})')}", constraints)
             )
 
-    def _minimize_out_mean(self, variable: Any) -> None:
+    def _minimize_out_mean(self, variable: cp.Variable) -> None:
         """λ is minus the coefficient of its mean, on the scale of its own sample."""
         sample = self.pool[variable.sample]
         name = quoted(self.printer(variable))
@@ -306,8 +308,14 @@ def _is_ball(constraint: cp.Constraint) -> bool:
     return is_norm and norm.args[0].is_affine() and radius.is_constant()
 
 
-def _affine_part(expression: Any, atoms: list[tuple[cp.Variable, Any]]) -> cp.Expression:
-    """The expression with a new variable for each outermost atom, which is noted in `atoms`."""
+def _affine_part(
+    expression: cp.Expression, atoms: list[tuple[cp.Variable, cp.Expression]]
+) -> cp.Expression:
+    """The expression with a new variable for each outermost atom, which is noted in `atoms`.
+
+    An atom that stands twice gets two variables, so that the dual does not depend on whether the
+    user reused an object. `fold` would visit it only once.
+    """
     if expression.is_constant():
         return cp.Constant(expression.value)
     if isinstance(expression, cp.Variable):

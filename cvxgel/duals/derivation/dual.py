@@ -55,7 +55,7 @@ class Dual:
 
     def terms_of(self, sample: Sample) -> list[Named]:
         """The terms of a sample's scores, bar μ."""
-        return [score for part in self.parts for own, score in part.scores if own is sample]
+        return [score for part in self.parts for owner, score in part.scores if owner is sample]
 
     def _mass_multiplier(self, sample: Sample) -> Named:
         index = None if sample.label is None else quoted(str(sample.label))
@@ -98,8 +98,9 @@ class Dual:
         text = f"{scale:.15g} · [{self.gain.text} − {self.psi_text}]".replace("x_i", '"scores"_i')
         defined = "".join(f", {line}" for part in self.parts for line in part.definitions)
         links = [
-            (scores if own.share == 1 else scores[own.place]) == Named(score, score.text + defined)
-            for own, score in self.row_scores.items()
+            (scores if sample.share == 1 else scores[sample.place])
+            == Named(score, score.text + defined)
+            for sample, score in self.row_scores.items()
         ]
         units = [
             link for part in self.parts for variable in part.variables for link in variable.link()
@@ -111,9 +112,11 @@ class Dual:
 
     def _read(self) -> Reading:
         form, claim = self.form, self.form.claim
-        multipliers: dict[Any, Any] = {}
+        multipliers: dict[Constraint | cp.Variable, Any] = {}
         with np.errstate(all="ignore"):
-            ratios = form.psi(np.concatenate([own.value for own in self.row_scores.values()]))[1]
+            ratios = form.psi(np.concatenate([score.value for score in self.row_scores.values()]))[
+                1
+            ]
         for (k, term, _), part in zip(claim.numbered(), self.parts, strict=True):
             multipliers |= self._multipliers(term, part, form.blocks[k])
 
@@ -122,17 +125,21 @@ class Dual:
                 sample.restore(sample.masses * ratios[sample.place]), sample.index
             )
 
-        mass = form.pool.by_sample(lambda own: float(self.mass[own].value) if self.mass else 0.0)
+        mass = form.pool.by_sample(
+            lambda sample: float(self.mass[sample].value) if self.mass else 0.0
+        )
         return Reading(form.pool.by_sample(weights), multipliers, mass)
 
-    def _multipliers(self, term: Constraint, part: DualPart, block: Block) -> dict[Any, Any]:
+    def _multipliers(
+        self, term: Constraint, part: DualPart, block: Block
+    ) -> dict[Constraint | cp.Variable, Any]:
         if term.constraints:
             return {variable: np.array(slope.value)[()] for variable, slope in part.slopes.items()}
         if part.unknowns:  # A named constraint that is written in CVXPY has one row.
             [(_, [price])] = part.unknowns.values()
             return term.export(block.condition, Combination(np.ravel(price.symbol.value)))
-        own = block.columns[0].sample.share * part.slopes[term].value
-        found = block.multiplier(block.admissible(own), Proposal(lambda: own, {}))
+        lam = block.columns[0].sample.share * part.slopes[term].value
+        found = block.multiplier(block.admissible(lam), Proposal(lambda: lam, {}))
         return term.export(block.condition, found)
 
 

@@ -33,7 +33,7 @@ class Legend:
         suffix = "" if count == 1 else ascii_lowercase[count - 1] if count <= 26 else f",{count}"
         return f"{self.number}{suffix}"
 
-    def name(self, letter: str, value: Any) -> str:
+    def name(self, letter: str, value: Array | sparse.sparray) -> str:
         """A symbol for a constant."""
         symbol = f"{letter}_{{{self.index(letter)}}}"
         self.lines.append(f"{symbol} = {quoted(show_constant(value, _MOST_SHOWN))}")
@@ -50,7 +50,7 @@ def as_matrices(affine: cp.Expression, shape: Any) -> tuple[list[tuple[cp.Variab
     return [(v, matrix[:, own[v.id]]) for v in affine.variables()], rows.offset
 
 
-def adjoint(matrix: Any, y: Named, legend: Legend, is_matrix: bool) -> Named:
+def adjoint(matrix: sparse.csc_array, y: Named, legend: Legend, is_matrix: bool) -> Named:
     """A′y as a flat vector. `is_matrix` says that y is one, and pairs with A by a trace."""
     value = matrix.T @ cp.vec(y, order="F")
     rows, columns = matrix.shape
@@ -76,7 +76,7 @@ def adjoint(matrix: Any, y: Named, legend: Legend, is_matrix: bool) -> Named:
     return Named(value, around(f"{legend.name('A', matrix)}′@", y))
 
 
-def _traces(matrix: Any, y: Named, legend: Legend) -> str:
+def _traces(matrix: sparse.csc_array, y: Named, legend: Legend) -> str:
     """Entry j is tr(y′F_j), where F_j is the matrix that coordinate j multiplies."""
     index, count = legend.index("F"), matrix.shape[1]
     for j in range(count if count * y.size <= 4 * _MOST_SHOWN else 0):

@@ -1,16 +1,18 @@
-"""Expressions that carry their own formula, in the notation of `reports.typeset`."""
+"""Expressions that carry their own formula, in the notation of `data.typeset`."""
 
 import operator
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.cvxpy_internals import Annotated
+from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.printing import show_constant
+from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
 from cvxgel.data.typeset import as_plain, quoted
 
@@ -22,7 +24,7 @@ _MILD = 30.0
 class Named(Annotated):
     """An expression that prints as its formula."""
 
-    def __init__(self, expression: Any, text: str) -> None:
+    def __init__(self, expression: cp.Expression | Array, text: str) -> None:
         self.text = text
         super().__init__(cp.Expression.cast(expression))
 
@@ -42,8 +44,8 @@ class Unknown(NamedTuple):
 
     symbol: Named
     variable: cp.Variable
-    unit: Any
-    size: Any  # About how large it may be.
+    unit: Array | float
+    size: Array | float  # About how large it may be.
 
     @property
     def typical(self) -> float:
@@ -84,10 +86,16 @@ class DualPart:
     unknowns: dict[int, tuple[int, list[Unknown]]] = field(default_factory=dict)
     variables: list[Unknown] = field(default_factory=list)
     # λ for each `expect` and `weights` variable, or the multipliers of a named term's block.
-    slopes: dict[Any, Named] = field(default_factory=dict)
+    slopes: dict[Constraint | cp.Variable, Named] = field(default_factory=dict)
 
 
-def unknown(letter: str, index: Any, shape: Any, size: Any = 1.0, **attributes: bool) -> Unknown:
+def unknown(
+    letter: str,
+    index: int | str | None,
+    shape: int | tuple[int, ...],
+    size: Array | float = 1.0,
+    **attributes: bool,
+) -> Unknown:
     """A new multiplier. Unless its units are mild, its variable is rescaled by powers of 10."""
     text = letter if index is None else f"{letter}_{{{index}}}"
     name = as_plain(text).translate(_ASCII)
@@ -100,12 +108,12 @@ def unknown(letter: str, index: Any, shape: Any, size: Any = 1.0, **attributes: 
     return Unknown(Named(cp.multiply(unit, variable), text), variable, unit, size)
 
 
-def in_units(term: Named, size: Any) -> Named:
+def in_units(term: Named, size: Array | float) -> Named:
     """The same formula for term / size. Conditions that are cones may be rescaled."""
     return Named(cp.multiply(1 / size, term), term.text)
 
 
-def relation(left: Named, sign: str, right: Any) -> Requirement:
+def relation(left: Named, sign: str, right: Named | float) -> Requirement:
     """left = right, left ≤ right, left ≥ right or left ⪰ 0."""
     compare = {"=": operator.eq, "≤": operator.le}.get(sign, operator.ge)
     shown = right.text if isinstance(right, Named) else f"{right:g}"

@@ -89,14 +89,14 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
     """Each multiplier's symbol, what it belongs to, its value, and any slack beside it."""
     claim, rows = ruling.claim, []
     pairs = zip(claim.solved(ruling.witness), dual.parts, strict=True)
-    for (term, condition, own, solved), part in pairs:
+    for (term, condition, multiplier, solved), part in pairs:
         if (custom := term.written(claim.pool)) is None:
-            [value] = term.export(condition, own).values()
+            [value] = term.export(condition, multiplier).values()
             symbol = as_plain(part.slopes[term].text).replace("η", "λ")
             rows.append((symbol, term.title, _shown(value), ""))
             continue
         values = condition.lifted.rows(point_of(condition, solved))
-        prices = dual_values(custom.constraints, condition, own)
+        prices = dual_values(custom.constraints, condition, multiplier)
         # A named constraint is written afresh each time, so its multipliers go by position.
         found = zip(
             custom.constraints,
@@ -111,7 +111,7 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
             for (symbol, *_), value in zip(unknowns, price or (), strict=False):
                 shown = _shown(value / (2 * claim.pool.n))
                 rows.append((as_plain(symbol.text), custom.label_of(constraint), shown, slack))
-        for variable, value in term.export(condition, own).items() if custom is term else ():
+        for variable, value in term.export(condition, multiplier).items() if custom is term else ():
             formula = as_plain(part.slopes[variable].text)
             rows.append((f"λ_{custom.printer(variable)}", f"= {formula}", _shown(value), ""))
     return rows
@@ -124,5 +124,5 @@ def _shown(value: DualMeasure | ArrayLike, digits: int = 5) -> str:
             f"{values.size:,} numbers, from {values.min():.{digits}g} to {values.max():.{digits}g}"
         )
     return show_constant(
-        np.vectorize(lambda own: float(f"{own:.{digits}g}"), [float])(values), _MOST_SHOWN
+        np.vectorize(lambda entry: float(f"{entry:.{digits}g}"), [float])(values), _MOST_SHOWN
     )

@@ -12,7 +12,7 @@ from cvxgel.checker.judge import Ruling
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.summary import constraint_table
 from cvxgel.data.labels import list_some
-from cvxgel.data.reports import Heading, Part, Report, Rounded, Table
+from cvxgel.data.reports import Heading, Passage, Report, Rounded, Table
 from cvxgel.data.typeset import Equations, as_latex, as_plain, quoted
 from cvxgel.duals.derivation.dual import Dual
 from cvxgel.duals.derivation.short_forms import short_form
@@ -48,7 +48,7 @@ def explain(
     ruling: Ruling,
     message: str,
     qualification: tuple[bool | None, str],
-    objective: Sequence[Part] = (),
+    objective: Sequence[Passage] = (),
 ) -> Explanation:
     """The derivation, and then what the answer makes of it.
 
@@ -62,7 +62,7 @@ def explain(
         "r and the weight w = p r."
     )
     if len(pool.samples) > 1:
-        shares = ", ".join(f"{own.label}: {own.n:,.0f}" for own in pool)
+        shares = ", ".join(f"{sample.label}: {sample.n:,.0f}" for sample in pool)
         setting += f" Sample k has the share s_k of the rows ({shares}), and its own sums."
     kkt = kkt_conditions(ruling, dual) if is_solved else []
     qualified, verdict = qualification
@@ -91,7 +91,7 @@ def _within(symbol: str, ends: tuple[float, float], sign: str) -> str:
     return "" if limits == symbol else f' "for" {limits}'
 
 
-def _derivation(dual: Dual) -> list[Part]:
+def _derivation(dual: Dual) -> list[Passage]:
     divergence, pool, parts = dual.form.divergence, dual.form.pool, dual.parts
     ends = float(np.min(divergence.ratio_range[0])), float(np.max(divergence.ratio_range[1]))
     with np.errstate(all="ignore"):
@@ -104,7 +104,7 @@ def _derivation(dual: Dual) -> list[Part]:
         return [line for part in parts for line in getattr(part, kind)]
 
     cost = join([dual.psi_text.replace("ψ(x_i)", "φ^*(r_i − 1)"), *(p.penalty for p in parts)])
-    masses = [weighted(own, f"{mu.text} (1 − Σ_i w_i)") for own, mu in dual.mass.items()]
+    masses = [weighted(sample, f"{mu.text} (1 − Σ_i w_i)") for sample, mu in dual.mass.items()]
     first, *others = [cost, *masses, *lines("lagrangian")]
     scores = [
         f"x_i = {score.text}" + ("" if sample.label is None else quoted(of_sample(sample)))
@@ -126,7 +126,7 @@ def _derivation(dual: Dual) -> list[Part]:
         Heading("Lagrangian"),
         "Each constraint enters with a multiplier, and so does the link of each mean to the "
         "weights. At any feasible point, L is at most the primal objective.",
-        Equations([f"L = {first}", *(f'"   " {join(["0", own])[2:]}' for own in others)]),
+        Equations([f"L = {first}", *(f'"   " {join(["0", line])[2:]}' for line in others)]),
         Heading("Conjugates"),
         "The terms in r split by row, and give each row a score x. Minimizing over its ratio "
         "leaves the conjugate.",
@@ -156,11 +156,11 @@ def _derivation(dual: Dual) -> list[Part]:
     ]
 
 
-def _shorter(ruling: Ruling, dual: Dual) -> list[Part]:
+def _shorter(ruling: Ruling, dual: Dual) -> list[Passage]:
     """The short form, with its own value at the solution's multipliers."""
     if (short := short_form(dual)) is None:
         return []
-    parts: list[Part] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
+    parts: list[Passage] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
     if ruling.certificate.has_weights and not ruling.witness.faces:
         claim = ruling.claim
         count = len(claim.normalized)
@@ -174,7 +174,7 @@ def _shorter(ruling: Ruling, dual: Dual) -> list[Part]:
     return parts
 
 
-def _numbers(ruling: Ruling, dual: Dual, kkt: list[KktCondition]) -> list[Part]:
+def _numbers(ruling: Ruling, dual: Dual, kkt: list[KktCondition]) -> list[Passage]:
     mass = partial(ruling.claim.mass_multiplier, ruling.witness.multipliers)
     masses = [
         (as_plain(mu.text), "mass", show_constant(mass(sample)), "")
@@ -194,7 +194,7 @@ def _numbers(ruling: Ruling, dual: Dual, kkt: list[KktCondition]) -> list[Part]:
     ]
 
 
-def _without_numbers(ruling: Ruling) -> list[Part]:
+def _without_numbers(ruling: Ruling) -> list[Passage]:
     if ruling.status != "infeasible":
         return []
     claim, direction, rows = ruling.claim, ruling.witness.direction or (), []

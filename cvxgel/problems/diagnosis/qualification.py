@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cvxgel.checker.judge import Ruling
-from cvxgel.data.reports import Part
+from cvxgel.data.reports import Passage
 from cvxgel.divergences import Bounded, ChiSquare
 from cvxgel.duals.explanation import Explanation, explain
 from cvxgel.problems.solution import Solution
@@ -26,7 +26,7 @@ _SPLIT = (
 )
 
 
-def explain_solution(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
+def explain_solution(solution: Solution, objective: Sequence[Passage] = ()) -> Explanation:
     """The derivation of its dual, which ends on whether the qualification holds."""
     ruling = Ruling(solution.instance, solution.witness, solution.certificate)
     return explain(ruling, solution.message, _qualification(ruling), objective)
