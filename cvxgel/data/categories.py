@@ -78,9 +78,8 @@ def _levels_and_amounts(target: object, names: list[str]) -> tuple[list[Hashable
                 f"a frame as target must have the columns {names} and one of shares or counts; "
                 "stack a cross table first"
             )
-        return read_categories({n: frame[n].to_list() for n in names}).levels, frame[
-            others[0]
-        ].to_list()
+        levels = read_categories({name: frame[name].to_list() for name in names}).levels
+        return levels, frame[others[0]].to_list()
     if not hasattr(target, "items"):
         raise TypeError("target must map each level to its share or its count")
     pairs = list(target.items())

@@ -16,12 +16,8 @@ from cvxgel.data.arrays import Array, dense
 _NOT_NUMBERS = {
     (nw.Categorical, nw.Enum): "is categorical, so it has no mean; use Margins for its shares, or "
     "convert it to numbers",
-    (
-        nw.Date,
-        nw.Datetime,
-        nw.Duration,
-        nw.Time,
-    ): "holds dates or durations; convert them to numbers",
+    (nw.Date, nw.Datetime, nw.Duration, nw.Time): "holds dates or durations; convert them to "
+    "numbers",
 }
 
 

@@ -17,6 +17,8 @@ from cvxgel.data.tables import Sheet, read_column
 from cvxgel.divergences.base import Divergence, Formulas, between, elementwise, require_divergence
 from cvxgel.divergences.cones import Dcp
 
+GivenBound = ArrayLike | Mapping[Any, ArrayLike] | None
+
 
 class Bounded(Divergence):
     r"""A divergence restricted to ratios :math:`\text{lower} \le dQ/dP \le \text{upper}`.
@@ -42,10 +44,7 @@ class Bounded(Divergence):
     """
 
     def __init__(
-        self,
-        divergence: Divergence,
-        lower: ArrayLike | Mapping[Any, ArrayLike] | None = None,
-        upper: ArrayLike | Mapping[Any, ArrayLike] | None = None,
+        self, divergence: Divergence, lower: GivenBound = None, upper: GivenBound = None
     ) -> None:
         require_divergence(divergence)
         self._given = {
@@ -53,12 +52,8 @@ class Bounded(Divergence):
             "upper": _read_bound(upper, "upper", np.inf),
         }
         lower, upper = (_joined(bound) for bound in self._given.values())
-        if (
-            np.ndim(lower)
-            and np.ndim(upper)
-            and not isinstance(self._given["lower"], dict)
-            and len(lower) != len(upper)
-        ):
+        is_by_row = np.ndim(lower) and np.ndim(upper) and not isinstance(self._given["lower"], dict)
+        if is_by_row and len(lower) != len(upper):
             raise ValueError(f"lower has {len(lower)} rows, but upper has {len(upper)}")
         if not np.max(lower) <= 1 <= np.min(upper):
             raise ValueError(
@@ -121,9 +116,8 @@ class Bounded(Divergence):
 
     def for_pool(self, pool: Pool) -> Divergence:
         inner = self.divergence.for_pool(pool)
-        if inner is self.divergence and all(
-            isinstance(bound, float) for bound in self._given.values()
-        ):
+        are_numbers = all(isinstance(bound, float) for bound in self._given.values())
+        if inner is self.divergence and are_numbers:
             return self
         bounds = [_on_pool(bound, argument, pool) for argument, bound in self._given.items()]
         return Bounded.between(inner, *bounds)

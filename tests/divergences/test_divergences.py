@@ -124,3 +124,19 @@ def test_expression_has_the_value_of_the_numpy_form(divergence):
 def test_bad_parameters(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_new_divergence_can_name_its_bounds_as_the_cause():
+    class Positive(gel.ET):
+        def relaxations(self):
+            return [("the floor of Positive", gel.ChiSquare())]
+
+    solution = gel.Problem(Positive(), [gel.Moments([1, 2, 3], 4)]).solve()
+    assert "The cause is the floor of Positive" in solution.message
+
+
+@pytest.mark.parametrize("radius", [0, 0.1])
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_the_smallest_radius_reaches_the_end_of_the_ratios_range(radius, unit):
+    ball = gel.NormBall(unit * np.array([1, 2, 3]), 4.25 * unit, radius=radius * unit)
+    assert f"is about {1.25 * unit:.4g}," in gel.Problem(gel.EL(), [ball]).solve().message

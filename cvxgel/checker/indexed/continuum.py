@@ -102,9 +102,7 @@ class Continuum(ForEveryIndex):
         shares = qmc.Sobol(len(self.box), rng=0).random(_SCATTERED_POINTS)
         points = np.r_[self.grid, self.box[:, 0] + shares * np.diff(self.box)[:, 0]]
         found += self._ranked(points, measure(points))
-        return Sweep(
-            max(0.0, *(violation for violation, _ in found)), "search", _worst(found), failure
-        )
+        return Sweep(max(0.0, *(size for size, _ in found)), "search", _worst(found), failure)
 
     def _by_promise(self, weights: Array) -> Sweep | None:
         on_grid = self.excess(points := self.grid, weights)

@@ -101,10 +101,7 @@ class Printer:
             return f"-{self(atom.args[0], PRODUCT)}", PRODUCT
         for kind, sign in ((cp.multiply, "*"), (MulExpression, "@"), (DivExpression, "/")):
             if isinstance(atom, kind):
-                return (
-                    f"{self(atom.args[0], PRODUCT)} {sign} {self(atom.args[1], ATOM)}",
-                    PRODUCT,
-                )
+                return (f"{self(atom.args[0], PRODUCT)} {sign} {self(atom.args[1], ATOM)}", PRODUCT)
         return self._function(atom), ATOM
 
     def _sum(self, terms: Sequence[cp.Expression]) -> str:

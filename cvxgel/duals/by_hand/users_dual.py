@@ -93,9 +93,7 @@ class UsersDual:
         self.mass = by_sample(mass_multiplier, claim.pool.labels, "mass_multiplier")
         sign = -1 if isinstance(dual.objective, cp.Minimize) else 1
         self.objective = sign * dual.objective.expr
-        self.terms = [
-            (sign * factor, term) for factor, term in _additive_terms(dual.objective.expr)
-        ]
+        self.terms = [(sign * k, term) for k, term in _additive_terms(dual.objective.expr)]
         self.printer = Printer(dual.variables())
         given = _expressions([*self.multipliers.values(), *self.mass])
         self.moving = [multiplier for multiplier in given if multiplier.variables()]
@@ -136,13 +134,8 @@ class UsersDual:
             self._reason(probes, above, best),
             self._at(shown),
         ]
-        return DualCheck(
-            False,
-            " ".join(["Not a dual of this problem.", *filter(None, said)]),
-            optimum,
-            statistic,
-            shown.point,
-        )
+        message = " ".join(["Not a dual of this problem.", *filter(None, said)])
+        return DualCheck(False, message, optimum, statistic, shown.point)
 
     def _solve(self, objective: cp.Expression) -> tuple[str, _Probe | None]:
         try:
@@ -154,10 +147,7 @@ class UsersDual:
                 return status, None
         multipliers = {key: _values(multiplier) for key, multiplier in self.multipliers.items()}
         mass = _values(self.mass)
-        point = {
-            self.printer(variable): np.array(variable.value)[()]
-            for variable in self.dual.variables()
-        }
+        point = {self.printer(v): np.array(v.value)[()] for v in self.dual.variables()}
         terms = np.array([factor * np.sum(term.value) for factor, term in self.terms])
         try:
             true, fault = self.function.lower(multipliers, mass)
@@ -175,31 +165,24 @@ class UsersDual:
             misses = []
             for multiplier, centre, size in zip(self.moving, centres, sizes, strict=True):
                 target = centre + distance * size * generator.normal(size=multiplier.shape)
-                misses.append(
-                    cp.sum_squares(cp.multiply(multiplier - target, 1 / (distance * size)))
-                )
+                miss = cp.multiply(multiplier - target, 1 / (distance * size))
+                misses.append(cp.sum_squares(miss))
             if probe := self._solve(self.objective / (scale * pull) - sum(misses))[1]:
                 yield probe
 
     def _centre_and_size(self, multiplier: cp.Expression) -> tuple[Array, Array]:
         """The optimum of a multiplier, if there is one, and how far it is worth moving."""
-        centre = (
-            np.zeros(multiplier.shape) if multiplier.value is None else np.array(multiplier.value)
-        )
+        claim, shape = self.function.claim, multiplier.shape
+        centre = np.zeros(shape) if multiplier.value is None else np.array(multiplier.value)
         key = next((key for key, value in self.multipliers.items() if value is multiplier), None)
-        natural: Array | float = 1.0
-        if (sheet := getattr(key, "sheet", None)) is not None and sheet.values.shape[
-            1
-        ] == multiplier.size:
-            spread = glance(sheet.values).std(axis=0).reshape(multiplier.shape)
+        sheet, natural = getattr(key, "sheet", None), np.ones(shape)
+        if sheet is not None and sheet.values.shape[1] == multiplier.size:
+            spread = glance(sheet.values).std(axis=0).reshape(shape)
             natural = 1 / np.where(spread > 0, spread, 1.0)
         elif isinstance(key, cp.Constraint):
-            claim = self.function.claim
-            k = next(
-                k for k, term, _ in claim.numbered() if any(c is key for c in term.constraints)
-            )
-            natural = np.resize(self.function.part(k).unknowns[key.id][1][0].size, multiplier.shape)
-        return centre, np.abs(centre) + natural / np.sqrt(self.function.claim.pool.n)
+            k = next(k for k, t, _ in claim.numbered() if any(c is key for c in t.constraints))
+            natural = np.resize(self.function.part(k).unknowns[key.id][1][0].size, shape)
+        return centre, np.abs(centre) + natural / np.sqrt(claim.pool.n)
 
     def _at(self, probe: _Probe) -> str:
         values = "; ".join(
@@ -231,10 +214,9 @@ class UsersDual:
         if len(finite) > 2:
             claimed, true = np.array([(probe.claimed, probe.true) for probe in finite]).T
             # With μ eliminated by hand the two may meet only at the optimum, so that is tried too.
+            terms = np.array([probe.terms for probe in finite])
             for some in (slice(None), slice(1) if best is finite[0] else slice(None)):
-                if reason := self._slip_in_objective(
-                    claimed[some], true[some], np.array([probe.terms for probe in finite])[some]
-                ):
+                if reason := self._slip_in_objective(claimed[some], true[some], terms[some]):
                     return reason + self._norm_hint()
         if faults := [probe.fault for probe in above if probe.fault]:
             return (
@@ -301,9 +283,7 @@ def _exceeds(claimed: float, true: float) -> bool:
 
 
 def _expressions(values: Iterable[object]) -> list[cp.Expression]:
-    nested = (
-        _expressions(value) if isinstance(value, list | tuple) else [value] for value in values
-    )
+    nested = (_expressions(v) if isinstance(v, list | tuple) else [v] for v in values)
     return [entry for some in nested for entry in some if isinstance(entry, cp.Expression)]
 
 
@@ -318,9 +298,8 @@ def _additive_terms(expression: cp.Expression) -> _Sum:
 
     def leaf(node: cp.Expression) -> _Sum | None:
         is_multiple = isinstance(node, cp.multiply) and sum(a.is_constant() for a in node.args) == 1
-        return (
-            None if is_multiple or isinstance(node, AddExpression | NegExpression) else [(1, node)]
-        )
+        is_sum = is_multiple or isinstance(node, AddExpression | NegExpression)
+        return None if is_sum else [(1, node)]
 
     def combine(node: cp.Expression, sums: list[_Sum]) -> _Sum:
         if isinstance(node, AddExpression):

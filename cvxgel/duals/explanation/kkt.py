@@ -49,11 +49,7 @@ def kkt_conditions(ruling: Ruling, dual: Dual) -> list[KktCondition]:
         signs = [*signs[:2], "..."]
     return [
         KktCondition("primal feasibility", primal, residual),
-        KktCondition(
-            "dual feasibility",
-            ", ".join(["ψ(x_i) < ∞", *signs]),
-            outside,
-        ),
+        KktCondition("dual feasibility", ", ".join(["ψ(x_i) < ∞", *signs]), outside),
         KktCondition("stationarity", "r_i = ψ′(x_i)", float(drift.max(initial=0))),
         KktCondition("complementary slackness", "2n Σ multiplier × slack = 0", gap - scale * young),
         KktCondition("duality gap", "primal − dual = 0", gap),

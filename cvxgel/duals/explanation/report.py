@@ -186,10 +186,7 @@ def _numbers(ruling: Ruling, dual: Dual, kkt: list[KktCondition]) -> list[Passag
             ("condition", "formula", "miss"),
             [(name, text, Rounded(miss)) for name, text, miss in kkt],
         ),
-        Table(
-            ("multiplier", "of", "value", "slack"),
-            masses + multiplier_rows(ruling, dual),
-        ),
+        Table(("multiplier", "of", "value", "slack"), masses + multiplier_rows(ruling, dual)),
         *constraint_table(ruling.claim, ruling.witness),
     ]
 
