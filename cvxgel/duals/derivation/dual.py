@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.judge import Judge
 from cvxgel.checker.witness import Solved, Witness
 from cvxgel.checker.written.condition import Combination
 from cvxgel.constraints.base import Constraint
@@ -19,6 +20,7 @@ from cvxgel.duals.derivation.custom import CustomDual
 from cvxgel.duals.derivation.named import named_part
 from cvxgel.duals.derivation.sizes import Sizes
 from cvxgel.duals.derivation.symbols import DualPart, Named, sum_of, unknown, weighted
+from cvxgel.solvers import routes
 from cvxgel.solvers.blocks.base import Block, Proposal
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.primal.reading import Handle, Reading
@@ -53,7 +55,7 @@ class Dual:
 
     def terms_of(self, sample: Sample) -> list[Named]:
         """The terms of a sample's scores, bar μ."""
-        return [score for part in self.parts for own, score in part.scores if own is sample]
+        return [score for part in self.parts for owner, score in part.scores if owner is sample]
 
     def _mass_multiplier(self, sample: Sample) -> Named:
         index = None if sample.label is None else quoted(str(sample.label))
@@ -96,8 +98,9 @@ class Dual:
         text = f"{scale:.15g} · [{self.gain.text} − {self.psi_text}]".replace("x_i", '"scores"_i')
         defined = "".join(f", {line}" for part in self.parts for line in part.definitions)
         links = [
-            (scores if own.share == 1 else scores[own.place]) == Named(score, score.text + defined)
-            for own, score in self.row_scores.items()
+            (scores if sample.share == 1 else scores[sample.place])
+            == Named(score, score.text + defined)
+            for sample, score in self.row_scores.items()
         ]
         units = [
             link for part in self.parts for variable in part.variables for link in variable.link()
@@ -109,9 +112,11 @@ class Dual:
 
     def _read(self) -> Reading:
         form, claim = self.form, self.form.claim
-        multipliers: dict[Any, Any] = {}
+        multipliers: dict[Constraint | cp.Variable, Any] = {}
         with np.errstate(all="ignore"):
-            ratios = form.psi(np.concatenate([own.value for own in self.row_scores.values()]))[1]
+            ratios = form.psi(np.concatenate([score.value for score in self.row_scores.values()]))[
+                1
+            ]
         for (k, term, _), part in zip(claim.numbered(), self.parts, strict=True):
             multipliers |= self._multipliers(term, part, form.blocks[k])
 
@@ -120,17 +125,21 @@ class Dual:
                 sample.restore(sample.masses * ratios[sample.place]), sample.index
             )
 
-        mass = form.pool.by_sample(lambda own: float(self.mass[own].value) if self.mass else 0.0)
+        mass = form.pool.by_sample(
+            lambda sample: float(self.mass[sample].value) if self.mass else 0.0
+        )
         return Reading(form.pool.by_sample(weights), multipliers, mass)
 
-    def _multipliers(self, term: Constraint, part: DualPart, block: Block) -> dict[Any, Any]:
-        if isinstance(term, CustomSet):
+    def _multipliers(
+        self, term: Constraint, part: DualPart, block: Block
+    ) -> dict[Constraint | cp.Variable, Any]:
+        if term.constraints:
             return {variable: np.array(slope.value)[()] for variable, slope in part.slopes.items()}
         if part.unknowns:  # A named constraint that is written in CVXPY has one row.
             [(_, [price])] = part.unknowns.values()
             return term.export(block.condition, Combination(np.ravel(price.symbol.value)))
-        own = block.columns[0].sample.share * part.slopes[term].value
-        found = block.multiplier(block.admissible(own), Proposal(lambda: own, {}))
+        lam = block.columns[0].sample.share * part.slopes[term].value
+        found = block.multiplier(block.admissible(lam), Proposal(lambda: lam, {}))
         return term.export(block.condition, found)
 
 
@@ -144,3 +153,18 @@ def custom_dual(
         near = point_of(condition, Solved(witness.ratios, witness.auxiliary.get(k)))
         near = near if np.isfinite(near).all() else None
     return CustomDual(custom, claim.pool, Sizes(condition, near, claim.pool.n), first)
+
+
+def finite_form(claim: Claim) -> tuple[Form, Witness | None]:
+    """The claim in finitely many constraints, and a witness if that took a solve."""
+    form = Form.of(claim, by_newton=False)
+    if reason := routes.refusal(form, routes.CONIC[0]):
+        raise ValueError(reason)
+    if form.is_complete and form.product.closed_form:
+        return form, None
+    outcome = routes.solve_afresh(Judge(claim), None)[1]
+    if outcome.status != "inconclusive":
+        return Form(claim, outcome.form.blocks), outcome.witness
+    if not form.is_complete:
+        raise RuntimeError("no route could find which constraints of the family matter")
+    return form, None

@@ -7,19 +7,17 @@ import numpy as np
 
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.indexed.function import show_index
-from cvxgel.checker.indexed.measure import DualMeasure
-from cvxgel.constraints import Constraint
+from cvxgel.checker.indexed.measure import points_and_numbers
+from cvxgel.checker.judge import Ruling
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.summary import constraint_table
 from cvxgel.data.labels import list_some
-from cvxgel.data.reports import Heading, Part, Report, Rounded, Table
+from cvxgel.data.reports import Heading, Passage, Report, Rounded, Table
 from cvxgel.data.typeset import Equations, as_latex, as_plain, quoted
 from cvxgel.duals.derivation.dual import Dual
 from cvxgel.duals.derivation.short_forms import short_form
 from cvxgel.duals.derivation.symbols import join, of_sample, weighted
 from cvxgel.duals.explanation.kkt import KktCondition, kkt_conditions, multiplier_rows, slackness
-from cvxgel.problems.diagnosis.qualification import qualification
-from cvxgel.problems.solution import Solution
 from cvxgel.solvers.form import Form
 
 
@@ -46,28 +44,36 @@ class Explanation(Report):
         return self.latex
 
 
-def explain(solution: Solution, objective: Sequence[Part] = ()) -> Explanation:
-    """The derivation, and then what `solution` makes of it. An `objective` has a section more."""
-    claim, pool = solution.instance, solution.instance.pool
-    witness = solution.witness if solution.has_weights else None
-    dual = Dual(Form.of(claim, by_newton=False), witness)
+def explain(
+    ruling: Ruling,
+    message: str,
+    qualification: tuple[bool | None, str],
+    objective: Sequence[Passage] = (),
+) -> Explanation:
+    """The derivation, and then what the answer makes of it.
+
+    `message` is the answer in words. `qualification` is whether the constraint qualification holds,
+    and that in words. An `objective` has a section more.
+    """
+    claim, pool, is_solved = ruling.claim, ruling.claim.pool, ruling.certificate.has_weights
+    dual = Dual(Form.of(claim, by_newton=False), ruling.witness if is_solved else None)
     setting = (
         f"{claim.divergence!r} on n = {pool.n:,.0f} rows. Row i has the base mass p, the ratio "
         "r and the weight w = p r."
     )
     if len(pool.samples) > 1:
-        shares = ", ".join(f"{own.label}: {own.n:,.0f}" for own in pool)
+        shares = ", ".join(f"{sample.label}: {sample.n:,.0f}" for sample in pool)
         setting += f" Sample k has the share s_k of the rows ({shares}), and its own sums."
-    kkt = kkt_conditions(solution, dual) if solution.has_weights else []
-    qualified, verdict = qualification(claim, solution.status, solution.witness)
+    kkt = kkt_conditions(ruling, dual) if is_solved else []
+    qualified, verdict = qualification
     explanation = Explanation.of(
         "\n".join([setting, *(line for part in dual.parts for line in part.legend)]),
         *_derivation(dual),
-        *_shorter(solution, dual),
+        *_shorter(ruling, dual),
         *objective,
         Heading("KKT conditions"),
-        solution.message,
-        *(_numbers(solution, dual, kkt) if kkt else _without_numbers(solution)),
+        message,
+        *(_numbers(ruling, dual, kkt) if kkt else _without_numbers(ruling)),
         Heading("Constraint qualification"),
         verdict,
     )
@@ -85,7 +91,7 @@ def _within(symbol: str, ends: tuple[float, float], sign: str) -> str:
     return "" if limits == symbol else f' "for" {limits}'
 
 
-def _derivation(dual: Dual) -> list[Part]:
+def _derivation(dual: Dual) -> list[Passage]:
     divergence, pool, parts = dual.form.divergence, dual.form.pool, dual.parts
     ends = float(np.min(divergence.ratio_range[0])), float(np.max(divergence.ratio_range[1]))
     with np.errstate(all="ignore"):
@@ -98,7 +104,7 @@ def _derivation(dual: Dual) -> list[Part]:
         return [line for part in parts for line in getattr(part, kind)]
 
     cost = join([dual.psi_text.replace("ψ(x_i)", "φ^*(r_i − 1)"), *(p.penalty for p in parts)])
-    masses = [weighted(own, f"{mu.text} (1 − Σ_i w_i)") for own, mu in dual.mass.items()]
+    masses = [weighted(sample, f"{mu.text} (1 − Σ_i w_i)") for sample, mu in dual.mass.items()]
     first, *others = [cost, *masses, *lines("lagrangian")]
     scores = [
         f"x_i = {score.text}" + ("" if sample.label is None else quoted(of_sample(sample)))
@@ -120,7 +126,7 @@ def _derivation(dual: Dual) -> list[Part]:
         Heading("Lagrangian"),
         "Each constraint enters with a multiplier, and so does the link of each mean to the "
         "weights. At any feasible point, L is at most the primal objective.",
-        Equations([f"L = {first}", *(f'"   " {join(["0", own])[2:]}' for own in others)]),
+        Equations([f"L = {first}", *(f'"   " {join(["0", line])[2:]}' for line in others)]),
         Heading("Conjugates"),
         "The terms in r split by row, and give each row a score x. Minimizing over its ratio "
         "leaves the conjugate.",
@@ -150,15 +156,15 @@ def _derivation(dual: Dual) -> list[Part]:
     ]
 
 
-def _shorter(solution: Solution, dual: Dual) -> list[Part]:
+def _shorter(ruling: Ruling, dual: Dual) -> list[Passage]:
     """The short form, with its own value at the solution's multipliers."""
     if (short := short_form(dual)) is None:
         return []
-    parts: list[Part] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
-    if solution.has_weights and not solution.witness.faces:
-        claim = solution.instance
-        count = len(solution.instance.normalized)
-        supports = claim.supports(solution.witness.multipliers)[count:]
+    parts: list[Passage] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
+    if ruling.certificate.has_weights and not ruling.witness.faces:
+        claim = ruling.claim
+        count = len(claim.normalized)
+        supports = claim.supports(ruling.witness.multipliers)[count:]
         scores = scores_and_slack(claim.pool, supports)[0]
         with np.errstate(all="ignore"):
             value = short.value(
@@ -168,43 +174,40 @@ def _shorter(solution: Solution, dual: Dual) -> list[Part]:
     return parts
 
 
-def _numbers(solution: Solution, dual: Dual, kkt: list[KktCondition]) -> list[Part]:
-    mass = partial(solution.instance.mass_multiplier, solution.witness.multipliers)
+def _numbers(ruling: Ruling, dual: Dual, kkt: list[KktCondition]) -> list[Passage]:
+    mass = partial(ruling.claim.mass_multiplier, ruling.witness.multipliers)
     masses = [
         (as_plain(mu.text), "mass", show_constant(mass(sample)), "")
         for sample, mu in dual.mass.items()
     ]
-    kkt = [*kkt[:-1], *slackness(solution, dual), kkt[-1]]
+    kkt = [*kkt[:-1], *slackness(ruling, dual), kkt[-1]]
     return [
         Table(
             ("condition", "formula", "miss"),
             [(name, text, Rounded(miss)) for name, text, miss in kkt],
         ),
-        Table(
-            ("multiplier", "of", "value", "slack"),
-            masses + multiplier_rows(solution, dual),
-        ),
-        *constraint_table(solution.instance, solution.witness),
+        Table(("multiplier", "of", "value", "slack"), masses + multiplier_rows(ruling, dual)),
+        *constraint_table(ruling.claim, ruling.witness),
     ]
 
 
-def _without_numbers(solution: Solution) -> list[Part]:
-    if solution.status != "infeasible":
+def _without_numbers(ruling: Ruling) -> list[Passage]:
+    if ruling.status != "infeasible":
         return []
-    claim, direction, rows = solution.instance, solution.witness.direction or (), []
+    claim, direction, rows = ruling.claim, ruling.witness.direction or (), []
     if claim.pool.normalize:
         for sample in claim.pool:
             name = "μ" if sample.label is None else f"μ of {sample.label}"
             rows.append((name, f"{claim.mass_multiplier(direction, sample):.7g}"))
-    for term, own in claim.export(direction).items():
-        name = term.title if isinstance(term, Constraint) else term.name()
-        if isinstance(own, DualMeasure):
-            parts = [
-                f"{m:.7g} at {show_index(tuple(np.ravel(t)))}" for t, m in zip(*own, strict=True)
-            ]
-        else:
-            parts = [f"{entry:.7g}" for entry in np.ravel(own)[:9]]
-        rows.append((f"λ of {name}", list_some(parts) or "0"))
+    for term, condition, multiplier in claim.parts(direction):
+        for key, value in term.export(condition, multiplier).items():
+            points, numbers = points_and_numbers(value)
+            entries = [f"{number:.7g}" for number in np.ravel(numbers)[:9]]
+            if points is not None:
+                pairs = zip(entries, points, strict=False)
+                entries = [f"{mass} at {show_index(np.ravel(t))}" for mass, t in pairs]
+            name = key.name() if term.constraints else term.title
+            rows.append((f"λ of {name}", list_some(entries) or "0"))
     return [
         "There is no KKT point. The dual rises without bound along this direction.",
         Table(("multiplier", "direction"), rows),
