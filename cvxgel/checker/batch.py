@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 class BatchClaim:
     """Member b has the rows ``factors[b, i] * xi[i]``, with the masses ``masses[b, i]``.
 
-    With `factors`, one row of `masses` may serve all members. A mass may be 0.
+    In a stack it has the rows ``xi[b, i]``, and there are no `factors`. One row of `masses` may
+    serve all members, and a mass may be 0.
     With a `delta` the constraint becomes the penalty |Qξ|² / (2δ).
     """
 
@@ -29,15 +30,29 @@ class BatchClaim:
     normalize: bool
     delta: float | None = None
 
+    @property
+    def is_stack(self) -> bool:
+        """Whether each member has a table of rows to itself."""
+        return self.xi.ndim == 3
+
     def __len__(self) -> int:
+        if self.is_stack:
+            return len(self.xi)
         return len(self.masses if self.factors is None else self.factors)
 
     def members(self, chosen: Array | slice) -> "BatchClaim":
         """Some of the members."""
-        if self.factors is None:
-            return replace(self, masses=self.masses[chosen])
-        masses = self.masses if len(self.masses) < len(self.factors) else self.masses[chosen]
-        return replace(self, masses=masses, factors=self.factors[chosen])
+        return replace(
+            self,
+            xi=self.xi[chosen] if self.is_stack else self.xi,
+            masses=self.masses if len(self.masses) < len(self) else self.masses[chosen],
+            factors=None if self.factors is None else self.factors[chosen],
+        )
+
+
+def by_member(vectors: Array, tables: Array) -> Array:
+    """Each member's vector times its table, or times the one table that all share."""
+    return vectors @ tables if tables.ndim == 2 else (vectors[:, None] @ tables)[:, 0]
 
 
 @np.errstate(all="ignore")
@@ -45,7 +60,7 @@ def check_batch(claim: BatchClaim, mu: Array, lam: Array, ratios: Array, tol: fl
     """The statistic of each member whose bounds meet, and NaN for the others."""
     divergence, masses = claim.divergence, claim.masses
     mu = mu * claim.normalize
-    scores = _scores(claim, lam) + mu[:, None]
+    scores = _scores(claim, mu, lam)
     if not divergence.domain[0] < scores.min() <= scores.max() < divergence.domain[1]:
         scores = np.where(masses > 0, scores, 0.0)  # A row that a member lacks does not bind it.
     low, high = divergence.ratio_range
@@ -54,12 +69,16 @@ def check_batch(claim: BatchClaim, mu: Array, lam: Array, ratios: Array, tol: fl
 
     weights = masses * ratios
     terms = weights if claim.factors is None else weights * claim.factors
-    moments, sizes = terms @ claim.xi, np.abs(terms) @ np.abs(claim.xi)
+    is_positive = claim.factors is None and not divergence.is_signed
+    moments = by_member(terms, claim.xi)
+    sizes = by_member(terms if is_positive else np.abs(terms), np.abs(claim.xi))
     rounding = EPS * (np.abs(mu) + np.vecdot(np.abs(lam), sizes))
     lower = mu - np.vecdot(masses, divergence.psi(scores)[0]) - rounding
     upper = np.vecdot(masses, divergence.cost(ratios))
-    missed_mass = (weights.sum(axis=1) - 1) * claim.normalize
-    feasible = np.abs(missed_mass) <= ZERO_SUM * np.abs(weights).sum(axis=1)
+    mass = weights.sum(axis=1)
+    missed_mass = (mass - 1) * claim.normalize
+    mass_size = np.abs(weights).sum(axis=1) if divergence.is_signed else mass
+    feasible = np.abs(missed_mass) <= ZERO_SUM * mass_size
     if claim.delta is None:
         feasible &= (np.abs(moments) <= ZERO_SUM * sizes).all(axis=1)
         upper += VIOLATION_CHARGE * np.abs(np.vecdot(lam, moments) + mu * missed_mass)
@@ -78,10 +97,9 @@ def separates(claim: BatchClaim, mu: Array, lam: Array) -> Array:
     low, high = claim.divergence.ratio_range
     mu = mu * claim.normalize
     is_present = claim.masses > 0
-    sizes = (
-        np.abs(lam) @ np.abs(claim.xi).T * (1 if claim.factors is None else np.abs(claim.factors))
-    )
-    scores, slack = _scores(claim, lam) + mu[:, None], ZERO_SUM * (sizes + np.abs(mu)[:, None])
+    sizes = by_member(np.abs(lam), np.abs(claim.xi).mT)
+    sizes *= 1 if claim.factors is None else np.abs(claim.factors)
+    scores, slack = _scores(claim, mu, lam), ZERO_SUM * (sizes + np.abs(mu)[:, None])
     # r x is convex in x, so the most that rounding allows is at an end.
     reach = np.maximum(*(np.where(x > 0, high, low) * x for x in (scores + slack, scores - slack)))
     is_short = np.where(is_present, claim.masses * reach, 0.0).sum(axis=1) < mu
@@ -91,6 +109,9 @@ def separates(claim: BatchClaim, mu: Array, lam: Array) -> Array:
     return is_short
 
 
-def _scores(claim: BatchClaim, lam: Array) -> Array:
-    scores = lam @ claim.xi.T
-    return scores if claim.factors is None else scores * claim.factors
+def _scores(claim: BatchClaim, mu: Array, lam: Array) -> Array:
+    scores = by_member(lam, claim.xi.mT)
+    if claim.factors is not None:
+        scores *= claim.factors
+    scores += mu[:, None]
+    return scores

@@ -27,6 +27,7 @@ from cvxgel.inference.regions import MeanRegion, mean_interval, mean_region
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inference.ridge import RidgeResult, ridge_test
 from cvxgel.inference.sampling import Clusters, TimeSeries
+from cvxgel.inference.stacks import statistics
 from cvxgel.inference.supremum import Band, SupResult, sup_test
 from cvxgel.inference.survey import CalibratedMean, calibrated_mean
 
@@ -65,6 +66,7 @@ __all__ = [
     "quantile_test",
     "regress",
     "ridge_test",
+    "statistics",
     "sup_test",
     "variance_moments",
 ]

@@ -146,7 +146,7 @@ def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibra
     below = np.arange(law.ppf(EPS), law.isf(EPS) + 1)
     masses = np.c_[below, sample.n - below] / sample.n
     claim = BatchClaim(likelihood.divergence, sides, masses, None, sample.n, sample.normalize)
-    values = batch_statistics(claim, np.eye(1) / np.abs(sides).min() ** 0.5)[0]
+    values = batch_statistics(claim, np.ones(1) / np.abs(sides).min() ** 0.5)[0]
     # With every row on one side W is infinite, though that may be the likeliest count. Such a
     # count is ranked by its binomial likelihood ratio, and no lower than the others on its side.
     ends = -2 * sample.n * np.log([1 - probability, probability])

@@ -15,7 +15,7 @@ from cvxgel.solvers.batch import solve_batch
 
 MAX_RESAMPLES = 10_000_000
 # The draws of one task have about this many entries between them.
-_TASK_ENTRIES = 2**19
+TASK_ENTRIES = 2**19
 
 Draw = Callable[[int, np.random.Generator], Array]
 
@@ -25,7 +25,7 @@ def draw_all(draw: Draw, entries: int, resamples: int, seed: int, n_jobs: int | 
 
     The blocks and their seeds are fixed first, so the result is the same for any `n_jobs`.
     """
-    size = max(1, _TASK_ENTRIES // entries)
+    size = max(1, TASK_ENTRIES // entries)
     counts = [min(size, resamples - first) for first in range(0, resamples, size)]
     seeds = np.random.SeedSequence(seed).spawn(len(counts))
     tasks = list(zip(counts, seeds, strict=True))
@@ -42,30 +42,32 @@ def random_signs(count: int, n: int, generator: np.random.Generator) -> Array:
 
 
 def column_statistics(likelihood: Likelihood, columns: Array, masses: Array | None = None) -> Array:
-    """W for the mean of each row of `columns` being 0, under the base masses or under its own."""
+    """W for the mean of each row of `columns` being 0, under the base masses or its `masses`."""
     sample, n, parts = likelihood.sample, columns.shape[1], []
-    step = 1 + _TASK_ENTRIES // n
+    step = 1 + TASK_ENTRIES // n
     for first in range(0, len(columns), step):
         block = columns[first : first + step]
-        own = np.array(sample.masses)[None] if masses is None else masses[first : first + step]
+        block_masses = (
+            np.array(sample.masses)[None] if masses is None else masses[first : first + step]
+        )
         scaled = block / np.abs(block).max(axis=1, keepdims=True)
         scaled /= np.sqrt(np.square(scaled) @ sample.masses)[:, None]
         claim = BatchClaim(
-            likelihood.divergence, np.ones((n, 1)), own, scaled, sample.n, sample.normalize
+            likelihood.divergence, np.ones((n, 1)), block_masses, scaled, sample.n, sample.normalize
         )
-        parts.append(batch_statistics(claim, np.eye(1))[0])
+        parts.append(batch_statistics(claim, np.ones(1))[0])
     return np.concatenate(parts)
 
 
-def batch_statistics(claim: BatchClaim, whitening: Array) -> tuple[Array, Array]:
+def batch_statistics(claim: BatchClaim, scales: Array) -> tuple[Array, Array]:
     """W and λ of each member. One that the batch cannot settle goes to the full solver."""
-    statistics, multipliers = solve_batch(claim, whitening)
+    statistics, multipliers = solve_batch(claim, scales)
     for b in np.flatnonzero(np.isnan(statistics)).tolist():
-        own = claim.members(slice(b, b + 1))
-        rows = np.flatnonzero(own.masses[0])
-        xi = (own.xi if own.factors is None else own.factors.T * own.xi)[rows]
-        term = Moments(xi) if own.delta is None else Ridge(xi, delta=own.delta)
-        sample = Sample(own.masses[0, rows], own.n, None, own.normalize)
+        member = claim.members(slice(b, b + 1))
+        rows = np.flatnonzero(member.masses[0])
+        xi = (member.xi if member.factors is None else member.factors.T * member.xi)[rows]
+        term = Moments(xi) if member.delta is None else Ridge(xi, delta=member.delta)
+        sample = Sample(member.masses[0, rows], member.n, None, member.normalize)
         solution = Likelihood(claim.divergence.on_rows(rows), sample).solve(term)
         statistics[b] = solution.statistic
         multipliers[b] = solution.multiplier(term) if solution.has_weights else 0.0

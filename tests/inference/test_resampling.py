@@ -41,7 +41,7 @@ def test_batched_resamples_match_single_solves(divergence, normalize, shape, cer
     picks = np.random.default_rng(2).integers(n, size=(12, n))
     masses = np.array([np.bincount(rows, minlength=n) / n for rows in picks])
     claim = BatchClaim(divergence, xi, masses, None, n, normalize)
-    batched = batch_statistics(claim, np.eye(shape[1]))[0]
+    batched = batch_statistics(claim, np.ones(shape[1]))[0]
     alone = [solve(divergence, gel.Moments(xi[rows]), normalize=normalize) for rows in picks]
     assert batched == pytest.approx([s.statistic for s in alone], rel=2e-6, abs=2e-6)
 
@@ -93,9 +93,9 @@ def test_the_batch_proves_infeasible_resamples_itself(divergence):
     rng = np.random.default_rng(0)
     xi = standardized(rng.exponential(size=(30, 10)), np.full(30, 1 / 30))
     masses = rng.multinomial(30, np.full(30, 1 / 30), 60) / 30
-    found = solve_batch(BatchClaim(divergence, xi, masses, None, 30, True), np.eye(10))[0]
+    found = solve_batch(BatchClaim(divergence, xi, masses, None, 30, True), np.ones(10))[0]
     alone = np.array(
-        [solve(divergence, gel.Moments(xi), counts=(30 * own).round()).statistic for own in masses]
+        [solve(divergence, gel.Moments(xi), counts=(30 * row).round()).statistic for row in masses]
     )
     assert np.isinf(found).sum() >= 0.9 * np.isinf(alone).sum() > 5
     assert np.isinf(alone[np.isinf(found)]).all()

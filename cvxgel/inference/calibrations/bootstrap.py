@@ -37,10 +37,11 @@ class Resampler:
             repeats, n = sample.repeats[order], int(sample.n)
             if sample.counts is not None and n > _MOST_PICKS:
                 times = generator.multinomial(n, repeats / n, count)[:, np.argsort(order)]
+                times = times.astype(float)
             else:
                 picks = np.repeat(order, repeats.astype(int))
                 times = _tally(picks, sample.size, count, generator)
-            masses = times * (sample.share * sample.masses / sample.repeats)
+            masses = np.multiply(times, sample.share * sample.masses / sample.repeats, out=times)
             if sample.is_weighted:
                 masses *= sample.share / masses.sum(axis=1, keepdims=True)
             parts.append(masses)
@@ -73,10 +74,10 @@ def _draw(
     xi = conditions.rows
     masses = resampler.masses(count, generator)
     for sample in pool.samples[1:]:  # Each further sample's mass is one more column.
-        is_own = np.isin(np.arange(pool.size), np.arange(pool.size)[sample.place])
-        xi = np.c_[xi, (is_own - sample.share) / np.sqrt(sample.share * (1 - sample.share))]
+        is_member = np.isin(np.arange(pool.size), np.arange(pool.size)[sample.place])
+        xi = np.c_[xi, (is_member - sample.share) / np.sqrt(sample.share * (1 - sample.share))]
     claim = BatchClaim(conditions.divergence, xi, masses, None, pool.n, pool.normalize)
-    statistics, multipliers = batch_statistics(claim, np.eye(xi.shape[1]))
+    statistics, multipliers = batch_statistics(claim, np.ones(xi.shape[1]))
     if conditions.is_score:
         scores = pool.n * np.vecdot(masses, np.square(multipliers @ xi.T))
         statistics = np.where(statistics < np.inf, scores, np.inf)

@@ -68,7 +68,7 @@ def flipped_ridge(
     claim = BatchClaim(
         likelihood.divergence, features, masses, signs, sample.n, sample.normalize, delta
     )
-    return batch_statistics(claim, np.diag(variances**-0.5))[0]
+    return batch_statistics(claim, variances**-0.5)[0]
 
 
 def resampled_ridge(
@@ -85,4 +85,4 @@ def resampled_ridge(
     claim = BatchClaim(
         likelihood.divergence, centred, masses, None, sample.n, sample.normalize, delta
     )
-    return batch_statistics(claim, np.diag((sample.masses @ np.square(centred) + delta) ** -0.5))[0]
+    return batch_statistics(claim, (sample.masses @ np.square(centred) + delta) ** -0.5)[0]
