@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 from scipy.optimize import newton
 from scipy.stats import poisson
@@ -21,6 +21,8 @@ from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.supremum import Band
 
 MAX_ROWS = 1_000_000
+# Of the log of a bound, and of the critical value, each trial of which costs a whole band.
+_BOUND_TOL, _CRITICAL_TOL = 1e-11, 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,14 +47,14 @@ class CdfBand(Printable):
     level: float
     _by_count: Band = field(repr=False)
 
-    def __call__(self, t: Any) -> Band:
+    def __call__(self, t: ArrayLike) -> Band:
         """The bounds on F(t)."""
         if np.isnan(t := read_array(t, "t")).any():
             raise ValueError("t has a missing value (NaN)")
         count = np.searchsorted(self.points, t, side="right")
         return Band(self._by_count.lower[count], self._by_count.upper[count])
 
-    def contains(self, cdf: Callable[[Array], Any]) -> bool:
+    def contains(self, cdf: Callable[[Array], ArrayLike]) -> bool:
         """Whether a distribution function, which takes arrays, lies in the band at every t.
 
         Parameters
@@ -74,7 +76,7 @@ class CdfBand(Printable):
         )
 
 
-def cdf_band(data: Any, *, level: float = 0.95, counts: Any = None) -> CdfBand:
+def cdf_band(data: ArrayLike, *, level: float = 0.95, counts: ArrayLike | None = None) -> CdfBand:
     r"""The Berk-Jones band: the distribution functions that EL rejects at no t.
 
     .. math:: \sup_t \; 2n \, \mathrm{KL}\big(F_n(t), F(t)\big) \le \text{critical value}
@@ -129,7 +131,7 @@ def _lower_bounds(n: int, critical: float) -> Array:
 
     # The excess is convex in log u, so Newton's method converges from any start on this side.
     start = np.log(share) - np.sqrt(2 * goal * (1 - share) / share) - goal / share
-    return np.r_[0, np.exp(newton(excess, start, slope, tol=1e-11, maxiter=200))]
+    return np.r_[0, np.exp(newton(excess, start, slope, tol=_BOUND_TOL, maxiter=200))]
 
 
 @lru_cache
@@ -142,7 +144,7 @@ def _critical_value(n: int, level: float) -> float:
     # The log of the rate of crossings is nearly linear in the critical value, and a smaller n
     # gives a close start for little.
     start = _critical_value(n // 8, level) + 0.5 if n > 64 else 2 * np.log(8 / -np.log(level))
-    return float(newton(miss, start, x1=start + 0.2, tol=1e-6))
+    return float(newton(miss, start, x1=start + 0.2, tol=_CRITICAL_TOL))
 
 
 def _coverage(n: int, critical: float) -> float:

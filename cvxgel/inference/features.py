@@ -10,13 +10,18 @@ from cvxgel.data.samples import Sample
 from cvxgel.data.tables import Sheet
 from cvxgel.data.targets import read_per_column
 
+# A Gram matrix made in single precision may be asymmetric, or indefinite, by this share.
+_GRAM_ROUNDING = 1e-6
+# Inner products lose small eigenvalues to rounding, which shows if δ is below this share of them.
+_TINY_DELTA = 1e-7
+
 
 def read_gram(sheet: Sheet, sample: Sample) -> Array:
     """The inner products of the rows that take part."""
     gram = sheet.values
     if gram.shape[0] != gram.shape[1]:
         raise ValueError(f"gram must be square, but has shape {gram.shape}")
-    if np.abs(gram - gram.T).max() > 1e-6 * np.abs(gram).max():
+    if np.abs(gram - gram.T).max() > _GRAM_ROUNDING * np.abs(gram).max():
         raise ValueError("gram must be symmetric")
     return sample.select(sample.select(gram).T)
 
@@ -34,8 +39,7 @@ def features_of_rows(
         xi = xi * loading if loading.ndim == 1 else xi @ loading
     if xi.shape[1] > len(xi):
         gram = xi @ xi.T
-        # The products lose small eigenvalues to rounding, which matters only beside a tiny delta.
-        if delta is None or delta > 1e-7 * (sample.masses @ gram.diagonal()):
+        if delta is None or delta > _TINY_DELTA * (sample.masses @ gram.diagonal()):
             return features_of_gram(gram, sample)
     roots = np.sqrt(sample.masses)[:, None]
     left, values, _ = np.linalg.svd(roots * xi, full_matrices=False)
@@ -47,7 +51,7 @@ def features_of_gram(gram: Array, sample: Sample) -> Array:
     """Rows with these inner products, in columns that are orthogonal under P."""
     roots = np.sqrt(sample.masses)[:, None]
     values, vectors = np.linalg.eigh(roots * gram * roots.T)
-    if values[0] < -1e-6 * abs(values[-1]):
+    if values[0] < -_GRAM_ROUNDING * abs(values[-1]):
         raise ValueError("gram must be positive semidefinite, but has a negative eigenvalue")
     rank = max(1, np.count_nonzero(values > ROUNDING * values[-1]))
     return (vectors * np.sqrt(np.abs(values)))[:, ::-1][:, :rank] / roots

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from cvxgel.checker.claim import Claim
-from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.indexed.dominates import Dominates
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
-from cvxgel.inference.binding import Facets, facets_of, require_testable
-from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, Conditions, Options
+from cvxgel.inference.binding import LinearConstraints, linearize, require_testable
+from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, MeanTest, Options, Seed
 from cvxgel.inference.calibrations.chi_bar import chi_bar
 from cvxgel.inference.calibrations.choice import calibrate
+from cvxgel.inference.likelihood import conclusive
 from cvxgel.inference.null_distributions import ChiSquared
 from cvxgel.inference.results import Result
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import whitening
 from cvxgel.problems.problem import Problem
 from cvxgel.problems.solution import solve_claim
-from cvxgel.solvers.outcome import InconclusiveError
 
 # Dominance is tested only at thresholds with about so many rows of each sample beyond them.
 _FEWEST_ROWS = 8
@@ -32,7 +31,7 @@ def constraint_test(
     calibration: str | None = None,
     sampling: Sampling | None = None,
     resamples: int = RESAMPLES,
-    rng: Any = None,
+    rng: Seed = None,
     n_jobs: int | None = None,
 ) -> Result:
     r"""Test that the true law meets the constraints of a problem.
@@ -87,34 +86,34 @@ def constraint_test(
     if sampling is not None and len(pool.samples) > 1:
         raise ValueError("sampling= is for a problem on one sample")
     require_testable(claim.terms)
-    terms = [_trimmed(term, pool) if isinstance(term, Dominates) else term for term in claim.terms]
+    terms: list[Any] = [
+        _trimmed(term, pool) if isinstance(term, Dominates) else term for term in claim.terms
+    ]
     moved = [
         f"{new.title} is tested for t from {new.over[0]:.5g} to {new.over[1]:.5g}, as its far "
         "tails rest on too few rows."
         for new, old in zip(terms, claim.terms, strict=True)
-        if new is not old and isinstance(new, Dominates)
+        if new is not old
     ]
-    solution = solve_claim(claim.with_terms(terms))
-    if solution.status == "inconclusive":
-        raise InconclusiveError(solution.message)
-    facets = facets_of(solution)
-    columns = np.hstack([facet.columns[:, facet.binds] for facet in facets])
+    solution = conclusive(solve_claim(claim.with_terms(terms)))
+    linear = linearize(solution)
+    columns = np.hstack([part.columns[:, part.binds] for part in linear])
     rank = (
         whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses)).shape[1]
         if columns.size
         else 0
     )
     if calibration == "chi_bar":
-        calibrated = _least_favourable(claim, facets, options)
+        calibrated = _least_favourable(claim, linear, options)
     elif rank:
-        calibrated = calibrate(Conditions(claim.divergence, pool, columns, rank), options)
+        calibrated = calibrate(MeanTest(claim.divergence, pool, columns, rank), options)
     else:  # Either nothing binds, or the data rule the hypothesis out with no error at all.
         law = ChiSquared(int(solution.status == "infeasible"))
         calibrated = Calibrated("chi2", law, "no constraint that varies with the data binds")
     names = [
-        term.label_of(c) if isinstance(term, CustomSet) else term.title
+        name
         for term in terms
-        for c in term.constraints or [term]
+        for name in [term.label_of(c) for c in term.constraints] or [term.title]
     ]
     return Result(
         f"the law meets {list_some(names)}",
@@ -129,7 +128,7 @@ def constraint_test(
 def _trimmed(term: Dominates, pool: Pool) -> Dominates:
     """Dominance at fewer thresholds is implied by the hypothesis, so its test is still valid."""
     condition = term.condition(pool)
-    sizes = [own.n for own in (condition.sample, condition.other) if own is not None]
+    sizes = [sample.n for sample in (condition.sample, condition.other) if sample is not None]
     values = (
         np.repeat(condition.x, condition.sample.repeats.astype(int))
         if sizes[0] < 1e7
@@ -156,18 +155,18 @@ def _trimmed(term: Dominates, pool: Pool) -> Dominates:
     return trimmed
 
 
-def _least_favourable(claim: Claim, facets: list[Facets], options: Options) -> Calibrated:
+def _least_favourable(
+    claim: Claim, linear: list[LinearConstraints], options: Options
+) -> Calibrated:
     """At any point of a set, W is at most the squared distance to its recession cone."""
     pool = claim.pool
-    if any(isinstance(term, Dominates) for term in claim.terms) or any(
-        sample.is_weighted for sample in pool
-    ):
+    if any(part.is_partial for part in linear) or any(sample.is_weighted for sample in pool):
         raise ValueError(
             "calibration='chi_bar' takes neither Dominates nor sampling weights; leave it out"
         )
-    columns = np.hstack([facet.columns for facet in facets])
+    columns = np.hstack([part.columns for part in linear])
     white = columns @ whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses))
-    is_equality = np.concatenate([facet.is_equality for facet in facets])
+    is_equality = np.concatenate([part.is_equality for part in linear])
     return Calibrated(
         "chi_bar", chi_bar((white.T * pool.masses) @ columns, is_equality, options.seed)
     )

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.tolerances import DEFAULT_TOL
@@ -18,6 +19,7 @@ from cvxgel.data.tables import Sheet
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.divergences.cressie_read import EL
 from cvxgel.problems.solution import Solution, solve_claim
+from cvxgel.solvers.compiled import Compiled
 from cvxgel.solvers.levels import Levels, highest_level
 from cvxgel.solvers.objectives import Start, mean_levels
 from cvxgel.solvers.outcome import InconclusiveError
@@ -42,9 +44,9 @@ class Likelihood:
         cls,
         sheet: Sheet,
         divergence: Divergence,
-        base_weights: Any,
+        base_weights: ArrayLike | None,
         normalize: bool,
-        counts: Any = None,
+        counts: ArrayLike | None = None,
     ) -> "Likelihood":
         """Check the user's arguments against their data."""
         require_divergence(divergence)
@@ -54,18 +56,17 @@ class Likelihood:
         sample = replace(sample, index=index)
         return cls(divergence.for_pool(Pool([sample])), sample)
 
-    def solve(self, term: Constraint, solver: str | None = None) -> Solution:
+    def solve(
+        self, term: Constraint, solver: str | None = None, compiled: Compiled | None = None
+    ) -> Solution:
         """A solution that is optimal or infeasible. A `term` may also cover the dropped rows."""
         sample = self.sample
         if term.rows < sample.rows:
             sample = replace(sample, kept=None, index=None)
         claim = Claim(self.divergence, Pool([sample]), [term])
-        solution = solve_claim(claim, None, solver, diagnose=self.diagnoses)
-        if solution.status == "inconclusive":
-            raise InconclusiveError(solution.message)
-        return solution
+        return conclusive(solve_claim(claim, compiled, solver, diagnose=self.diagnoses))
 
-    def solve_at(self, data: Array, mean: Any) -> tuple[Solution, Moments]:
+    def solve_at(self, data: Array, mean: Array | float) -> tuple[Solution, Moments]:
         """Solve for the mean of `data` held at `mean`."""
         if not self.adjustment:
             return self.solve(term := Moments(data, mean)), term
@@ -140,9 +141,16 @@ class Likelihood:
             return float(2 * self.sample.n * self.divergence.cost(np.zeros(1))[0])
 
 
+def conclusive(solution: Solution) -> Solution:
+    """An inconclusive solve never becomes a p-value or an end of a region."""
+    if solution.status == "inconclusive":
+        raise InconclusiveError(solution.message)
+    return solution
+
+
 def repeated(
-    sheet: Sheet, base_weights: Any, counts: Any, both_ways: bool = False
-) -> tuple[Sheet, Any]:
+    sheet: Sheet, base_weights: ArrayLike | None, counts: ArrayLike | None, both_ways: bool = False
+) -> tuple[Sheet, ArrayLike | None]:
     """The rows and their base weights, repeated by count. A Gram matrix goes `both_ways`."""
     if counts is None:
         return sheet, base_weights

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.constraints import Moments
 from cvxgel.data.arguments import require_choice
@@ -12,10 +13,10 @@ from cvxgel.data.labels import list_some
 from cvxgel.data.tables import read_sheet
 from cvxgel.data.targets import read_target
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibrations.base import RESAMPLES, Conditions, Options
+from cvxgel.inference.calibrations.base import RESAMPLES, MeanTest, Options, Seed
 from cvxgel.inference.calibrations.choice import CALIBRATIONS, calibrate, require_tractable
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import OneSided, Resampled
+from cvxgel.inference.null_distributions import OneSided
 from cvxgel.inference.results import Result
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import whitening
@@ -24,16 +25,16 @@ _SIDES = {"two-sided": (0, ""), "less": (-1, "at least "), "greater": (1, "at mo
 
 
 def moment_test(
-    xi: Any,
+    xi: ArrayLike,
     divergence: Divergence = EL(),
     *,
     calibration: str | None = None,
     kurtosis: float | None = None,
     resamples: int = RESAMPLES,
-    rng: Any = None,
+    rng: Seed = None,
     n_jobs: int | None = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Result:
@@ -103,7 +104,7 @@ def moment_test(
 
 
 def mean_test(
-    data: Any,
+    data: ArrayLike,
     mean: Any,
     divergence: Divergence = EL(),
     *,
@@ -111,10 +112,10 @@ def mean_test(
     calibration: str | None = None,
     kurtosis: float | None = None,
     resamples: int = RESAMPLES,
-    rng: Any = None,
+    rng: Seed = None,
     n_jobs: int | None = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Result:
@@ -178,10 +179,8 @@ def run_test(
     require_tractable(sample.size, len(term.lower))
     data = sample.select(dense(term.sheet.values))
     rank = whitening(data, term.lower, np.array(sample.masses), term.rounding).shape[1]
-    conditions = Conditions(
-        likelihood.divergence, likelihood.pool, data, rank, term.rounding, side=side
-    )
-    calibrated = calibrate(conditions, options)
+    tested = MeanTest(likelihood.divergence, likelihood.pool, data, rank, term.rounding, side=side)
+    calibrated = calibrate(tested, options)
     adjusted = replace(likelihood.adjusted(options.calibration), diagnoses=True)
     solution = (
         adjusted.solve_at(data, term.lower)[0] if adjusted.adjustment else adjusted.solve(term)
@@ -189,7 +188,7 @@ def run_test(
     if side:
         if options.calibration in ("pinelis", "exponential"):
             raise ValueError(f"calibration={options.calibration!r} bounds both tails together")
-        law = OneSided(calibrated.law, solution.statistic, isinstance(calibrated.law, Resampled))
+        law = OneSided(calibrated.law, solution.statistic)
         calibrated = calibrated._replace(law=law)
         if side * (sample.masses @ (data - term.lower)) <= 0:
             lower, upper = (None, term.lower) if side > 0 else (term.lower, None)

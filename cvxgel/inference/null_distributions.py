@@ -12,6 +12,11 @@ from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 
+# With less skewness than this, a chi-square has so many degrees of freedom that it is normal.
+_NO_SKEW = 1e-5
+# level × (draws + 1) may be a whole number but for rounding, which must not raise the rank.
+_RANK_ROUNDING = 1e-9
+
 
 def read_level(level: float) -> float:
     """Check a confidence level."""
@@ -25,6 +30,9 @@ def tied_from(statistic: float) -> float:
 
 class NullDistribution(ABC):
     """The calibration of a statistic."""
+
+    # Whether, in a one-sided test, it is the law of W with the sign of the mean.
+    keeps_signs = False
 
     @abstractmethod
     def tail(self, statistic: float) -> float:
@@ -42,6 +50,14 @@ class NullDistribution(ABC):
     def can_reject(self, ceiling: float) -> bool:
         """Whether a test at 5% rejects any statistic up to `ceiling`."""
         return self.quantile(0.95) < ceiling
+
+    def as_fisher(self) -> "Fisher | None":
+        """This law if it is an F, whose residual degrees of freedom a fit may have to lower."""
+        return None
+
+    def tail_past_the_data(self, is_above: bool) -> float | None:
+        """The p-value of a quantile that lies above or below every row, if this law has one."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,9 @@ class Fisher(NullDistribution):
     factor: float
     df: float
     residual_df: float
+
+    def as_fisher(self) -> "Fisher":
+        return self
 
     def tail(self, statistic: float) -> float:
         return (
@@ -114,15 +133,14 @@ class OneSided(NullDistribution):
 
     law: NullDistribution
     other_side: float
-    is_signed: bool  # Whether `law` is that of W with the sign of its side.
 
     def tail(self, statistic: float) -> float:
-        if self.is_signed:
+        if self.law.keeps_signs:
             return self.law.tail(statistic or -self.other_side)
         return self.law.tail(statistic) / 2 if statistic else 1 - self.law.tail(self.other_side) / 2
 
     def quantile(self, level: float) -> float:
-        if self.is_signed:
+        if self.law.keeps_signs:
             return max(0.0, self.law.quantile(level))
         return self.law.quantile(2 * level - 1) if level > 0.5 else 0.0
 
@@ -142,7 +160,7 @@ class ThreeMoments(NullDistribution):
     @property
     def _df(self) -> float:
         skewness = self.third / self.variance**1.5
-        return 8 / skewness**2 if skewness > 1e-5 else np.inf
+        return 8 / skewness**2 if skewness > _NO_SKEW else np.inf
 
     def tail(self, statistic: float) -> float:
         z = (statistic - self.mean) / np.sqrt(self.variance)
@@ -168,6 +186,7 @@ class Resampled(NullDistribution):
     """The law of simulated statistics, among which the observed one is counted too."""
 
     simulate: Callable[[], Array]
+    keeps_signs = True
 
     @cached_property
     def draws(self) -> Array:
@@ -179,7 +198,7 @@ class Resampled(NullDistribution):
         return 0.0 if statistic == np.inf and not reached else (1 + reached) / (1 + len(self.draws))
 
     def quantile(self, level: float) -> float:
-        rank = int(np.ceil(level * (len(self.draws) + 1) - 1e-9))
+        rank = int(np.ceil(level * (len(self.draws) + 1) - _RANK_ROUNDING))
         return float(np.r_[np.sort(self.draws), np.inf][max(rank, 1) - 1])
 
     @property

@@ -2,9 +2,9 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from cvxgel.checker.batch import BatchClaim
@@ -14,7 +14,7 @@ from cvxgel.data.arrays import EPS, Array
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import read_column
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.choice import calibrate, is_accurate, predicted_size
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level, tied_from
@@ -39,6 +39,9 @@ class _Tabulated(NullDistribution):
 
     def tail(self, statistic: float) -> float:
         return min(1.0, float(self.chances[self.values >= tied_from(statistic)].sum()))
+
+    def tail_past_the_data(self, is_above: bool) -> float:
+        return self.tail(self.ends[int(is_above)])
 
     def quantile(self, level: float) -> float:
         kept = [value for value in self.values if self.tail(value) > 1 - level]
@@ -74,13 +77,13 @@ class _Quantile:
 
     def __init__(
         self,
-        data: Any,
+        data: ArrayLike,
         probability: float,
         divergence: Divergence,
         calibration: str | None,
-        base_weights: Any,
-        counts: Any,
-        sampling: Any,
+        base_weights: ArrayLike | None,
+        counts: ArrayLike | None,
+        sampling: Sampling | None,
         normalize: bool,
     ) -> None:
         sheet = read_column(data, "data")
@@ -97,7 +100,7 @@ class _Quantile:
             self.calibrated = _for_independent_rows(plain, self.probability)
         else:
             below = 1.0 * (places <= min(self.middle, len(self.values) - 2))[:, None]
-            self.calibrated = calibrate(Conditions(plain.divergence, plain.pool, below, 1), options)
+            self.calibrated = calibrate(MeanTest(plain.divergence, plain.pool, below, 1), options)
 
     def test(self, value: float) -> Result:
         """Rows tied at `value` count as below it by the share that suits the hypothesis best."""
@@ -109,10 +112,8 @@ class _Quantile:
         calibrated = self.calibrated
         if not tied.any() and below.all() == below.any():
             side = self.probability if below.all() else 1 - self.probability
-            if isinstance(law := calibrated.law, _Tabulated):
-                calibrated = calibrated._replace(
-                    law=_BeyondTheData(law.tail(law.ends[int(below[0])]))
-                )
+            if (exact := calibrated.law.tail_past_the_data(bool(below[0]))) is not None:
+                calibrated = calibrated._replace(law=_BeyondTheData(exact))
             elif (chance := side**self.likelihood.sample.n) > _UNLIKELY:
                 calibrated = calibrated._replace(law=_BeyondTheData(chance))
         hypothesis = f"the {self.probability:g} quantile is {value:.7g}"
@@ -137,7 +138,7 @@ def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibra
         sample.normalize,
         counts=sample.n * np.array([probability, 1 - probability]),
     )
-    size = predicted_size(Conditions(likelihood.divergence, Pool([two_points]), sides, 1))
+    size = predicted_size(MeanTest(likelihood.divergence, Pool([two_points]), sides, 1))
     predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
     is_by_row = likelihood.divergence.on_rows(slice(1)) is not likelihood.divergence
     if (is_accurate(size) and sample.n * probability * (1 - probability) > _SMOOTH) or is_by_row:
@@ -158,14 +159,14 @@ def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibra
 
 
 def quantile_test(
-    data: Any,
+    data: ArrayLike,
     value: float,
     probability: float = 0.5,
     divergence: Divergence = EL(),
     *,
     calibration: str | None = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Result:
@@ -208,14 +209,14 @@ def quantile_test(
 
 
 def quantile_interval(
-    data: Any,
+    data: ArrayLike,
     probability: float = 0.5,
     divergence: Divergence = EL(),
     *,
     level: float = 0.95,
     calibration: str | None = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Interval:
@@ -249,7 +250,7 @@ def quantile_interval(
         result = quantile.test(value)
         return result.statistic > result.critical_value(level=level)
 
-    def last_accepted(outwards: Any) -> float:
+    def last_accepted(outwards: Array) -> float:
         if not rejects(outwards[-1]):
             return float(outwards[-1])
         return float(outwards[bisect_left(outwards, True, 1, key=rejects) - 1])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.data.arguments import read_count
 from cvxgel.data.arrays import Array, frozen
@@ -11,7 +12,7 @@ from cvxgel.data.reports import Printable, Report, Table
 from cvxgel.data.tables import Sheet, read_column, read_sheet
 from cvxgel.data.targets import read_per_column
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, MeanTest, Options, Seed
 from cvxgel.inference.calibrations.choice import CALIBRATIONS, calibrate, require_tractable
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import read_level
@@ -168,17 +169,17 @@ class MeanRegion(Printable):
 
 
 def mean_region(
-    data: Any,
+    data: ArrayLike,
     divergence: Divergence = EL(),
     *,
     level: float = 0.95,
     calibration: str | None = None,
     kurtosis: float | None = None,
     resamples: int = RESAMPLES,
-    rng: Any = None,
+    rng: Seed = None,
     n_jobs: int | None = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> MeanRegion:
@@ -212,8 +213,8 @@ def mean_region(
     centre = frozen(weighted_mean(rows, masses))
     require_tractable(*rows.shape)
     rank = whitening(rows, centre, masses, sheet.rounding()).shape[1]
-    conditions = Conditions(likelihood.divergence, likelihood.pool, rows, rank, sheet.rounding())
-    calibrated = calibrate(conditions, options)
+    tested = MeanTest(likelihood.divergence, likelihood.pool, rows, rank, sheet.rounding())
+    calibrated = calibrate(tested, options)
     critical = calibrated.law.quantile(level)
     return MeanRegion(
         centre, level, critical, rank, sheet, likelihood.adjusted(calibration), calibrated
@@ -221,7 +222,7 @@ def mean_region(
 
 
 def mean_interval(
-    data: Any, divergence: Divergence = EL(), *, level: float = 0.95, **options: Any
+    data: ArrayLike, divergence: Divergence = EL(), *, level: float = 0.95, **options: Any
 ) -> Interval:
     """The confidence interval for the mean of one column. It needs no bracket.
 

@@ -1,7 +1,7 @@
 """The result of a test, printed as a statistics package would."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -140,7 +140,7 @@ class Result(Printable):
         self._null.quantile(0.5)
         return self
 
-    def _details(self) -> list[tuple[str, Any]]:
+    def _details(self) -> list[tuple[str, object]]:
         return [("df", self.df)]
 
     def _remarks(self) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.constraints import Ridge
 from cvxgel.constraints.metric import read_cov
@@ -12,7 +13,7 @@ from cvxgel.data.arguments import read_count, read_number
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.divergences import ChiSquare, Divergence
-from cvxgel.inference.calibrations.base import Options
+from cvxgel.inference.calibrations.base import Options, Seed
 from cvxgel.inference.calibrations.choice import require_tractable
 from cvxgel.inference.calibrations.hotelling import is_quadratic
 from cvxgel.inference.calibrations.penalized import calibrate_ridge
@@ -62,7 +63,7 @@ class RidgeResult(Result):
         """
         return self._again(mean).pvalue > 1 - read_level(level) + ROUNDING
 
-    def _details(self) -> list[tuple[str, Any]]:
+    def _details(self) -> list[tuple[str, object]]:
         return [
             ("delta", self.delta),
             ("effective dimensions", f"c = {self.c:.5g}, d = {self.d:.5g}"),
@@ -70,19 +71,19 @@ class RidgeResult(Result):
 
 
 def ridge_test(
-    xi: Any = None,
+    xi: ArrayLike | None = None,
     divergence: Divergence = ChiSquare(),
     *,
-    gram: Any = None,
+    gram: ArrayLike | None = None,
     delta: float | None = None,
     cov: Any = None,
     calibration: str | None = None,
     truncate: int | None = None,
     resamples: int = 999,
-    rng: Any = None,
+    rng: Seed = None,
     n_jobs: int | None = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> RidgeResult:

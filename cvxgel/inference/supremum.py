@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.constraints import Moments
 from cvxgel.data.arrays import Array, frozen
 from cvxgel.data.labels import NamedArray, list_some
 from cvxgel.data.tables import read_sheet
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibrations.base import Options
+from cvxgel.inference.calibrations.base import Options, Seed
 from cvxgel.inference.calibrations.largest import calibrate_supremum, flipped_null
 from cvxgel.inference.likelihood import Likelihood, repeated
 from cvxgel.inference.null_distributions import NullDistribution, read_level
@@ -24,6 +25,8 @@ from cvxgel.inference.whitening import weighted_mean
 
 # A function whose variance rests on fewer rows than this is refused, unless n itself is small.
 _FEWEST_ROWS = 8
+# An expected count may fall short of a whole number by rounding alone.
+_COUNT_ROUNDING = 1e-6
 
 
 class Band(NamedTuple):
@@ -79,7 +82,7 @@ class SupResult(Result):
         ends = np.array(run_all(interval, list(self._rows.T), n_jobs, "band")).T
         return Band(*(NamedArray.of(end, self.labels) for end in ends))
 
-    def _details(self) -> list[tuple[str, Any]]:
+    def _details(self) -> list[tuple[str, object]]:
         return [
             ("functions", len(self.labels)),
             ("largest at", self.labels[self.statistics.argmax()]),
@@ -87,15 +90,15 @@ class SupResult(Result):
 
 
 def sup_test(
-    xi: Any,
+    xi: ArrayLike,
     divergence: Divergence = EL(),
     *,
     calibration: str | None = None,
     resamples: int = 999,
-    rng: Any = None,
+    rng: Seed = None,
     n_jobs: int | None = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> SupResult:
@@ -193,7 +196,10 @@ def _require_variance(rows: Array, centred: Array, exempt: Array, labels: list[s
         high, low = (rows * above).sum(axis=0) / count, (rows * ~above).sum(axis=0) / (n - count)
         share = np.nan_to_num(low / (low - high))
     expected = n * np.where(2 * count < n, share, 1 - share) * (count % n > 0)
-    thin = np.maximum(np.minimum(count, n - count), expected) < min(_FEWEST_ROWS, n / 5) - 1e-6
+    thin = (
+        np.maximum(np.minimum(count, n - count), expected)
+        < min(_FEWEST_ROWS, n / 5) - _COUNT_ROUNDING
+    )
     if len(faults := np.flatnonzero(thin & ~exempt)):
         raise ValueError(
             f"the variance of {list_some([labels[j] for j in faults])} is "

@@ -1,14 +1,14 @@
 """The mean of a survey variable under calibrated weights, with its standard error."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.data.columns import Columns
 from cvxgel.data.tables import read_column
-from cvxgel.inference.binding import facets_of, on_pool
+from cvxgel.inference.binding import linearize, on_pool
 from cvxgel.inference.calibrations.base import Calibrated, Options
 from cvxgel.inference.calibrations.design import spread_over
 from cvxgel.inference.null_distributions import Fisher, read_level
@@ -49,7 +49,11 @@ class CalibratedMean:
 
 
 def calibrated_mean(
-    solution: Solution, data: Any, *, sampling: Sampling | None = None, sample: Any = None
+    solution: Solution,
+    data: ArrayLike,
+    *,
+    sampling: Sampling | None = None,
+    sample: str | None = None,
 ) -> CalibratedMean:
     r"""Estimate a population mean with calibrated weights, taking their targets as known.
 
@@ -91,20 +95,20 @@ def calibrated_mean(
         raise ValueError("calibrated_mean needs an optimal Solution whose weights have mass 1")
     claim, ratios = solution.instance, solution.witness.ratios
     pool = claim.pool
-    own = claim.pool.choose(sample)
+    chosen = claim.pool.choose(sample)
     sheet = read_column(data, "data")
-    own.require_rows(sheet, "data")
+    chosen.require_rows(sheet, "data")
     if Options.read(None, (), sampling).sampling is not None and len(pool.samples) > 1:
         raise ValueError("sampling= is for a problem on one sample")
-    facets = facets_of(solution, skip_idle=True)
-    if any(each.is_curved for each in facets):
+    linear = linearize(solution, skip_idle=True)
+    if any(each.is_curved for each in linear):
         raise ValueError(
             "a curved constraint binds, such as a NormBall, so the weights have no simple "
             "linearization"
         )
-    y = on_pool(pool, [Columns(own, own.select(sheet.values), np.zeros(1))], np.eye(1))
+    y = on_pool(pool, [Columns(chosen, chosen.select(sheet.values), np.zeros(1))], np.eye(1))
     members = np.repeat(np.eye(len(pool.samples)), [each.size for each in pool], axis=0)
-    columns = np.hstack([members, *(each.columns[:, each.binds] for each in facets)])
+    columns = np.hstack([members, *(each.columns[:, each.binds] for each in linear)])
     columns = columns @ whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses))
     scores = scores_and_slack(pool, claim.supports(solution.witness.multipliers))[0]
     roots = np.sqrt(pool.masses * claim.divergence.psi(scores)[2])[:, None]

@@ -1,7 +1,5 @@
 """Centre and whiten rows, and find their rank, whatever their units."""
 
-from typing import Any
-
 import numpy as np
 
 from cvxgel.constraints.metric import inverse_root
@@ -10,7 +8,7 @@ from cvxgel.data.columns import snap_to_constants
 from cvxgel.solvers.quadratic import cholesky
 
 
-def whitening(data: Array, centre: Array, masses: Array, rounding: Any = 0.0) -> Array:
+def whitening(data: Array, centre: Array, masses: Array, rounding: Array | float = 0.0) -> Array:
     """T such that (data - centre) T is orthonormal under P. It has as many columns as the rank."""
     xi = data - snap_to_constants(data, centre)
     with np.errstate(all="ignore"):
@@ -28,7 +26,7 @@ def weighted_mean(data: Array, masses: Array) -> Array:
     return data[0] + np.ascontiguousarray(masses) @ (data - data[0])
 
 
-def standardized(data: Array, masses: Array, rounding: Any = 0.0) -> Array:
+def standardized(data: Array, masses: Array, rounding: Array | float = 0.0) -> Array:
     """The rows centred and whitened, without any column that repeats the others."""
     mean = weighted_mean(data, masses)
     return (data - mean) @ whitening(data, mean, masses, rounding)

@@ -4,8 +4,8 @@ Each function draws on `ax`, or on a new figure if there is none, and returns th
 """
 
 from cvxgel.plot.duality import conjugates, duality_gap, iterations, ratios
-from cvxgel.plot.families import exchange, touching
 from cvxgel.plot.hull import profile, region, separation
+from cvxgel.plot.indexed import exchange, touching
 from cvxgel.plot.large import band, ridge_path
 
 __all__ = [

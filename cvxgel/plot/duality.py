@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.indexed.kernel import KernelFunction
@@ -110,7 +111,7 @@ def _other_feasible_ratios(solution: Solution) -> Array:
     size = min(0.7, np.sqrt(max(solution.statistic, 1) / claim.pool.size))
     noise = np.exp(size * np.random.default_rng(0).normal(size=claim.pool.size))
     samples = [
-        replace(s, masses=(own := s.masses * noise[s.place]) / own.sum()) for s in claim.pool
+        replace(s, masses=(masses := s.masses * noise[s.place]) / masses.sum()) for s in claim.pool
     ]
     other = Claim(claim.divergence, Pool(samples), claim.terms)
     found = settle(other).witness.ratios
@@ -149,6 +150,7 @@ def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:
         raise ValueError(f"{solution.solver} leaves no Newton iterations; solve with 'NEWTON'")
     duals, predicted = np.transpose(solution.iterations)
     ax = axes(ax)
+    # A gap below rounding, or of 0, has no place on a log scale.
     floor = 1e-15 * max(1, solution.statistic)
     left = np.maximum(solution.statistic - duals, floor)
     ax.semilogy(left, marker="o", label="W less the dual value", **line_style(0))
@@ -157,7 +159,9 @@ def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:
     return finish(ax, "iteration", "rise still to come")
 
 
-def ratios(data: Any, solutions: Any, *, sample: Any = None, ax: Axes | None = None) -> Axes:
+def ratios(
+    data: ArrayLike, solutions: Any, *, sample: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw the ratios dQ/dP against one column, for each of several solutions.
 
     Parameters

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
 from cvxgel.constraints import Moments
@@ -11,7 +12,7 @@ from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.tables import read_column, read_sheet
 from cvxgel.divergences import EL, ET, Divergence
-from cvxgel.inference import MeanRegion, ProfileRegion
+from cvxgel.inference import MeanRegion, ProfileRegion, statistics
 from cvxgel.plot.style import (
     BLUE,
     GREY,
@@ -26,9 +27,12 @@ from cvxgel.plot.style import (
 )
 from cvxgel.problems.problem import Problem
 
+# The points of a curve are solved together, in stacks of about this size.
+_STACK_ENTRIES = 2**22
+
 
 def profile(
-    data: Any,
+    data: ArrayLike,
     divergences: Divergence | Sequence[Divergence] = EL(),
     *,
     at: float | None = None,
@@ -59,9 +63,10 @@ def profile(
     edge = np.ptp(x) * np.r_[0, np.geomspace(1e-4, 1e-2, 5)]
     means = np.linspace(shown.min() - margin, shown.max() + margin, 121)
     means = np.unique(np.r_[means, x.min() + edge, x.max() - edge, x.mean()])
+    parts = np.array_split(means, 1 + len(means) * len(x) // _STACK_ENTRIES)
     ax.axvspan(x.min(), x.max(), color=SKY, alpha=0.15, lw=0, label="convex hull of the data")
     for k, divergence in enumerate(divergences):
-        curve = np.array([Problem(divergence, [Moments(x, m)]).solve().statistic for m in means])
+        curve = np.concatenate([statistics(x - part[:, None], divergence) for part in parts])
         ax.plot(means, curve, label=repr(divergence), **line_style(k))
         at = means[curve <= top / 6].max() if at is None else at
     solution = optimal(Problem(divergences[0], [term := Moments(x, at)]))
@@ -76,7 +81,11 @@ def profile(
     return finish(ax, f"mean of {sheet.labels[0] if sheet.columns else 'the data'}", "statistic W")
 
 
-def region(regions: Any, *, ax: Axes | None = None) -> Axes:
+def region(
+    regions: MeanRegion | ProfileRegion | Sequence[MeanRegion | ProfileRegion],
+    *,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw two-dimensional confidence regions; those for a mean are drawn over their data.
 
     Parameters
@@ -97,14 +106,14 @@ def region(regions: Any, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     if isinstance(first, MeanRegion):
         ax.plot(*first.data.T, ".", color=GREY, alpha=0.6, label="data")
-    for k, (own, edge) in enumerate(zip(regions, edges, strict=True)):
-        label = f"{100 * own.level:g}%, {own.divergence!r}"
+    for k, (drawn, edge) in enumerate(zip(regions, edges, strict=True)):
+        label = f"{100 * drawn.level:g}%, {drawn.divergence!r}"
         ax.plot(*np.r_[edge, edge[:1]].T, label=label, **line_style(k))
     ax.plot(*first.centre, "+", color="black", label="estimate")
     return finish(ax, *first.names)
 
 
-def separation(data: Any, target: Any, *, ax: Axes | None = None) -> Axes:
+def separation(data: ArrayLike, target: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the line that proves that no probability weights reach `target`.
 
     Parameters

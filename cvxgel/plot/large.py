@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.data.tables import read_column
 from cvxgel.inference import CdfBand, SupResult, ridge_test
 from cvxgel.plot.style import BLUE, GREY, SKY, Axes, axes, finish, line_style
 
 
-def ridge_path(xi: Any, *, cov: Any = None, ax: Axes | None = None) -> Axes:
+def ridge_path(xi: ArrayLike, *, cov: Any = None, ax: Axes | None = None) -> Axes:
     """Draw the regularized Hotelling statistic T and the effective dimensions c and d against δ.
 
     Under the hypothesis T has a mean of about c.
@@ -39,7 +40,7 @@ def ridge_path(xi: Any, *, cov: Any = None, ax: Axes | None = None) -> Axes:
 
 def band(
     result: CdfBand | SupResult,
-    index: Any = None,
+    index: ArrayLike | None = None,
     *,
     level: float | None = None,
     ax: Axes | None = None,

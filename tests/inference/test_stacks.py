@@ -13,8 +13,10 @@ UNITS = 10.0 ** np.random.default_rng(1).integers(-8, 9, size=(12, 1, 3))
 either_mass = pytest.mark.parametrize("normalize", [True, False])
 
 
-def one_by_one(stack, divergence=gel.EL(), **options):
-    found = [solve(divergence, gel.Moments(rows), **options).statistic for rows in stack]
+def one_by_one(stack, divergence=None, **options):
+    found = [
+        solve(divergence or gel.EL(), gel.Moments(rows), **options).statistic for rows in stack
+    ]
     return pytest.approx(found, rel=2e-6, abs=2e-6)
 
 

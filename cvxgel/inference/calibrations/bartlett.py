@@ -1,15 +1,14 @@
 """Bartlett's correction, and the size that it predicts for the plain chi-square rule."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.tables import read_sheet
 from cvxgel.divergences.base import Divergence
 from cvxgel.divergences.cressie_read import EL, CressieRead
 from cvxgel.divergences.quasi_el import QuasiEL
-from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
 from cvxgel.inference.whitening import standardized
@@ -18,7 +17,9 @@ from cvxgel.inference.whitening import standardized
 _EPS_CONSTANT, _LARGEST_EPS = 20.0, 0.05
 
 
-def bartlett_factor(data: Any, *, base_weights: Any = None, counts: Any = None) -> float:
+def bartlett_factor(
+    data: ArrayLike, *, base_weights: ArrayLike | None = None, counts: ArrayLike | None = None
+) -> float:
     r"""The b for which EL's statistic divided by :math:`1 + b/n` is nearest to :math:`\chi^2_q`.
 
     .. math:: b = \frac1q \Big( \frac12 \operatorname{mean} G_{ii}^2
@@ -58,7 +59,7 @@ def skewness_of(rows: Array, masses: Array) -> float:
     if q * q <= n:  # The same sum through the third moments, with no n × n matrix.
         return float(sum(np.sum(((rows.T * (masses * column)) @ rows) ** 2) for column in rows.T))
     blocks = np.array_split(np.arange(n), 1 + n // 256)
-    return float(sum(masses[own] @ (rows[own] @ rows.T) ** 3 @ masses for own in blocks))
+    return float(sum(masses[block] @ (rows[block] @ rows.T) ** 3 @ masses for block in blocks))
 
 
 def is_correctable(divergence: Divergence, n: float) -> bool:
@@ -72,14 +73,12 @@ def _largest_eps(n: float) -> float:
     return min(_LARGEST_EPS, _EPS_CONSTANT * n**-1.5)
 
 
-def bartlett(conditions: Conditions, options: Options) -> NullDistribution:
+def bartlett(tested: MeanTest, options: Options) -> NullDistribution:
     """(1 + b/n) χ²."""
-    if not is_correctable(divergence := conditions.divergence, n := conditions.pool.n):
+    if not is_correctable(divergence := tested.divergence, n := tested.pool.n):
         raise ValueError(
             f"{divergence!r} has no Bartlett correction: only EL has, and on {n:,.0f} rows "
             f"QuasiEL with eps up to {_largest_eps(n):.2g}; leave calibration out, or use "
             "'bootstrap' or 'f'"
         )
-    return ChiSquared(
-        conditions.df, 1 + factor_of(conditions.rows, np.array(conditions.pool.masses)) / n
-    )
+    return ChiSquared(tested.df, 1 + factor_of(tested.rows, np.array(tested.pool.masses)) / n)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import standardized
 
 RESAMPLES = 1999
+Seed = int | np.random.Generator | None
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ class Options:
     @classmethod
     def read(
         cls,
-        calibration: Any,
+        calibration: str | None,
         choices: Iterable[str],
-        sampling: Any = None,
+        sampling: Sampling | None = None,
         resamples: int = RESAMPLES,
-        rng: Any = None,
+        rng: Seed = None,
         n_jobs: int | None = None,
         kurtosis: float | None = None,
     ) -> "Options":
@@ -67,14 +68,14 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Conditions:
+class MeanTest:
     """W is, at least to first order, the statistic for the mean of these `values` on the pool."""
 
     divergence: Divergence
     pool: Pool
     values: Array
     df: int
-    rounding: Any = 0.0
+    rounding: Array | float = 0.0
     # By how much the variance is understated, because other parameters were fitted to these rows.
     inflation: float = 1.0
     # For a one-sided test of one column: 1 if only a mean that is too high counts, -1 if too low.

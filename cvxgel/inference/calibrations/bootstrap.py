@@ -7,7 +7,7 @@ import numpy as np
 from cvxgel.checker.batch import BatchClaim
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
-from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
 from cvxgel.inference.resampling import batch_statistics
 
@@ -59,34 +59,34 @@ def _tally(picks: Array, size: int, count: int, generator: np.random.Generator) 
     return times
 
 
-def bootstrap(conditions: Conditions, options: Options) -> NullDistribution:
+def bootstrap(tested: MeanTest, options: Options) -> NullDistribution:
     """The law of the resamples' statistics."""
-    if not conditions.rows.size:
-        return ChiSquared(conditions.df)
-    resampler = Resampler(conditions.pool, conditions.rows)
-    return options.simulate(partial(_draw, conditions, resampler), resampler.entries)
+    if not tested.rows.size:
+        return ChiSquared(tested.df)
+    resampler = Resampler(tested.pool, tested.rows)
+    return options.simulate(partial(_draw, tested, resampler), resampler.entries)
 
 
 def _draw(
-    conditions: Conditions, resampler: Resampler, count: int, generator: np.random.Generator
+    tested: MeanTest, resampler: Resampler, count: int, generator: np.random.Generator
 ) -> Array:
-    pool = conditions.pool
-    xi = conditions.rows
+    pool = tested.pool
+    xi = tested.rows
     masses = resampler.masses(count, generator)
     for sample in pool.samples[1:]:  # Each further sample's mass is one more column.
         is_member = np.isin(np.arange(pool.size), np.arange(pool.size)[sample.place])
         xi = np.c_[xi, (is_member - sample.share) / np.sqrt(sample.share * (1 - sample.share))]
-    claim = BatchClaim(conditions.divergence, xi, masses, None, pool.n, pool.normalize)
+    claim = BatchClaim(tested.divergence, xi, masses, None, pool.n, pool.normalize)
     statistics, multipliers = batch_statistics(claim, np.ones(xi.shape[1]))
-    if conditions.is_score:
+    if tested.is_score:
         scores = pool.n * np.vecdot(masses, np.square(multipliers @ xi.T))
         statistics = np.where(statistics < np.inf, scores, np.inf)
-    if conditions.side:
-        toward = conditions.side * np.sign(
+    if tested.side:
+        toward = tested.side * np.sign(
             np.vdot(
-                conditions.rows[:, 0] * pool.masses,
-                conditions.values[:, 0] - conditions.values[0, 0],
+                tested.rows[:, 0] * pool.masses,
+                tested.values[:, 0] - tested.values[0, 0],
             )
         )
         statistics = np.copysign(statistics, toward * (masses @ xi[:, 0]))
-    return conditions.inflation * statistics
+    return tested.inflation * statistics

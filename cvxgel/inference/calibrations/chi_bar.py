@@ -31,13 +31,11 @@ class ChiBar(NullDistribution):
         if self.tail(2 * DEFAULT_TOL) <= 1 - level:
             return 0.0
         highest = ChiSquared(len(self.weights)).quantile(level)
-        return float(brentq(lambda own: self.tail(own) - (1 - level), 2 * DEFAULT_TOL, highest))
+        return float(brentq(lambda w: self.tail(w) - (1 - level), 2 * DEFAULT_TOL, highest))
 
     @property
     def description(self) -> str:
-        return (
-            f"chi-bar-square with the weights {list_some([f'{own:.3g}' for own in self.weights])}"
-        )
+        return f"chi-bar-square with the weights {list_some([f'{w:.3g}' for w in self.weights])}"
 
 
 def chi_bar(normals: Array, is_equality: Array, seed: int) -> ChiBar:

@@ -14,7 +14,7 @@ from cvxgel.inference.calibrations.bartlett import (
     kurtosis_of,
     skewness_of,
 )
-from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.bootstrap import bootstrap
 from cvxgel.inference.calibrations.design import design_effect
 from cvxgel.inference.calibrations.finite_sample import exponential, pinelis
@@ -31,11 +31,11 @@ _NOMINAL, _ACCURATE = 0.05, 0.0525
 _RARE_ROWS, _RARE_SHARE = 3, 0.05
 
 
-def _chi_square(conditions: Conditions, options: Options) -> NullDistribution:
-    return ChiSquared(conditions.df)
+def _chi_square(tested: MeanTest, options: Options) -> NullDistribution:
+    return ChiSquared(tested.df)
 
 
-CALIBRATIONS: dict[str, Callable[[Conditions, Options], NullDistribution]] = {
+CALIBRATIONS: dict[str, Callable[[MeanTest, Options], NullDistribution]] = {
     "chi2": _chi_square,
     "f": hotelling,
     "bartlett": bartlett,
@@ -46,95 +46,91 @@ CALIBRATIONS: dict[str, Callable[[Conditions, Options], NullDistribution]] = {
 }
 
 
-def calibrate(conditions: Conditions, options: Options) -> Calibrated:
+def calibrate(tested: MeanTest, options: Options) -> Calibrated:
     """The law of W under the hypothesis."""
-    _require_few_columns(conditions, name := options.calibration)
+    _require_few_columns(tested, name := options.calibration)
     if name is None:
-        return _default(conditions, options)
+        return _default(tested, options)
     law = CALIBRATIONS[name](
-        replace(conditions, inflation=1.0) if name != "bootstrap" else conditions, options
+        replace(tested, inflation=1.0) if name != "bootstrap" else tested, options
     )
     # Plain "chi2" is the textbook rule, whatever the weights. The others are made to allow for
     # them.
-    is_scaled = options.sampling or (
-        conditions.is_weighted and name in ("f", "bartlett", "adjusted")
-    )
-    if is_scaled and conditions.rows.size:
-        effect = design_effect(conditions, options)
-        law = Scaled(law, effect.factor / conditions.rows.shape[1])
+    is_scaled = options.sampling or (tested.is_weighted and name in ("f", "bartlett", "adjusted"))
+    if is_scaled and tested.rows.size:
+        effect = design_effect(tested, options)
+        law = Scaled(law, effect.factor / tested.rows.shape[1])
         law = ChiSquared(effect.df, effect.factor / effect.df) if name == "chi2" else law
     return Calibrated(name, law)
 
 
-def _default(conditions: Conditions, options: Options) -> Calibrated:
-    sampling, q = options.sampling, conditions.df
-    if not conditions.rows.size:
+def _default(tested: MeanTest, options: Options) -> Calibrated:
+    sampling, q = options.sampling, tested.df
+    if not tested.rows.size:
         return Calibrated("chi2", ChiSquared(q), "the rows do not vary")
     if sampling is not None and not sampling.is_independent:
-        law = design_effect(conditions, options)
+        law = design_effect(tested, options)
         if q > (df := law.residual_df / law.df) * (1 + ROUNDING):
             cause = (
                 f"{q} constraints are too many for the {df:.0f} degrees of freedom of the design"
             )
             return Calibrated("design", Uninformative(cause), f"the rows are drawn as {sampling!r}")
         if q > 1:
-            excess = (
-                factor_of(conditions.rows, np.array(conditions.pool.masses)) / conditions.pool.n
-            )
+            excess = factor_of(tested.rows, np.array(tested.pool.masses)) / tested.pool.n
             law = replace(law, factor=law.factor * (1 + excess))
         return Calibrated("design", law, f"the rows are drawn as {sampling!r}")
-    size = predicted_size(conditions)
+    size = predicted_size(tested)
     predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
-    if size > _ACCURATE and _has_rare_side(conditions):
-        return _for_rare_rows(conditions, options)
+    if size > _ACCURATE and _has_rare_side(tested):
+        return _for_rare_rows(tested, options)
     if size > _ACCURATE:
-        return Calibrated("bootstrap", bootstrap(conditions, options), f"{predicted} or more")
-    if conditions.is_weighted:
+        return Calibrated("bootstrap", bootstrap(tested, options), f"{predicted} or more")
+    if tested.is_weighted:
         return Calibrated(
-            "design", design_effect(conditions, options), "base weights are sampling weights"
+            "design", design_effect(tested, options), "base weights are sampling weights"
         )
     return Calibrated("chi2", ChiSquared(q), f"{predicted} at most")
 
 
-def _has_rare_side(conditions: Conditions) -> bool:
-    pool, rows = conditions.pool, conditions.rows
-    if rows.shape[1] > 1 or not is_correctable(conditions.divergence, pool.n):
+def _has_rare_side(tested: MeanTest) -> bool:
+    pool, rows = tested.pool, tested.rows
+    if rows.shape[1] > 1 or not is_correctable(tested.divergence, pool.n):
         return False
     above = np.concatenate([sample.repeats for sample in pool]) @ (rows[:, 0] > 0)
     return bool(min(above, pool.n - above) <= min(_RARE_ROWS, _RARE_SHARE * pool.n))
 
 
-def _for_rare_rows(conditions: Conditions, options: Options) -> Calibrated:
+def _for_rare_rows(tested: MeanTest, options: Options) -> Calibrated:
     """Bartlett's factor with no credit for skewness. For k events it is 1 + 1/2k, which puts the
     limits near those of Clopper and Pearson."""
-    pool = conditions.pool
-    factor = 1 + kurtosis_of(conditions.rows, np.array(pool.masses)) / (2 * pool.n)
-    if conditions.is_weighted:
-        factor *= design_effect(conditions, options).factor
+    pool = tested.pool
+    factor = 1 + kurtosis_of(tested.rows, np.array(pool.masses)) / (2 * pool.n)
+    if tested.is_weighted:
+        factor *= design_effect(tested, options).factor
     reason = "resamples would often miss the few rows on one side of the mean"
-    return Calibrated("kurtosis", ChiSquared(1, factor * conditions.inflation), reason)
+    return Calibrated("kurtosis", ChiSquared(1, factor * tested.inflation), reason)
 
 
-def predicted_size(conditions: Conditions, tests: int = 1) -> float:
+def predicted_size(tested: MeanTest, tests: int = 1) -> float:
     """By Bartlett's factor. With several `tests`, each is made at its share of 5%."""
-    pool = conditions.pool
-    rows = conditions.rows
-    masses = np.array(conditions.pool.masses)
-    if conditions.is_weighted:  # What is independent and alike is each row times its weight.
+    pool = tested.pool
+    rows = tested.rows
+    masses = np.array(tested.pool.masses)
+    if tested.is_weighted:  # What is independent and alike is each row times its weight.
         shares = np.concatenate([sample.repeats for sample in pool]) / pool.n
         rows = standardized(rows * (masses / shares)[:, None], shares)
         masses = shares
     q = max(rows.shape[1], 1)
     kurtosis = kurtosis_of(rows, masses)
-    is_el = is_correctable(conditions.divergence, pool.n) and not conditions.is_score
+    is_el = is_correctable(tested.divergence, pool.n) and not tested.is_score
 
     def size(skewness: float) -> float:
         # Skewness lowers EL's factor. Under other divergences it raises the size.
         factor = 1 + (kurtosis / 2 + skewness * (-1 / 3 if is_el else 1)) / q / pool.n
         critical = ChiSquared(q).quantile(1 - _NOMINAL / tests)
-        return min(1.0, tests * ChiSquared(q, factor * conditions.inflation).tail(critical))
+        return min(1.0, tests * ChiSquared(q, factor * tested.inflation).tail(critical))
 
-    if conditions.side:  # One tail feels the skewness at the order 1/√n.
+    if tested.side:  # One tail feels the skewness at the order 1/√n.
         normal = special.ndtri(1 - _NOMINAL)
         shift = (
             np.sqrt(skewness_of(rows, masses) / pool.n) / 6 * (1 if is_el else 2 * normal**2 + 1)
@@ -151,11 +147,11 @@ def is_accurate(size: float) -> bool:
     return size <= _ACCURATE
 
 
-def _require_few_columns(conditions: Conditions, name: str | None) -> None:
+def _require_few_columns(tested: MeanTest, name: str | None) -> None:
     """Past n/2 the hull of symmetric data misses their true mean more often than not."""
-    n, q = int(conditions.pool.n), conditions.df
+    n, q = int(tested.pool.n), tested.df
     is_exact = name in ("pinelis", "exponential") or (
-        name == "f" and is_quadratic(conditions.divergence) and not conditions.is_weighted
+        name == "f" and is_quadratic(tested.divergence) and not tested.is_weighted
     )
     if q > (most := n - 1 if is_exact else n // 2):
         raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
-from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.null_distributions import Fisher
 from cvxgel.inference.sampling.base import Sampling, Spread
 from cvxgel.inference.sampling.clusters import Clusters
@@ -25,9 +25,9 @@ def spread_over(pool: Pool, terms: Array, sampling: Sampling | None) -> Spread:
     )
 
 
-def design_effect(conditions: Conditions, options: Options) -> Fisher:
+def design_effect(tested: MeanTest, options: Options) -> Fisher:
     """The law of W. Its factor is Σδ."""
-    pool, rows = conditions.pool, conditions.rows
+    pool, rows = tested.pool, tested.rows
     root, df = spread_over(pool, np.array(pool.masses)[:, None] * rows, options.sampling)
     ratio = pool.n * root.T @ root
     if not (total := float(np.trace(ratio))) > _DEGENERATE:

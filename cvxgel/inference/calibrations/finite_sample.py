@@ -9,10 +9,12 @@ from scipy.optimize import minimize_scalar
 from cvxgel.data.arguments import read_count, read_number
 from cvxgel.data.samples import Pool
 from cvxgel.divergences import Divergence
-from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.null_distributions import NullDistribution, SelfNormalized, read_level
 
 _PINELIS = 2 * np.exp(3) / 9
+# Any argument gives a valid bound. This accuracy keeps the bound and its inverse in agreement.
+_MINIMIZER = {"xatol": 1e-12}
 
 
 def pinelis_bound(u: float, q: int) -> float:
@@ -160,7 +162,7 @@ class Exponential(NullDistribution):
         grid = np.geomspace(min(0.01, 0.1 / np.sqrt(self._rate)), 1, 400)
         best = int(np.argmin([bound(s) for s in grid]))
         valley = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        return float(min(1.0, minimize_scalar(bound, bounds=valley, options={"xatol": 1e-12}).fun))
+        return float(min(1.0, minimize_scalar(bound, bounds=valley, options=_MINIMIZER).fun))
 
     def quantile(self, level: float) -> float:
         least = np.sqrt(np.log(self.q / (1 - level)) / self._rate)
@@ -171,25 +173,23 @@ class Exponential(NullDistribution):
             left = 1 - level - self._ill_estimated(s)
             return (2 - s) / (1 - s) * special.chdtri(self.q, left / _PINELIS)
 
-        return float(minimize_scalar(threshold, bounds=(least, 1), options={"xatol": 1e-12}).fun)
+        return float(minimize_scalar(threshold, bounds=(least, 1), options=_MINIMIZER).fun)
 
     @property
     def description(self) -> str:
         return f"the exponential bound in dimension {self.q} with kurtosis {self.kurtosis:g}"
 
 
-def pinelis(conditions: Conditions, options: Options) -> NullDistribution:
+def pinelis(tested: MeanTest, options: Options) -> NullDistribution:
     """Pinelis's bound, on the scale of W."""
-    return finite_sample_null(
-        conditions.divergence, conditions.pool, Pinelis(max(conditions.df, 1)), "pinelis"
-    )
+    return finite_sample_null(tested.divergence, tested.pool, Pinelis(max(tested.df, 1)), "pinelis")
 
 
-def exponential(conditions: Conditions, options: Options) -> NullDistribution:
+def exponential(tested: MeanTest, options: Options) -> NullDistribution:
     """The bound under a known kurtosis, on the scale of W."""
     assert options.kurtosis is not None
-    bound = Exponential.read(int(conditions.pool.n), max(conditions.df, 1), options.kurtosis)
-    return finite_sample_null(conditions.divergence, conditions.pool, bound, "exponential")
+    bound = Exponential.read(int(tested.pool.n), max(tested.df, 1), options.kurtosis)
+    return finite_sample_null(tested.divergence, tested.pool, bound, "exponential")
 
 
 def finite_sample_null(

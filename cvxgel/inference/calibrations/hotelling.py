@@ -7,7 +7,7 @@ from scipy import special
 from cvxgel.divergences.base import Divergence
 from cvxgel.divergences.chi_square import ChiSquare
 from cvxgel.divergences.quasi_el import QuasiEL
-from cvxgel.inference.calibrations.base import Conditions, Options
+from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.null_distributions import ChiSquared, Fisher, NullDistribution, SelfNormalized
 
 
@@ -36,11 +36,11 @@ def is_quadratic(divergence: Divergence) -> bool:
     return isinstance(divergence, ChiSquare | QuasiEL) and divergence.least_curvature == 1
 
 
-def hotelling(conditions: Conditions, options: Options) -> NullDistribution:
+def hotelling(tested: MeanTest, options: Options) -> NullDistribution:
     """Under chi-square W is converted to T². Under any other divergence it stands in for T²."""
-    q, pool = conditions.df, conditions.pool
+    q, pool = tested.df, tested.pool
     if not q:
         return ChiSquared(0)
-    if is_quadratic(conditions.divergence):
+    if is_quadratic(tested.divergence):
         return SelfNormalized(GaussianSum(q, pool.n), pool.n, pool.normalize)
     return Fisher(q * (pool.n - 1) / (pool.n - q), q, pool.n - q)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from cvxgel.data.arrays import EPS, Array
-from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.bootstrap import Resampler
 from cvxgel.inference.calibrations.choice import is_accurate, predicted_size
 from cvxgel.inference.calibrations.finite_sample import Pinelis, finite_sample_null
@@ -36,7 +36,7 @@ def calibrate_supremum(
     if name is None:
         heaviest = scaled[np.argmax(np.square(np.square(scaled)) @ sample.masses)]
         size = predicted_size(
-            Conditions(likelihood.divergence, likelihood.pool, heaviest[:, None], 1), len(columns)
+            MeanTest(likelihood.divergence, likelihood.pool, heaviest[:, None], 1), len(columns)
         )
         name = "multiplier" if is_accurate(size) else "bootstrap"
         reason = f"a 5% test by the Gaussian limit is predicted to reject {100 * size:.2f}%"

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import shared_index
@@ -27,12 +28,12 @@ class ReadyMoments:
     start: Array
     names: list[str]
 
-    def __call__(self, theta: Any) -> Array:
+    def __call__(self, theta: ArrayLike) -> Array:
         """ξ(θ), with one row per observation."""
         return np.column_stack(self._function(*np.asarray(theta, dtype=float)))
 
 
-def variance_moments(data: Any) -> ReadyMoments:
+def variance_moments(data: ArrayLike) -> ReadyMoments:
     r"""The parameters "variance" and "mean" of one column. The estimate has divisor n.
 
     .. math:: \xi = \big(x - \mu, \; (x - \mu)^2 - \sigma^2\big)
@@ -58,7 +59,7 @@ def _variance(x: Array, variance: float, mean: float) -> list[Array]:
     return [x - mean, (x - mean) ** 2 - variance]
 
 
-def correlation_moments(x: Any, y: Any) -> ReadyMoments:
+def correlation_moments(x: ArrayLike, y: ArrayLike) -> ReadyMoments:
     r"""The parameters "correlation", "mean_x", "mean_y", "variance_x" and "variance_y" of pairs.
 
     .. math:: \xi = (e, \; f, \; e^2 - \sigma_x^2, \; f^2 - \sigma_y^2, \;
@@ -96,7 +97,7 @@ def _correlation(x: Array, y: Array, ranges: list[Any], rho: float, *others: flo
     return [*columns, columns[0] * columns[1] - rho * scale]
 
 
-def mean_difference_moments(x: Any, y: Any) -> ReadyMoments:
+def mean_difference_moments(x: ArrayLike, y: ArrayLike) -> ReadyMoments:
     r"""The parameters "difference", which is E x - E y, and "mean_y" of two independent samples.
 
     .. math:: \xi = \big(s \, (z - \Delta - \mu_y), \; (1 - s)(z - \mu_y)\big)
@@ -123,7 +124,7 @@ def _has_two_values(column: Array) -> bool:
     return bool(np.isin(column, [column.min(), column.max()]).all())
 
 
-def _read_varying(data: Any, argument: str) -> Array:
+def _read_varying(data: ArrayLike, argument: str) -> Array:
     column = read_column(data, argument).values[:, 0]
     if np.ptp(column) == 0:
         raise ValueError(f"{argument} is {column[0]:g} in every row, so it has no spread to go by")

@@ -3,47 +3,43 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import brentq
 
 from cvxgel.solvers.outcome import InconclusiveError
 
 # A region that goes on for this many first steps is reported as unbounded.
 _FAR = 1e8
+# The root of the statistic is on target within this share, which is about the noise of a search.
+_ON_TARGET = 1e-10
+# Where the statistic jumps past its target, the jump is located to this share of its distance.
+_AT_A_JUMP = 1e-13
+# A step outwards aims this far past the predicted crossing, and goes at most so many times as far.
+_OVERSHOOT, _MOST_GROWTH = 1.05, 8.0
 
 
-def crossing(
-    evaluate: Callable[[float], tuple[float, float]],
-    critical: float,
-    step: float,
-    edge: float = np.inf,
-) -> float:
-    """The distance at which the statistic reaches `critical`, or inf if it never does.
+def crossing(statistic: Callable[[float], float], critical: float, step: float) -> float:
+    """A distance that was tried, at which the statistic reaches `critical`; inf if it never does.
 
-    `evaluate` gives the statistic at a distance, which may be inf, and its slope, which may be
-    NaN. The statistic is below `critical` at 0, and infinite past `edge`. Its square root is
-    nearly linear, so Newton's method runs on that, inside a bracket.
+    The statistic is 0 at the distance 0, and may be inf further out. Its square root is nearly
+    linear, so that is extrapolated to find a bracket, and Brent's method runs on it.
     """
-    goal = np.sqrt(critical)
-    inside, outside, distance = 0.0, np.inf, min(step, edge)
-    last, last_miss, moves = 0.0, -goal, [np.inf, np.inf]
-    for _ in range(400):
-        statistic, slope = evaluate(distance)
-        miss = np.sqrt(statistic) - goal
-        if abs(miss) <= 1e-10 * goal or (miss < 0 and distance == edge):
-            return distance
-        inside, outside = (distance, outside) if miss < 0 else (inside, distance)
-        if outside - inside <= 1e-13 * inside:
-            return inside
-        if inside > _FAR * step:
+    if critical == 0:
+        return 0.0
+    misses = {0.0: -1.0}
+
+    def miss(distance: float) -> float:
+        if distance not in misses:
+            share = min(np.sqrt(statistic(distance) / critical), _MOST_GROWTH) - 1
+            misses[distance] = share if abs(share) > _ON_TARGET else 0.0
+        return misses[distance]
+
+    inside, outside, overshoot = 0.0, step, _OVERSHOOT
+    while miss(outside) < 0:
+        if outside > _FAR * step:
             return np.inf
-        with np.errstate(all="ignore"):
-            secant = np.float64(miss - last_miss) / (distance - last)
-            rate = secant if np.isnan(slope) else slope / (2 * np.sqrt(statistic))
-            guess = distance - miss / rate
-        last, last_miss = distance, miss
-        if outside == np.inf:
-            distance = min(guess if inside < guess < 8 * inside else 8 * inside, edge)
-        else:
-            trusted = inside < guess < outside and abs(guess - last) < moves[-2] / 2
-            distance = guess if trusted else (inside + outside) / 2
-            moves.append(abs(distance - last))
-    raise InconclusiveError("the search for the end of the region did not converge")
+        growth = overshoot / max(1 + miss(outside), overshoot / _MOST_GROWTH)
+        inside, outside, overshoot = outside, growth * outside, min(overshoot**2, _MOST_GROWTH)
+    tolerances = {"xtol": _AT_A_JUMP * step, "rtol": _AT_A_JUMP, "maxiter": 400}
+    if not brentq(miss, inside, outside, **tolerances, full_output=True, disp=False)[1].converged:
+        raise InconclusiveError("the search for the end of the region did not converge")
+    return max(distance for distance, share in misses.items() if share <= 0)

@@ -4,7 +4,7 @@ W/2n is the maximum over ν = (μ, λ) of L = μ - Pψ(μ + λ'ξ(θ)). So its g
 Hessian is L_θθ - L_θν L_νν⁻¹ L_νθ, both at the certified ν.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from cvxgel.constraints import Moments, Ridge
 from cvxgel.data.arrays import Array
 from cvxgel.inference.estimation.model import MomentModel, rebasing
 from cvxgel.inference.likelihood import Likelihood
+from cvxgel.solvers.compiled import Compiled
 from cvxgel.solvers.outcome import InconclusiveError
 from cvxgel.solvers.routes import NEWTON
 
@@ -20,13 +21,19 @@ _MAX_ITERATIONS = 60
 # In a whitened basis the curvature at the estimate is about 1. Below this it counts as flat.
 _FLAT = 1e-6
 # Enough for a minimum's value. An estimate needs more, as θ's error is the square root of W's.
-VALUE_PRECISION = 1e-11
+VALUE_PRECISION, _ESTIMATE_PRECISION = 1e-11, 1e-14
+# A fall in W by this share may be hidden by rounding, so it cannot be asked to show.
+_HIDDEN_GAIN = 1e-8
+# Below this δ a penalty is tight, and moments that still do not shrink are outside the hull.
+_TIGHT_DELTA = 2e-3
+# Smaller singular values of the dual's Hessian, beside the largest, are rounding.
+_SINGULAR = 1e-13
 
 
 class Minimum(NamedTuple):
-    """Where a search ended, with the derivatives of W/2n along the columns of `basis`.
+    """Where a search ended, with the Hessian of W/2n along the columns of `basis`.
 
-    Without a `failure` it is a strict local minimum or, if it has no derivatives, the nearest
+    Without a `failure` it is a strict local minimum or, if it has no Hessian, the nearest
     approach to a hull that could not be reached.
     """
 
@@ -34,7 +41,6 @@ class Minimum(NamedTuple):
     basis: Array
     statistic: float = np.inf
     failure: str = ""
-    gradient: Array | None = None
     hessian: Array | None = None
 
 
@@ -60,11 +66,13 @@ class Search:
     likelihood: Likelihood
     free: int
     # The search ends when a step would lower W by less than this share of max(1, W).
-    precision: float = 1e-14
+    precision: float = _ESTIMATE_PRECISION
     # A search for where the minimum equals this may end sooner, while it is clearly not there.
     goal: float | None = None
     metric: Array | None = None
     delta: float = 0.0
+    # Each solve starts from the one before. A new `Search` starts cold, and a `replace` does not.
+    compiled: Compiled = field(default_factory=Compiled)
 
     def minimize(self, theta: Array, basis: Array) -> Minimum:
         """A local minimum near θ, even if W is infinite there."""
@@ -92,7 +100,7 @@ class Search:
             # The moments of the penalized weights stop shrinking once they are as near as can be.
             before = distance
             distance = delta * np.linalg.norm(inner.lam) / inner.mass
-            if not failure and delta < 2e-3 and distance > 0.9 * before:
+            if not failure and delta < _TIGHT_DELTA and distance > 0.9 * before:
                 return Minimum(theta, basis)
         return Minimum(theta, basis, failure="no value with a finite statistic was found")
 
@@ -103,7 +111,7 @@ class Search:
         white = self.model.whitening(xi) if self.metric is None else self.metric
         term = Ridge(xi @ white, delta=self.delta) if self.delta else Moments(xi @ white)
         try:
-            solution = self.likelihood.solve(term, solver=NEWTON)
+            solution = self.likelihood.solve(term, NEWTON, self.compiled)
         except InconclusiveError:
             return None
         if solution.weights is None or solution.collapsed:
@@ -130,12 +138,11 @@ class Search:
             gain = fall / max(1, inner.statistic)
             curved = (curvatures > _FLAT).all()
             if curved and self.goal and fall < 0.01 * min(abs(inner.statistic - self.goal), 10):
-                theta, step = theta + basis[:, free] @ axes @ step, axes @ step
-                gradient = gradient + hessian[:, free] @ step
-                return Minimum(theta, basis, inner.statistic - fall, "", gradient, hessian)
-            settled = gain <= self.precision or previous / 2 < gain <= 1e-8
+                theta = theta + basis[:, free] @ axes @ step
+                return Minimum(theta, basis, inner.statistic - fall, "", hessian)
+            settled = gain <= self.precision or previous / 2 < gain <= _HIDDEN_GAIN
             if settled and curved:
-                return Minimum(theta, basis, inner.statistic, "", gradient, hessian)
+                return Minimum(theta, basis, inner.statistic, "", hessian)
             if settled and curvatures[0] > -_FLAT:
                 return Minimum(theta, basis, inner.statistic, "the statistic is flat")
             if settled:  # At a saddle, only the curvature shows the way down.
@@ -144,8 +151,7 @@ class Search:
             move, previous = basis[:, free] @ axes @ step / length, gain
             for distance in min(length, radius) * 0.3 ** np.arange(12):
                 trial = self._solve(theta + distance * move)
-                # A gain this small is hidden by rounding, so it cannot be asked to show.
-                slack = 1e-8 * max(1, inner.statistic) * (gain <= 1e-8)
+                slack = _HIDDEN_GAIN * max(1, inner.statistic) * (gain <= _HIDDEN_GAIN)
                 if trial is not None and trial.statistic < inner.statistic + slack:
                     theta = theta + distance * move
                     inner = trial
@@ -170,7 +176,7 @@ class Search:
         inner_hessian = (rows.T * curvature) @ rows + np.diag(self.delta * ~is_mass)
         cross = (rows.T * curvature) @ slopes.scores
         cross[first:] += white.T @ slopes.tilted
-        response = np.linalg.lstsq(inner_hessian, cross, rcond=1e-13)[0]
+        response = np.linalg.lstsq(inner_hessian, cross, rcond=_SINGULAR)[0]
         hessian = cross.T @ response - (slopes.scores.T * curvature) @ slopes.scores - slopes.bend
         # The second term makes the error of the gradient second order in that of ν.
         left_over = is_mass - weights @ rows - self.delta * ~is_mass * nu

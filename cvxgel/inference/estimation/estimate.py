@@ -12,7 +12,7 @@ from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import NamedArray, position_of
 from cvxgel.data.reports import Report, Rounded, Table
-from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.choice import calibrate
 from cvxgel.inference.estimation.descent import Minimum
 from cvxgel.inference.estimation.influence import Linearized
@@ -83,29 +83,29 @@ class Fit:
     @cached_property
     def _root(self) -> Array:
         """Of the covariance."""
-        options, own = self._options, self._linearized
+        options, linearized = self._options, self._linearized
         if options.sampling is None and (
             options.calibration == "chi2" or not self._model.sample.is_weighted
         ):
-            return own.loading / np.sqrt(self._model.sample.n)
-        root = own.spread(own.influence(), options.sampling).root
+            return linearized.loading / np.sqrt(self._model.sample.n)
+        root = linearized.spread(linearized.influence(), options.sampling).root
         return np.sqrt(self._penalty) * np.transpose(np.linalg.qr(root, mode="r"))
 
     def _calibrate(self, fixed: list[int]) -> Calibrated:
         """A profile test is, to first order, a test of the mean of the influence."""
         if (key := tuple(sorted(fixed))) not in self._laws:
-            own, likelihood = self._linearized, self._likelihood
-            conditions = Conditions(
-                likelihood.divergence, likelihood.pool, own.influence(list(key)), len(key)
+            linearized, likelihood = self._linearized, self._likelihood
+            tested = MeanTest(
+                likelihood.divergence, likelihood.pool, linearized.influence(list(key)), len(key)
             )
             if self._options.calibration != "chi2":
-                conditions = replace(conditions, inflation=own.inflation(list(key)))
-            found = calibrate(conditions, self._options)
-            if self._penalty != 1 and isinstance(law := found.law, Fisher):
+                tested = replace(tested, inflation=linearized.inflation(list(key)))
+            found = calibrate(tested, self._options)
+            if self._penalty != 1 and (law := found.law.as_fisher()):
                 df = law.residual_df - self.df * law.df
                 found = found._replace(law=Fisher(law.factor * self._penalty, law.df, df))
-            if (sampling := self._options.sampling) and isinstance(law := found.law, Fisher):
-                found = found._replace(law=own.under_design(law, list(key), sampling))
+            if (sampling := self._options.sampling) and (law := found.law.as_fisher()):
+                found = found._replace(law=linearized.under_design(law, list(key), sampling))
             self._laws[key] = found
         return self._laws[key]
 
@@ -222,7 +222,7 @@ class Fit:
 
     def _line(self, name: str, level: float) -> list[Any]:
         value, error = self.params[name], self.bse[name]
-        ends: list[Any] = [None, None]
+        ends: list[Rounded | None] = [None, None]
         pvalue = None
         with suppress(InconclusiveError):
             ends = [Rounded(end, 5) for end in self.interval(name, level=level)]
@@ -269,7 +269,7 @@ class Fit:
         is_textbook = self._options.calibration == "chi2" and self._options.sampling is None
         if is_textbook and self._model.sample.is_weighted:
             note += f"\n{UNEQUAL_WEIGHTS}"
-        if any(not own.can_reject for own in self.overidentification.values()):
+        if any(not test.can_reject for test in self.overidentification.values()):
             note += f"\n{NEVER_REJECTS}"
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() or test() says why."

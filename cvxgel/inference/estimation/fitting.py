@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.constraints.moments import Moments
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order
 from cvxgel.data.tables import read_sheet
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibrations.base import RESAMPLES, Options
+from cvxgel.inference.calibrations.base import RESAMPLES, Options, Seed
 from cvxgel.inference.estimation.common_moments import ReadyMoments
 from cvxgel.inference.estimation.descent import Minimum, Search
 from cvxgel.inference.estimation.estimate import Fit
@@ -29,17 +31,17 @@ MAX_PARAMETERS = 1000
 
 
 def fit(
-    moments: Callable[[Array], Any],
-    start: Any = None,
+    moments: Callable[[Array], ArrayLike],
+    start: ArrayLike | None = None,
     divergence: Divergence = EL(),
     *,
-    jacobian: Callable[[Array], Any] | None = None,
+    jacobian: Callable[[Array], ArrayLike] | None = None,
     names: Sequence[str] | None = None,
     calibration: str | None = None,
     resamples: int = RESAMPLES,
-    rng: Any = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    rng: Seed = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Fit:
@@ -169,7 +171,7 @@ def _minimum(model: MomentModel, likelihood: Likelihood, start: Array) -> Minimu
             f"even at the nearest point found, {model.describe(point.theta)}. The data reject "
             "the model; QuasiEL would give a finite statistic"
         )
-    if model.whitening(xi).shape[1] == len(theta) and point.statistic > 1e-6:
+    if model.whitening(xi).shape[1] == len(theta) and point.statistic > DEFAULT_TOL:
         raise InconclusiveError(
             f"no solution of the moment conditions was found; the nearest point is "
             f"{model.describe(point.theta)}. Try another start"

@@ -27,10 +27,10 @@ def read_frame(data: Any) -> Any:
         raise TypeError("data must be a data frame, or a dict from names to columns")
     elif not isinstance(data, pd.DataFrame):
         data = {
-            own.name: pd.Categorical(own.to_list(), own.dtype.categories)
-            if isinstance(own.dtype, nw.Enum)
-            else own.to_numpy()
-            for own in frame.iter_columns()
+            column.name: pd.Categorical(column.to_list(), column.dtype.categories)
+            if isinstance(column.dtype, nw.Enum)
+            else column.to_numpy()
+            for column in frame.iter_columns()
         }
     return pd.DataFrame(data).infer_objects()
 
@@ -83,7 +83,7 @@ def _aligned(value: Any, name: str, frame: Any) -> Any:
     import pandas as pd
 
     if isinstance(value, dict):
-        return {key: _aligned(own, f"{name}[{key!r}]", frame) for key, own in value.items()}
+        return {key: _aligned(entry, f"{name}[{key!r}]", frame) for key, entry in value.items()}
     if isinstance(value, pd.Series | pd.DataFrame) and len(value) == len(frame):
         shared_index([("data", frame.index), (name, value.index)])
         value = value.reset_index(drop=True)

@@ -7,6 +7,15 @@ import numpy as np
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.inference.estimation.model import STEP, MomentModel, oblique, rebasing
 
+# A parameter is named as unidentified if it has this share of the largest move that has no slope.
+_INVOLVED = 1e-3
+# A smaller second difference, beside the size of its column, is not searched for a jump.
+_LEAST_JUMP = 1e-3
+# If the last digit of θ moves the whitened moments by more than this, they are only rounding.
+_COARSEST_GRAIN = 1e-5
+# A true Jacobian agrees with central differences to well within this share of a column.
+_JACOBIAN_ERROR = 1e-4
+
 
 class Basis(NamedTuple):
     """Directions along which the whitened moments move at unit rate, if θ is identified."""
@@ -29,7 +38,7 @@ def find_basis(model: MomentModel, theta: Array, xi: Array, white: Array) -> Bas
             break
         basis = basis @ rebasing(slopes, 100)
     shares = np.linalg.norm(basis / axes.diagonal()[:, None], axis=1)
-    return Basis(axes, [model.names[j] for j in np.flatnonzero(shares > 1e-3 * shares.max())])
+    return Basis(axes, [model.names[j] for j in np.flatnonzero(shares > _INVOLVED * shares.max())])
 
 
 def find_axes(model: MomentModel, theta: Array, xi: Array) -> Array:
@@ -64,7 +73,7 @@ def require_no_jump(model: MomentModel, theta: Array, xi: Array, reach: Array) -
     entry = np.unravel_index(bends.argmax(), bends.shape)
     low, high = (-1.0, ends[0][entry]), (1.0, ends[1][entry])
     heights: list[float] = []
-    while bends[entry] > 1e-3 and len(heights) < 24:
+    while bends[entry] > _LEAST_JUMP and len(heights) < 24:
         share = (low[0] + high[0]) / 2
         if (between := model.values(theta + share * reach)) is None:
             return
@@ -92,7 +101,7 @@ def require_regular(model: MomentModel, theta: Array, xi: Array) -> Array:
     basis, unidentified = find_basis(model, theta, xi, white)
     # How far the whitened moments move when θ changes in its last digit.
     grain = EPS * np.abs(theta) * np.linalg.norm(np.linalg.solve(basis, np.eye(len(theta))), axis=0)
-    if grain.max() > 1e-5 or (unidentified and not xi.any(axis=0).all()):
+    if grain.max() > _COARSEST_GRAIN or (unidentified and not xi.any(axis=0).all()):
         raise ValueError(
             f"at {model.describe(theta)} a moment condition holds in every row to within "
             "rounding, so the data say nothing about its error. The fit is perfect, or a "
@@ -122,7 +131,7 @@ def require_true_jacobian(model: MomentModel, theta: Array, xi: Array) -> None:
         error = np.abs(model.relative(table @ direction - (ahead - behind) / (2 * step), xi))
         # A row at a kink may differ by as much as its two one-sided slopes do.
         error -= np.abs(model.relative(ahead + behind, xi)) / step
-        if (by_column := model.masses @ error.clip(0)).max() > 1e-4:
+        if (by_column := model.masses @ error.clip(0)).max() > _JACOBIAN_ERROR:
             raise ValueError(
                 f"jacobian disagrees with differences of the moments, for column "
                 f"{by_column.argmax()} and {name} at {model.describe(theta)}; correct it, or "

@@ -13,6 +13,13 @@ from cvxgel.divergences import EL
 from cvxgel.inference.estimation.model import MomentModel, Slopes
 from cvxgel.problems.problem import Problem
 
+# A regressor of length 1 that the others reproduce to within this is collinear, but for rounding.
+_COLLINEAR = 1e-11
+# The message names those others whose coefficient is at least this share of the largest.
+_INVOLVED = 1e-7
+# A row with this leverage is fitted exactly, but for rounding.
+_FULL_LEVERAGE = 1 - 1e-12
+
 
 class Family(NamedTuple):
     """The mean h of the response at the index Xθ, with h' and h''; its inverse; and its range."""
@@ -95,15 +102,17 @@ class IndexModel(MomentModel):
         """Name the first regressor that the others reproduce, or a row that has its own."""
         size = np.linalg.norm(self.x, axis=0)
         span, triangle = np.linalg.qr(self.x / np.where(size > 0, size, 1))
-        for j in np.flatnonzero(np.abs(triangle.diagonal()) < 1e-11)[:1]:
+        for j in np.flatnonzero(np.abs(triangle.diagonal()) < _COLLINEAR)[:1]:
             shares = np.abs(linalg.solve_triangular(triangle[:j, :j], triangle[:j, j]))
-            others = [self.names[k] for k in np.flatnonzero(shares > 1e-7 * shares.max(initial=0))]
+            others = [
+                self.names[k] for k in np.flatnonzero(shares > _INVOLVED * shares.max(initial=0))
+            ]
             cause = f"a linear combination of {', '.join(others)}" if others else "0 in every row"
             raise ValueError(
                 f"the regressors are collinear, so their coefficients are not identified: "
                 f"{self.names[j]} is {cause}; drop it"
             )
-        if (leverages := self.sample.restore(np.vecdot(span, span))).max() > 1 - 1e-12:
+        if (leverages := self.sample.restore(np.vecdot(span, span))).max() > _FULL_LEVERAGE:
             raise ValueError(
                 f"row {leverages.argmax()} has a coefficient to itself, as when it is alone in its "
                 "category, so the data say nothing about that coefficient's error; drop the row"

@@ -1,7 +1,6 @@
 """An estimate to first order: each row's influence on it, and the conditions that are left over."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -34,7 +33,7 @@ class Linearized:
         self.spare = self.rows @ linalg.null_space(self.slopes.T)
 
     @cached_property
-    def _regression(self) -> Any:
+    def _regression(self) -> tuple[Array, Array] | None:
         """The QR factors of the regressors, if there are any."""
         regressors = self.model.regressors(self.theta)
         return None if regressors is None else np.linalg.qr(regressors)
@@ -52,7 +51,7 @@ class Linearized:
             return Uninformative("the clusters' totals show nothing of this coefficient's error")
         return Fisher(law.factor / seen, law.df, max(law.residual_df * df, 1.0))
 
-    def influence(self, positions: Any = slice(None)) -> Array:
+    def influence(self, positions: list[int] | slice = slice(None)) -> Array:
         """On some of the parameters."""
         return -self.rows @ self.loading[positions].T
 
@@ -67,7 +66,7 @@ class Linearized:
         spare = sample.masses / sample.repeats * np.vecdot(self.spare, self.spare)
         leverages = 0.0
         if self._regression is not None:
-            leverages = np.vecdot(self._regression.Q, self._regression.Q) / sample.repeats
+            leverages = np.vecdot(self._regression[0], self._regression[0]) / sample.repeats
         left = (1 - leverages) * (1 - spare) ** 2
         return float((squares / left.clip(1 / sample.n)).sum() / squares.sum())
 

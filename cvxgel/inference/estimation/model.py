@@ -7,9 +7,10 @@ makes one step length right for every parameter, whatever its units.
 import warnings
 from collections.abc import Callable
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
@@ -18,7 +19,12 @@ from cvxgel.data.samples import Sample
 from cvxgel.inference.whitening import whitening
 from cvxgel.solvers.outcome import InconclusiveError
 
+# For central differences. It balances their error, its square, against rounding over its square.
 STEP = 1e-4
+# A bend that outlasts a step this short is a kink, and shorter steps would only show rounding.
+_SHORTEST_STEP = 1e-12
+# Second differences below this, per squared step, are the rounding of a linear function.
+_NO_BEND = 1e-5
 
 
 class Slopes(NamedTuple):
@@ -35,11 +41,11 @@ class MomentModel:
 
     def __init__(
         self,
-        function: Callable[[Array], Any],
+        function: Callable[[Array], ArrayLike],
         names: list[str],
         sample: Sample,
         width: int,
-        jacobian: Callable[[Array], Any] | None = None,
+        jacobian: Callable[[Array], ArrayLike] | None = None,
     ) -> None:
         self.function, self.jacobian, self.names, self.sample = function, jacobian, names, sample
         self.raised = ""  # The first error of the user's function.
@@ -109,7 +115,7 @@ class MomentModel:
             ahead, behind = (self.values(theta + sign * step * direction) for sign in (1, -1))
             if ahead is not None and behind is not None:
                 ahead, behind = ahead - xi, behind - xi
-                if self.size_of(ahead + behind, xi) <= 100 * STEP**2 or step < 1e-12:
+                if self.size_of(ahead + behind, xi) <= 100 * STEP**2 or step < _SHORTEST_STEP:
                     return step, ahead, behind
         raise InconclusiveError(f"the moments are not finite right beside {self.describe(theta)}")
 
@@ -153,7 +159,7 @@ class MomentModel:
 
     def _is_linear(self, theta: Array, xi: Array, basis: Array) -> bool:
         step, ahead, behind = self.straddle(theta, xi, oblique(basis))
-        return self.size_of(ahead + behind, xi) <= 1e-5 * step**2
+        return self.size_of(ahead + behind, xi) <= _NO_BEND * step**2
 
 
 def oblique(basis: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from cvxgel.constraints.moments import Moments
 from cvxgel.data.samples import Pool
 from cvxgel.divergences.chi_square import ChiSquare
-from cvxgel.inference.calibrations.base import Calibrated, Conditions, Options
+from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.choice import calibrate
 from cvxgel.inference.estimation.influence import Linearized
 from cvxgel.inference.likelihood import Likelihood
@@ -27,22 +27,22 @@ def overidentification_tests(
         return {}
     xi = model.values_at(first.theta)
     solution = likelihood.solve(term := Moments(model.sample.restore(xi)))
-    conditions = Conditions(likelihood.divergence, pool, first.spare, df)
+    tested = MeanTest(likelihood.divergence, pool, first.spare, df)
     # J is the statistic of chi-square with free mass. It normalizes itself, and needs no
     # resampling.
     quadratic = replace(
-        conditions, divergence=ChiSquare(), pool=Pool([replace(model.sample, normalize=False)])
+        tested, divergence=ChiSquare(), pool=Pool([replace(model.sample, normalize=False)])
     )
     for_j = Calibrated(
         "chi2", ChiSquared(df), "J is self-normalized, so chi-square does not overstate it"
     )
-    if options.calibration or options.sampling or conditions.is_weighted:
+    if options.calibration or options.sampling or tested.is_weighted:
         for_j = calibrate(quadratic, options)
     # Resamples understate LM's tail, which comes from near the edge of the hull. This factor for
     # the degrees of freedom is found by simulation to make up for that.
-    for_lm = replace(conditions, is_score=True, inflation=n / (n - first.rows.shape[1]))
+    for_lm = replace(tested, is_score=True, inflation=n / (n - first.rows.shape[1]))
     tests = {
-        "LR": (solution.statistic, calibrate(conditions, options), likelihood.ceiling),
+        "LR": (solution.statistic, calibrate(tested, options), likelihood.ceiling),
         "LM": (
             n * float(model.masses @ (xi @ solution.multiplier(term)) ** 2),
             calibrate(for_lm, options),

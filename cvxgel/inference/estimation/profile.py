@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import rq
 
+from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.constraints import Moments
 from cvxgel.data.arrays import Array
 from cvxgel.data.tables import Sheet
@@ -22,6 +23,15 @@ from cvxgel.inference.regions import plane_directions
 from cvxgel.inference.results import Interval, Result
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.outcome import InconclusiveError
+
+# A second search only has to show whether it leads to a lower minimum.
+_ROUGH = 1e-4
+# Two searches whose statistics differ by less than this share have found the same minimum.
+_SAME_MINIMUM = 1e-7
+# `crossing` may stop this share above the critical value, and such a point counts as inside.
+_ON_THE_EDGE = 1e-9
+# An end is confirmed by a point this share further out: past the error of its search.
+_JUST_BEYOND = 1e-7
 
 
 def require_converged(point: Minimum, model: MomentModel) -> Minimum:
@@ -45,30 +55,33 @@ class Profile:
         self.model = model
         self.fixed = fixed
         self.free = len(order) - len(fixed)
-        self.search = Search(model, likelihood, self.free, VALUE_PRECISION)
+        self.likelihood = likelihood
         self.centre = estimate.theta[fixed]
         # Turn the basis so that its first columns move only the free parameters.
         triangle, turn = rq(estimate.basis[order])
         self.estimate = estimate._replace(
             basis=triangle[np.argsort(order)],
-            gradient=turn @ estimate.gradient,
             hessian=turn @ estimate.hessian @ turn.T,
         )
         # Its columns are moves of the fixed parameters by about one standard error.
         self.errors = triangle[self.free :, self.free :] / np.sqrt(model.sample.n)
 
-    def _tangent(self, point: Minimum, change: Array) -> tuple[Array, float]:
-        """How θ and W move along the profile, to first order, for a `change` of the fixed part."""
-        assert point.gradient is not None and point.hessian is not None  # noqa: PT018
-        k, hessian = self.free, point.hessian
+    def _new_search(self) -> Search:
+        """Each question starts cold, so that its answer does not depend on earlier ones."""
+        return Search(self.model, self.likelihood, self.free, VALUE_PRECISION)
+
+    def _tangent(self, point: Minimum, change: Array) -> Array | float:
+        """How θ moves along the profile, to first order, for a `change` of the fixed part."""
+        if (hessian := point.hessian) is None:
+            return 0.0
+        k = self.free
         held = np.linalg.solve(point.basis[self.fixed, k:], change)
-        move = np.r_[-np.linalg.solve(hessian[:k, :k], hessian[:k, k:] @ held), held]
-        return point.basis @ move, 2 * self.model.sample.n * float(point.gradient @ move)
+        return point.basis @ np.r_[-np.linalg.solve(hessian[:k, :k], hessian[:k, k:] @ held), held]
 
     def _guess(self, point: Minimum, values: Array) -> Array:
         """θ on the tangent from `point`, or short of it if the moments are not defined there."""
         change = values - point.theta[self.fixed]
-        move = 0.0 if point.hessian is None else self._tangent(point, change)[0]
+        move = self._tangent(point, change)
         for share in (1, 0.5, 0):
             theta = point.theta + share * move
             theta[self.fixed] = values
@@ -76,30 +89,36 @@ class Profile:
                 break
         return theta
 
-    def _step(self, point: Minimum, values: Array) -> Minimum:
-        return self.search.minimize(self._guess(point, values), point.basis)
+    def _step(self, search: Search, point: Minimum, values: Array) -> Minimum:
+        return search.minimize(self._guess(point, values), point.basis)
 
-    def _lowest(self, found: Minimum) -> Minimum:
+    def _lowest(self, search: Search, found: Minimum) -> Minimum:
         """The profile is not convex, so look for a lower minimum from a second start."""
         if self.free:
             guess = self._guess(self.estimate, found.theta[self.fixed])
-            other = replace(self.search, precision=1e-4).recover(guess, self.estimate.basis)
+            other = replace(search, precision=_ROUGH).recover(guess, self.estimate.basis)
             # It mostly ends at the same minimum, so it is finished only if it would be used.
             if other.hessian is not None and (found.failure or other.statistic < found.statistic):
-                other = self.search.minimize(other.theta, other.basis)
+                other = search.minimize(other.theta, other.basis)
             # A search that failed still shows that the minimum is no higher than where it ended.
             sound, doubtful = sorted([found, other], key=lambda p: (bool(p.failure), p.statistic))
-            found = doubtful if doubtful.statistic < sound.statistic * (1 - 1e-7) - 1e-7 else sound
+            found = (
+                doubtful
+                if doubtful.statistic < sound.statistic * (1 - _SAME_MINIMUM) - _SAME_MINIMUM
+                else sound
+            )
         return found
 
     def solve(self, theta: Array) -> Solution:
         """The certified solve at θ, on the user's own columns."""
         xi = self.model.sample.restore(self.model.values_at(theta))
-        return self.search.likelihood.solve(Moments(xi))
+        return self.likelihood.solve(Moments(xi))
 
     def rise(self, point: Minimum) -> float:
         """How far W at `point` is above its value at the estimate."""
-        if (rise := point.statistic - self.estimate.statistic) < -1e-6 * max(1, point.statistic):
+        if (rise := point.statistic - self.estimate.statistic) < -DEFAULT_TOL * max(
+            1, point.statistic
+        ):
             raise InconclusiveError(
                 "the estimate is only a local minimum: the statistic is lower at "
                 f"{self.model.describe(point.theta)}. Fit again from start={point.theta.tolist()}"
@@ -115,12 +134,15 @@ class Profile:
         point, change = self.estimate, values - self.centre
         if not self.free:
             return Minimum(values[np.argsort(self.fixed)], point.basis)
+        search = self._new_search()
         distance = np.linalg.norm(np.linalg.solve(self.errors, change))
         for halvings in range(int(np.clip(np.log2(distance), 0, 12)), 0, -1):
-            if (nearer := self._step(point, self.centre + change / 2**halvings)).hessian is None:
+            if (
+                nearer := self._step(search, point, self.centre + change / 2**halvings)
+            ).hessian is None:
                 break
             point = nearer
-        return self._lowest(self._step(point, values))
+        return self._lowest(search, self._step(search, point, values))
 
     @np.errstate(all="ignore")
     def reach(self, direction: Array, critical: float) -> float:
@@ -128,29 +150,30 @@ class Profile:
         if critical == np.inf:
             return np.inf
         inside = {0.0: self.estimate}
-        search = replace(self.search, goal=self.estimate.statistic + critical)
+        search = self._new_search()
+        aimed = replace(search, goal=self.estimate.statistic + critical)
 
-        def evaluate(distance: float) -> tuple[float, float]:
+        def evaluate(distance: float) -> float:
             nearest = inside[min(inside, key=lambda known: abs(known - distance))]
             guess = self._guess(nearest, self.centre + distance * direction)
-            point = search.minimize(guess, nearest.basis)
+            point = aimed.minimize(guess, nearest.basis)
             # Even a search that failed proves that a point is inside, if it got low enough.
             # That it is outside is only a guess, but the end that this leads to is checked below.
-            if (rise := self.rise(point)) <= critical * (1 + 1e-9):
+            if (rise := self.rise(point)) <= critical * (1 + _ON_THE_EDGE):
                 inside[distance] = point
-            return rise, np.nan if point.hessian is None else self._tangent(point, direction)[1]
+            return rise
 
         step = np.sqrt(critical) / np.linalg.norm(np.linalg.solve(self.errors, direction))
         for _ in range(8):
             if (distance := crossing(evaluate, critical, step)) == np.inf:
                 return distance
-            end = self._lowest(inside[distance])
-            if abs(self.rise(end) - critical) <= 1e-6 * max(1, end.statistic):
+            end = self._lowest(search, inside[distance])
+            if abs(self.rise(end) - critical) <= DEFAULT_TOL * max(1, end.statistic):
                 require_converged(end, self.model)
                 return distance
             # Either a lower branch goes on from here, or W jumps, as ET does at the hull's edge.
-            step = distance * (1 + 1e-7)
-            beyond = self._lowest(self._step(end, self.centre + step * direction))
+            step = distance * (1 + _JUST_BEYOND)
+            beyond = self._lowest(search, self._step(search, end, self.centre + step * direction))
             if self.rise(beyond) > critical:
                 require_converged(beyond, self.model)
                 return distance
@@ -159,7 +182,7 @@ class Profile:
 
     def interval(self, critical: float) -> Interval:
         """For one parameter, the interval in which W rises by at most `critical`."""
-        if critical + self.estimate.statistic >= self.search.likelihood.ceiling:
+        if critical + self.estimate.statistic >= self.likelihood.ceiling:
             return Interval(-np.inf, np.inf)
         unit = np.abs(self.errors[0])
         ends = np.array([sign * self.reach(sign * unit, critical) for sign in (-1, 1)])
@@ -214,7 +237,7 @@ class ProfileRegion:
     @property
     def divergence(self) -> Divergence:
         """The divergence that shapes the region."""
-        return self._profile.search.likelihood.divergence
+        return self._profile.likelihood.divergence
 
     def contains(self, values: Any) -> bool:
         """Whether a pair, or a mapping from the two names, is in the region.

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.tables import Sheet
 from cvxgel.divergences import EL, Divergence
-from cvxgel.inference.calibrations.base import RESAMPLES, Options
+from cvxgel.inference.calibrations.base import RESAMPLES, Options, Seed
 from cvxgel.inference.estimation.estimate import Fit
 from cvxgel.inference.estimation.fitting import estimate, require_few_parameters
 from cvxgel.inference.estimation.formulas import (
@@ -30,9 +31,9 @@ def regress(
     instruments: Any = None,
     calibration: str | None = None,
     resamples: int = RESAMPLES,
-    rng: Any = None,
-    base_weights: Any = None,
-    counts: Any = None,
+    rng: Seed = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Fit:

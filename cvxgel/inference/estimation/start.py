@@ -8,6 +8,10 @@ from cvxgel.inference.estimation.identification import find_axes, find_basis
 from cvxgel.inference.estimation.model import MomentModel
 
 _ROUNDS = 10
+# A faint pull towards the origin stops a drift along any direction that has no slope.
+_PULL = 1e-6
+# A gradient counts as 0 only below that of the pull, which is its square.
+_NO_SLOPE = 1e-13
 
 
 def first_estimate(model: MomentModel, theta: Array) -> Array:
@@ -29,8 +33,7 @@ def first_estimate(model: MomentModel, theta: Array) -> Array:
 
 def _least_squares(model: MomentModel, origin: Array, basis: Array, metric: Array) -> Array:
     """The move along `basis` that minimizes |metric' Pξ|."""
-    # A faint pull towards the origin stops a drift along any direction that has no slope.
-    pull = 1e-6 * np.eye(len(origin))
+    pull = _PULL * np.eye(len(origin))
 
     def residuals(move: Array) -> Array:
         xi = model.values(origin + basis @ move)
@@ -41,4 +44,4 @@ def _least_squares(model: MomentModel, origin: Array, basis: Array, metric: Arra
         theta = origin + basis @ move
         return np.r_[metric.T @ model.mean_slopes(theta, model.values_at(theta), basis), pull]
 
-    return least_squares(residuals, np.zeros(len(origin)), slopes, gtol=1e-13, max_nfev=100).x
+    return least_squares(residuals, np.zeros(len(origin)), slopes, gtol=_NO_SLOPE, max_nfev=100).x

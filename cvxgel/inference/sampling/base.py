@@ -1,7 +1,7 @@
 """What a sampling scheme provides: the variance of a weighted total."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
@@ -37,7 +37,7 @@ class Sampling(ABC):
         return 1.0, 1.0
 
 
-def require_independent(sampling: Any, function: str) -> None:
+def require_independent(sampling: Sampling | None, function: str) -> None:
     """Refuse a scheme that a function cannot honour."""
     if sampling is not None and not getattr(sampling, "is_independent", False):
         raise ValueError(

@@ -4,6 +4,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from cvxgel.data.arrays import Array
@@ -37,13 +38,13 @@ class Clusters(Sampling):
     TimeSeries
     """
 
-    def __init__(self, ids: Any = None, strata: Any = None) -> None:
+    def __init__(self, ids: ArrayLike | None = None, strata: ArrayLike | None = None) -> None:
         if isinstance(ids, str) or isinstance(strata, str):
             raise TypeError(
                 "ids and strata must be columns, as in data['village'], not their names"
             )
         self._ids, self._strata = (
-            None if own is None else read_categories(own) for own in (ids, strata)
+            None if given is None else read_categories(given) for given in (ids, strata)
         )
         self.is_independent = ids is None and strata is None
 
@@ -87,9 +88,9 @@ class Clusters(Sampling):
 
     def __repr__(self) -> str:
         parts = [
-            f"{len(set(own.levels)):,} {name}"
-            for own, name in ((self._ids, "ids"), (self._strata, "strata"))
-            if own
+            f"{len(set(categories.levels)):,} {name}"
+            for categories, name in ((self._ids, "ids"), (self._strata, "strata"))
+            if categories
         ]
         return f"Clusters({', '.join(parts)})"
 

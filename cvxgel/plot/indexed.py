@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from cvxgel.checker.indexed.measure import UPPER
-from cvxgel.constraints import Dominates
-from cvxgel.constraints.indexed.family import IndexedConstraint
+from cvxgel.constraints import Constraint
 from cvxgel.plot.style import BLUE, GREY, VERMILION, Axes, axes, finish, line_style, optimal
 from cvxgel.problems.problem import Problem
 from cvxgel.problems.solution import Solution
 
 
-def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw a family's means less their bound, before and after reweighting, and where they touch.
+def touching(
+    solution: Problem | Solution, term: Constraint | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the means less their bound, before and after reweighting, and the t where they touch.
 
     A band is measured from its middle.
 
@@ -30,21 +31,19 @@ def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
-    term, condition = _indexed(solution, term)
+    indexed, condition = _indexed(solution, term)
     ax = axes(ax)
-    t, before, bounds = term.curves(condition, np.ones(solution.instance.pool.size))
+    t, before, bounds = indexed.curves(condition, np.ones(solution.instance.pool.size))
     middle = np.mean(list(bounds.values()), axis=0)
-    _, after, scaled = term.curves(condition, solution.witness.ratios)
+    _, after, scaled = indexed.curves(condition, solution.witness.ratios)
     after = after - np.mean(list(scaled.values()), axis=0)
-    joins = {
-        "drawstyle": "steps-post" if isinstance(term, Dominates) and term.order == 1 else "default"
-    }
+    joins = {"drawstyle": "steps-post" if getattr(indexed, "order", None) == 1 else "default"}
     for side, bound in bounds.items():
         name, dashes = ("upper", "-") if side == UPPER else ("lower", ":")
         ax.plot(t, bound - middle, dashes, color="black", lw=1, label=f"{name} bound")
     ax.plot(t, before - middle, label="the sample P", **line_style(1), **joins)
     ax.plot(t, after, label="the solution Q", **line_style(0), **joins)
-    if len(points := solution.multiplier(term).points):
+    if len(points := solution.multiplier(indexed).points):
         marks = points, np.interp(points, t, after)
         ax.plot(*marks, "o", color="black", fillstyle="none", markersize=9, label="touching points")
     # The sample may be far out of bounds, and the picture is about the solution.
@@ -52,11 +51,13 @@ def touching(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     if (spread := np.ptp(shown)) > 0:
         ax.set_ylim(shown.min() - 0.3 * spread, shown.max() + 0.6 * spread)
     origin = "its bound" if len(bounds) == 1 else "the middle of the band"
-    return finish(ax, "t", f"{term.title}: mean less {origin}")
+    return finish(ax, "t", f"{indexed.title}: mean less {origin}")
 
 
-def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the points t at which each round imposed a family, with the statistic that it reached.
+def exchange(
+    solution: Problem | Solution, term: Constraint | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the points t that each round imposed, with the statistic that it reached.
 
     Parameters
     ----------
@@ -71,10 +72,10 @@ def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     matplotlib.axes.Axes
     """
     solution = optimal(solution)
-    term, ax = _indexed(solution, term)[0], axes(ax)
-    cuts = [(t, k) for k, own in enumerate(solution.rounds) for t in own.points[term]]
+    indexed, ax = _indexed(solution, term)[0], axes(ax)
+    cuts = [(t, k) for k, step in enumerate(solution.rounds) for t in step.points[indexed]]
     ax.plot(*np.transpose(cuts), "|", color=BLUE, markersize=11, label="imposed in this round")
-    for k, point in enumerate(solution.multiplier(term).points):
+    for k, point in enumerate(solution.multiplier(indexed).points):
         ax.axvline(point, color=VERMILION, lw=0.8, ls=":", label=None if k else "touching point")
     shown = range(0, len(solution.rounds), 1 + len(solution.rounds) // 16)
     lines = [(k + 1, *solution.rounds[k][1:]) for k in shown]
@@ -86,12 +87,12 @@ def exchange(solution: Problem | Solution, term: Any = None, *, ax: Axes | None 
     return finish(ax, "t", "round:  statistic,  violation left")
 
 
-def _indexed(solution: Solution, term: Any) -> tuple[Any, Any]:
+def _indexed(solution: Solution, term: Constraint | None) -> tuple[Any, Any]:
     """The constraint to draw, and its condition."""
     found = [
         (constraint, condition)
         for constraint, condition, _ in solution.instance.parts(solution.witness.multipliers)
-        if isinstance(constraint, IndexedConstraint) and (term is None or constraint is term)
+        if hasattr(constraint, "curves") and (term is None or constraint is term)
     ]
     if len(found) != 1 or len(found[0][1].box) != 1:
         raise ValueError("term must be one ForAll or Dominates of the problem, over an interval")
