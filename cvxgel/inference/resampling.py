@@ -59,9 +59,11 @@ def column_statistics(likelihood: Likelihood, columns: Array, masses: Array | No
     return np.concatenate(parts)
 
 
-def batch_statistics(claim: BatchClaim, scales: Array) -> tuple[Array, Array]:
+def batch_statistics(
+    claim: BatchClaim, scales: Array, needs_lam: bool = False
+) -> tuple[Array, Array]:
     """W and λ of each member. One that the batch cannot settle goes to the full solver."""
-    statistics, multipliers = solve_batch(claim, scales)
+    statistics, multipliers = solve_batch(claim, scales, needs_lam)
     for b in np.flatnonzero(np.isnan(statistics)).tolist():
         member = claim.members(slice(b, b + 1))
         rows = np.flatnonzero(member.masses[0])

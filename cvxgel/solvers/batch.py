@@ -19,8 +19,8 @@ _MAX_PASSES = 60
 # A member that is only slow to converge is not worth trying as a direction before this pass.
 _PASSES_TO_SEPARATE = 3
 # A member is ready for the checker once its step would gain this share of its dual. The step is
-# still taken, which squares that share.
-_READY = 1e-4
+# still taken, which squares that share in W. The error of λ stays about as large as the share.
+_READY, _READY_FOR_LAM = 1e-4, DEFAULT_TOL
 # Added to a Hessian's diagonal, in proportion, so that a singular member does not stop the rest.
 _DIAGONAL_LIFT = 1e-13
 # A group of members has about so many rows between them, which keeps its work in the cache.
@@ -107,17 +107,18 @@ class Batch:
 
 
 @np.errstate(all="ignore")
-def solve_batch(claim: BatchClaim, scales: Array) -> tuple[Array, Array]:
+def solve_batch(claim: BatchClaim, scales: Array, needs_lam: bool = False) -> tuple[Array, Array]:
     """The certified statistic of each member, or NaN where there is no certificate; and its λ."""
     batch = Batch(claim, scales)
     # Narrow batches are limited by memory traffic, and wide ones by their matrix products.
     size = max(1, _CACHE_ENTRIES // max(batch.size, batch.width**2), min(batch.width, 128))
     groups = (batch[first : first + size] for first in range(0, len(claim), size))
-    statistics, lam = map(np.concatenate, zip(*map(_iterate, groups), strict=True))
+    found = [_iterate(group, _READY_FOR_LAM if needs_lam else _READY) for group in groups]
+    statistics, lam = map(np.concatenate, zip(*found, strict=True))
     return statistics, lam
 
 
-def _iterate(batch: Batch) -> tuple[Array, Array]:
+def _iterate(batch: Batch, ready_at: float) -> tuple[Array, Array]:
     """Damped Newton steps on the dual. Members leave as the checker rules on them."""
     count, target, penalty = len(batch.claim), batch.target, batch.penalty
     statistics, lam = np.full(count, np.nan), np.zeros((count, batch.width - batch.first))
@@ -139,7 +140,7 @@ def _iterate(batch: Batch) -> tuple[Array, Array]:
         multipliers, best = np.where(rose[:, None], trial, multipliers), np.where(rose, dual, best)
         move = np.where(rose[:, None], step, move / 2)
 
-        ready = rose & (np.vecdot(slope, step) <= _READY * np.maximum(0.5 / claim.n, dual))
+        ready = rose & (np.vecdot(slope, step) <= ready_at * np.maximum(0.5 / claim.n, dual))
         # A check costs as much as a pass, so it waits a little for most members to be ready.
         if ready.mean() < 0.5 and passes % 4 < 3:
             continue
