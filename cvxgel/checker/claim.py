@@ -68,6 +68,13 @@ class Claim:
         pairs = zip(self.conditions, multipliers, strict=True)
         return [condition.support(multiplier) for condition, multiplier in pairs]
 
+    def scaled(self, multipliers: Sequence[Multiplier], factor: float) -> tuple[Multiplier, ...]:
+        """Each of `multipliers` times a number that is not negative."""
+        return tuple(
+            condition.scaled(multiplier, factor) if factor and multiplier is not None else None
+            for condition, multiplier in zip(self.conditions, multipliers, strict=True)
+        )
+
     def numbered(self) -> list[tuple[int, "Constraint", Any]]:
         """Each of the user's terms, with its place among the conditions, and its condition."""
         places = enumerate(self.terms, len(self.normalized))
@@ -90,7 +97,7 @@ class Claim:
 
     def export(self, multipliers: Sequence[Multiplier]) -> dict[Any, Any]:
         """λ for each term, in the user's units."""
-        by_term = {}
+        by_term: dict[Any, Any] = {}
         for term, condition, multiplier in self.parts(multipliers):
             by_term |= term.export(condition, multiplier)
         return by_term

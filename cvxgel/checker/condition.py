@@ -49,6 +49,7 @@ class Condition(ABC):
     # A penalty rules out no weights, so it has no part in a proof of infeasibility.
     is_penalty = False
     checked_by = "numpy"
+    is_written = False  # Whether it is read from CVXPY expressions.
 
     @abstractmethod
     def support(self, multiplier: Multiplier) -> Support:
@@ -57,6 +58,10 @@ class Condition(ABC):
     @abstractmethod
     def inspect(self, moments: Means, trial: "Trial") -> Finding:
         """Judge weights, whose `moments` are those of the columns of the support."""
+
+    def scaled(self, multiplier: Multiplier, factor: float) -> Multiplier:
+        """A multiplier times a positive number."""
+        return factor * multiplier
 
 
 class Trial(NamedTuple):

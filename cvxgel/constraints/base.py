@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 from uuid import uuid4
 
 import cvxpy as cp
+import numpy as np
 
 from cvxgel.checker.witness import Solved
 from cvxgel.constraints.parameters import holds_expressions, parameters_in, present
 from cvxgel.data.arrays import Array
-from cvxgel.data.samples import Pool
-from cvxgel.data.tables import Sheet
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.data.tables import MOST_FILLED_IN, Sheet
 from cvxgel.data.targets import read_per_column
 from cvxgel.divergences.cones import Dcp
 
@@ -79,6 +80,10 @@ class Constraint(ABC):
     _symbols: Mapping[str, Any] = {}
     # Whether users take ξ to be the data as they are, though the condition centres them.
     has_raw_columns = False
+    has_measure = False  # Whether its multiplier is a pair (points, masses).
+    is_penalty = False
+    # Its entry in the table of `checker.exact.proving`, if `Solution.prove` covers it.
+    exact_kind: str | None = None
 
     @abstractmethod
     def condition(self, pool: Pool) -> Any:
@@ -122,6 +127,22 @@ class Constraint(ABC):
     def why_untestable(self) -> str | None:
         """Why `constraint_test` has no calibration for this constraint, if it has none."""
         return f"{type(self).__name__} cannot be calibrated here; use sup_test, or Moments at finitely many t"
+
+    def for_testing(self, pool: Pool, fewest_rows: int) -> tuple["Constraint", str]:
+        """What it implies that does not rest on fewer rows than these; and a note if that is less."""
+        return self, ""
+
+    def norm_orders(self) -> set[float]:
+        """The p of each p-norm that it bounds."""
+        return set()
+
+    def data_slopes(
+        self, key: Any, condition: Any, multiplier: Any, solved: Solved
+    ) -> tuple[Sheet, Array]:
+        """The data behind one of its `terms`, and the slope of I in each entry of them."""
+        raise ValueError(
+            f"W has no derivative in the data of {self.title}, or none that is known here"
+        )
 
     def effective_size_floor(self) -> float | None:
         """The least effective sample size that it asks for, if that is what it is."""
@@ -243,3 +264,13 @@ def about_weights(name: str) -> str:
         f"a constraint through {name} is about the weights, not the law, so it has no sampling "
         "theory here"
     )
+
+
+def linear_slopes(sample: Sample, solved: Solved, multipliers: Array) -> Array:
+    """The slope of -λ'Qξ in each entry of ξ, on all of the user's rows."""
+    if sample.rows * len(multipliers) > MOST_FILLED_IN:
+        raise ValueError(
+            f"the derivative in these data is dense, and past the limit of {MOST_FILLED_IN:,} "
+            "entries; it is -2n times the outer product of the weights and the multiplier"
+        )
+    return np.outer(-sample.restore(solved.weights(sample)), multipliers)

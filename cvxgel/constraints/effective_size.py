@@ -38,6 +38,8 @@ class EffectiveSize(Constraint):
     Solution.effective_size : The size that a solution has.
     """
 
+    exact_kind = "effective size"
+
     def __init__(self, lower: float, *, sample: Any = None, name: str | None = None) -> None:
         self.name, self.sample = name, sample
         self._take(lower=lower)

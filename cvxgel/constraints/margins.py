@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.checker.finite import Between
+from cvxgel.checker.witness import Solved
 from cvxgel.constraints.moments import Moments
+from cvxgel.data.arrays import Array
 from cvxgel.data.categories import dummies, read_categories, read_shares
 from cvxgel.data.tables import Sheet
 
@@ -46,6 +49,8 @@ class Margins(Moments):
     array([500. , 166.7, 166.7, 166.7])
     """
 
+    exact_kind = "margins"
+
     def __init__(
         self, data: Any, target: Any, *, sample: Any = None, name: str | None = None
     ) -> None:
@@ -64,3 +69,8 @@ class Margins(Moments):
         self.amounts = np.array([shares[level] for level in levels])
         self.lower = self.upper = self.given_target = self.amounts / self.amounts.sum()
         self.has_bounds, self.rounding = False, 0.0
+
+    def data_slopes(
+        self, key: Any, condition: Between, multiplier: Array, solved: Solved
+    ) -> tuple[Sheet, Array]:
+        raise ValueError(f"the data of {self.title} are categories, so W has no derivative in them")

@@ -9,7 +9,7 @@ from scipy.linalg import polar
 from cvxgel.checker.condition import Means
 from cvxgel.checker.finite import Metric
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Constraint, Row, read_multiplier
+from cvxgel.constraints.base import Constraint, Row, linear_slopes, read_multiplier
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import EPS, ROUNDING, Array
 from cvxgel.data.columns import Columns, moments_of, snap_to_constants
@@ -62,6 +62,20 @@ class MetricConstraint(Constraint):
 
     def export(self, condition: Any, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._to_user(condition.metric, multiplier).copy())}
+
+    def data_slopes(
+        self, key: Any, condition: Any, multiplier: Array, solved: Solved
+    ) -> tuple[Sheet, Array]:
+        """An R that is taken from the sample moves with the data, by P(dξ ξ' + ξ dξ')."""
+        metric, sample = condition.metric, condition.metric.columns.sample
+        lam = metric.support(multiplier, 0.0).multipliers
+        slopes = linear_slopes(sample, solved, lam)
+        if isinstance(self.cov, str) and lam.any():
+            xi, miss = metric.columns.centred(), moments_of([metric.columns], solved.ratios)
+            slopes += sample.restore(
+                2 * sample.masses[:, None] * _times_slope_in_cov(xi, metric, multiplier, lam, miss)
+            )
+        return self.sheet, slopes
 
     def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Array:
         root, share = condition.metric.root, condition.metric.columns.sample.share
@@ -153,3 +167,20 @@ def inverse_root(
 
 def _positive(values: Array) -> Array:
     return np.where(values > 0, values, 1.0)
+
+
+def _times_slope_in_cov(xi: Array, metric: Metric, eta: Array, lam: Array, miss: Array) -> Array:
+    """ξG, where G is the slope of the Lagrangian in R. With A = √R, that changes by λ' dA A⁻¹m."""
+    root = metric.root
+    assert root is not None
+    if root.ndim == 1:
+        return xi * (lam * miss * root**2 / 2)
+    if not metric.symmetric:  # For a 2-norm or a ridge, m lies along Rλ.
+        return np.outer(xi @ lam, lam) * (lam @ miss) / (2 * eta @ eta)
+    # A dA + dA A = dR, which the eigenvectors of A separate.
+    inverses, axes = np.linalg.eigh(root)
+    products = np.outer(lam @ axes, inverses * (miss @ axes))
+    damping = np.outer(inverses, inverses) / np.add.outer(inverses, inverses).clip(
+        np.finfo(float).tiny
+    )
+    return xi @ axes @ ((products + products.T) / 2 * damping) @ axes.T

@@ -8,14 +8,14 @@ from scipy import sparse
 
 from cvxgel.checker.finite import Between
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Constraint, Row, Statement, read_multiplier
+from cvxgel.constraints.base import Constraint, Row, Statement, linear_slopes, read_multiplier
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.ranges import describe_bounds, range_obstacle
 from cvxgel.data.arrays import Array, dense, glance
 from cvxgel.data.columns import Columns, centre_near, snap_to_constants
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import read_sheet
+from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.data.targets import read_target, target_precision
 
 # A target further than this many times the data's size outside their range may be a total.
@@ -48,6 +48,8 @@ class Moments(Constraint):
     --------
     Margins, NormBall, expect
     """
+
+    exact_kind = "moments"
 
     def __init__(
         self,
@@ -150,6 +152,13 @@ class Moments(Constraint):
 
     def export(self, condition: Between, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._by_column(condition, multiplier))}
+
+    def data_slopes(
+        self, key: Any, condition: Between, multiplier: Array, solved: Solved
+    ) -> tuple[Sheet, Array]:
+        sample = condition.columns[0].sample
+        slopes = sample.share * self._by_column(condition, multiplier)
+        return self.sheet, linear_slopes(sample, solved, slopes)
 
     def adopt(self, condition: Between, given: Mapping[Any, Any]) -> Array:
         sample = condition.columns[0].sample

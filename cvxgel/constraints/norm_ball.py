@@ -40,6 +40,8 @@ class NormBall(MetricConstraint):
     Ridge : The penalty that gives the same weights.
     """
 
+    exact_kind = "ball"
+
     radius: float
 
     def __init__(
@@ -68,6 +70,9 @@ class NormBall(MetricConstraint):
     def tightened(self, margin: float, unit: Array | None) -> Constraint | None:
         is_curved = self.norm == 2 and self.radius > 0 and len(self.target) > 1
         return self.resized(self.radius * (1 - margin)) if is_curved else None
+
+    def norm_orders(self) -> set[float]:
+        return {self.norm}
 
     def why_untestable(self) -> str | None:
         return None

@@ -39,6 +39,9 @@ class Ridge(MetricConstraint):
     NormBall, cvxgel.inference.ridge_test
     """
 
+    exact_kind = "ridge"
+    is_penalty = True
+
     def __init__(
         self,
         data: Any,

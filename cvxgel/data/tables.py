@@ -11,13 +11,13 @@ from scipy import sparse
 
 from cvxgel.data.arrays import EPS, Array, dense, glance
 from cvxgel.data.conversion import as_doubles, as_frame, as_given, precision_of, require_finite
-from cvxgel.data.labels import label_order, shared_index, with_column_labels
+from cvxgel.data.labels import label_order, shared_index, with_column_labels, with_row_labels
 
 # Smaller arrays are copied, so that later edits cannot reach a problem. Larger ones are read in
 # place, which is what lets a memory map stay on disk.
 COPY_LIMIT = 2**18
 # Where only dense data will do, sparse data are filled in up to this size.
-_MOST_FILLED_IN = 2**27
+MOST_FILLED_IN = 2**27
 # Whole numbers are converted as they are if that moves them by less than this share of their range.
 _HARMLESS = 1e-9
 # The rounding of a short type may excuse a miss of at most this many standard deviations.
@@ -59,6 +59,16 @@ class Sheet:
         if self.is_vector:
             return values[0]
         return with_column_labels(values, self.columns, as_pandas=self.index is not None)
+
+    def like_data(self, values: Array) -> Any:
+        """A result with one entry for each of ours, in the shape and with the labels of the data."""
+        if self.is_vector:
+            return with_row_labels(values[:, 0], self.index)
+        if self.index is None or values.ndim > 2:
+            return values
+        import pandas as pd
+
+        return pd.DataFrame(values, self.index, self.columns)
 
     def rounding(self, target: Any = 0.0, target_precision: float = 0.0) -> Array | float:
         """How far each mean is in doubt because the data, or their `target`, had a short type."""
@@ -182,7 +192,7 @@ def _exactly(
 
 def _read_sparse(data: Any, argument: str, keep_sparse: bool) -> Sheet:
     if not keep_sparse or data.ndim == 1 or 0 in data.shape:
-        if np.prod(data.shape, dtype=float) > _MOST_FILLED_IN:
+        if np.prod(data.shape, dtype=float) > MOST_FILLED_IN:
             raise ValueError(
                 f"{argument} is too large to fill in; only Moments and expect stay sparse"
             )

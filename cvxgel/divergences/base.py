@@ -81,6 +81,9 @@ class Divergence(ABC):
     formulas: Formulas = Formulas()
     # Whether ψ(0) = 0 and ψ'(0) = ψ''(0) = 1 in every row. Only the solvers' own may differ.
     is_standard = True
+    is_quadratic = False  # Whether it is chi-square.
+    # If it is EL mixed with chi-square, the share of chi-square.
+    chi_square_share: float | None = None
 
     @abstractmethod
     def phi(self, x: Array) -> Array:

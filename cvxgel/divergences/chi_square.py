@@ -15,6 +15,7 @@ class ChiSquare(Divergence):
     """
 
     least_curvature = 1.0
+    is_quadratic = True
     formulas = Formulas("x^2/2", "(r − 1)^2/2", "1 + x")
 
     @elementwise

@@ -34,6 +34,7 @@ class CressieRead(Divergence):
 
     def __init__(self, gamma: float) -> None:
         self.gamma = read_number(gamma, "gamma")
+        self.chi_square_share = 0.0 if self.gamma == -1 else None
         self.domain = (-np.inf, -1 / self.gamma if self.gamma < 0 else np.inf)
         self.formulas = _NAMED.get(self.gamma) or Formulas(
             "(max(1 + γ x, 0)^{1 + 1/γ} − 1)/(γ + 1) − x",

@@ -28,6 +28,7 @@ class QuasiEL(Divergence):
 
     def __init__(self, eps: float) -> None:
         self.eps = read_number(eps, "eps", 0, 1)
+        self.chi_square_share, self.is_quadratic = self.eps, self.eps == 1
         if self.eps == 0:
             raise ValueError("eps must be above 0; the limit eps = 0 is EL()")
         # Mixing chi-square with itself at eps = 1 avoids the product 0 * inf beyond the barrier.

@@ -1,14 +1,9 @@
 """A test of any convex hypothesis that a `Problem` states."""
 
-from copy import copy
-from typing import Any
-
 import numpy as np
 
 from cvxgel.checker.claim import Claim
-from cvxgel.constraints.indexed.dominates import Dominates
 from cvxgel.data.labels import list_some
-from cvxgel.data.samples import Pool
 from cvxgel.inference.binding import LinearConstraints, linearize, require_testable
 from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, MeanTest, Options, Seed
 from cvxgel.inference.calibrations.chi_bar import chi_bar
@@ -86,15 +81,8 @@ def constraint_test(
     if sampling is not None and len(pool.samples) > 1:
         raise ValueError("sampling= is for a problem on one sample")
     require_testable(claim.terms)
-    terms: list[Any] = [
-        _trimmed(term, pool) if isinstance(term, Dominates) else term for term in claim.terms
-    ]
-    moved = [
-        f"{new.title} is tested for t from {new.over[0]:.5g} to {new.over[1]:.5g}, as its far "
-        "tails rest on too few rows."
-        for new, old in zip(terms, claim.terms, strict=True)
-        if new is not old
-    ]
+    terms, notes = zip(*(term.for_testing(pool, _FEWEST_ROWS) for term in claim.terms), strict=True)
+    moved = list(filter(None, notes))
     solution = conclusive(solve_claim(claim.with_terms(terms)))
     linear = linearize(solution)
     columns = np.hstack([part.columns[:, part.binds] for part in linear])
@@ -123,36 +111,6 @@ def constraint_test(
         calibrated,
         _remark=" ".join(moved),
     ).drawn()
-
-
-def _trimmed(term: Dominates, pool: Pool) -> Dominates:
-    """Dominance at fewer thresholds is implied by the hypothesis, so its test is still valid."""
-    condition = term.condition(pool)
-    sizes = [sample.n for sample in (condition.sample, condition.other) if sample is not None]
-    values = (
-        np.repeat(condition.x, condition.sample.repeats.astype(int))
-        if sizes[0] < 1e7
-        else condition.x
-    )
-    share = min(_FEWEST_ROWS / min(sizes), 0.4)
-    low, high = np.quantile(
-        np.r_[values, condition.y] if condition.other else condition.y,
-        [share, 1 - share],
-        method="inverted_cdf",
-    )
-    over = np.array(
-        [max(term.over[0], low), min(term.over[1], high) if term.order == 1 else term.over[1]]
-    )
-    if over[0] > over[1]:
-        raise ValueError(
-            f"{term.title} has no thresholds with {_FEWEST_ROWS} rows beyond them, so it cannot "
-            "be calibrated"
-        )
-    if (over == term.over).all():
-        return term
-    trimmed = copy(term)
-    trimmed.over = over
-    return trimmed
 
 
 def _least_favourable(

@@ -15,7 +15,6 @@ from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.divergences import ChiSquare, Divergence
 from cvxgel.inference.calibrations.base import Options, Seed
 from cvxgel.inference.calibrations.choice import require_tractable
-from cvxgel.inference.calibrations.hotelling import is_quadratic
 from cvxgel.inference.calibrations.penalized import calibrate_ridge
 from cvxgel.inference.features import features_of_gram, features_of_rows, read_gram
 from cvxgel.inference.likelihood import Likelihood, repeated
@@ -199,7 +198,7 @@ class _RidgeTest:
 
 def _require_valid(calibration: str | None, likelihood: Likelihood) -> None:
     divergence = likelihood.divergence
-    if calibration in ("three_moment", "normal") and not is_quadratic(divergence):
+    if calibration in ("three_moment", "normal") and not divergence.is_quadratic:
         raise ValueError(
             f"calibration={calibration!r} holds only for ChiSquare; under {divergence!r} it can "
             "reject a true hypothesis every time. Use calibration='sign_flip'"

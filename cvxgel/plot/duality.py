@@ -9,11 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.indexed.kernel import KernelFunction
-from cvxgel.checker.indexed.measure import DualMeasure
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.tolerances import DEFAULT_TOL
-from cvxgel.checker.written.condition import Combination
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
@@ -92,7 +89,7 @@ def duality_gap(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes
     first, bounds = _other_feasible_ratios(solution), []
     for share in shares:
         ratios = first + share * (witness.ratios - first)
-        multipliers = tuple(_scaled(multiplier, share) for multiplier in witness.multipliers)
+        multipliers = claim.scaled(witness.multipliers, share)
         between = replace(witness, multipliers=multipliers, ratios=ratios, auxiliary={})
         with np.errstate(all="ignore"):
             proof = check_repaired(form, Judge(claim), between, DEFAULT_TOL)[0]
@@ -117,18 +114,6 @@ def _other_feasible_ratios(solution: Solution) -> Array:
     found = settle(other).witness.ratios
     assert ratios is not None
     return ratios if found is None else found * other.pool.masses / claim.pool.masses
-
-
-def _scaled(multiplier: Any, share: float) -> Any:
-    """A share of a multiplier of any kind."""
-    if isinstance(multiplier, DualMeasure):
-        return multiplier._replace(masses=share * multiplier.masses) if share else None
-    if isinstance(multiplier, KernelFunction):
-        return multiplier._replace(coordinates=share * multiplier.coordinates)
-    if isinstance(multiplier, Combination):
-        cuts = tuple(cut._replace(multipliers=share * cut.multipliers) for cut in multiplier.cuts)
-        return Combination(share * multiplier.rows, cuts)
-    return None if multiplier is None else share * multiplier
 
 
 def iterations(solution: Problem | Solution, *, ax: Axes | None = None) -> Axes:

@@ -16,6 +16,7 @@ from cvxgel.checker.exact.proof import Proof
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.checker.witness import Solved, Witness
+from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.parameters import held
 from cvxgel.constraints.summary import (
@@ -30,10 +31,12 @@ from cvxgel.data.labels import with_row_labels
 from cvxgel.data.reports import Printable, Report
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import read_stack
+from cvxgel.problems.diagnosis.data_derivative import derivative_in_data
 from cvxgel.problems.diagnosis.infeasibility import require_nonempty, why_infeasible
 from cvxgel.problems.diagnosis.sensitivity import derivative
 from cvxgel.solvers.compiled import Compiled
 from cvxgel.solvers.completion import Multipliers
+from cvxgel.solvers.cones.frame import frame_of
 from cvxgel.solvers.deadline import within
 from cvxgel.solvers.outcome import Answer, Iteration, Round
 
@@ -100,6 +103,23 @@ class Solution(Printable):
     def statistic(self) -> float:
         """W = 2n (I + penalties): inf if infeasible, and NaN if inconclusive."""
         return self.certificate.statistic
+
+    @property
+    def discrepancy(self) -> Any:
+        r""":math:`I(Q) = \sum_i p_i \varphi^*(r_i - 1)`, without penalties. None unless optimal.
+
+        Under `ET` it is the relative entropy. With several samples it is a dict by label.
+        """
+        if not self.has_weights or (ratios := self.witness.ratios) is None:
+            return None
+
+        @np.errstate(all="ignore")
+        def of_sample(sample: Sample) -> float:
+            divergence = self.instance.divergence.on_rows(sample.place)
+            costs = divergence.cost(ratios[sample.place].clip(*divergence.ratio_range))
+            return float(sample.masses @ costs)
+
+        return self.instance.pool.by_sample(of_sample)
 
     @property
     def has_weights(self) -> bool:
@@ -186,30 +206,34 @@ class Solution(Printable):
         assert self.witness.direction is not None
         return _look_up(self.instance.export(self.witness.direction), term)
 
-    def derivative(self, parameter: cp.Parameter) -> Any:
-        r"""The slope of the statistic in a Parameter, at the value that it had in this solve.
+    def derivative(self, term: cp.Parameter | cp.Variable | Constraint) -> Any:
+        r"""The slope of the statistic in a Parameter, or in the data of a term.
 
-        .. math:: dW/d\theta = 2n \, \partial L/\partial\theta
+        .. math:: dW/d\theta = 2n \, \partial L/\partial\theta, \qquad
+                  dW/d\xi_i = -2n \, w_i \lambda
 
-        L is the Lagrangian, at the optimal weights and multipliers: the envelope theorem. Two
-        more solves look for a kink.
+        L is the Lagrangian, at the optimal weights and multipliers: the envelope theorem. A `cov`
+        that is taken from the sample adds its own part to the second formula.
 
         Parameters
         ----------
-        parameter : cvxpy.Parameter
+        term : cvxpy.Parameter, Constraint, or a variable from `expect`
+            A Parameter counts at the value that it had in this solve. The constraint may be a
+            `Moments`, `NormBall`, `Ridge` or `Dominates`.
 
         Returns
         -------
         float or ndarray
-            In the shape of the parameter.
+            In the shape of the Parameter, or of the data. Pandas data give their labels to it.
 
         Raises
         ------
         ValueError
-            If W has a kink there. The message gives the slope on each side.
+            If W has a kink there. For a Parameter, the message gives the slope on each side.
         """
         self._require(self.has_weights, "derivative")
-        return derivative(self.instance, self.witness, parameter)
+        find = derivative if isinstance(term, cp.Parameter) else derivative_in_data
+        return find(self.instance, self.witness, term)
 
     def expectation(self, data: Any, *, sample: Any = None) -> Any:
         r"""The weighted sum :math:`\sum_i w_i \, \text{data}_i` of any data on the same rows.
@@ -316,7 +340,14 @@ class Solution(Printable):
         from cvxgel.checker.exact.proving import prove
 
         with held(self.instance.parameters):
-            return prove(self.instance, self.witness, self.certificate)
+            claim = self.instance
+            # They only suggest how readily the user's own variables may move.
+            units = {
+                k: frame_of(condition).unit
+                for k, term, condition in claim.numbered()
+                if term.constraints
+            }
+            return prove(claim, self.witness, self.certificate.tol, units)
 
     def publish(self) -> None:
         """Write this solution into your CVXPY variables and constraints, as a solve does.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,8 @@ from scipy.optimize import brentq
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.directions import scores_and_slack
-from cvxgel.checker.indexed.measure import DualMeasure
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.witness import Witness
-from cvxgel.checker.written.condition import Combination
 from cvxgel.constraints.base import Constraint
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.divergences.base import Divergence
@@ -44,17 +43,16 @@ def carried(claim: Claim, given: Mapping[Any, Any]) -> Witness | None:
     if not isinstance(given, Multipliers) or given.terms != claim.terms:
         return None
     exported = claim.export(given.witness.multipliers)
-    if len(exported) == len(given) and all(
-        _same(own, given.get(term)) for term, own in exported.items()
-    ):
-        return given.witness
-    return None
-
-
-def _same(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, DualMeasure):
-        return isinstance(theirs, DualMeasure) and all(map(np.array_equal, ours, theirs))
-    return np.array_equal(ours, theirs)
+    if exported.keys() != given.keys():
+        return None
+    # A measure is a pair of arrays.
+    pairs = (
+        zip(ours, given[term], strict=False)
+        if getattr(term, "has_measure", False)
+        else [(ours, given[term])]
+        for term, ours in exported.items()
+    )
+    return given.witness if all(np.array_equal(*pair) for pair in chain(*pairs)) else None
 
 
 def with_mass(
@@ -141,6 +139,6 @@ def adopted(
     multiplier = term.adopt(condition, given)
     if term.constraints:  # We are given λ, and a solve finds the least λ'm.
         return combination_for(condition, multiplier, ratios) if multiplier.any() else None
-    if isinstance(multiplier, Combination):  # We are given the multiplier of each row.
+    if condition.is_written and multiplier:  # We are given the multiplier of each row.
         return with_tangents(condition, multiplier.rows, ratios)
     return multiplier

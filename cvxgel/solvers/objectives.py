@@ -7,7 +7,6 @@ import numpy as np
 
 from cvxgel.checker.claim import Claim
 from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.moments import Moments
 from cvxgel.data.arrays import Array, constant
 from cvxgel.data.columns import moments_of
@@ -38,8 +37,7 @@ def expression_levels(
     k, custom = next(
         (k + len(pool.samples) * pool.normalize, term)
         for k, term in enumerate(terms)
-        if isinstance(term, CustomSet)
-        and any(constraint is floor for constraint in term.constraints)
+        if any(constraint is floor for constraint in term.constraints)
     )
 
     def at(value: float) -> Claim:

@@ -4,6 +4,7 @@ Each ratio moves in proportion to its room, so that none leaves its range.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,6 @@ from cvxgel.checker.condition import Means
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import Affine, stack
-from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import EPS, Array, quotient
 from cvxgel.data.columns import moments_of
@@ -40,7 +40,9 @@ def check_repaired(
     form: Form, judge: Judge, witness: Witness, limit: float
 ) -> tuple[Certificate, Witness]:
     """Check a witness. If its weights miss by no more than `limit`, repair them first."""
-    written = {k: own for k, own in enumerate(judge.claim.conditions) if isinstance(own, AsWritten)}
+    written = {
+        k: condition for k, condition in enumerate(judge.claim.conditions) if condition.is_written
+    }
     if written and witness.ratios is not None and np.isfinite(witness.ratios).all():
         witness = _with_auxiliary(written, witness)
     certificate = judge(witness)
@@ -69,7 +71,7 @@ def check_repaired(
     return best
 
 
-def _with_auxiliary(written: dict[int, AsWritten], witness: Witness) -> Witness:
+def _with_auxiliary(written: dict[int, Any], witness: Witness) -> Witness:
     """Find values for the user's own variables, where no backend has given any."""
     assert witness.ratios is not None
     found = dict(witness.auxiliary)

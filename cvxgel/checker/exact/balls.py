@@ -1,7 +1,7 @@
 """NormBall and Ridge in exact arithmetic."""
 
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flint import acb_mat, arb, arb_mat, fmpq, fmpq_mat
@@ -25,9 +25,11 @@ from cvxgel.checker.exact.numbers import (
     rounded,
 )
 from cvxgel.checker.finite import DUAL_ORDER
-from cvxgel.constraints.norm_ball import NormBall
-from cvxgel.constraints.ridge import Ridge
 from cvxgel.data.samples import Sample
+
+if TYPE_CHECKING:
+    from cvxgel.constraints.norm_ball import NormBall
+    from cvxgel.constraints.ridge import Ridge
 
 # A facet is aimed at if the weights come this near it, beside the radius.
 _NEAR = 1e-7
@@ -36,7 +38,7 @@ _NEAR = 1e-7
 class _Metric:
     """y = Q(data - target), and z = R^(-1/2) y. For a 2-norm, z is only needed through y'R⁻¹y."""
 
-    def __init__(self, term: NormBall | Ridge, sample: Sample, masses: Vector) -> None:
+    def __init__(self, term: "NormBall | Ridge", sample: Sample, masses: Vector) -> None:
         self.term = term
         self.target = exact_vector(term.given_target)
         self.table = table_of(sample, sample.select(term.sheet.values), with_ones=True)
@@ -123,12 +125,12 @@ def _is_definite(matrix: fmpq_mat) -> bool:
     return all(a * b < 0 for a, b in pairwise(coefficients))
 
 
-def ball_block(term: NormBall, given: Given) -> ExactCondition:
+def ball_block(term: "NormBall", given: Given) -> ExactCondition:
     """‖R^(-1/2) y‖ ≤ radius."""
     sample = given.pool[term.sample]
     radius = exact(term.radius)
     metric = _Metric(term, sample, exact_masses(sample))
-    lam = [own * share_of_pool(sample, given.pool) for own in exact_vector(given.multiplier)]
+    lam = [own * share_of_pool(sample, given.pool) for own in exact_vector(given.exported)]
     if not radius:
         return metric.equalities(lam)
     # Hölder's inequality: λ'y + radius ‖λ‖ ≥ 0, with the dual norm.
@@ -163,13 +165,13 @@ def ball_block(term: NormBall, given: Given) -> ExactCondition:
     )
 
 
-def ridge_block(term: Ridge, given: Given) -> ExactCondition:
+def ridge_block(term: "Ridge", given: Given) -> ExactCondition:
     """The penalty y'R⁻¹y / 2δ."""
     sample = given.pool[term.sample]
     delta = exact(term.delta)
     metric = _Metric(term, sample, exact_masses(sample))
     share = share_of_pool(sample, given.pool)
-    lam = exact_vector(given.multiplier)
+    lam = exact_vector(given.exported)
     if not delta:
         return metric.equalities([share * own for own in lam])
     # The penalty is at least minus this row: y'R⁻¹y / 2δ ≥ -λ'y - δ λ'Rλ / 2.

@@ -7,17 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_mat
 
+from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.exact.numbers import Vector, exact, exact_matrix, exact_vector, require_small
+from cvxgel.checker.witness import Solved
 from cvxgel.data.arrays import Array, dense
 from cvxgel.data.samples import Pool, Sample
 
 
 class Given(NamedTuple):
-    """What a solution says of one term. A direction has no weights."""
+    """What a solution says of one term. It is all only a hint. A direction has no weights."""
 
     pool: Pool
-    multiplier: Any
+    exported: Any  # The multiplier as users are given it.
     weights: Mapping[Sample, Array] | None
+    condition: Any  # The checker's reading, to which the next two refer.
+    multiplier: Multiplier
+    solved: Solved | None
+    unit: Array | None
 
 
 class ExactRow(NamedTuple):

@@ -1,29 +1,32 @@
 """Custom sets of affine and second-order constraints, read from their expressions in rationals."""
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import cvxpy as cp
 import numpy as np
 from flint import arb, fmpq, fmpq_mat
+from scipy import sparse
 
-from cvxgel.checker.cvxpy_internals import DivExpression, MulExpression, Pnorm, Power
-from cvxgel.checker.exact.blocks import ExactCondition, ExactRow, table_of
+from cvxgel.checker.cvxpy_internals import (
+    Pnorm,
+    Power,
+    coordinates_of,
+)
+from cvxgel.checker.exact.affine import ExactReader, NotExactError, is_finite
+from cvxgel.checker.exact.blocks import ExactCondition, ExactRow, Given, table_of
 from cvxgel.checker.exact.numbers import (
     Vector,
     above,
     dot,
     exact,
-    exact_matrix,
     exact_vector,
-    require_small,
     rounded,
 )
-from cvxgel.checker.witness import Solved
-from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.constraints.custom.custom_set import CustomSet, point_of
-from cvxgel.data.arrays import Array, dense
-from cvxgel.duals.derivation.linear import as_matrices
-from cvxgel.solvers.cones.frame import frame_of
+from cvxgel.checker.written.condition import Combination
+from cvxgel.data.arrays import Array
+
+if TYPE_CHECKING:
+    from cvxgel.constraints.custom.custom_set import CustomSet
 
 # With variables of the user's, a cone also gives tangents that are turned this little, so that
 # their mix can cancel those variables exactly.
@@ -33,27 +36,58 @@ _AT_TIP = fmpq(999, 1000)
 
 
 class ExactSet:
-    """An expression is a matrix on (means, other variables, 1). Entries go in column order."""
+    """A custom set on (means, other variables, 1). The checker's reading gives only hints."""
 
-    def __init__(self, custom: CustomSet, condition: AsWritten) -> None:
-        self.custom, self.condition, lifted = custom, condition, condition.lifted
-        self.coordinates = np.r_[np.arange(lifted.known), lifted.free]
-        self.width = len(self.coordinates) + 1
-
-    def block(self, combination: Combination | None, solved: Solved | None) -> ExactCondition:
-        """A direction has no `solved`."""
-        custom, condition, lifted = self.custom, self.condition, self.condition.lifted
-        for variable in custom.variables:
-            if variable.is_complex() or (
-                variable.domain and not (variable.is_nonneg() or variable.is_nonpos())
-            ):
+    def __init__(self, custom: "CustomSet", given: Given) -> None:
+        self.custom, self.given = custom, given
+        self.tables, places, size = [], {}, 0
+        for m in custom.expectations:
+            sample = given.pool[m.sample]
+            self.tables.append(table_of(sample, sample.select(m.sheet.values)))
+            places[m.id], size = size + np.arange(m.size).reshape(m.shape), size + m.size
+        for w in custom.weights:
+            sample = given.pool[w.sample]
+            self.tables.append(table_of(sample, sparse.eye_array(sample.size)))
+            numbers = sample.restore(1 + size + np.arange(sample.size)).astype(int) - 1
+            places[w.id], size = numbers, size + sample.size
+        self.known = size
+        self.others = [variable for variable in custom.variables if variable.id not in places]
+        for variable in self.others:
+            if variable.is_complex() or not all(map(_is_linear, variable.domain)):
                 raise ValueError(
                     f"prove() does not cover the attributes of {custom.printer(variable)}"
                 )
-        combination = combination or Combination(np.zeros(len(lifted.rows.offset)))
-        rows, cones = [], []
-        z = np.zeros(lifted.size) if solved is None else point_of(condition, solved)
-        reached = np.r_[(z + lifted.origin)[self.coordinates], 1]
+            numbers = coordinates_of(variable)
+            places[variable.id], size = (
+                np.where(numbers < 0, -1, size + numbers),
+                size + numbers.max() + 1,
+            )
+        self._reader = ExactReader(places, size + 1)
+
+    def _from_lifted(self, z: Array) -> Array:
+        """Of a point of the checker's lifted set, the entries of the user's other variables."""
+        point = np.zeros(self._reader.width)
+        for variable in self.others:
+            point[self._reader.places[variable.id]] = self.given.condition.lifted.variables[
+                variable.id
+            ](z)
+        return point[self.known : -1]
+
+    def block(self) -> ExactCondition:
+        """The rows of its linear constraints, and tangents of its cones."""
+        custom, given, lifted = self.custom, self.given, self.given.condition.lifted
+        combination = given.multiplier or Combination(np.zeros(len(lifted.rows.offset)))
+        solved, rows, cones = given.solved, [], []
+        is_known = solved is not None and solved.auxiliary is not None
+        others = self._from_lifted(
+            solved.auxiliary if solved and is_known else np.zeros(lifted.size)
+        )
+        means = (
+            [given.weights[sample] @ data for sample, _, data in self.tables]
+            if given.weights
+            else [np.zeros(self.known)]
+        )
+        reached = np.concatenate([*means, others, [1]])
         for constraint, where in zip(custom.constraints, lifted.locations, strict=False):
             if (cone := self._as_cone(constraint)) is None:
                 rows += self._linear_rows(constraint, combination.rows[where.rows])
@@ -72,7 +106,7 @@ class ExactSet:
                 # The weights aim at the tangent where they are, which the multiplier only nears.
                 aim = self._tangents(*cone, 1.0, 2 * x if cone[2] else x / np.linalg.norm(x))[0]
                 rows.append(aim._replace(multiplier=0.0, is_aimed_at=True))
-        rows += self._signs(rows)
+        rows += self._attribute_rows(rows, reached)
 
         def holds(point: Vector, weights: Any) -> bool:
             values = [
@@ -83,15 +117,9 @@ class ExactSet:
                 t >= 0 and dot(x, x) <= (t if is_squared else t * t) for t, x, is_squared in values
             )
 
-        tables = [table_of(part.sample, part.data) for part in condition.columns]
-        return ExactCondition(
-            tables,
-            rows,
-            exact_vector(z[lifted.free]),
-            holds,
-            None,
-            frame_of(condition).unit[lifted.free].tolist(),
-        )
+        assert given.unit is not None
+        units = self._from_lifted(given.unit).tolist()
+        return ExactCondition(self.tables, rows, exact_vector(others), holds, None, units)
 
     def _refuse(self, constraint: cp.Constraint) -> NoReturn:
         raise ValueError(
@@ -100,31 +128,32 @@ class ExactSet:
         )
 
     def _linear_rows(self, constraint: cp.Constraint, prices: Array) -> list[ExactRow]:
-        is_equality = isinstance(constraint, cp.constraints.Equality | cp.Zero)
-        is_plain = is_equality or isinstance(
-            constraint, cp.constraints.Inequality | cp.NonPos | cp.NonNeg
-        )
-        if not is_plain or not constraint.expr.is_affine() or constraint.expr.is_complex():
+        if not _is_linear(constraint):
             self._refuse(constraint)
-        # An infinite bound is no constraint.
-        is_there = np.isfinite(
-            np.broadcast_to(
-                sum(dense(s.value) for s in constraint.args if s.is_constant()), constraint.shape
-            )
-        ).flatten("F")
+        is_equality = isinstance(constraint, cp.constraints.Equality | cp.Zero)
         matrix = self._map(constraint.expr) * (1 if isinstance(constraint, cp.NonNeg) else -1)
-        lines = zip(matrix.tolist(), exact_vector(prices), is_there, strict=True)
+        lines = zip(
+            matrix.tolist(),
+            exact_vector(np.resize(prices, constraint.size)),
+            is_finite(constraint.expr),
+            strict=True,
+        )
         return [
-            ExactRow(entries, price, is_equality) for entries, price, is_used in lines if is_used
+            ExactRow(entries, price, is_equality) for entries, price, is_there in lines if is_there
         ]
 
-    def _signs(self, rows: list[ExactRow]) -> list[ExactRow]:
-        """A variable that is declared nonnegative takes up whatever is left of its coefficient."""
-        found = []
-        for variable in (variable for variable in self.custom.variables if variable.domain):
-            for entries in (self._map(variable) * (1 if variable.is_nonneg() else -1)).tolist():
-                left = -sum(exact(row.multiplier) * dot(entries, row.entries) for row in rows)
-                found.append(ExactRow(entries, max(left, fmpq(0))))
+    def _attribute_rows(self, rows: list[ExactRow], reached: Array) -> list[ExactRow]:
+        """The sign or a bound of a variable takes up whatever is left of its coefficient."""
+        domains = (constraint for variable in self.others for constraint in variable.domain)
+        bounds = [row for c in domains for row in self._linear_rows(c, np.zeros(1))]
+        found: list[ExactRow] = []
+        # Of two bounds on one entry, the tighter is asked first.
+        for bound in sorted(bounds, key=lambda row: rounded(row.entries) @ reached):
+            entry = bound.entries[:-1]
+            left = -sum(
+                exact(row.multiplier) * dot(entry, row.entries[:-1]) for row in rows + found
+            )
+            found.append(bound._replace(multiplier=max(left, fmpq(0))))
         return found
 
     def _as_cone(self, constraint: Any) -> tuple[Vector, list[Vector], bool] | None:
@@ -160,7 +189,7 @@ class ExactSet:
             return []
         direction = np.broadcast_to(np.ravel(slopes) / price, len(rest))
         turns = np.zeros((1, len(rest)))
-        if len(self.condition.lifted.free):
+        if self.others:
             turns = (
                 _NUDGE
                 * np.abs(direction).max()
@@ -179,39 +208,15 @@ class ExactSet:
             rows.append(ExactRow(entries, exact(price) / len(turns), False, True, False))
         return rows
 
-    def _map(self, expression: Any) -> fmpq_mat:
-        require_small(expression.size, self.width)
-        lifted = self.condition.lifted
-        if isinstance(expression, cp.Variable):
-            matrix = lifted.variables[expression.id].wide(lifted.size)[:, self.coordinates]
-            return exact_matrix(np.c_[dense(matrix), np.zeros(expression.size)])
-        if expression.is_constant():
-            values = np.nan_to_num(np.ravel(dense(expression.value), "F"), posinf=0, neginf=0)
-            return exact_matrix(np.c_[np.zeros((expression.size, self.width - 1)), values])
-        if isinstance(expression, DivExpression):
-            below = exact_vector(
-                np.broadcast_to(expression.args[1].value, expression.shape).flatten("F")
-            )
-            above_line = self._map(
-                cp.broadcast_to(expression.args[0], expression.shape)
-                if expression.shape
-                else expression.args[0]
-            )
-            return fmpq_mat(
-                [
-                    [entry / b for entry in row]
-                    for row, b in zip(above_line.tolist(), below, strict=True)
-                ]
-            )
-        # The matrix of one atom alone holds only ones and copies of its constants, so it is exact.
-        is_product = isinstance(expression, MulExpression | cp.kron | cp.convolve)
-        stand_ins = [
-            argument if is_product and argument.is_constant() else cp.Variable(argument.shape)
-            for argument in expression.args
-        ]
-        matrices = {
-            v.id: own for v, own in as_matrices(expression.copy(stand_ins), expression.shape)[0]
-        }
-        pairs = zip(stand_ins, expression.args, strict=True)
-        terms = [exact_matrix(matrices[v.id]) * self._map(own) for v, own in pairs if v is not own]
-        return sum(terms[1:], terms[0])
+    def _map(self, expression: cp.Expression) -> fmpq_mat:
+        try:
+            return self._reader(expression)
+        except NotExactError:
+            raise ValueError(f"prove() does not cover {self.custom.printer(expression)}") from None
+
+
+def _is_linear(constraint: cp.Constraint) -> bool:
+    kinds = cp.constraints.Equality, cp.Zero, cp.constraints.Inequality, cp.NonPos, cp.NonNeg
+    return (
+        isinstance(constraint, kinds) and constraint.expr.is_affine() and constraint.expr.is_real()
+    )

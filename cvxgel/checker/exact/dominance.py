@@ -1,26 +1,29 @@
 """Dominates in exact arithmetic."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from flint import fmpq, fmpq_mat
 
 from cvxgel.checker.exact.blocks import ExactCondition, ExactRow, Given, share_of_pool, unit_row
 from cvxgel.checker.exact.numbers import Vector, exact, exact_vector, require_small
-from cvxgel.constraints.indexed.dominates import Dominates
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
+
+if TYPE_CHECKING:
+    from cvxgel.constraints.indexed.dominates import Dominates
 
 # A threshold is aimed at if the weights come this near its bound, beside the bound.
 _NEAR = 1e-7
 _MOST_THRESHOLDS = 300
 
 
-def dominance_block(term: Dominates, given: Given) -> ExactCondition:
+def dominance_block(term: "Dominates", given: Given) -> ExactCondition:
     """The rows are E f_t(Y) - Q f_t(X), at the multiplier's atoms and where it is tight."""
     pool, condition = given.pool, term.condition(given.pool)
     sample, other = condition.sample, condition.other
-    masses = dict(zip(given.multiplier.points.tolist(), given.multiplier.masses, strict=True))
+    masses = dict(zip(given.exported.points.tolist(), given.exported.masses, strict=True))
     thresholds = set(masses)
     if given.weights:
         means, bounds = condition.curves(

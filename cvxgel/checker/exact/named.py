@@ -1,12 +1,11 @@
 """The named constraints in exact arithmetic. Each takes its multiplier as users are given it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flint import fmpq
 
-from cvxgel.checker.exact.balls import ball_block, ridge_block
 from cvxgel.checker.exact.blocks import (
     ExactCondition,
     ExactRow,
@@ -15,22 +14,18 @@ from cvxgel.checker.exact.blocks import (
     table_of,
     unit_row,
 )
-from cvxgel.checker.exact.dominance import dominance_block
 from cvxgel.checker.exact.numbers import (
     Vector,
     dot,
     exact,
     exact_vector,
 )
-from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.effective_size import EffectiveSize
-from cvxgel.constraints.indexed.dominates import Dominates
-from cvxgel.constraints.margins import Margins
-from cvxgel.constraints.moments import Moments
-from cvxgel.constraints.norm_ball import NormBall
-from cvxgel.constraints.ridge import Ridge
-from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
+
+if TYPE_CHECKING:
+    from cvxgel.constraints.effective_size import EffectiveSize
+    from cvxgel.constraints.margins import Margins
+    from cvxgel.constraints.moments import Moments
 
 
 def mass_block(sample: Sample, pool: Pool, mu: float) -> ExactCondition:
@@ -39,17 +34,23 @@ def mass_block(sample: Sample, pool: Pool, mu: float) -> ExactCondition:
     return ExactCondition([table_of(sample, np.ones((sample.size, 1)))], [row])
 
 
-def _moments(term: Moments, given: Given) -> ExactCondition:
+def margins_block(term: "Margins", given: Given) -> ExactCondition:
+    """The shares are rescaled exactly."""
+    amounts = exact_vector(term.amounts)
+    return moments_block(term, given, [amount / sum(amounts) for amount in amounts])
+
+
+def moments_block(term: "Moments", given: Given, shares: Vector | None = None) -> ExactCondition:
+    """A row for each equality, and for each finite bound."""
     sample, count = given.pool[term.sample], len(term.lower)
-    lam = [own * share_of_pool(sample, given.pool) for own in exact_vector(given.multiplier)]
+    lam = [own * share_of_pool(sample, given.pool) for own in exact_vector(given.exported)]
     # With mass 1 a bound is a constant. Otherwise it counts once for each unit of mass.
     place, rows = count + (term.has_bounds and sample.normalize), []
     lower: Any
     upper: Any
     lower, upper = (term.lower, term.upper) if term.has_bounds else (term.given_target,) * 2
-    if isinstance(term, Margins):
-        amounts = exact_vector(term.amounts)
-        lower = upper = [amount / sum(amounts) for amount in amounts]
+    if shares:
+        lower = upper = shares
     for j, (low, high) in enumerate(zip(lower, upper, strict=True)):
         if low == high:
             rows.append(
@@ -65,13 +66,13 @@ def _moments(term: Moments, given: Given) -> ExactCondition:
     )
 
 
-def _effective_size(term: EffectiveSize, given: Given, slopes: Array) -> ExactCondition:
+def effective_size_block(term: "EffectiveSize", given: Given) -> ExactCondition:
     """For any a, Σw²/c ≥ 2 Σ a w - Σ a² c. The tangent takes a = w / c."""
     sample = given.pool[term.sample]
     cap = 1 / exact(term.lower)
     counts = exact_vector(np.ones(sample.size) if sample.counts is None else sample.counts)
-    price = exact(given.multiplier) * share_of_pool(sample, given.pool) / cap**2
-    a = -slopes / (2 * float(price) or np.inf)
+    price = exact(given.exported) * share_of_pool(sample, given.pool) / cap**2
+    a = -given.condition.support(given.multiplier).multipliers / (2 * float(price) or np.inf)
     entries = [fmpq(-2), cap + dot([own * own for own in exact_vector(a)], counts)]
 
     def holds(point: Vector, weights: Mapping[Sample, Vector]) -> bool:
@@ -82,19 +83,3 @@ def _effective_size(term: EffectiveSize, given: Given, slopes: Array) -> ExactCo
         [ExactRow(entries, price, False, True, bool(price))],
         holds=holds,
     )
-
-
-def named_block(term: Constraint, given: Given, slopes: Array) -> ExactCondition:
-    """`slopes` is the term's λ in the checker's own columns."""
-    if isinstance(term, EffectiveSize):
-        return _effective_size(term, given, slopes)
-    readers: dict[type, Any] = {
-        Moments: _moments,
-        Margins: _moments,
-        NormBall: ball_block,
-        Ridge: ridge_block,
-        Dominates: dominance_block,
-    }
-    if type(term) not in readers:
-        raise ValueError(f"prove() does not cover {type(term).__name__}")
-    return readers[type(term)](term, given)

@@ -1,26 +1,43 @@
 """`Solution.prove`: from a witness in doubles to multipliers and weights that are exact."""
 
 import operator
+from collections.abc import Callable, Mapping
 from itertools import compress, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb, ctx, fmpq
 from scipy import linalg
 
-from cvxgel.checker.certificate import Certificate, bounds_meet
+from cvxgel.checker.certificate import bounds_meet
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.exact.blocks import ExactRow, Given
+from cvxgel.checker.exact.balls import ball_block, ridge_block
+from cvxgel.checker.exact.blocks import ExactCondition, ExactRow, Given
 from cvxgel.checker.exact.custom import ExactSet
 from cvxgel.checker.exact.divergences import exact_form
-from cvxgel.checker.exact.named import mass_block, named_block
+from cvxgel.checker.exact.dominance import dominance_block
+from cvxgel.checker.exact.named import (
+    effective_size_block,
+    margins_block,
+    mass_block,
+    moments_block,
+)
 from cvxgel.checker.exact.numbers import Vector, dot, exact, exact_vector, rounded, solve_for_first
 from cvxgel.checker.exact.proof import Proof
 from cvxgel.checker.exact.system import System
 from cvxgel.checker.witness import Solved, Witness
-from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.data.arrays import Array, quotient
 
+# By the `exact_kind` of a constraint.
+_READERS: dict[str | None, Callable[[Any, Given], ExactCondition]] = {
+    "moments": moments_block,
+    "margins": margins_block,
+    "ball": ball_block,
+    "ridge": ridge_block,
+    "effective size": effective_size_block,
+    "dominance": dominance_block,
+    "custom": lambda term, given: ExactSet(term, given).block(),
+}
 _BITS = 192
 # The weights aim this far inside a tangent, beside its size, and then further if that is not
 # enough.
@@ -33,10 +50,10 @@ _DEPENDENT = 1e-13
 _AT_END, _LEVEL = 1e-12, 1e-10
 
 
-def prove(claim: Claim, witness: Witness, certificate: Certificate) -> Proof:
-    """Nothing that the witness or the certificate says is believed."""
+def prove(claim: Claim, witness: Witness, tol: float, units: Mapping[int, Array]) -> Proof:
+    """Nothing that the witness says is believed, nor the checker's reading of any expression."""
     with ctx.workprec(_BITS), np.errstate(all="ignore"):
-        system = _system(claim, witness)
+        system = _system(claim, witness, units)
         if witness.direction is not None and _is_infeasible(system):
             return Proof(
                 "infeasible", np.inf, np.inf, "Infeasible, in exact arithmetic on the data."
@@ -44,7 +61,7 @@ def prove(claim: Claim, witness: Witness, certificate: Certificate) -> Proof:
         lower = 0.0 if witness.direction is not None else max(0.0, -_rounded_up(-system.lower()))
         upper = np.inf if witness.ratios is None else _upper(system, witness.ratios)
     said = f"In exact arithmetic on the data, {lower!r} <= W <= {upper!r}."
-    if bounds_meet(lower, upper, certificate.tol):
+    if bounds_meet(lower, upper, tol):
         return Proof("optimal", lower, upper, said)
     cause = (
         "The problem may be on the edge of feasibility, where rounding decides, or have columns "
@@ -57,7 +74,7 @@ def _rounded_up(ball: arb) -> float:
     return float(np.nextafter(float(ball.upper()), np.inf)) if ball.is_finite() else np.inf
 
 
-def _system(claim: Claim, witness: Witness) -> System:
+def _system(claim: Claim, witness: Witness, units: Mapping[int, Array]) -> System:
     pool = claim.pool
     ratios = witness.ratios
     multipliers = witness.direction or witness.multipliers
@@ -67,13 +84,12 @@ def _system(claim: Claim, witness: Witness) -> System:
     if pool.normalize:
         blocks = [mass_block(s, pool, claim.mass_multiplier(multipliers, s)) for s in pool]
     for k, term, condition in claim.numbered():
-        own = multipliers[k]
-        if isinstance(term, CustomSet):
-            solved = None if ratios is None else Solved(ratios, witness.auxiliary.get(k))
-            blocks.append(ExactSet(term, condition).block(own, solved))
-        else:
-            given = Given(pool, term.export(condition, own)[term], weights)
-            blocks.append(named_block(term, given, condition.support(own).multipliers))
+        if term.exact_kind not in _READERS:
+            raise ValueError(f"prove() does not cover {type(term).__name__}")
+        solved = None if ratios is None else Solved(ratios, witness.auxiliary.get(k))
+        exported = term.export(condition, multipliers[k]).get(term)
+        given = Given(pool, exported, weights, condition, multipliers[k], solved, units.get(k))
+        blocks.append(_READERS[term.exact_kind](term, given))
     return System(claim.divergence, pool, blocks)
 
 

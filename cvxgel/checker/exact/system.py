@@ -40,7 +40,7 @@ class System:
         self.blocks = blocks
         self.rows = [(k, row) for k, block in enumerate(blocks) for row in block.rows]
         self.low, self.high = (np.broadcast_to(end, pool.size) for end in divergence.ratio_range)
-        self.is_bounded = isinstance(divergence, Bounded)
+        self.is_bounded = type(divergence) is Bounded
         self.masses = {sample: exact_masses(sample) for sample in pool}
         self.pooled = [share_of_pool(s, pool) * p for s in pool for p in self.masses[s]]
         self.others = [

@@ -57,6 +57,9 @@ class InKernelBall(Condition):
         loss = self.radius * float(np.linalg.norm(coordinates))
         return Support([columns], coordinates, -loss, loss)
 
+    def scaled(self, multiplier: KernelFunction, factor: float) -> KernelFunction:
+        return multiplier._replace(coordinates=factor * multiplier.coordinates)
+
     def inspect(self, moments: Means, trial: Trial) -> Finding:
         """The part in the factor must hold to rounding. The rest is paid for, within `tol`."""
         factor = self.factor(trial.multiplier.measures if trial.multiplier else ())

@@ -81,6 +81,9 @@ class ForEveryIndex(Condition):
             return Support([], np.zeros(0), -np.inf)
         return Support(self.columns(members), multiplier.masses, 0.0)
 
+    def scaled(self, multiplier: DualMeasure, factor: float) -> DualMeasure:
+        return multiplier._replace(masses=factor * multiplier.masses)
+
     def inspect(self, moments: Means, trial: Trial) -> Finding:
         """The atoms must hold to rounding. Elsewhere a violation within `tol` is paid for."""
         masses = trial.support.multipliers

@@ -58,6 +58,7 @@ class AsWritten(Condition):
     """The moments of `columns`, with some values of the user's other variables, lie in the set."""
 
     checked_by = "solver"
+    is_written = True
 
     def __init__(self, columns: Sequence[Columns], lifted: LiftedSet) -> None:
         self.columns, self.lifted = columns, lifted
@@ -100,6 +101,9 @@ class AsWritten(Condition):
         doubt = np.abs(left_over) + DUAL_ROUNDING * (magnitude - np.abs(slope))
         multipliers = (left_over - slope)[:known]
         return Support(self.columns, multipliers, value - imbalance * size, size, doubt[:known])
+
+    def scaled(self, multiplier: Combination, factor: float) -> Combination:
+        return multiplier.scaled(factor)
 
     def inspect(self, moments: Means, trial: Trial) -> Finding:
         lifted, combination = self.lifted, trial.multiplier

@@ -14,7 +14,14 @@ from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.checker.written.reader import Reader
-from cvxgel.constraints.base import Constraint, Row, Source, about_weights, read_multiplier
+from cvxgel.constraints.base import (
+    Constraint,
+    Row,
+    Source,
+    about_weights,
+    linear_slopes,
+    read_multiplier,
+)
 from cvxgel.constraints.custom.columns import bounds_on_single_moments, centre_of, lay_out
 from cvxgel.constraints.custom.convexity import require_convex
 from cvxgel.constraints.custom.dual_values import dual_values
@@ -24,12 +31,14 @@ from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.columns import Columns, moments_of
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import read_column
+from cvxgel.data.tables import Sheet, read_column
 from cvxgel.divergences.cones import Dcp
 
 
 class CustomSet(Constraint):
     """CVXPY constraints, and the `expect` and `weights` variables that they mention."""
+
+    exact_kind = "custom"
 
     has_raw_columns = True
 
@@ -143,6 +152,16 @@ class CustomSet(Constraint):
             for k, w in enumerate(w for w in self.weights if w.sample == sample.label):
                 exported[w] = with_row_labels(sample.restore(own * (k == 0)), sample.index)
         return exported
+
+    def data_slopes(
+        self, key: Any, condition: AsWritten, multiplier: Combination | None, solved: Solved
+    ) -> tuple[Sheet, Array]:
+        for m, columns, place in self._located(condition):
+            if m is key:
+                lam = condition.support(multiplier).multipliers[place]
+                slopes = linear_slopes(columns.sample, solved, lam)
+                return m.sheet, slopes.reshape(m.rows, *m.shape) if m.ndim > 1 else slopes
+        raise ValueError("a variable from weights(n) has no data")
 
     def adopt(self, condition: AsWritten, given: Mapping[Any, Any]) -> Array:
         """The user's λ for each variable, as one vector on the scale of the pool."""

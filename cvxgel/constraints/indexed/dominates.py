@@ -1,17 +1,19 @@
 """Stochastic dominance over a reference sample."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from cvxgel.checker.indexed.dominance import Dominance
-from cvxgel.checker.indexed.measure import UPPER, Member
-from cvxgel.constraints.base import Source, Statement
+from cvxgel.checker.indexed.measure import UPPER, DualMeasure, Member
+from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Constraint, Source, Statement
 from cvxgel.constraints.indexed.family import IndexedConstraint, family_statement, read_box
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import read_column
+from cvxgel.data.tables import Sheet, read_column
 
 
 class Dominates(IndexedConstraint):
@@ -42,6 +44,8 @@ class Dominates(IndexedConstraint):
     ForAll, cvxgel.inference.constraint_test
     """
 
+    exact_kind = "dominance"
+
     def __init__(
         self,
         data: Any,
@@ -57,7 +61,7 @@ class Dominates(IndexedConstraint):
         self.data, self.reference = sheet.values[:, 0], other.values[:, 0]
         self.name, self.rows, self.index = name, len(self.data), sheet.index
         self.sample, self.reference_sample = sample, reference_sample
-        self._reference_index = other.index
+        self.sheet, self._reference_index = sheet, other.index
         require_choice(order, "order", (1, 2))
         box = read_box((-np.inf, np.inf) if over is None else over)
         if len(box) != 1 or box[0, 0] == np.inf or box[0, 1] == -np.inf:
@@ -91,6 +95,54 @@ class Dominates(IndexedConstraint):
 
     def why_untestable(self) -> str | None:
         return None
+
+    def for_testing(self, pool: Pool, fewest_rows: int) -> tuple[Constraint, str]:
+        """Dominance at fewer thresholds is implied by the hypothesis, so its test is still valid."""
+        condition = self.condition(pool)
+        sizes = [sample.n for sample in (condition.sample, condition.other) if sample is not None]
+        values = (
+            np.repeat(condition.x, condition.sample.repeats.astype(int))
+            if sizes[0] < 1e7
+            else condition.x
+        )
+        share = min(fewest_rows / min(sizes), 0.4)
+        low, high = np.quantile(
+            np.r_[values, condition.y] if condition.other else condition.y,
+            [share, 1 - share],
+            method="inverted_cdf",
+        )
+        over = np.array(
+            [max(self.over[0], low), min(self.over[1], high) if self.order == 1 else self.over[1]]
+        )
+        if over[0] > over[1]:
+            raise ValueError(
+                f"{self.title} has no thresholds with {fewest_rows} rows beyond them, so it cannot "
+                "be calibrated"
+            )
+        if (over == self.over).all():
+            return self, ""
+        trimmed = copy(self)
+        trimmed.over = over
+        return trimmed, (
+            f"{self.title} is tested for t from {over[0]:.5g} to {over[1]:.5g}, as its far tails "
+            "rest on too few rows."
+        )
+
+    def data_slopes(
+        self, key: Any, condition: Dominance, multiplier: DualMeasure, solved: Solved
+    ) -> tuple[Sheet, Array]:
+        """Raising a row lowers its shortfall below each threshold that lies above it."""
+        sample, (thresholds, masses) = condition.sample, multiplier
+        if np.isin(thresholds, np.intersect1d(condition.x, condition.y)).any():
+            raise ValueError(
+                f"W has a kink in the data of {self.title}: a row ties with the reference where it binds"
+            )
+        above = np.r_[np.cumsum(masses[::-1])[::-1], 0][
+            np.searchsorted(thresholds, condition.x, "right")
+        ]
+        return self.sheet, sample.restore(solved.weights(sample) * above * (self.order == 2))[
+            :, None
+        ]
 
     def curves(self, condition: Dominance, ratios: Array) -> tuple[Array, Array, dict[int, Array]]:
         means, bounds = condition.curves(ratios)

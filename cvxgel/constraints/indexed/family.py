@@ -19,6 +19,8 @@ from cvxgel.data.conversion import read_array, require_finite
 class IndexedConstraint(Constraint):
     """What `ForAll` and `Dominates` share: a multiplier that is a measure on t."""
 
+    has_measure = True
+
     def export(self, condition: ForEveryIndex, multiplier: DualMeasure | None) -> dict[Any, Any]:
         points, masses = multiplier or measure_on(condition, [], np.zeros(0))
         return {self: DualMeasure(points.copy(), masses / self.share(condition))}

@@ -13,7 +13,6 @@ from cvxgel.checker.claim import Claim
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.custom.custom_set import CustomSet, point_of
-from cvxgel.constraints.indexed.family import IndexedConstraint
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.duals.by_hand.dual_function import DualFunction, Key
 from cvxgel.solvers.cones.frame import frame_of
@@ -36,7 +35,7 @@ def rescaled_multipliers(given: Mapping[Key, ArrayLike], factor: float) -> dict[
     """Every multiplier times a number."""
 
     def times_factor(key: Key, value: Any) -> Any:
-        if isinstance(key, IndexedConstraint):
+        if getattr(key, "has_measure", False):
             return value[0], factor * np.asarray(value[1])
         if isinstance(value, Mapping):
             return {label: factor * entry for label, entry in value.items()}

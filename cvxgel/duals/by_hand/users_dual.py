@@ -12,7 +12,6 @@ from cvxgel.checker.cvxpy_internals import AddExpression, NegExpression, Pnorm, 
 from cvxgel.checker.judge import Ruling
 from cvxgel.checker.trees import fold
 from cvxgel.constraints.custom.printing import Printer, show_constant
-from cvxgel.constraints.norm_ball import NormBall
 from cvxgel.data.arrays import Array, glance
 from cvxgel.data.progress import progress
 from cvxgel.data.samples import by_sample
@@ -262,7 +261,7 @@ class UsersDual:
 
     def _norm_hint(self) -> str:
         """Whether the dual has a norm of the primal's where the dual norm belongs."""
-        ours = {term.norm for term in self.function.claim.terms if isinstance(term, NormBall)}
+        ours = {p for term in self.function.claim.terms for p in term.norm_orders()}
         for term in self.function.claim.terms:
             ours |= _norms([side for c in term.constraints for side in c.args])
             if any(isinstance(c.args[0], cp.abs) and c.size > 1 for c in term.constraints):

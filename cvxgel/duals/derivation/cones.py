@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.data.typeset import quoted
+from cvxgel.divergences.cones import dual_exponential, dual_power
 from cvxgel.duals.derivation.symbols import Named, Requirement, relation
 
 
@@ -27,14 +28,14 @@ def _second_order(cone: cp.Constraint, top: Named, rest: Named) -> list[Requirem
 
 def _exponential(u: Named, v: Named, s: Named) -> list[Requirement]:
     text = f"−{u.text} exp({v.text}/{u.text} − 1) ≤ {s.text}, {u.text} ≤ 0"
-    return [Requirement(text, [cp.ExpCone(u - v, -u, s)])]
+    return [Requirement(text, [dual_exponential(u, v, s)])]
 
 
 def _power(cone: cp.Constraint, u: Named, v: Named, s: Named) -> list[Requirement]:
     alpha = np.reshape(cone.alpha.value, u.shape)
     shown = quoted(show_constant(alpha.squeeze()))
     text = f'({u.text}/a)^a ({v.text}/(1 − a))^{{1 − a}} ≥ |{s.text}| "with" a = {shown}'
-    return [Requirement(text, [cp.PowCone3D(u / alpha, v / (1 - alpha), s, cone.alpha)])]
+    return [Requirement(text, [dual_power(u, v, s, alpha)])]
 
 
 def dual_cone(constraint: cp.Constraint) -> DualCone | None:

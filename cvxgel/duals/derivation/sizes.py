@@ -32,7 +32,7 @@ class Sizes:
                 return dense(node.value)
             if isinstance(node, cp.Variable) and node.id in self._maps:
                 affine = self._maps[node.id]
-                return affine.shaped(affine.wide(len(z)) @ z)
+                return affine(z)
             if not (is_known(node) or isinstance(node, AffAtom)):
                 raise LookupError
             return None

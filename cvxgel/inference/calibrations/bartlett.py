@@ -6,8 +6,7 @@ from numpy.typing import ArrayLike
 from cvxgel.data.arrays import Array
 from cvxgel.data.tables import read_sheet
 from cvxgel.divergences.base import Divergence
-from cvxgel.divergences.cressie_read import EL, CressieRead
-from cvxgel.divergences.quasi_el import QuasiEL
+from cvxgel.divergences.cressie_read import EL
 from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
@@ -64,9 +63,8 @@ def skewness_of(rows: Array, masses: Array) -> float:
 
 def is_correctable(divergence: Divergence, n: float) -> bool:
     """Whether it is EL, or as good as EL on so many rows."""
-    if isinstance(divergence, QuasiEL):
-        return divergence.eps <= _largest_eps(n)
-    return isinstance(divergence, CressieRead) and divergence.gamma == -1
+    share = divergence.chi_square_share
+    return share is not None and share <= _largest_eps(n)
 
 
 def _largest_eps(n: float) -> float:

@@ -18,7 +18,7 @@ from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.bootstrap import bootstrap
 from cvxgel.inference.calibrations.design import design_effect
 from cvxgel.inference.calibrations.finite_sample import exponential, pinelis
-from cvxgel.inference.calibrations.hotelling import hotelling, is_quadratic
+from cvxgel.inference.calibrations.hotelling import hotelling
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Scaled, Uninformative
 from cvxgel.inference.whitening import standardized
 from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
@@ -151,7 +151,7 @@ def _require_few_columns(tested: MeanTest, name: str | None) -> None:
     """Past n/2 the hull of symmetric data misses their true mean more often than not."""
     n, q = int(tested.pool.n), tested.df
     is_exact = name in ("pinelis", "exponential") or (
-        name == "f" and is_quadratic(tested.divergence) and not tested.is_weighted
+        name == "f" and tested.divergence.is_quadratic and not tested.is_weighted
     )
     if q > (most := n - 1 if is_exact else n // 2):
         raise ValueError(

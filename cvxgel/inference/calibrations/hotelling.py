@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 from scipy import special
 
-from cvxgel.divergences.base import Divergence
-from cvxgel.divergences.chi_square import ChiSquare
-from cvxgel.divergences.quasi_el import QuasiEL
 from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.null_distributions import ChiSquared, Fisher, NullDistribution, SelfNormalized
 
@@ -31,16 +28,11 @@ class GaussianSum(NullDistribution):
         return f"F({self.q}, {self.n - self.q:.0f}) through Hotelling's T²"
 
 
-def is_quadratic(divergence: Divergence) -> bool:
-    """Whether it is chi-square, whose W is a function of T."""
-    return isinstance(divergence, ChiSquare | QuasiEL) and divergence.least_curvature == 1
-
-
 def hotelling(tested: MeanTest, options: Options) -> NullDistribution:
     """Under chi-square W is converted to T². Under any other divergence it stands in for T²."""
     q, pool = tested.df, tested.pool
     if not q:
         return ChiSquared(0)
-    if is_quadratic(tested.divergence):
+    if tested.divergence.is_quadratic:
         return SelfNormalized(GaussianSum(q, pool.n), pool.n, pool.normalize)
     return Fisher(q * (pool.n - 1) / (pool.n - q), q, pool.n - q)

@@ -9,7 +9,6 @@ from cvxgel.checker.batch import BatchClaim
 from cvxgel.data.arrays import Array
 from cvxgel.inference.calibrations.base import Calibrated, Options
 from cvxgel.inference.calibrations.bootstrap import Resampler
-from cvxgel.inference.calibrations.hotelling import is_quadratic
 from cvxgel.inference.calibrations.ridge_moments import hat_factor, sign_cumulants, skewness_bias
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import (
@@ -36,7 +35,7 @@ def calibrate_ridge(
     def simulated(draw: Callable[..., Array]) -> Resampled:
         return options.simulate(partial(draw, likelihood, features, delta), sample.size)
 
-    if name == "sign_flip" or not is_quadratic(likelihood.divergence):
+    if name == "sign_flip" or not likelihood.divergence.is_quadratic:
         return Calibrated("sign_flip", simulated(flipped_ridge), reason)
     factor = hat_factor(features, sample, delta)
     mean, variance, third = (c, 2 * d, 0.0) if name == "normal" else sign_cumulants(factor)

@@ -8,8 +8,7 @@ import numpy as np
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.witness import Solved, Witness
-from cvxgel.checker.written.condition import AsWritten
-from cvxgel.constraints.custom.custom_set import CustomSet, point_of
+from cvxgel.constraints.custom.custom_set import point_of
 from cvxgel.constraints.parameters import held
 from cvxgel.data.arrays import ROUNDING, Array, glance
 from cvxgel.data.columns import moments_of
@@ -58,10 +57,10 @@ def _lagrangian(claim: Claim, witness: Witness, moved: Claim | None) -> Array:
     total, ratios = np.zeros(2), witness.ratios
     for k, (term, before, own) in enumerate(claim.parts(witness.multipliers)):
         place = k + len(claim.normalized)
-        after = moved.conditions[place]
+        after: Any = moved.conditions[place]
         if not claim.given[k].parameters():
             continue
-        if isinstance(term, CustomSet) and isinstance(after, AsWritten):
+        if term.constraints:
             z = point_of(before, Solved(ratios, witness.auxiliary.get(place)))
             z += before.lifted.origin - after.lifted.origin
             for factors, (matrix, offset, sizes) in after.inequalities(own) or ():

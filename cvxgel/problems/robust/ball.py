@@ -11,7 +11,6 @@ from cvxgel.checker.claim import Claim
 from cvxgel.constraints.listing import group, read_constraints, read_pool
 from cvxgel.constraints.moments import Moments
 from cvxgel.constraints.parameters import parameters_in, present
-from cvxgel.constraints.ridge import Ridge
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.tables import read_column
@@ -38,7 +37,7 @@ class AmbiguitySet:
         sources = [source for term in self.terms for source in term.sources()]
         if len(labels := {source.sample for source in sources}) > 1:
             raise ValueError("the constraints of a worst case must all speak of the loss's sample")
-        if any(isinstance(term, Ridge) for term in self.terms):
+        if any(term.is_penalty for term in self.terms):
             raise ValueError("a Ridge is a penalty, not a constraint; use a NormBall")
         decisions = {variable.id for variable in self.loss.variables()}
         for term in self.terms:

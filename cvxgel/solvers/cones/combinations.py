@@ -170,10 +170,10 @@ def _balanced(
     for _ in range(_PASSES):
         sizes = np.abs(multipliers)
         magnitude, left_over = sizes @ absolute, multipliers @ matrix
-        if (np.abs(left_over) <= ZERO_SUM / 16 * magnitude).all():
-            return multipliers, True
         if sizes @ row_sizes < pull.sum() / 2:
             break
+        if (np.abs(left_over) <= ZERO_SUM / 16 * magnitude).all():
+            return multipliers, True
         shrink = quotient(np.sign(magnitude), magnitude)
         change = least_norm(scale_columns(scale_rows(matrix, sizes), shrink).T, -shrink * left_over)
         loss = -change * np.sign(multipliers)

@@ -1,6 +1,6 @@
 """Read weights and multipliers back from a CVXPY problem that the user has solved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
     weights: Array
     multipliers: dict[Any, Any]
-    mass_multiplier: float
+    mass_multiplier: float | dict[Hashable, float]
 
 
 class UsersOwn(Block):
