@@ -1,6 +1,9 @@
 """Generalized empirical likelihood by disciplined convex programming, with certificates."""
 
-from cvxgel import datasets, inference, plot
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.exact.proof import Proof
 from cvxgel.checker.indexed.measure import DualMeasure
@@ -40,6 +43,9 @@ from cvxgel.problems.solution import Solution
 from cvxgel.problems.verification import Verification
 from cvxgel.solvers.outcome import InconclusiveError, Iteration, Round
 from cvxgel.solvers.primal.reading import Reading
+
+if TYPE_CHECKING:
+    from cvxgel import datasets, inference, plot
 
 __version__ = "0.2.0"
 
@@ -88,3 +94,14 @@ __all__ = [
     "weights",
     "worst_case",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These parts are imported when they are first used, as many programs never need them."""
+    if name in ("datasets", "inference", "plot"):
+        return import_module(f"cvxgel.{name}")
+    raise AttributeError(f"module 'cvxgel' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -120,3 +120,9 @@ def covering(first, second, rounds=1):
         for shift in range(rounds)
         for k in range(count)
     ]
+
+
+def counting(monkeypatch, owner, name):
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or original(*a, **k))
+    return calls

@@ -130,7 +130,7 @@ class Claim:
 
 def _mass_of_one(sample: Sample) -> Between:
     """The mean of a column of ones is 1. Its multiplier is μ."""
-    return Between([Columns(sample, constant(1.0, sample.size)[:, None], _ZERO)], _ONE, _ONE)
+    return Between([Columns(sample, constant(1.0, sample.size, 1), _ZERO)], _ONE, _ONE)
 
 
 def require_values(parameters: Iterable[cp.Parameter]) -> None:

@@ -19,7 +19,7 @@ class Support(NamedTuple):
     value: float  # h(λ), or -inf if the multiplier proves nothing.
     size: float = 0.0  # Of the terms that were rounded to give `value`.
     # How far each entry of λ is in doubt, if it was itself a sum.
-    doubt: Array | float = 0.0
+    doubt: Array | None = None
 
 
 class Means(NamedTuple):

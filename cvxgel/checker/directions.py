@@ -73,7 +73,10 @@ def examine(claim: Claim, direction: Sequence[Any], pinned: Array | None) -> Sep
 def scores_and_slack(pool: Pool, supports: Sequence[Support]) -> tuple[Array, Array]:
     """The score of every row, and the size within which it counts as 0."""
     multipliers = [support.multipliers for support in supports]
-    doubts = [ZERO_SUM * np.abs(support.multipliers) + support.doubt for support in supports]
+    doubts = [
+        ZERO_SUM * np.abs(support.multipliers) + (0.0 if support.doubt is None else support.doubt)
+        for support in supports
+    ]
     short_types = sum(
         float(np.sum(np.abs(support.multipliers[c.place]) * c.rounding)) / c.sample.share
         for support in supports

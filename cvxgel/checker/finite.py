@@ -22,11 +22,11 @@ class Between(Condition):
         self.columns, self.lower, self.upper = columns, lower, upper
 
     def support(self, multiplier: Array | None) -> Support:
-        own = np.zeros(len(self.lower)) if multiplier is None else multiplier
+        lam = np.zeros(len(self.lower)) if multiplier is None else multiplier
         bounds = self.lower
         if self.lower is not self.upper:
-            bounds = np.where(own > 0, self.lower, np.where(own < 0, self.upper, 0.0))
-        return Support(self.columns, own, float(own @ bounds), float(np.abs(own) @ np.abs(bounds)))
+            bounds = np.where(lam > 0, self.lower, np.where(lam < 0, self.upper, 0.0))
+        return Support(self.columns, lam, float(lam.dot(bounds)), float(abs(lam).dot(abs(bounds))))
 
     def inspect(self, moments: Means, trial: Trial) -> Finding:
         excess = np.maximum(self.lower - moments.values, moments.values - self.upper)
@@ -114,8 +114,8 @@ class Metric:
     def support(self, eta: Array, loss: float) -> Support:
         """λ = Tη, with h = -`loss`."""
         root = self.root
-        own = eta if root is None else root * eta if root.ndim == 1 else root @ eta
-        return Support([self.columns], own, -loss if self.is_true else -np.inf, loss)
+        lam = eta if root is None else root * eta if root.ndim == 1 else root @ eta
+        return Support([self.columns], lam, -loss if self.is_true else -np.inf, loss)
 
     def whiten(self, moments: Means) -> Means:
         """T'm, with its noise and its scale."""
@@ -129,10 +129,10 @@ class Metric:
 
 def judge_excess(excess: Array, noise: Array, scale: Array) -> Finding:
     """The finding for linear conditions, each of which is exceeded by so much."""
-    feasible = bool((excess <= noise).all())
+    feasible = np.count_nonzero(excess <= noise) == len(excess)
+    worst = float(np.maximum.reduce(excess / (scale + _TINY), initial=0.0))
     # A miss of all of a column's size is the most that there is to say.
-    relative = np.fmin(np.maximum(excess, 0) / (scale + _TINY), 1.0)
-    return Finding(float(relative.max(initial=0)), feasible)
+    return Finding(worst if worst <= 1 else 1.0, feasible)
 
 
 def _norm(vector: Array, order: float) -> float:

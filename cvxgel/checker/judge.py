@@ -7,7 +7,7 @@ asks the judge again.
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from cvxgel.checker.bounds import check
 from cvxgel.checker.certificate import Certificate
@@ -36,14 +36,15 @@ class Judge:
 
     claim: Claim
     tol: float = DEFAULT_TOL
-    _seen: WeakKeyDictionary[Witness, Certificate] = field(default_factory=WeakKeyDictionary)
+    # By the id of each witness. The reference tells whether that id has gone to another since.
+    _seen: dict[int, tuple[ref[Witness], Certificate]] = field(default_factory=dict)
 
     def __call__(self, witness: Witness) -> Certificate:
-        if (certificate := self._seen.get(witness)) is None:
+        if (seen := self._seen.get(id(witness))) is None or seen[0]() is not witness:
             if witness.ratios is not None:
                 frozen(witness.ratios)  # The weights that users get are those that were checked.
-            certificate = self._seen[witness] = check(self.claim, witness, self.tol)
-        return certificate
+            seen = self._seen[id(witness)] = ref(witness), check(self.claim, witness, self.tol)
+        return seen[1]
 
     def rule(self, witness: Witness) -> Ruling:
         """The witness together with its certificate."""

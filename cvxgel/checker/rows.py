@@ -18,48 +18,48 @@ _SCALE_ROWS = 512
 _FEWEST_ROWS = 256
 
 
-class Rows:
+class RowRun:
     """A run of rows of one sample, with each of its columns centred afresh from the raw data."""
 
-    def __init__(self, sample: Sample, own: slice, parts: list[tuple[int, Columns, Any]]) -> None:
+    def __init__(self, sample: Sample, span: slice, parts: list[tuple[int, Columns, Any]]) -> None:
         """A part is the position of a support, its columns, and ξ on these rows.
 
         ξ is None for the identity and one row if they are all alike. Sparse data are left for us
         to centre.
         """
-        self.sample, self.own, self.parts = sample, own, parts
-        self.masses = np.ascontiguousarray(sample.masses[own])
-        self.place = slice(sample.first + own.start, sample.first + own.stop)
+        self.sample, self.span, self.parts = sample, span, parts
+        self.masses = np.ascontiguousarray(sample.masses[span])
+        self.place = slice(sample.first + span.start, sample.first + span.stop)
 
     def scores(self, multipliers: Sequence[Array], compensated: bool = False) -> Array:
         """x = λ'ξ, over the sample's share of the pool."""
         total: Any = 0.0
         tables, factors, count = [], [], len(self.masses)
         for k, columns, xi in self.parts:
-            own = multipliers[k][columns.place]
+            lam = multipliers[k][columns.place]
             if columns.is_identity:
-                total = total + own[self.own]
+                total = total + lam[self.span]
             elif not isinstance(xi, np.ndarray):
-                total = total + (xi @ own - columns.centre @ own)
+                total = total + (xi @ lam - columns.centre @ lam)
             elif compensated:
-                tables.append(np.broadcast_to(xi, (count, len(own))))
-                factors.append(own)
+                tables.append(np.broadcast_to(xi, (count, len(lam))))
+                factors.append(lam)
             else:
-                total = total + xi.dot(own)
+                total = total + xi.dot(lam)
         if tables:
             total = total + compensated_dot(np.hstack(tables), np.concatenate(factors))
-        scores = total if np.size(total) == count else np.zeros(count) + total
-        return np.atleast_1d(scores if self.sample.share == 1 else scores / self.sample.share)
+        scores = total if getattr(total, "shape", ()) == (count,) else np.zeros(count) + total
+        return scores if self.sample.share == 1 else scores / self.sample.share
 
     def score_sizes(self, multipliers: Sequence[Array]) -> Array:
         """|λ|'|ξ|, beside which a score can count as 0."""
         total = np.zeros(len(self.masses))
         for k, columns, xi in self.parts:
-            own = np.abs(multipliers[k][columns.place])
+            lam = np.abs(multipliers[k][columns.place])
             if isinstance(xi, np.ndarray):
-                total += np.abs(xi) @ own
+                total += np.abs(xi) @ lam
             else:
-                total += own[self.own] if xi is None else abs(xi) @ own + abs(columns.centre) @ own
+                total += lam[self.span] if xi is None else abs(xi) @ lam + abs(columns.centre) @ lam
         return total / self.sample.share
 
     def sums(self, weights: Array, sizes: Array, compensated: bool) -> Iterator[tuple[Any, ...]]:
@@ -67,7 +67,7 @@ class Rows:
         some = slice(None, None, 1 + len(weights) // _SCALE_ROWS)
         for k, columns, xi in self.parts:
             if columns.is_identity:
-                place = slice(columns.start + self.own.start, columns.start + self.own.stop)
+                place = slice(columns.start + self.span.start, columns.start + self.span.stop)
                 yield k, place, weights, sizes, self.masses
             elif not isinstance(xi, np.ndarray):
                 # Summing a column at a time is pairwise, where a sparse product would not be.
@@ -77,14 +77,9 @@ class Rows:
                 size = sizes @ abs(xi) + sizes.sum() * np.abs(centre)
                 yield k, columns.place, moments, size, self.masses @ abs(xi)
             elif len(xi) < len(weights):
-                size = sizes.sum() * abs(xi[0])
-                yield (
-                    k,
-                    columns.place,
-                    (fsum(weights) if compensated else weights.sum()) * xi[0],
-                    size,
-                    size,
-                )
+                mass = fsum(weights) if compensated else np.add.reduce(weights)
+                size = (mass if sizes is weights else np.add.reduce(sizes)) * abs(xi[0])
+                yield k, columns.place, mass * xi[0], size, size
             else:
                 moments = compensated_dot(xi.T, weights) if compensated else weights.dot(xi)
                 absolute = np.abs(xi)
@@ -92,7 +87,7 @@ class Rows:
                 yield k, columns.place, moments, sizes.dot(absolute), scale
 
 
-def visit(pool: Pool, supports: Sequence[Support]) -> Iterator[Rows]:
+def visit(pool: Pool, supports: Sequence[Support]) -> Iterator[RowRun]:
     """Every row of the pool, in runs that fit the cache."""
     for sample in pool:
         parts = [(k, c) for k, s in enumerate(supports) for c in s.columns if c.sample is sample]
@@ -103,21 +98,23 @@ def visit(pool: Pool, supports: Sequence[Support]) -> Iterator[Rows]:
         repeats = step if sample.size > 2 * step else 1
         centres = [_repeated(columns, repeats) for _, columns in parts]
         for first in range(0, sample.size, step):
-            own = slice(first, min(first + step, sample.size))
+            span = slice(first, min(first + step, sample.size))
             pairs = zip(parts, centres, strict=True)
-            yield Rows(sample, own, [(k, c, _centred(c, own, centre)) for (k, c), centre in pairs])
+            yield RowRun(
+                sample, span, [(k, c, _centred(c, span, centre)) for (k, c), centre in pairs]
+            )
 
 
 def _repeated(columns: Columns, repeats: int) -> Array | None:
-    if not isinstance(columns.data, np.ndarray) or not columns.centre.any():
+    if not isinstance(columns.data, np.ndarray) or not np.count_nonzero(columns.centre):
         return None
     return columns.centre[None].repeat(repeats, axis=0)
 
 
-def _centred(columns: Columns, own: slice, centre: Array | None) -> Any:
+def _centred(columns: Columns, span: slice, centre: Array | None) -> Any:
     if columns.is_identity:
         return None
-    data = columns.data[:1] if columns.is_constant else columns.data[own]
+    data = columns.data[:1] if columns.is_constant else columns.data[span]
     return data if centre is None else data - centre[: len(data)]
 
 
@@ -144,7 +141,10 @@ def _halves(values: Array) -> tuple[Array, Array]:
     return high, values - high
 
 
-def exact_total(pieces: Sequence[Array]) -> Array:
-    """The sum of some vectors, with one rounding."""
-    table = np.array(pieces)
-    return np.array([fsum(own) for own in table.T]) if np.isfinite(table).all() else table.sum(0)
+def exact_total(pieces: Sequence[tuple[slice, Array]], place: slice) -> Array:
+    """The sum, with one rounding, of the vectors whose places lie within `place`."""
+    inside = [(at, piece) for at, piece in pieces if place.start <= at.start < place.stop]
+    table = np.zeros((len(inside), place.stop - place.start))
+    for row, (at, piece) in zip(table, inside, strict=True):
+        row[at.start - place.start : at.stop - place.start] = piece
+    return np.array([*map(fsum, table.T)]) if np.isfinite(table).all() else table.sum(axis=0)

@@ -1,6 +1,6 @@
 """The constraints that users write. Each declares a condition, and has its own words."""
 
-from cvxgel.constraints.base import Constraint, Row, Statement
+from cvxgel.constraints.base import Constraint, Statement, SummaryLine
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import expect, weights
 from cvxgel.constraints.effective_size import EffectiveSize
@@ -23,7 +23,7 @@ __all__ = [
     "Moments",
     "NormBall",
     "Ridge",
-    "Row",
+    "SummaryLine",
     "Statement",
     "expect",
     "weights",

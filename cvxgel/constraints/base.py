@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 from uuid import uuid4
 
 import cvxpy as cp
@@ -21,7 +21,7 @@ from cvxgel.divergences.cones import Dcp
 Kept = TypeVar("Kept")
 
 
-class Row(NamedTuple):
+class SummaryLine(NamedTuple):
     """One line of a summary."""
 
     label: str
@@ -71,7 +71,7 @@ class Constraint(ABC):
     """
 
     name: str | None = None
-    rows: int
+    rows: int = 0  # Of its data, if it has just one table.
     index: Any = None
     sample: Any = None
     radius: float | None = None  # Of a ball.
@@ -112,7 +112,7 @@ class Constraint(ABC):
         """
         raise NotImplementedError
 
-    def summary(self, condition: Any, multiplier: Any, solved: Solved) -> list[Row]:
+    def summary(self, condition: Any, multiplier: Any, solved: Solved) -> list[SummaryLine]:
         """Lines for the table of a solution."""
         raise NotImplementedError
 
@@ -126,10 +126,11 @@ class Constraint(ABC):
 
     def why_untestable(self) -> str | None:
         """Why `constraint_test` has no calibration for this constraint, if it has none."""
-        return f"{type(self).__name__} cannot be calibrated here; use sup_test, or Moments at finitely many t"
+        way = "sup_test, or Moments at finitely many t"
+        return f"{type(self).__name__} cannot be calibrated here; use {way}"
 
     def for_testing(self, pool: Pool, fewest_rows: int) -> tuple["Constraint", str]:
-        """What it implies that does not rest on fewer rows than these; and a note if that is less."""
+        """The part of it that rests on at least so many rows, and a note if that is not all."""
         return self, ""
 
     def norm_orders(self) -> set[float]:
@@ -174,7 +175,7 @@ class Constraint(ABC):
         still_holds: Callable[[Kept], bool] = lambda old: True,
     ) -> Kept:
         """Work that is done once for a problem. Its copies at other Parameters share it."""
-        known_pool, work = self._work.get(name, (None, None))
+        known_pool, work = self._work.get(name, (None, cast(Kept, None)))
         if known_pool is not pool or not still_holds(work):
             self._work[name] = pool, (work := build())
         return work

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.constraints.base import Constraint, Row, Source, about_weights
+from cvxgel.constraints.base import Constraint, Source, SummaryLine, about_weights
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import Weights
 from cvxgel.data.arguments import read_number
@@ -84,11 +84,15 @@ class EffectiveSize(Constraint):
         rows[-1] = price * self.lower**2 * condition.columns[0].sample.share
         return Combination(rows)
 
-    def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
+    def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[SummaryLine]:
         sample = condition.columns[0].sample
         size = 1 / sum_of_squares(sample, solved.weights(sample))
         price = self.export(condition, multiplier)[self]
-        return [Row("1 / sum(w**2)", f"at least {self.lower:.10g}", size, size - self.lower, price)]
+        return [
+            SummaryLine(
+                "1 / sum(w**2)", f"at least {self.lower:.10g}", size, size - self.lower, price
+            )
+        ]
 
     def __repr__(self) -> str:
         return (

@@ -52,13 +52,17 @@ def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]
     """
     named: list[Constraint] = [c for c in constraints if isinstance(c, Constraint)]
     custom = [c for c in constraints if not isinstance(c, Constraint)]
+    if not custom:
+        return named
     tied = {v.id for c in custom for v in c.variables() if isinstance(v, Weights)}
     on_weights: list[bool] = []
     while on_weights != (found := [any(v.id in tied for v in c.variables()) for c in custom]):
         on_weights = found
-        tied |= {v.id for c, own in zip(custom, found, strict=True) if own for v in c.variables()}
+        tied |= {
+            v.id for c, is_tied in zip(custom, found, strict=True) if is_tied for v in c.variables()
+        }
     sets = [
-        [c for c, own in zip(custom, on_weights, strict=True) if own == kind]
+        [c for c, is_tied in zip(custom, on_weights, strict=True) if is_tied == kind]
         for kind in (False, True)
     ]
     if not any(isinstance(v, Expectation) for c in sets[0] for v in c.variables()):
@@ -68,31 +72,35 @@ def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]
 
 def read_pool(terms: Sequence[Constraint], base_weights: Any, counts: Any, normalize: bool) -> Pool:
     """The samples, in the order in which they are first mentioned."""
-    if not has_data(terms):
+    sources = [source for term in terms for source in term.sources()]
+    if not any(source.rows for source in sources):
         raise ValueError(
             "the problem mentions no data: give a named constraint such as Moments, or "
             "write a constraint on a variable from expect(data) or weights(n)"
         )
     by_label: dict[Any, list[Source]] = {}
-    for source in (source for term in terms for source in term.sources()):
+    for source in sources:
         by_label.setdefault(source.sample, []).append(source)
     labels = list(by_label)
     if None in labels and len(labels) > 1:
         raise ValueError(
             f"{by_label[None][0].title} names no sample, while others name "
-            f"{[own for own in labels if own is not None]}; give it sample= too"
+            f"{[label for label in labels if label is not None]}; give it sample= too"
         )
     if labels == [None]:
         return Pool([_read_sample(by_label[None], base_weights, counts, normalize)])
     given = by_sample(base_weights, labels, "base_weights"), by_sample(counts, labels, "counts")
     return Pool(
-        [_read_sample(*own, normalize) for own in zip(by_label.values(), *given, strict=True)]
+        [
+            _read_sample(*arguments, normalize)
+            for arguments in zip(by_label.values(), *given, strict=True)
+        ]
     )
 
 
 def has_data(terms: Sequence[Constraint]) -> bool:
     """Whether any of these constraints says how many rows there are."""
-    return any(source.rows for term in terms for source in term.sources())
+    return any(term.rows or any(source.rows for source in term.sources()) for term in terms)
 
 
 def _read_sample(sources: list[Source], base_weights: Any, counts: Any, normalize: bool) -> Sample:

@@ -9,7 +9,7 @@ from scipy.linalg import polar
 from cvxgel.checker.condition import Means
 from cvxgel.checker.finite import Metric
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Constraint, Row, linear_slopes, read_multiplier
+from cvxgel.constraints.base import Constraint, SummaryLine, linear_slopes, read_multiplier
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import EPS, ROUNDING, Array
 from cvxgel.data.columns import Columns, moments_of, snap_to_constants
@@ -79,21 +79,23 @@ class MetricConstraint(Constraint):
 
     def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Array:
         root, share = condition.metric.root, condition.metric.columns.sample.share
-        own = share * read_multiplier(given, self, self.sheet)
+        lam = share * read_multiplier(given, self, self.sheet)
         if root is None or root.ndim == 1:
-            return own if root is None else own / root
+            return lam if root is None else lam / root
         size = np.abs(root).max(axis=1) + np.finfo(float).tiny
-        return np.linalg.lstsq(root / size[:, None], own / size)[0]
+        return np.linalg.lstsq(root / size[:, None], lam / size)[0]
 
     def _whitened_moments(self, metric: Metric, solved: Solved) -> Array:
         moments = moments_of([metric.columns], solved.ratios)
         return metric.whiten(Means(moments, moments, moments)).values
 
-    def _column_rows(self, metric: Metric, eta: Array, solved: Solved) -> list[Row]:
+    def _column_rows(self, metric: Metric, eta: Array, solved: Solved) -> list[SummaryLine]:
         achieved = (weights := solved.weights(metric.columns.sample)) @ metric.columns.data
         target = self.target * (1 if metric.columns.sample.normalize else weights.sum())
         lines = zip(self.sheet.labels, target, achieved, self._to_user(metric, eta), strict=True)
-        return [Row(label, target, mean, None, own) for label, target, mean, own in lines]
+        return [
+            SummaryLine(label, target, mean, None, price) for label, target, mean, price in lines
+        ]
 
 
 def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:

@@ -8,7 +8,13 @@ from scipy import sparse
 
 from cvxgel.checker.finite import Between
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Constraint, Row, Statement, linear_slopes, read_multiplier
+from cvxgel.constraints.base import (
+    Constraint,
+    Statement,
+    SummaryLine,
+    linear_slopes,
+    read_multiplier,
+)
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.ranges import describe_bounds, range_obstacle
 from cvxgel.data.arrays import Array, dense, glance
@@ -163,19 +169,19 @@ class Moments(Constraint):
     def adopt(self, condition: Between, given: Mapping[Any, Any]) -> Array:
         sample = condition.columns[0].sample
         source = self._source(sample.normalize)
-        own = sample.share * read_multiplier(given, self, self.sheet)[source]
-        pull = np.abs(own) * glance(condition.columns[0].data).std(axis=0)
+        lam = sample.share * read_multiplier(given, self, self.sheet)[source]
+        pull = np.abs(lam) * glance(condition.columns[0].data).std(axis=0)
         is_shared, is_trace = np.bincount(source)[source] > 1, pull <= _TRACE * max(pull.max(), 0.1)
-        has_no_bound = np.isinf(np.where(own > 0, condition.lower, condition.upper))
-        return np.where((is_shared | is_trace) & has_no_bound, 0.0, own)
+        has_no_bound = np.isinf(np.where(lam > 0, condition.lower, condition.upper))
+        return np.where((is_shared | is_trace) & has_no_bound, 0.0, lam)
 
-    def summary(self, condition: Between, multiplier: Array, solved: Solved) -> list[Row]:
+    def summary(self, condition: Between, multiplier: Array, solved: Solved) -> list[SummaryLine]:
         weights = solved.weights(sample := condition.columns[0].sample)
         achieved = weights @ sample.select(self.sheet.values)
         mass = weights.sum()
         lines = self.sheet.labels, self.lower, self.upper, achieved
         rows = []
-        for label, lower, upper, mean, own in zip(
+        for label, lower, upper, mean, price in zip(
             *lines, self._by_column(condition, multiplier), strict=True
         ):
             sides = [(1, lower), (-1, upper)]
@@ -184,7 +190,7 @@ class Moments(Constraint):
             times = 1.0 if sample.normalize else mass
             low, high = (bound * times if np.isfinite(bound) else bound for bound in (lower, upper))
             target = low if lower == upper else describe_bounds(low, high)
-            rows.append(Row(label, target, mean, min(slacks, default=np.inf), own))
+            rows.append(SummaryLine(label, target, mean, min(slacks, default=np.inf), price))
         return rows
 
     def obstacle(self, condition: Between, direction: Array, signed: bool) -> str | None:

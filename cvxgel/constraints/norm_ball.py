@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgel.checker.finite import DUAL_ORDER, InBall
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Constraint, Row, Statement
+from cvxgel.constraints.base import Constraint, Statement, SummaryLine
 from cvxgel.constraints.metric import MetricConstraint
 from cvxgel.data.arguments import read_number, require_choice
 from cvxgel.data.arrays import Array
@@ -85,9 +85,11 @@ class NormBall(MetricConstraint):
             f"−{self.radius:.7g} ‖R^{{1/2}} λ_#‖_{dual_norm}",
         )
 
-    def summary(self, condition: InBall, multiplier: Array, solved: Solved) -> list[Row]:
+    def summary(self, condition: InBall, multiplier: Array, solved: Solved) -> list[SummaryLine]:
         norm, radius, metric = self.norm, condition.radius, condition.metric
         distance = float(np.linalg.norm(self._whitened_moments(metric, solved), norm))
         price = -float(np.linalg.norm(multiplier, DUAL_ORDER[norm])) / metric.columns.sample.share
-        ball = Row(f"{norm:g}-norm", f"at most {radius:.10g}", distance, radius - distance, price)
+        ball = SummaryLine(
+            f"{norm:g}-norm", f"at most {radius:.10g}", distance, radius - distance, price
+        )
         return [ball, *self._column_rows(metric, multiplier, solved)]

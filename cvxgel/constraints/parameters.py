@@ -16,7 +16,7 @@ _MAY_HOLD = (cp.Expression, dict, list, tuple)
 
 def holds_expressions(numbers: dict[str, Any]) -> bool:
     """Whether any argument might mention CVXPY. Most are plain numbers or arrays."""
-    return any(isinstance(value, _MAY_HOLD) for value in numbers.values())
+    return any(value is not None and isinstance(value, _MAY_HOLD) for value in numbers.values())
 
 
 def parameters_in(value: Any) -> list[cp.Parameter]:
@@ -25,7 +25,7 @@ def parameters_in(value: Any) -> list[cp.Parameter]:
         return value.parameters()
     entries = value.values() if isinstance(value, dict) else value
     if isinstance(value, dict | list | tuple):
-        return [own for entry in entries for own in parameters_in(entry)]
+        return [parameter for entry in entries for parameter in parameters_in(entry)]
     return []
 
 

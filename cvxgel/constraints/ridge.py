@@ -4,7 +4,7 @@ from typing import Any
 
 from cvxgel.checker.finite import InBall, Penalized
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Row, Statement
+from cvxgel.constraints.base import Statement, SummaryLine
 from cvxgel.constraints.metric import MetricConstraint
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
@@ -75,9 +75,9 @@ class Ridge(MetricConstraint):
     def why_untestable(self) -> str | None:
         return "Ridge cannot be calibrated here; use ridge_test"
 
-    def summary(self, condition: Any, multiplier: Array, solved: Solved) -> list[Row]:
+    def summary(self, condition: Any, multiplier: Array, solved: Solved) -> list[SummaryLine]:
         metric, delta = condition.metric, self.delta
         z = self._whitened_moments(metric, solved)
         share = metric.columns.sample.n * float(z @ z) / delta if delta else 0.0
-        penalty = Row("penalty in the statistic", f"delta {delta:.10g}", share)
+        penalty = SummaryLine("penalty in the statistic", f"delta {delta:.10g}", share)
         return [penalty, *self._column_rows(metric, multiplier, solved)]

@@ -6,7 +6,7 @@ from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.checker.witness import Witness
-from cvxgel.constraints import Row
+from cvxgel.constraints import SummaryLine
 from cvxgel.constraints.effective_size import sum_of_squares
 from cvxgel.data.arrays import Array
 from cvxgel.data.reports import Rounded, Table
@@ -21,7 +21,7 @@ def constraint_table(claim: Claim, witness: Witness) -> tuple[Table, str]:
     for constraint, condition, multiplier, solved in claim.solved(witness):
         rows = constraint.summary(condition, multiplier, solved)
         if len(rows) > _ROWS_SHOWN:
-            rows = [*rows[:_ROWS_SHOWN], Row(f"and {len(rows) - _ROWS_SHOWN:,} more")]
+            rows = [*rows[:_ROWS_SHOWN], SummaryLine(f"and {len(rows) - _ROWS_SHOWN:,} more")]
         for row in rows:
             slack = None if row.slack is None else Rounded(row.slack, 4)
             lines.append([constraint.title, *row[:3], slack, *row[4:]])
@@ -37,10 +37,18 @@ def weights_table(pool: Pool, ratios: Array) -> Table:
     """The mass, the extreme ratios and the effective size of each sample."""
     columns = []
     for sample in pool:
-        own = ratios[sample.place]
-        weights = sample.masses * own
+        its_ratios = ratios[sample.place]
+        weights = sample.masses * its_ratios
         negative = -weights[weights < 0].sum()
-        columns.append([weights.sum(), negative, own.min(), own.max(), effective_size(sample, own)])
+        columns.append(
+            [
+                weights.sum(),
+                negative,
+                its_ratios.min(),
+                its_ratios.max(),
+                effective_size(sample, its_ratios),
+            ]
+        )
     labels = (
         "total mass",
         "negative mass",
@@ -72,7 +80,7 @@ def describe_negative_weights(claim: Claim, witness: Witness) -> list[str]:
     assert witness.ratios is not None
     if not (count := np.count_nonzero(witness.ratios < -DEFAULT_TOL)):
         return []
-    hints = [own.hint(condition) for own, condition, _ in claim.parts(witness.multipliers)]
+    hints = [term.hint(condition) for term, condition, _ in claim.parts(witness.multipliers)]
     return [
         f"{count:,} of the weights are negative; Bounded(..., lower=0) would forbid that.",
         *(f"{hint}." for hint in dict.fromkeys(hints) if hint),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import isfinite
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,9 @@ def read_number(
     strict: bool = False,
 ) -> float:
     """Read one finite number between `low` and `high`, ends excluded if `strict`."""
-    array = read_array(value, argument)
-    if array.ndim or not isfinite(number := float(array)):
+    is_plain = type(value) in (float, int)
+    array: Any = value if is_plain else read_array(value, argument)
+    if not (is_plain or array.ndim == 0) or not isfinite(number := float(array)):
         raise ValueError(f"{argument} must be one finite number, not {value!r}")
     if not (low < number < high if strict else low <= number <= high):
         above, below = ("above", "below") if strict else ("at least", "at most")

@@ -1,5 +1,6 @@
 """The array type, and what counts as rounding error."""
 
+from struct import pack
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ def quotient(numerator: Array, denominator: Array) -> Array:
     return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=numerator != 0)
 
 
-def constant(value: float, size: int) -> Array:
-    """A read-only vector of equal entries, which takes no memory."""
-    return np.ndarray(size, buffer=np.float64(value).tobytes(), strides=(0,))
+def constant(value: float, *shape: int) -> Array:
+    """A read-only array of equal entries, which takes no memory."""
+    return np.ndarray(shape, float, pack("d", value), 0, (0,) * len(shape))
 
 
 def frozen(values: Array) -> Array:

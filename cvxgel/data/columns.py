@@ -45,11 +45,15 @@ class Columns(NamedTuple):
     @property
     def is_identity(self) -> bool:
         """Whether its moments are the weights themselves."""
-        return isinstance(self.data, Identity)
+        return type(self.data) is Identity
 
     def centred(self) -> Any:
         """ξ, all at once."""
         return self.data - self.centre if self.centre.any() else self.data
+
+    def moved(self, by: int) -> "Columns":
+        """The same columns, so many places further on among the moments."""
+        return Columns(self.sample, self.data, self.centre, self.start + by, self.rounding)
 
 
 def moments_of(columns: Sequence[Columns], ratios: Array) -> Array:
@@ -73,7 +77,7 @@ def snap_to_constants(data: Array, target: Array) -> Array:
 
     The computed mean of a column of 0.1 is not 0.1, and that is no reason to be infeasible.
     """
-    if sparse.issparse(data):
+    if not isinstance(data, np.ndarray) or not np.count_nonzero(target):
         return target
     miss = np.abs(data[0] - target)
     for j in ((miss > 0) & (miss <= _TARGET_ROUNDING * np.abs(target))).nonzero()[0]:

@@ -23,7 +23,7 @@ _NOT_NUMBERS = {
 
 def as_frame(data: Any, argument: str) -> Any:
     """A narwhals frame or series if `data` is one of any library's; else None."""
-    if isinstance(data, np.ndarray | list | tuple | dict | Real):
+    if isinstance(data, (np.ndarray, list, tuple, dict, Real)):
         return None
     try:
         found = nw.from_native(data, allow_series=True, pass_through=True)
@@ -42,6 +42,8 @@ def as_given(data: object, argument: str) -> Array:
     """An array in the type that was given. What is masked becomes NaN."""
     if type(data) is np.ndarray:
         return data
+    if type(data) in (float, int):
+        return np.asarray(data)
     if (frame := as_frame(data, argument)) is not None:
         schema = frame.schema if isinstance(frame, nw.DataFrame) else {frame.name: frame.dtype}
         for (name, dtype), (kinds, fault) in product(schema.items(), _NOT_NUMBERS.items()):
@@ -106,9 +108,12 @@ def require_finite(
         faults = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
     else:
         # One sum shows that all is well, and BLAS is the quickest way to one.
+        if values.flags.forc and isfinite(np.vdot(flat := values.ravel("K"), flat)):
+            return
         with np.errstate(all="ignore"):
-            total = np.vdot(flat := values.ravel("K"), flat) if values.flags.forc else values.sum()
-        faults = np.zeros((0, 0)) if isfinite(total) else np.argwhere(~np.isfinite(values))
+            faults = (
+                np.zeros((0, 0)) if isfinite(values.sum()) else np.argwhere(~np.isfinite(values))
+            )
     if len(faults):
         position = tuple(faults[0])
         what = "a missing value (NaN)" if np.isnan(values[position]) else "an infinite value"

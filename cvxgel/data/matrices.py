@@ -147,7 +147,7 @@ def stack_rows(matrices: Sequence[Matrix], width: int) -> Matrix:
 
 
 def least_norm(matrix: Matrix, target: Array, steps: int = 5000) -> Array:
-    """The shortest x that brings ``matrix @ x`` nearest to `target`, in so many `steps` if large."""
+    """The shortest x that brings ``matrix @ x`` nearest to `target`. If large, it takes `steps`."""
     if prod(matrix.shape) <= _DIRECT_ENTRIES:
         return np.linalg.lstsq(dense(matrix), target, rcond=1e-12)[0]
     return lsqr(matrix, target, atol=1e-10, btol=1e-10, conlim=1e12, iter_lim=steps)[0]

@@ -61,7 +61,7 @@ class Sheet:
         return with_column_labels(values, self.columns, as_pandas=self.index is not None)
 
     def like_data(self, values: Array) -> Any:
-        """A result with one entry for each of ours, in the shape and with the labels of the data."""
+        """A result with an entry for each of ours, shaped and labelled as the data were."""
         if self.is_vector:
             return with_row_labels(values[:, 0], self.index)
         if self.index is None or values.ndim > 2:
@@ -92,6 +92,8 @@ def read_sheet(
 
     With `shift`, whole numbers too long for a double are measured from an origin, not refused.
     """
+    if type(data) is np.ndarray:
+        return _read_array(data, argument, None, None, shift)
     if sparse.issparse(data):
         return _read_sparse(data, argument, keep_sparse)
     frame = as_frame(data, argument)
@@ -107,7 +109,12 @@ def read_sheet(
     if isinstance(data, Mapping):
         return _read_columns(data, argument, shift)
 
-    given = as_given(data, argument)
+    return _read_array(as_given(data, argument), argument, columns, index, shift)
+
+
+def _read_array(
+    given: Array, argument: str, columns: list[Any] | None, index: Any, shift: bool
+) -> Sheet:
     values = as_doubles(given, argument, columns)
     if values.ndim not in (1, 2):
         raise ValueError(

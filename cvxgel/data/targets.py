@@ -27,7 +27,7 @@ def read_per_column(value: Any, sheet: Sheet, argument: str, absent: float | Non
         )
     values = np.full(count, values) if values.ndim == 0 else values.flatten()
     faults = ~np.isfinite(values) if absent is None else np.isnan(values) | (values == -absent)
-    if faults.any():
+    if np.count_nonzero(faults):
         j = int(faults.argmax())
         raise ValueError(f"{argument} is {values[j]} for {sheet.labels[j]}")
     return values
@@ -39,9 +39,9 @@ def read_target(value: Any, sheet: Sheet, argument: str, absent: float | None = 
     if sheet.origin is not None:
         exact = np.array(_in_order(value, sheet, argument, absent), dtype=object).ravel()
         for j in np.flatnonzero(np.isfinite(values)):
-            own = exact[j % len(exact)]
+            given = exact[j % len(exact)]
             values[j] = (
-                Fraction(int(own) if isinstance(own, Integral) else values[j]) - sheet.origin[j]
+                Fraction(int(given) if isinstance(given, Integral) else values[j]) - sheet.origin[j]
             )
     return values
 
@@ -50,11 +50,13 @@ def target_precision(*values: Any) -> float:
     """The relative rounding of the shortest type among some targets; 0 for doubles."""
     worst = 0.0
     for value in values:
+        if value is None or type(value) in (float, int):
+            continue
         entries = list(value.values()) if isinstance(value, Mapping) else value
         if isinstance(entries, list | tuple):
             kinds = {type(entry) for entry in entries if isinstance(entry, np.floating)}
         else:
-            kinds = {as_given(entries, "target").dtype} if entries is not None else set()  # type: ignore[arg-type]
+            kinds = {as_given(entries, "target").dtype}  # type: ignore[arg-type]
         worst = max([worst, *map(precision_of, kinds)])
     return worst
 
@@ -76,6 +78,8 @@ def labelled_entries(value: Any, argument: str) -> dict[Any, Any] | None:
 
 
 def _in_order(value: Any, sheet: Sheet, argument: str, absent: float | None) -> Any:
+    if type(value) in (float, int, np.ndarray):
+        return value
     labelled = labelled_entries(value, argument)
     if labelled is not None and sheet.columns is not None:
         require_known(list(labelled), sheet.columns, argument, complete=absent is None)

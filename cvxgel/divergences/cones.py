@@ -80,7 +80,7 @@ class ConeProgram(NamedTuple):
     def compile(
         cls, variables: Sequence[cp.Variable], constraints: Sequence[cp.Constraint]
     ) -> "ConeProgram":
-        """CVXPY's rewriting of `constraints`. x begins with `variables`, and goes on with its own."""
+        """CVXPY's rewriting of `constraints`. x is `variables`, and then its own."""
         stacked = cp.hstack([cp.vec(variable, order="F") for variable in variables])
         # Numbering x in the objective shows where CVXPY puts each entry among its columns.
         problem = cp.Problem(cp.Minimize(np.arange(1, stacked.size + 1) @ stacked), constraints)

@@ -86,15 +86,15 @@ def score_at(divergence: Divergence, ratios: Array) -> Array:
 
 
 def _root(
-    divergence: Divergence, own: float, a: Any, target: Array, y: Array
+    divergence: Divergence, slope: float, a: Any, target: Array, y: Array
 ) -> tuple[Array, tuple[Array, Array, Array]]:
-    """Solve own · y + a ψ'(y) = target in each row, by Newton's method within a bracket."""
+    """Solve slope · y + a ψ'(y) = target in each row, by Newton's method within a bracket."""
     low, high = np.full(len(target), -np.inf), np.full(len(target), np.inf)
     y = np.where(y < min(divergence.domain[1], _LARGEST_START), y, 0.0)
     for _ in range(_MAX_STEPS):
         value, ratios, curvature = found = divergence.psi(y)
-        miss = np.where(np.isfinite(value), own * y + a * ratios - target, np.copysign(np.inf, y))
-        step = np.where(miss == 0, 0.0, -miss / (own + a * curvature))
+        miss = np.where(np.isfinite(value), slope * y + a * ratios - target, np.copysign(np.inf, y))
+        step = np.where(miss == 0, 0.0, -miss / (slope + a * curvature))
         is_done = np.abs(step) * (1 + curvature / (1 + np.abs(ratios))) <= _LAST_STEP * (
             1 + np.abs(y)
         )

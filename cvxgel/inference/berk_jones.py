@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy import special
-from scipy.optimize import newton
-from scipy.stats import poisson
 
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array, frozen
@@ -131,7 +130,9 @@ def _lower_bounds(n: int, critical: float) -> Array:
 
     # The excess is convex in log u, so Newton's method converges from any start on this side.
     start = np.log(share) - np.sqrt(2 * goal * (1 - share) / share) - goal / share
-    return np.r_[0, np.exp(newton(excess, start, slope, tol=_BOUND_TOL, maxiter=200))]
+    return np.r_[
+        0, np.exp(scipy.optimize.newton(excess, start, slope, tol=_BOUND_TOL, maxiter=200))
+    ]
 
 
 @lru_cache
@@ -144,7 +145,7 @@ def _critical_value(n: int, level: float) -> float:
     # The log of the rate of crossings is nearly linear in the critical value, and a smaller n
     # gives a close start for little.
     start = _critical_value(n // 8, level) + 0.5 if n > 64 else 2 * np.log(8 / -np.log(level))
-    return float(newton(miss, start, x1=start + 0.2, tol=_CRITICAL_TOL))
+    return float(scipy.optimize.newton(miss, start, x1=start + 0.2, tol=_CRITICAL_TOL))
 
 
 def _coverage(n: int, critical: float) -> float:
@@ -161,7 +162,9 @@ def _coverage(n: int, critical: float) -> float:
     blocks = np.array_split(np.arange(len(times)), 1 + len(times) // 4096)
     for block in progress(blocks, "critical value"):
         top = means[block].max()
-        jumps = poisson.pmf(np.arange(int(14 + top + 9 * np.sqrt(top))), means[block, None])
+        jumps = scipy.stats.poisson.pmf(
+            np.arange(int(14 + top + 9 * np.sqrt(top))), means[block, None]
+        )
         for corner, jump in zip(order[block].tolist(), jumps, strict=True):
             chances = np.convolve(chances, jump)[: most - least + 1]
             if corner < n:
@@ -170,4 +173,4 @@ def _coverage(n: int, critical: float) -> float:
                 chances, least = chances[1:], least + 1
                 if not len(chances):
                     return 0.0
-    return float(chances[n - least] / poisson.pmf(n, n))
+    return float(chances[n - least] / scipy.stats.poisson.pmf(n, n))

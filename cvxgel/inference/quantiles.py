@@ -4,8 +4,8 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from cvxgel.checker.batch import BatchClaim
 from cvxgel.checker.tolerances import DEFAULT_TOL
@@ -143,7 +143,7 @@ def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibra
     is_by_row = likelihood.divergence.on_rows(slice(1)) is not likelihood.divergence
     if (is_accurate(size) and sample.n * probability * (1 - probability) > _SMOOTH) or is_by_row:
         return Calibrated("chi2", ChiSquared(1), predicted)
-    law = stats.binom(int(sample.n), probability)
+    law = scipy.stats.binom(int(sample.n), probability)
     below = np.arange(law.ppf(EPS), law.isf(EPS) + 1)
     masses = np.c_[below, sample.n - below] / sample.n
     claim = BatchClaim(likelihood.divergence, sides, masses, None, sample.n, sample.normalize)

@@ -131,8 +131,8 @@ class Solution(Printable):
             return None
 
         def labelled(sample: Sample) -> Any:
-            own = frozen(sample.restore(values(sample, ratios[sample.place])))
-            return with_row_labels(own, sample.index)
+            by_row = frozen(sample.restore(values(sample, ratios[sample.place])))
+            return with_row_labels(by_row, sample.index)
 
         return self.instance.pool.by_sample(labelled)
 
@@ -151,7 +151,9 @@ class Solution(Printable):
         r"""Kish's :math:`(\sum_i w_i)^2 / \sum_i w_i^2`. None unless optimal."""
         if not self.has_weights or (ratios := self.witness.ratios) is None:
             return None
-        return self.instance.pool.by_sample(lambda own: effective_size(own, ratios[own.place]))
+        return self.instance.pool.by_sample(
+            lambda sample: effective_size(sample, ratios[sample.place])
+        )
 
     @property
     def mass_multiplier(self) -> Any:
@@ -184,10 +186,12 @@ class Solution(Printable):
         if not isinstance(term, cp.Constraint):
             return _look_up(self.multipliers, term)
         self._require(self.has_weights, "multipliers")
-        for custom, condition, own in self.instance.parts(self.witness.multipliers):
+        for custom, condition, multiplier in self.instance.parts(self.witness.multipliers):
             listed = custom.constraints
             if term.id in (ids := [constraint.id for constraint in listed]):
-                if (parts := dual_values(listed, condition, own)[ids.index(term.id)]) is None:
+                if (
+                    parts := dual_values(listed, condition, multiplier)[ids.index(term.id)]
+                ) is None:
                     raise ValueError(
                         f"no multiplier can be given for {term}; ask for its variable's"
                     )
@@ -247,9 +251,9 @@ class Solution(Printable):
         self._require(self.has_weights, "weights")
         assert self.witness.ratios is not None
         sheet, shape = read_stack(data, "data")
-        own = self.instance.pool.choose(sample)
-        own.require_rows(sheet, "data")
-        means = own.restore(Solved(self.witness.ratios).weights(own)) @ sheet.values
+        chosen = self.instance.pool.choose(sample)
+        chosen.require_rows(sheet, "data")
+        means = chosen.restore(Solved(self.witness.ratios).weights(chosen)) @ sheet.values
         return means.reshape(shape) if len(shape) > 1 else sheet.by_column(means)
 
     @property
@@ -358,6 +362,8 @@ class Solution(Printable):
             for term in self.instance.terms:
                 term.clear()
             return
+        if not any(term.constraints for term in self.instance.terms):
+            return
         for term, condition, multiplier, solved in self.instance.solved(self.witness):
             term.publish(condition, multiplier, solved)
 
@@ -370,7 +376,7 @@ class Solution(Printable):
 
     def __reduce__(self) -> Any:
         # Users' functions are mostly lambdas, which the standard pickle refuses.
-        parts = [getattr(self, own.name) for own in fields(self)]
+        parts = [getattr(self, field.name) for field in fields(self)]
         return _unpickle, (cloudpickle.dumps(parts),)
 
 

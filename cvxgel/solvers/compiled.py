@@ -3,8 +3,6 @@
 Re-solves, the levels of an interval and the steps along a profile all go through here.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from cvxgel.checker.judge import Judge
@@ -50,14 +48,14 @@ class Compiled:
 def _unchanged(last: Outcome, judge: Judge) -> Outcome | None:
     """The last answer to the very digit, if no number has changed and it still holds."""
     before, now = last.form.claim, judge.claim
-    is_same = before.pool is now.pool and before.given == now.given
+    is_same = before.pool is now.pool and [*map(id, before.given)] == [*map(id, now.given)]
     values = zip(before.parameters, now.parameters, strict=False)
     if not (is_same and all(np.array_equal(old, new) for (_, old), (_, new) in values)):
         return None
     if not (certificate := judge(last.witness)).has_weights:
         return None
-    return replace(
-        last, certificate=certificate, rounds=last.rounds[-1:], iterations=last.iterations[-1:]
+    return last._replace(
+        certificate=certificate, rounds=last.rounds[-1:], iterations=last.iterations[-1:]
     )
 
 
@@ -78,7 +76,7 @@ def _from_earlier(earlier: Form, multipliers: Array, judge: Judge) -> Outcome | 
     ):
         if old.size == new.size:
             now[:] = new.admissible(before)
-            # Centring the columns elsewhere moves μ by λ'centre. This leaves the scores as they were.
+            # Centring the columns elsewhere moves μ by λ'centre. This undoes it.
             samples = zip(earlier.claim.normalized, claim.normalized, strict=False)
             for k, (was, sample) in enumerate(samples):
                 start[k] += new.centring(now, sample) - old.centring(before, was)

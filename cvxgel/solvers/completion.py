@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.condition import Multiplier
@@ -67,9 +67,9 @@ def with_mass(
         if mu is None:
             changed[k] = np.zeros(1)
             scores = scores_and_slack(claim.pool, claim.supports(changed))[0]
-            own = claim.divergence.on_rows(sample.place)
+            divergence = claim.divergence.on_rows(sample.place)
             changed[k] = np.array(
-                [sample.share * _best_shift(own, scores[sample.place], sample.masses)]
+                [sample.share * _best_shift(divergence, scores[sample.place], sample.masses)]
             )
         # A μ that was exported from this very witness keeps the digits that it lost on the way.
         elif (float(changed[k][0]) - centring) / sample.share != mu:
@@ -90,7 +90,9 @@ def _best_shift(divergence: Divergence, scores: Array, masses: Array) -> float:
     low, high = -scores.max(), -scores.min()
     if not np.isfinite([low, high]).all() or excess(low) * excess(high) >= 0:
         return float(np.nan_to_num(low))
-    best = brentq(excess, low, high, xtol=EPS * max(abs(low), abs(high), EPS), disp=False)
+    best = scipy.optimize.brentq(
+        excess, low, high, xtol=EPS * max(abs(low), abs(high), EPS), disp=False
+    )
     return float(best if np.isfinite(divergence.psi(scores + best)[0]).all() else low)
 
 

@@ -25,4 +25,5 @@ def within(seconds: float | None) -> Iterator[None]:
 
 def time_left() -> float:
     """In seconds: 0 once the limit is past, and inf if there is none."""
-    return max(0.0, _DEADLINE.get() - perf_counter())
+    deadline = _DEADLINE.get()
+    return inf if deadline == inf else max(0.0, deadline - perf_counter())

@@ -1,7 +1,5 @@
 """The exchange method: solve a finite relaxation, add what it violates, and solve again."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from cvxgel.checker.judge import Judge
@@ -30,7 +28,7 @@ def exchange(form: Form, route: Route, judge: Judge, start: Array | None = None)
         if ratios is None or not np.isfinite(ratios).all() or not time_left():
             break
         parts = form.split(relaxed.candidate.multipliers)
-        audits = [block.audit(ratios, own, None) for block, own in parts]
+        audits = [block.audit(ratios, multipliers, None) for block, multipliers in parts]
         # A small violation can hide a large error, so the statistic must have settled too.
         moved = abs(lower - rounds[-1].statistic) if rounds else 0.0
         error = 4 * form.n * sum(audit.price for audit in audits) / max(1, lower)
@@ -43,7 +41,8 @@ def exchange(form: Form, route: Route, judge: Judge, start: Array | None = None)
             outcome = _whole(relaxed, judge)
             if outcome.status == "inconclusive" and (findings := outcome.certificate.findings):
                 audits = [
-                    c.audit(ratios, own, f) for (c, own), f in zip(parts, findings, strict=True)
+                    c.audit(ratios, multipliers, f)
+                    for (c, multipliers), f in zip(parts, findings, strict=True)
                 ]
                 violation = max(audit.residual for audit in audits)
                 exhausted = not any(audit.refine for audit in audits)
@@ -53,20 +52,24 @@ def exchange(form: Form, route: Route, judge: Judge, start: Array | None = None)
             break
         parts = [a.refine() if a.refine else part for a, part in zip(audits, parts, strict=True)]
         form = Form(form.claim, [block for block, _ in parts])
-        start = None if relaxed.form.faces else np.concatenate([own for _, own in parts])
+        start = (
+            None
+            if relaxed.form.faces
+            else np.concatenate([multipliers for _, multipliers in parts])
+        )
     outcome = outcome or _whole(relaxed, judge)
     if outcome.status == "inconclusive" and acceptable not in (None, relaxed):
         # More cuts made the problem too hard for the route, but an earlier round may do.
         outcome = tighter(outcome, _whole(acceptable, judge))
-    return replace(outcome, rounds=tuple(rounds))
+    return outcome._replace(rounds=tuple(rounds))
 
 
 def _whole(relaxed: Outcome, judge: Judge) -> Outcome:
     """Check the answer to a relaxation against the whole claim."""
     candidate = relaxed.candidate if time_left() else relaxed.candidate._replace(ratios=None)
     outcome = prove(relaxed.form, candidate, judge)
-    return replace(
-        outcome, note=relaxed.note if time_left() else OUT_OF_TIME, iterations=relaxed.iterations
+    return outcome._replace(
+        note=relaxed.note if time_left() else OUT_OF_TIME, iterations=relaxed.iterations
     )
 
 

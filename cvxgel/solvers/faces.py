@@ -51,9 +51,9 @@ def try_direction(form: Form, ray: Candidate) -> Recession | None:
     if not np.isfinite(direction).all():
         return None
     expressed = form.express(ray, form.relaxed) if ray.cones else ()
-    for k, (block, own) in enumerate(form.split(direction)):
+    for k, (block, stretch) in enumerate(form.split(direction)):
         if block in ray.cones:
-            own[:] = block.condition.support(expressed[k]).multipliers
+            stretch[:] = block.condition.support(expressed[k]).multipliers
     trials = [direction]
     if form.pool.normalize:
         scores = form.matrix.scores(direction, precise=True)
@@ -148,9 +148,11 @@ def _unfold_direction(form: Form, direction: Array) -> Array:
     """Add enough of each face's direction that the result separates in the original problem."""
     assert form.pinned is not None
     for face in reversed(form.faces):
-        own, others = form.matrix.scores(face), form.matrix.scores(direction)
-        clear = ~np.isnan(form.pinned) & (np.abs(own) > _CLOSE * np.abs(own).max())
-        direction = direction + (1 + 2 * np.abs(others[clear] / own[clear]).max(initial=0)) * face
+        of_face, others = form.matrix.scores(face), form.matrix.scores(direction)
+        clear = ~np.isnan(form.pinned) & (np.abs(of_face) > _CLOSE * np.abs(of_face).max())
+        direction = (
+            direction + (1 + 2 * np.abs(others[clear] / of_face[clear]).max(initial=0)) * face
+        )
     return direction
 
 

@@ -86,7 +86,7 @@ class Bracket(NamedTuple):
 
     def certificate(self, tol: float) -> ValueCertificate:
         """Both bounds, with the weaker link of their two proofs."""
-        proofs = [own.ruling.certificate for own in (self.reached, self.beyond) if own]
+        proofs = [probe.ruling.certificate for probe in (self.reached, self.beyond) if probe]
         link = weakest(["numpy", *(proof.checked_by for proof in proofs)])
         residual = proofs[0].residual if self.reached else np.inf
         return ValueCertificate(self.low, self.high, residual, None, link, tol, scale=self.scale)

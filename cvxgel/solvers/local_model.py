@@ -34,7 +34,7 @@ def gram_model(matrix: MomentMatrix, moments: Array, gram: Array | None) -> Quad
         return None
     lengths = np.sqrt(gram.diagonal())
     if len(factor) == len(gram):
-        return Quadratic(factor, moments, ROUNDING * lengths, ROUNDING / 16 * lengths, True)
+        return Quadratic(factor, moments, noise := ROUNDING * lengths, noise / 16, True)
     noise = matrix.noise(lengths)
     return Quadratic(factor, moments, DEPENDENT * lengths + noise, noise)
 
@@ -65,9 +65,9 @@ def maximize_model(
     """
     if product.is_point:
         target = product.fixed_values
-        move, is_ray = minimize_freely(Quadratic(model.factor, model.gradient - target, *model[2:]))
+        move, is_ray = minimize_freely(model, model.gradient - target)
         end = multipliers + move
-        return Step(move, end, float(end @ target), is_ray)
+        return Step(move, end, float(end.dot(target)), is_ray)
     total = np.zeros(product.size)
     moments = model.gradient
     dual_term = product.dual_term(multipliers)
@@ -119,13 +119,15 @@ def _shorten(
 
 def _move_in_models(product: Product, model: Quadratic, multipliers: Array) -> tuple[Array, bool]:
     """Maximize the model with each h replaced by its local model."""
-    models = [own.local_model(*state) for own, *state in product.parts(multipliers, model.gradient)]
+    models = [
+        block.local_model(*state) for block, *state in product.parts(multipliers, model.gradient)
+    ]
 
     def in_bases(values: Array, absolute: bool = False) -> Array:
         pieces = [
-            values[..., own] if local.basis is None
-            else values[..., own] @ (np.abs(local.basis) if absolute else local.basis)
-            for local, own in zip(models, product.slices, strict=True)
+            values[..., stretch] if local.basis is None
+            else values[..., stretch] @ (np.abs(local.basis) if absolute else local.basis)
+            for local, stretch in zip(models, product.slices, strict=True)
         ]  # fmt: skip
         return np.concatenate(pieces, axis=-1)
 

@@ -48,7 +48,7 @@ class MomentMatrix:
         A run fits the cache, is read-only, and is valid until the next one. Products with vectors
         may be taken `in_place`, where a few lost digits do no harm.
         """
-        if in_place and self.is_near_origin:
+        if in_place and self.is_large and self.is_near_origin:
             return self._uncentred_runs()
         if self._kept is None and (self.is_sparse or not self.is_large):
             self._kept = list(self._form_runs(reuse=False))
@@ -58,7 +58,7 @@ class MomentMatrix:
         step = max(_FEWEST_ROWS, _RUN_ENTRIES // self.width, self.width)
         step = _SPARSE_ROWS if self.is_sparse else step
         for sample in self.pool:
-            own = [c for c in self.columns if c.sample is sample]
+            on_sample = [c for c in self.columns if c.sample is sample]
             table = np.empty((0, 0))
             for first in range(0, sample.size, step):
                 last = min(first + step, sample.size)
@@ -69,19 +69,26 @@ class MomentMatrix:
                 elif not sample.is_uniform:
                     masses = self.pool.masses[place]
                 if self.is_sparse:
-                    yield place, self._sparse_run(own, slice(first, last), sample.share), masses
+                    yield (
+                        place,
+                        self._sparse_run(on_sample, slice(first, last), sample.share),
+                        masses,
+                    )
                     continue
-                for columns in own:
+                for columns in on_sample:
                     rows = columns.data[first:last].T
-                    np.subtract(rows, columns.centre[:, None], out=table[columns.place])
+                    if np.count_nonzero(columns.centre):
+                        np.subtract(rows, columns.centre[:, None], out=table[columns.place])
+                    else:
+                        table[columns.place] = rows
                 if sample.share != 1:
                     table /= sample.share
                 yield place, DenseRun(table), masses
 
     @cached_property
     def is_near_origin(self) -> bool:
-        """Whether reading the data in place pays, and costs few digits."""
-        if self.is_sparse or not self.is_large or len(self.pool.samples) > 1:
+        """Whether reading the data in place is possible, and costs few digits."""
+        if self.is_sparse or len(self.pool.samples) > 1:
             return False
         varying = [part for part in self.columns if not part.is_constant]
         return bool(varying) and all(
@@ -92,22 +99,22 @@ class MomentMatrix:
     def _uncentred_runs(self) -> Iterator[tuple[slice, UncentredRun, Array]]:
         centre = np.zeros(self.width)
         step = max(_FEWEST_ROWS, 4 * _RUN_ENTRIES // self.width)
-        for own in self.columns:
-            centre[own.place] = own.centre - (own.data[0] if own.is_constant else 0)
+        for columns in self.columns:
+            centre[columns.place] = columns.centre - (columns.data[0] if columns.is_constant else 0)
         parts = [(part.data, part.place) for part in self.columns if not part.is_constant]
         masses = np.empty(0)
         for first in range(0, self.pool.size, step):
             rows = slice(first, min(first + step, self.pool.size))
             if len(masses) != rows.stop - first or not self.pool.samples[0].is_uniform:
                 masses = np.ascontiguousarray(self.pool.masses[rows])
-            yield rows, UncentredRun([(data[rows], own) for data, own in parts], centre), masses
+            yield rows, UncentredRun([(data[rows], place) for data, place in parts], centre), masses
 
-    def _sparse_run(self, own: list[Columns], rows: slice, share: float) -> Run:
+    def _sparse_run(self, on_sample: list[Columns], rows: slice, share: float) -> Run:
         centre = np.zeros(self.width)
         parts = []
         end = 0
         count = rows.stop - rows.start
-        for columns in own:
+        for columns in on_sample:
             data = columns.data[rows]
             if sparse.issparse(data):
                 centre[columns.place] = columns.centre
@@ -120,6 +127,8 @@ class MomentMatrix:
 
     def scores(self, multipliers: Array, precise: bool = False) -> Array:
         """x = Ξλ."""
+        if self._kept and len(self._kept) == 1:
+            return self._kept[0][1].scores(multipliers, precise)
         scores = np.empty(self.pool.size)
         for place, run, _ in self.runs(in_place=not precise):
             scores[place] = run.scores(multipliers, precise)
@@ -133,7 +142,7 @@ class MomentMatrix:
         table = np.array(pieces).T
         if self.is_sparse or not np.isfinite(table).all():
             return table.sum(axis=1)
-        return np.array([fsum(own) for own in table])
+        return np.array([fsum(column) for column in table])
 
     def moment_sizes(self, ratios: Array) -> Array:
         """|Ξ|'(p |r|), beside which a moment counts as zero."""
@@ -199,15 +208,15 @@ class MomentMatrix:
     @cached_property
     def base(self) -> tuple[Array, Array | None]:
         """Pξ, and Pξξ' unless there are more columns than rows."""
-        has_gram = self.width <= self.pool.size
-        first, second = np.zeros(self.width), np.zeros((self.width * has_gram,) * 2)
-        for _, run, masses in self.runs(in_place=self.pool.samples[0].is_uniform):
-            first += (own := run.moments(masses))
-            if has_gram and isinstance(run, UncentredRun):
-                second += masses[0] * run.plain_gram(own / masses[0])
-            elif has_gram:
-                second += run.gram(masses)
-        return first, second if has_gram else None
+        first = second = None
+        for _, run, masses in self.runs(in_place=self.is_large and self.pool.samples[0].is_uniform):
+            moments = run.moments(masses)
+            first = moments if first is None else first + moments
+            if self.width <= self.pool.size:
+                gram = run.base_gram(masses, moments)
+                second = gram if second is None else second + gram
+        assert first is not None
+        return first, second
 
     @cached_property
     def basis(self) -> tuple[Array, Array] | None:

@@ -1,7 +1,6 @@
 """What a solve ends with: a witness, and the way there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -59,8 +58,7 @@ class Answer(NamedTuple):
     note: str = ""  # Why the route stopped short.
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
+class Outcome(NamedTuple):
     """A witness, what a judge said of it, and the form and the candidate that it came from."""
 
     form: Form

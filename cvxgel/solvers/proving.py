@@ -1,7 +1,6 @@
 """Turn a route's candidates into witnesses, until the checker accepts one."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -41,21 +40,21 @@ def decide(form: Form, route: Route, judge: Judge, start: Array | None = None) -
                 candidate = found.ray
             outcome = prove(form, candidate, judge)
             if outcome.status != "inconclusive":
-                return replace(outcome, iterations=trace)
+                return outcome._replace(iterations=trace)
             best = outcome if best is None else tighter(best, outcome)
     except (BackendError, np.linalg.LinAlgError) as error:
         note = str(error)
     trivial = prove(form, Candidate(np.zeros(form.product.size)), judge)
     if best is None or not best.certificate.lower >= 0:
-        best = trivial if best is None else replace(trivial, candidate=best.candidate)
-    return replace(best, note=note if time_left() else OUT_OF_TIME, iterations=trace)
+        best = trivial if best is None else trivial._replace(candidate=best.candidate)
+    return best._replace(note=note if time_left() else OUT_OF_TIME, iterations=trace)
 
 
 def prove(form: Form, candidate: Candidate, judge: Judge) -> Outcome:
     """Make a witness of a candidate, for a judge of the whole claim or of the relaxed one."""
     claim = judge.claim
     best = None
-    faces = tuple(form.express(Candidate(own, is_ray=True), claim) for own in form.faces)
+    faces = tuple(form.express(Candidate(face, is_ray=True), claim) for face in form.faces)
     for tried in unfolded(form, candidate):
         expressed = form.express(tried, claim)
         if tried.is_ray:
@@ -64,7 +63,12 @@ def prove(form: Form, candidate: Candidate, judge: Judge) -> Outcome:
             ratios = None if tried.ratios is None else _collapse(form, tried.ratios)
             witness = Witness(expressed, ratios, _auxiliary(form, tried), faces)
         certificate, witness = check_repaired(form, judge, witness, max(judge.tol, _REPAIRABLE))
-        outcome = Outcome(form, certificate, witness, candidate._replace(ratios=witness.ratios))
+        outcome = Outcome(
+            form,
+            certificate,
+            witness,
+            Candidate(candidate.multipliers, witness.ratios, *candidate[2:]),
+        )
         if outcome.status != "inconclusive":
             return outcome
         best = outcome if best is None else tighter(best, outcome)
@@ -73,8 +77,7 @@ def prove(form: Form, candidate: Candidate, judge: Judge) -> Outcome:
 
 
 def _auxiliary(form: Form, candidate: Candidate) -> dict[int, Array]:
-    found = {k: candidate.cones.get(own) for k, own in enumerate(form.blocks)}
-    return {k: own.point for k, own in found.items() if own is not None}
+    return {form.blocks.index(block): found.point for block, found in candidate.cones.items()}
 
 
 def _collapse(form: Form, ratios: Array) -> Array:

@@ -1,6 +1,8 @@
 """Minimize |Au|²/2 + g'u between bounds, where A may be singular: an active-set method."""
 
 from collections.abc import Callable
+from math import prod, sqrt
+from operator import truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,10 @@ from cvxgel.data.arrays import ROUNDING, Array
 
 # Beyond this condition number, a Gram matrix has lost too much of what QR would keep.
 _MAX_CONDITION = 1e9
+_SAFE_DETERMINANT = 1e-6
+# Products of two entries of a Gram matrix's factor must not overflow.
+_LARGEST = 1e250
+# From this many columns, it pays to avoid the SVD and to settle many bounds at once.
 _WIDE = 50
 
 
@@ -26,18 +32,25 @@ class Quadratic(NamedTuple):
 
 def cholesky(gram: Array) -> Array | None:
     """R with R'R = gram, unless gram is too ill conditioned, or too large or small, to trust."""
-    size = np.sqrt(gram.diagonal())
-    if not (min(sizes := size.tolist(), default=0) > 1e-125 and sum(sizes) < 1e125):
+    squares = gram.diagonal().tolist()
+    if not (min(squares, default=0) > 1 / _LARGEST and sum(squares) < _LARGEST):
         return None
-    factor, failed = lapack.dpotrf(gram / (size * size[:, None]))
-    if failed or not lapack.dpocon(factor, 1.0)[0] > 1 / _MAX_CONDITION:
+    factor, failed = lapack.dpotrf(gram)
+    if failed:
         return None
-    return factor * size
+    # With a unit diagonal the least eigenvalue is above the determinant over e, which is free.
+    determinant = prod(map(truediv, factor.diagonal().tolist(), map(sqrt, squares))) ** 2
+    if determinant > _SAFE_DETERMINANT:
+        return factor
+    return factor if lapack.dpocon(factor / np.sqrt(squares), 1.0)[0] > 1 / _MAX_CONDITION else None
 
 
-def minimize_freely(quadratic: Quadratic) -> tuple[Array, bool]:
-    """The minimizer, or a ray on which the quadratic falls for ever; and which of the two."""
-    factor, gradient, factor_noise, gradient_noise, is_cholesky, _ = quadratic
+def minimize_freely(quadratic: Quadratic, gradient: Array) -> tuple[Array, bool]:
+    """The minimizer, or a ray on which the quadratic falls for ever; and which of the two.
+
+    `gradient` takes the place of the quadratic's own.
+    """
+    factor, _, factor_noise, gradient_noise, is_cholesky, _ = quadratic
     root = factor if is_cholesky else None
     if root is None and len(factor) >= len(gradient):
         root = cholesky(factor.T @ factor)
@@ -85,9 +98,9 @@ def minimize_between(quadratic: Quadratic, low: Array, high: Array) -> tuple[Arr
     cautious, before = False, np.full(len(point), np.nan)
     for _ in range(100 + 10 * len(gradient)):
         if free.any():
-            own = Quadratic(factor[:, free], slope[free], factor_noise[free], gradient_noise[free])
+            part = Quadratic(factor[:, free], slope[free], factor_noise[free], gradient_noise[free])
             step = np.zeros(len(point))
-            step[free], is_ray = minimize_freely(own)
+            step[free], is_ray = minimize_freely(part, part.gradient)
             wall = np.where(step < 0, low, high)
             room = np.divide(wall - point, step, out=np.full(len(point), np.inf), where=step != 0)
             share = room.min()

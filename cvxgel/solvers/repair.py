@@ -47,10 +47,12 @@ def check_repaired(
         witness = _with_auxiliary(written, witness)
     certificate = judge(witness)
     best = certificate, witness
-    for attempt in range(3 if written else 1):
+    for attempt in range(0 if certificate.upper < np.inf else 3 if written else 1):
         # A set with variables of the user's may miss only because their values are poor.
         misses = [
-            own.residual for k, own in enumerate(certificate.findings) if k not in witness.auxiliary
+            finding.residual
+            for k, finding in enumerate(certificate.findings)
+            if k not in witness.auxiliary
         ]
         if (
             all(finding.feasible for finding in certificate.findings)
@@ -59,7 +61,7 @@ def check_repaired(
             break
         assert witness.ratios is not None
         ratios = witness.ratios.clip(*form.divergence.ratio_range)
-        failed = {k for k, own in enumerate(certificate.findings) if not own.feasible}
+        failed = {k for k, finding in enumerate(certificate.findings) if not finding.feasible}
         witness = replace(witness, ratios=_onto_sets(form, ratios))
         for k in written:
             if not (form.blocks[k].is_complete and form.blocks[k].closed_form):
@@ -118,7 +120,7 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
     condition, ratios = form.blocks[k].condition, witness.ratios
     assert ratios is not None
     lifted, known = condition.lifted, condition.lifted.known
-    held = [own for j, own in enumerate(form.blocks) if j != k and own.fixed.any()]
+    held = [block for j, block in enumerate(form.blocks) if j != k and block.fixed.any()]
     free = Box(condition, condition.columns, np.full(known, -np.inf), np.full(known, np.inf))
     part = Form(form.claim, [free, *held])
     room, matrix = _room(form, ratios), part.matrix

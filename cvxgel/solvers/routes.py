@@ -1,6 +1,5 @@
 """Which routes can take a problem, and the order in which to try them."""
 
-from dataclasses import replace
 from functools import cache, partial, reduce
 
 import cvxpy as cp
@@ -131,7 +130,7 @@ def solve_afresh(judge: Judge, solver: str | None) -> tuple[str, Outcome]:
                 return name, outcome
     best = reduce(tighter, tried.values())
     name = next(name for name, outcome in tried.items() if outcome is best)
-    return name, replace(best, note=f"tried {', '.join(tried)}" if time_left() else OUT_OF_TIME)
+    return name, best._replace(note=f"tried {', '.join(tried)}" if time_left() else OUT_OF_TIME)
 
 
 def settle(claim: Claim) -> Ruling:

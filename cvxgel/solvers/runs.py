@@ -29,6 +29,9 @@ class Run(Protocol):
     def gram(self, weights: Array) -> Array:
         """Σ w ξξ'."""
 
+    def base_gram(self, masses: Array, moments: Array) -> Array:
+        """`gram` of the masses, given their `moments`."""
+
     def absolute(self) -> "Run":
         """A bound on |Ξ|."""
 
@@ -44,10 +47,10 @@ class DenseRun(NamedTuple):
     def scores(self, multipliers: Array, precise: bool = False) -> Array:
         if precise:
             return np.add(*split_product(self.columns.T, multipliers))
-        return multipliers @ self.columns
+        return multipliers.dot(self.columns)
 
     def moments(self, weights: Array) -> Array:
-        return self.columns @ weights
+        return self.columns.dot(weights)
 
     def moment_pieces(self, weights: Array) -> Sequence[Array]:
         return split_product(self.columns, weights)
@@ -55,9 +58,12 @@ class DenseRun(NamedTuple):
     def gram(self, weights: Array) -> Array:
         columns = self.columns
         if len(columns) <= _NARROW:
-            return (columns * weights) @ columns.T
+            return (columns * weights).dot(columns.T)
         weighted = columns * np.sqrt(weights)
         return weighted @ weighted.T
+
+    def base_gram(self, masses: Array, moments: Array) -> Array:
+        return self.gram(masses)
 
     def absolute(self) -> Run:
         return DenseRun(np.abs(self.columns))
@@ -76,24 +82,24 @@ class UncentredRun(NamedTuple):
     centre: Array
 
     def scores(self, multipliers: Array, precise: bool = False) -> Array:
-        (data, own), *others = self.parts
-        scores = data @ multipliers[own]
+        (data, place), *others = self.parts
+        scores = data @ multipliers[place]
         scores -= self.centre @ multipliers
-        return sum((data @ multipliers[own] for data, own in others), scores)
+        return sum((data @ multipliers[place] for data, place in others), scores)
 
     def moments(self, weights: Array) -> Array:
         moments = -weights.sum() * self.centre
-        for data, own in self.parts:
-            moments[own] += weights @ data
+        for data, place in self.parts:
+            moments[place] += weights @ data
         return moments
 
-    def plain_gram(self, total: Array) -> Array:
-        """Σ ξξ', given Σ ξ."""
-        cross = np.outer(self.centre, total + len(self.parts[0][0]) / 2 * self.centre)
+    def base_gram(self, masses: Array, moments: Array) -> Array:
+        """The masses must all be equal."""
+        cross = np.outer(self.centre, moments / masses[0] + len(masses) / 2 * self.centre)
         gram = -cross - cross.T
         for (left, down), (right, across) in product(self.parts, repeat=2):
             gram[down, across] += left.T @ right
-        return gram
+        return masses[0] * gram
 
 
 class SparseRun(NamedTuple):
@@ -118,6 +124,9 @@ class SparseRun(NamedTuple):
         products = (self.data.T @ (sparse.diags_array(weights) @ self.data)).toarray()
         cross = np.outer(self.centre, weights @ self.data - weights.sum() / 2 * self.centre)
         return products - cross - cross.T
+
+    def base_gram(self, masses: Array, moments: Array) -> Array:
+        return self.gram(masses)
 
     def absolute(self) -> Run:
         return SparseRun(abs(self.data), -np.abs(self.centre))

@@ -9,7 +9,6 @@ from itertools import cycle
 
 import cvxpy as cp
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import cvxgel as gel
 from tests.benchmarks.timing import median_times
@@ -120,5 +119,7 @@ def main():
 
 
 if __name__ == "__main__":
+    from threadpoolctl import threadpool_limits
+
     with threadpool_limits(1):
         main()

@@ -1,6 +1,8 @@
 """cvxgel beside its peers, on one thread: ``python -m tests.benchmarks.speed [WORD ...]``."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -94,6 +96,7 @@ def races():
     yield from weighting_races()
     yield from objective_races(large)
     yield bootstrap_race()
+    yield from small_races()
     yield from default_races(medium)
     yield exchange_race()
     yield interval_race()
@@ -214,6 +217,30 @@ def bootstrap_race():
 
     # The resamples differ, so the two quantiles agree only to within their Monte Carlo error.
     return "Bootstrap, 2,000 resamples, n = 500, q = 3", ours, "a loop over statsmodels", loop, 0.1
+
+
+def small_races():
+    stack = np.random.default_rng(0).normal(size=(3000, 50, 3))
+    yield (
+        "statistics, 3,000 problems, n = 50, q = 3",
+        lambda: gel.inference.statistics(stack),
+        "a loop of solves",
+        lambda: [statistic(gel.Moments(xi)) for xi in stack],
+        1e-6,
+    )
+    wide = sample(1000, 300)
+    yield (
+        "300 expect variables, n = 1,000",
+        lambda: gel.Problem(gel.EL(), [gel.expect(x) == 0 for x in wide.T]).solve().statistic,
+        "one vector of them",
+        lambda: statistic(gel.expect(wide) == 0),
+        1e-6,
+    )
+
+    def importing(name):
+        return lambda: subprocess.run([sys.executable, "-c", f"import {name}"], check=True)
+
+    yield "import cvxgel", importing("cvxgel"), "import cvxpy", importing("cvxpy"), None
 
 
 def default_races(medium):

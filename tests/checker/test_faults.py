@@ -1,17 +1,25 @@
 """A fault outside the checker may make an answer inconclusive, but never wrong."""
 
+from copy import copy
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
 import cvxgel as gel
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.witness import Witness
+from cvxgel.checker.written import affine
 from cvxgel.constraints import metric
 from cvxgel.inference import moment_test
-from cvxgel.solvers import batch, matrix
+from cvxgel.solvers import batch, compiled, exchange, matrix
 from cvxgel.solvers.blocks import table
-from cvxgel.solvers.cones import backends, cone_set
+from cvxgel.solvers.blocks.base import Block
+from cvxgel.solvers.blocks.in_cones import InCones
+from cvxgel.solvers.cones import backends, cone_set, direct
 from cvxgel.solvers.newton import iteration
+from cvxgel.solvers.outcome import Answer, Outcome
 from cvxgel.solvers.primal import program
 from tests.hard_grid import verdict
 
@@ -73,6 +81,7 @@ FAULTS = {
         "maximize_model",
         lambda s: s._replace(end=1.1 * s.end, dual_term=s.dual_term + 0.01),
     ),
+    "a step's backend": after(direct.Backend, "solve", lambda r: (r[0], 1.02 * r[1], 1.02 * r[2])),
     "a backend's answer": (backends, "solve_quietly", lying_backend),
 }
 
@@ -131,3 +140,72 @@ def test_a_fault_in_the_batch_lane_changes_no_draw(monkeypatch):
 
     monkeypatch.setattr(batch.Batch, "__init__", shifted)
     assert critical() == pytest.approx(expected, rel=1e-6)
+
+
+def wrong_answer(outcome, solver):
+    """The witness of a relaxation, handed over as if it were that of the whole claim."""
+    multipliers = outcome.form.express(outcome.candidate, outcome.form.claim)
+    return Answer(Witness(multipliers, outcome.witness.ratios), solver)
+
+
+FAMILIES = {
+    "ForAll": lambda: gel.ForAll(lambda t: np.sin(DATA[:, 0] + t), (0, 3), upper=0.5),
+    "Dominates": lambda: gel.Dominates(DATA[:, 2], DATA[:, 0] / 2 - 0.2, over=(-1, 1)),
+    "KernelBall": lambda: gel.KernelBall(DATA[:, :2], DATA[:, 1:], radius=0.1, bandwidth=1),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_exchange_that_skips_its_last_check_is_not_believed(family, monkeypatch):
+    monkeypatch.setattr("cvxgel.checker.indexed.kernel_factor._MAX_RANK", 3)
+    assert gel.Problem(gel.EL(), [FAMILIES[family]()]).solve().status == "optimal"
+    monkeypatch.setattr(exchange, "_MAX_ROUNDS", 1)
+    monkeypatch.setattr(exchange, "_whole", lambda relaxed, judge: relaxed)
+    monkeypatch.setattr(Outcome, "answer", wrong_answer)
+    assert gel.Problem(gel.EL(), [FAMILIES[family]()]).solve("NEWTON").status == "inconclusive"
+
+
+def test_a_route_cannot_choose_its_tolerance_or_its_claim(monkeypatch):
+    easier = gel.Problem(gel.EL(), [gel.Moments(DATA, 0.2)]).claim()
+    afresh = compiled.solve_afresh
+    monkeypatch.setattr(compiled, "solve_afresh", lambda _, name: afresh(Judge(easier, 0.5), name))
+    assert gel.Problem(gel.EL(), PROBLEMS["moments"]()).solve().status == "inconclusive"
+
+
+def with_old_cones(block, condition):
+    stale = copy(block)
+    stale.condition = condition
+    return stale
+
+
+WARM_FAULTS = {
+    "the old answer": (compiled, "_from_earlier", None),
+    "the old set": (InCones, "rebound", with_old_cones),
+    "a wild start": (Block, "centring", lambda block, multipliers, sample: id(block) % 1e6),
+}
+
+
+@pytest.mark.parametrize("fault", WARM_FAULTS)
+def test_a_faulty_warm_start_is_never_believed(fault, truths, monkeypatch):
+    p = cp.Parameter(value=0.1)
+    problem = gel.Problem(gel.EL(), [cp.sum_squares(gel.expect(DATA)) <= p])
+    problem.solve()
+    last, p.value = problem._compiled._last, 0.02
+    owner, name, faulty = WARM_FAULTS[fault]
+    monkeypatch.setattr(owner, name, faulty or (lambda *arguments: last))
+    expected = "right" if faulty else "inconclusive"
+    assert verdict(problem.solve("NEWTON"), truths["curved"]) == expected
+
+
+@pytest.mark.parametrize("factor", [1.1, 1.0])
+def test_a_proof_does_not_rest_on_the_checkers_reader(factor, monkeypatch):
+    def proof():
+        m = gel.expect(DATA)
+        return gel.Problem(gel.ChiSquare(), [np.array([2, 1, 0]) @ m <= 0.2]).solve().prove()
+
+    column = DATA @ [2, 1, 0]
+    truth = 40 * (column.mean() - 0.2) ** 2 / column.var()
+    monkeypatch.setattr(*after(affine, "_probed", lambda slopes: factor * slopes))
+    assert proof().lower <= truth * (1 + 1e-12)
+    assert proof().upper >= truth * (1 - 1e-12)
+    assert (proof().status == "optimal") == (factor == 1)

@@ -15,7 +15,7 @@ from cvxgel.checker.directions import examine
 from cvxgel.checker.finite import Metric
 from cvxgel.checker.rows import compensated_dot
 from cvxgel.checker.witness import Witness
-from cvxgel.checker.written.condition import Combination, Cut
+from cvxgel.checker.written.condition import Combination, TangentAt
 from tests.support import ONE_TO_FIVE
 
 EPS = np.finfo(float).eps
@@ -174,9 +174,11 @@ def test_a_combination_must_have_the_right_signs_and_no_other_variable():
 def test_a_tangent_must_be_taken_in_the_domain_with_a_positive_multiplier():
     condition = written(cp.inv_pos(gel.expect(np.r_[-2.0:3])) <= 1)
     rows = np.array([0, 0, 1.0])
-    assert condition.support(Combination(rows, (Cut(0, [1.0], np.ones(1)),))).value == 1
-    assert condition.support(Combination(rows, (Cut(0, [-1.0], np.ones(1)),))).value == -np.inf
-    twice = Cut(0, [1.0], np.full(1, 2.0)), Cut(0, [3.0], -np.ones(1))
+    assert condition.support(Combination(rows, (TangentAt(0, [1.0], np.ones(1)),))).value == 1
+    assert (
+        condition.support(Combination(rows, (TangentAt(0, [-1.0], np.ones(1)),))).value == -np.inf
+    )
+    twice = TangentAt(0, [1.0], np.full(1, 2.0)), TangentAt(0, [3.0], -np.ones(1))
     assert condition.support(Combination(rows, twice)).value == -np.inf
 
 

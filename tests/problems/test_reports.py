@@ -98,6 +98,6 @@ def test_large_problems_skip_the_conic_rows_unless_named(data, monkeypatch):
 
 def test_the_command_line(capsys, monkeypatch):
     assert main([]) == 0
-    assert capsys.readouterr().out.count("Verified") == 3
+    assert capsys.readouterr().out.count("Verified") == 4
     monkeypatch.setattr("cvxgel.solvers.routes.QUICK_CONIC_ROWS", 0)
     assert main([]) == 1

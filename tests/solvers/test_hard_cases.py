@@ -1,9 +1,12 @@
+import clarabel
+import ecos
 import numpy as np
 import pytest
+import scs
 
 import cvxgel as gel
 from tests.hard_grid import certifies_again, equality_case, relaxed_case, verdict
-from tests.support import ONE_TO_FIVE, SOLVERS, case_id, cases, solve
+from tests.support import ONE_TO_FIVE, SOLVERS, case_id, cases, counting, solve
 
 
 def build(case, constraint=gel.Moments):
@@ -62,7 +65,13 @@ def test_a_face_set_by_ratio_bounds():
 
 
 def test_newton_calls_no_cone_solver(data, monkeypatch):
-    monkeypatch.setattr("cvxpy.Problem.solve", None)
+    backends = [(clarabel, "DefaultSolver"), (scs.SCS, "solve"), (ecos, "solve")]
+    calls = [counting(monkeypatch, *backend) for backend in backends]
     terms = [gel.NormBall(data[:, :2], radius=0.05, norm=norm) for norm in (1, 2, np.inf)]
     terms += [gel.Ridge(data, delta=1), gel.ForAll(lambda t: data[:, 3] * t, (1, 2), lower=0.1)]
     assert solve(gel.EL(), *terms, solver="NEWTON").status == "optimal"
+    assert not any(calls)
+    # The same counters do see a backend when one is used.
+    for solver in ("CLARABEL", "SCS", "ECOS"):
+        solve(gel.EL(), gel.Moments(data), solver=solver)
+    assert all(calls)

@@ -8,13 +8,7 @@ import cvxgel as gel
 from cvxgel.solvers import matrix, runs
 from cvxgel.solvers.newton import iteration
 from tests.hard_grid import equality_case, relaxed_case, verdict
-from tests.support import solve
-
-
-def counting(monkeypatch, owner, name):
-    calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or original(*a, **k))
-    return calls
+from tests.support import counting, solve
 
 
 @pytest.mark.parametrize("generate", [equality_case, relaxed_case])

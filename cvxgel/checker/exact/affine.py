@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from math import prod
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -53,7 +54,7 @@ class ExactReader:
         values = np.nan_to_num(meaning.flatten("F"), posinf=0, neginf=0)
         return exact_matrix(np.c_[np.zeros((expression.size, self.width - 1)), values])
 
-    def _atom(self, atom: cp.Expression, arguments: list[fmpq_mat | Array]) -> fmpq_mat:
+    def _atom(self, atom: cp.Expression, arguments: list[Any]) -> fmpq_mat:
         if isinstance(atom, DivExpression):
             below = exact_vector(np.broadcast_to(arguments[1], atom.shape).flatten("F"))
             positions = np.arange(atom.args[0].size).reshape(atom.args[0].shape, order="F")

@@ -96,8 +96,8 @@ class _Metric:
             ) from None
         middle = acb_mat(
             [
-                [own.real ** arb(power) * (j == k) for k in range(count)]
-                for j, own in enumerate(values)
+                [eigenvalue.real ** arb(power) * (j == k) for k in range(count)]
+                for j, eigenvalue in enumerate(values)
             ]
         )
         return (right * middle * left).real
@@ -113,8 +113,8 @@ class _Metric:
     def equalities(self, lam: Vector) -> ExactCondition:
         """y = 0."""
         rows = [
-            ExactRow(self.row(unit_row(len(lam), {j: 1}), fmpq(0)), own, True)
-            for j, own in enumerate(lam)
+            ExactRow(self.row(unit_row(len(lam), {j: 1}), fmpq(0)), entry, True)
+            for j, entry in enumerate(lam)
         ]
         return ExactCondition([self.table], rows)
 
@@ -130,7 +130,7 @@ def ball_block(term: "NormBall", given: Given) -> ExactCondition:
     sample = given.pool[term.sample]
     radius = exact(term.radius)
     metric = _Metric(term, sample, exact_masses(sample))
-    lam = [own * share_of_pool(sample, given.pool) for own in exact_vector(given.exported)]
+    lam = [entry * share_of_pool(sample, given.pool) for entry in exact_vector(given.exported)]
     if not radius:
         return metric.equalities(lam)
     # Hölder's inequality: λ'y + radius ‖λ‖ ≥ 0, with the dual norm.
@@ -151,8 +151,10 @@ def ball_block(term: "NormBall", given: Given) -> ExactCondition:
             is_zero = np.abs(z) < _NEAR * term.radius
             facets = (np.sign(z) * ~is_zero)[None]
             rows += [
-                ExactRow(metric.row(exact_vector(own), fmpq(0)), is_equality=True, is_tangent=True)
-                for own in root[is_zero]
+                ExactRow(
+                    metric.row(exact_vector(normal), fmpq(0)), is_equality=True, is_tangent=True
+                )
+                for normal in root[is_zero]
             ]
         rows += [
             ExactRow(metric.row(exact_vector(-facet @ root), radius), is_tangent=True)
@@ -173,7 +175,7 @@ def ridge_block(term: "Ridge", given: Given) -> ExactCondition:
     share = share_of_pool(sample, given.pool)
     lam = exact_vector(given.exported)
     if not delta:
-        return metric.equalities([share * own for own in lam])
+        return metric.equalities([share * entry for entry in lam])
     # The penalty is at least minus this row: y'R⁻¹y / 2δ ≥ -λ'y - δ λ'Rλ / 2.
     row = ExactRow(metric.row(lam, delta * metric.square(lam, True) / 2), share, False, True, False)
     rows = [] if given.weights is None else [row]

@@ -77,4 +77,4 @@ def exact_masses(sample: Sample) -> Vector:
     for factors in sample.factors:
         masses = [a * b for a, b in zip(masses, exact_vector(sample.select(factors)), strict=True)]
     total = sum(masses)
-    return [own / total for own in masses]
+    return [mass / total for mass in masses]

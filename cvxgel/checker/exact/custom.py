@@ -78,10 +78,8 @@ class ExactSet:
         custom, given, lifted = self.custom, self.given, self.given.condition.lifted
         combination = given.multiplier or Combination(np.zeros(len(lifted.rows.offset)))
         solved, rows, cones = given.solved, [], []
-        is_known = solved is not None and solved.auxiliary is not None
-        others = self._from_lifted(
-            solved.auxiliary if solved and is_known else np.zeros(lifted.size)
-        )
+        auxiliary = solved.auxiliary if solved else None
+        others = self._from_lifted(np.zeros(lifted.size) if auxiliary is None else auxiliary)
         means = (
             [given.weights[sample] @ data for sample, _, data in self.tables]
             if given.weights
@@ -93,15 +91,15 @@ class ExactSet:
                 rows += self._linear_rows(constraint, combination.rows[where.rows])
                 continue
             slopes = sum(
-                own @ (lifted.nodes[k].slopes(at) or [0])[0]
-                for k, at, own in combination.cuts
+                factors @ (lifted.nodes[k].slopes(at) or [0])[0]
+                for k, at, factors in combination.cuts
                 if k == where.nodes.stop - 1
             )
             rows += self._tangents(*cone, combination.rows[where.rows][0], slopes)
             cones.append(cone)
             if (
                 solved is not None
-                and (x := np.array([rounded(own) @ reached for own in cone[1]])).any()
+                and (x := np.array([rounded(entries) @ reached for entries in cone[1]])).any()
             ):
                 # The weights aim at the tangent where they are, which the multiplier only nears.
                 aim = self._tangents(*cone, 1.0, 2 * x if cone[2] else x / np.linalg.norm(x))[0]
@@ -110,7 +108,7 @@ class ExactSet:
 
         def holds(point: Vector, weights: Any) -> bool:
             values = [
-                (dot(top, point), [dot(own, point) for own in rest], is_squared)
+                (dot(top, point), [dot(entries, point) for entries in rest], is_squared)
                 for top, rest, is_squared in cones
             ]
             return all(

@@ -92,18 +92,18 @@ def _logit(low: fmpq, high: fmpq) -> Exact:
 
 def exact_form(divergence: Divergence) -> Exact:
     """Of the divergence inside any bounds."""
-    own: Any = divergence
-    while type(own) is Bounded:
-        own = own.divergence
-    if type(own) in (CressieRead, EL, ET, Hellinger):
-        return _cressie_read(exact(own.gamma))
-    if type(own) is QuasiEL:
-        return _quasi_el(exact(own.eps))
-    if type(own) is Logit:
-        return _logit(exact(own.lower), exact(own.upper))
-    if type(own) is ChiSquare:
+    inner: Any = divergence
+    while type(inner) is Bounded:
+        inner = inner.divergence
+    if type(inner) in (CressieRead, EL, ET, Hellinger):
+        return _cressie_read(exact(inner.gamma))
+    if type(inner) is QuasiEL:
+        return _quasi_el(exact(inner.eps))
+    if type(inner) is Logit:
+        return _logit(exact(inner.lower), exact(inner.upper))
+    if type(inner) is ChiSquare:
         return _CHI_SQUARE
-    raise ValueError(f"prove() does not cover {own!r}; it has only the built-in divergences")
+    raise ValueError(f"prove() does not cover {inner!r}; it has only the built-in divergences")
 
 
 def bounded_psi(form: Exact, x: fmpq, low: float, high: float) -> arb:

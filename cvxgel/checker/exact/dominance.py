@@ -46,11 +46,11 @@ def dominance_block(term: "Dominates", given: Given) -> ExactCondition:
             for v in values
         ]
 
-    def columns(own: Sample, entries: list[Vector]) -> tuple[Sample, fmpq_mat, Array]:
-        return own, fmpq_mat(entries), np.array(entries, dtype=float)
+    def columns(rows_of: Sample, entries: list[Vector]) -> tuple[Sample, fmpq_mat, Array]:
+        return rows_of, fmpq_mat(entries), np.array(entries, dtype=float)
 
     if other is None:
-        limits = [sum(own, fmpq(0)) / len(y) for own in zip(*table(y), strict=True)]
+        limits = [sum(column, fmpq(0)) / len(y) for column in zip(*table(y), strict=True)]
         tables = [
             columns(sample, [[b - f for b, f in zip(limits, row, strict=True)] for row in table(x)])
         ]

@@ -43,7 +43,7 @@ def margins_block(term: "Margins", given: Given) -> ExactCondition:
 def moments_block(term: "Moments", given: Given, shares: Vector | None = None) -> ExactCondition:
     """A row for each equality, and for each finite bound."""
     sample, count = given.pool[term.sample], len(term.lower)
-    lam = [own * share_of_pool(sample, given.pool) for own in exact_vector(given.exported)]
+    lam = [entry * share_of_pool(sample, given.pool) for entry in exact_vector(given.exported)]
     # With mass 1 a bound is a constant. Otherwise it counts once for each unit of mass.
     place, rows = count + (term.has_bounds and sample.normalize), []
     lower: Any
@@ -73,7 +73,7 @@ def effective_size_block(term: "EffectiveSize", given: Given) -> ExactCondition:
     counts = exact_vector(np.ones(sample.size) if sample.counts is None else sample.counts)
     price = exact(given.exported) * share_of_pool(sample, given.pool) / cap**2
     a = -given.condition.support(given.multiplier).multipliers / (2 * float(price) or np.inf)
-    entries = [fmpq(-2), cap + dot([own * own for own in exact_vector(a)], counts)]
+    entries = [fmpq(-2), cap + dot([entry * entry for entry in exact_vector(a)], counts)]
 
     def holds(point: Vector, weights: Mapping[Sample, Vector]) -> bool:
         return sum(w * w / c for w, c in zip(weights[sample], counts, strict=True)) <= cap

@@ -20,7 +20,7 @@ def exact(value: Any) -> fmpq:
 
 def exact_vector(values: Any) -> Vector:
     """Every entry, in row-major order."""
-    return [fmpq(*own.as_integer_ratio()) for own in np.ravel(values).astype(float).tolist()]
+    return [fmpq(*value.as_integer_ratio()) for value in np.ravel(values).astype(float).tolist()]
 
 
 def exact_matrix(table: Any) -> fmpq_mat:

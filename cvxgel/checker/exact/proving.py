@@ -123,9 +123,9 @@ def _upper(system: System, ratios: Array) -> float:
 def _is_allowed(system: System, ends: Array) -> Array:
     """Whether a ratio may be at each of these ends, as under EL it may not be at 0."""
     finite = [
-        own
-        for own in set(ends.tolist())
-        if np.isfinite(own) and system.form.cost(exact(own)).is_finite()
+        end
+        for end in set(ends.tolist())
+        if np.isfinite(end) and system.form.cost(exact(end)).is_finite()
     ]
     return np.isin(ends, finite)
 
@@ -191,11 +191,11 @@ def _made_exact(system: System, move: _Move) -> tuple[Vector, Vector] | None:
     def column(i: int) -> Vector:
         if i >= count:
             return system.on_other(system.others[i - count], rows)
-        return [masses[i] * own for own in system.on_row(i, rows)]
+        return [masses[i] * entry for entry in system.on_row(i, rows)]
 
     columns = [*map(column, pivots), [dot(row.entries, points[k]) for k, row in rows]]
     changes = solve_for_first(
-        [list(own) for own in zip(*columns, strict=True)], [fmpq(0)] * len(pivots)
+        [list(line) for line in zip(*columns, strict=True)], [fmpq(0)] * len(pivots)
     )
     if changes is None:
         return None

@@ -111,10 +111,12 @@ class System:
         """The scores x of the rows of the pool, and the constant h, in Σνg = Σ p r x - h."""
         scores, constant = [fmpq(0)] * self.pool.size, fmpq(0)
         for k, block in enumerate(self.blocks):
-            own = [price for price, (where, _) in zip(prices, self.rows, strict=True) if where == k]
-            if not any(own):
+            block_prices = [
+                price for price, (where, _) in zip(prices, self.rows, strict=True) if where == k
+            ]
+            if not any(block_prices):
                 continue
-            entries = weighted_sum(own, fmpq_mat([row.entries for row in block.rows]))
+            entries = weighted_sum(block_prices, fmpq_mat([row.entries for row in block.rows]))
             constant -= entries[-1]
             for sample, table, _, place in self.tables(k):
                 part = applied(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.stats import qmc
+import scipy
 
 from cvxgel.checker.indexed.branch_and_bound import BranchAndBound, relative
 from cvxgel.checker.indexed.function import IndexedFunction
@@ -99,7 +99,7 @@ class Continuum(ForEveryIndex):
         violation, found, failure = proof.run(weights, SWEEP_TARGET * tol / np.sqrt(self.sample.n))
         if not failure:
             return Sweep(violation, "intervals", _worst(found))
-        shares = qmc.Sobol(len(self.box), rng=0).random(_SCATTERED_POINTS)
+        shares = scipy.stats.qmc.Sobol(len(self.box), rng=0).random(_SCATTERED_POINTS)
         points = np.r_[self.grid, self.box[:, 0] + shares * np.diff(self.box)[:, 0]]
         found += self._ranked(points, measure(points))
         return Sweep(max(0.0, *(size for size, _ in found)), "search", _worst(found), failure)

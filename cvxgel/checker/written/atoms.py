@@ -4,7 +4,7 @@ A smooth atom is known by its tangents. An atom with kinks also has a definition
 matrix inequalities, as no one tangent is tight at a kink. Any other is read in its cone form.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -175,7 +175,7 @@ def _first_at(end: Array, *arguments: Array) -> list[Array]:
 
 
 # For atoms that act entry by entry: the slope of each entry in each argument.
-_ENTRYWISE_SLOPES: dict[type, Callable[..., list[Array]]] = {
+_ENTRYWISE_SLOPES: dict[type, Any] = {
     Power: _power_slope,
     cp.exp: lambda atom, x: [np.exp(x)],
     cp.log: lambda atom, x: [1 / x],

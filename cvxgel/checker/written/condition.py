@@ -16,7 +16,7 @@ from cvxgel.data.arrays import Array, quotient
 from cvxgel.data.columns import Columns
 
 
-class Cut(NamedTuple):
+class TangentAt(NamedTuple):
     """The tangents of one curved part of the set at a point, and a multiplier for each."""
 
     part: int
@@ -31,7 +31,7 @@ class Combination(NamedTuple):
     """
 
     rows: Array
-    cuts: tuple[Cut, ...] = ()
+    cuts: tuple[TangentAt, ...] = ()
 
     def scaled(self, factor: float) -> "Combination":
         """Every multiplier times a positive number."""

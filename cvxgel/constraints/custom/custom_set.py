@@ -16,8 +16,8 @@ from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.checker.written.reader import Reader
 from cvxgel.constraints.base import (
     Constraint,
-    Row,
     Source,
+    SummaryLine,
     about_weights,
     linear_slopes,
     read_multiplier,
@@ -148,9 +148,9 @@ class CustomSet(Constraint):
             flat = lam[place] / columns.sample.share
             exported[m] = flat.reshape(m.shape) if m.ndim > 1 else m.sheet.by_column(flat)
         for columns in (part for part in condition.columns if part.is_identity):
-            sample, own = columns.sample, lam[columns.place] / columns.sample.share
+            sample, by_row = columns.sample, lam[columns.place] / columns.sample.share
             for k, w in enumerate(w for w in self.weights if w.sample == sample.label):
-                exported[w] = with_row_labels(sample.restore(own * (k == 0)), sample.index)
+                exported[w] = with_row_labels(sample.restore(by_row * (k == 0)), sample.index)
         return exported
 
     def data_slopes(
@@ -176,7 +176,7 @@ class CustomSet(Constraint):
                 lam[columns.place] += sample.share * sample.select(sheet.values[:, 0])
         return lam
 
-    def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[Row]:
+    def summary(self, condition: AsWritten, multiplier: Any, solved: Solved) -> list[SummaryLine]:
         exported, rows = self.export(condition, multiplier), []
         achieved = np.concatenate(
             [solved.weights(part.sample) @ part.data for part in condition.columns] or [[]]
@@ -185,18 +185,20 @@ class CustomSet(Constraint):
             alone = len(self.expectations) == 1 or m.sheet.columns is not None
             prefix = "" if m.given_name is None and alone else f"{self.printer(m)}: "
             lines = zip(m.labels, achieved[place], np.ravel(exported[m]), strict=True)
-            rows += [Row(prefix + label, None, mean, None, own) for label, mean, own in lines]
+            rows += [
+                SummaryLine(prefix + label, None, mean, None, price) for label, mean, price in lines
+            ]
         values = condition.lifted.rows(point_of(condition, solved))
         prices = dual_values(self.constraints, condition, multiplier)
         for constraint, where, price in zip(
             self.constraints, condition.lifted.locations, prices, strict=False
         ):
-            own = values[where.rows][~condition.lifted.is_absent[where.rows]]
-            is_inequality = isinstance(constraint, cp.constraints.Inequality) and len(own)
+            excess = values[where.rows][~condition.lifted.is_absent[where.rows]]
+            is_inequality = isinstance(constraint, cp.constraints.Inequality) and len(excess)
             scalar = price is not None and len(price) == 1 and np.size(price[0]) == 1
-            slack = -float(own.max()) if is_inequality else None
+            slack = -float(excess.max()) if is_inequality else None
             shown = np.asarray(price[0]).item() if price and scalar else None
-            rows.append(Row(self.label_of(constraint), None, None, slack, None, shown))
+            rows.append(SummaryLine(self.label_of(constraint), None, None, slack, None, shown))
         return rows
 
     def culprits(self, condition: AsWritten, direction: Any) -> str:

@@ -26,7 +26,7 @@ def dual_values(
     scale = 2 * sample.n / sample.share if sample else 0.0
     pairs = zip(constraints, lifted.locations, strict=True)
     found = [_parts(constraint, where, lifted, combination) for constraint, where in pairs]
-    return [None if own is None else [scale * part for part in own] for own in found]
+    return [None if parts is None else [scale * part for part in parts] for parts in found]
 
 
 def _parts(
@@ -40,34 +40,40 @@ def _parts(
         first = len(lifted.nodes)
         dual = np.zeros(constraint.shape)
         matrices = dual.reshape(-1, *dual.shape[-2:])
-        for part, vectors, own in combination.cuts:
+        for part, vectors, factors in combination.cuts:
             if 0 <= (k := part - first - where.matrices.stop + len(matrices)) < len(matrices):
-                matrices[k] += (vectors.T * own) @ vectors
+                matrices[k] += (vectors.T * factors) @ vectors
         return [dual]
     if isinstance(constraint, cp.SOC | cp.ExpCone):
         # Its one atom was read last. The dual vector is minus the slope of its inequality.
         sign = 1 if isinstance(constraint, cp.SOC) else -1
         slopes = [0.0] * (len(shapes) - 1)
-        for part, point, own in combination.cuts:
+        for part, point, factors in combination.cuts:
             if part == where.nodes.stop - 1 >= where.nodes.start:
                 found = lifted.nodes[part].slopes(point) or []
-                slopes = [total + own @ slope for total, slope in zip(slopes, found, strict=True)]
+                slopes = [
+                    total + factors @ slope for total, slope in zip(slopes, found, strict=True)
+                ]
         flat: Any = [sign * rows, *(-slope for slope in slopes)]
-        return [np.resize(own, shape[::-1]).T for own, shape in zip(flat, shapes, strict=True)]
+        return [
+            np.resize(values, shape[::-1]).T for values, shape in zip(flat, shapes, strict=True)
+        ]
     if isinstance(constraint, cp.PowCone3D | cp.PowConeND):
         # One geometric mean for each cone was read last, and bounds its top on both sides.
         count = len(rows) // 2
         bases = np.zeros((count, sum(map(prod, shapes[:-1])) // count))
-        for part, point, own in combination.cuts:
+        for part, point, factors in combination.cuts:
             if 0 <= (k := part - where.nodes.stop + count) < count:
-                bases[k] += own @ (lifted.nodes[part].slopes(point) or [0])[0]
+                bases[k] += factors @ (lifted.nodes[part].slopes(point) or [0])[0]
         by_cone = (
             [*bases.T]
             if isinstance(constraint, cp.PowCone3D)
             else [bases.T if constraint.axis else bases]
         )
         flat = [*by_cone, rows[count:] - rows[:count]]
-        return [np.resize(own, shape[::-1]).T for own, shape in zip(flat, shapes, strict=True)]
+        return [
+            np.resize(values, shape[::-1]).T for values, shape in zip(flat, shapes, strict=True)
+        ]
     if len(constraint.dual_variables) == 1 and len(rows) == constraint.size:
         return [rows.reshape(constraint.shape, order="F")[()]]
     return None

@@ -97,7 +97,7 @@ class Dominates(IndexedConstraint):
         return None
 
     def for_testing(self, pool: Pool, fewest_rows: int) -> tuple[Constraint, str]:
-        """Dominance at fewer thresholds is implied by the hypothesis, so its test is still valid."""
+        """The hypothesis implies dominance at fewer thresholds, so that test is still valid."""
         condition = self.condition(pool)
         sizes = [sample.n for sample in (condition.sample, condition.other) if sample is not None]
         values = (
@@ -135,7 +135,7 @@ class Dominates(IndexedConstraint):
         sample, (thresholds, masses) = condition.sample, multiplier
         if np.isin(thresholds, np.intersect1d(condition.x, condition.y)).any():
             raise ValueError(
-                f"W has a kink in the data of {self.title}: a row ties with the reference where it binds"
+                f"W has a kink in the data of {self.title}: a row ties with the reference"
             )
         above = np.r_[np.cumsum(masses[::-1])[::-1], 0][
             np.searchsorted(thresholds, condition.x, "right")

@@ -9,7 +9,7 @@ import numpy as np
 from cvxgel.checker.indexed.function import show_index
 from cvxgel.checker.indexed.measure import LOWER, UPPER, DualMeasure, ForEveryIndex, Member
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Constraint, Row, Statement
+from cvxgel.constraints.base import Constraint, Statement, SummaryLine
 from cvxgel.constraints.ranges import range_obstacle
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
@@ -40,9 +40,11 @@ class IndexedConstraint(Constraint):
         """The share of the pool on whose scale the masses are reported."""
         return condition.sample.share
 
-    def summary(self, condition: ForEveryIndex, multiplier: Any, solved: Solved) -> list[Row]:
+    def summary(
+        self, condition: ForEveryIndex, multiplier: Any, solved: Solved
+    ) -> list[SummaryLine]:
         if not (members := condition.members(multiplier)):
-            return [Row("not binding at any t", multiplier=0.0)]
+            return [SummaryLine("not binding at any t", multiplier=0.0)]
         first, *others = condition.columns(members)
         means = solved.weights(first.sample) @ first.data
         bounds = first.centre * solved.weights(first.sample).sum()
@@ -50,7 +52,7 @@ class IndexedConstraint(Constraint):
             bounds = -solved.weights(other.sample) @ other.data
         masses = multiplier.masses / self.share(condition)
         return [
-            Row(
+            SummaryLine(
                 show_index(point),
                 f"at {'most' if side == UPPER else 'least'} {bound:.7g}",
                 mean,

@@ -165,7 +165,11 @@ class ForAll(IndexedConstraint):
         weights = Solved(ratios).weights(sample)
         means = np.array([weights @ sample.select(function.values(t)) for t in grid])
         bounds = {s: np.array([function.bound(t, s) for t in grid]) for s in condition.sides}
-        return grid.squeeze(), means, {side: weights.sum() * own for side, own in bounds.items()}
+        return (
+            grid.squeeze(),
+            means,
+            {side: weights.sum() * bound for side, bound in bounds.items()},
+        )
 
     def statement(self, normalize: bool) -> Statement:
         over = " by ".join(f"[{a:.7g}, {b:.7g}]" for a, b in self.box)

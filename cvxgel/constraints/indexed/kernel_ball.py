@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
+import scipy
 
 from cvxgel.checker.indexed.kernel import InKernelBall, KernelFunction
 from cvxgel.checker.indexed.kernel_factor import KernelFactor
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.base import Constraint, Row, Statement
+from cvxgel.constraints.base import Constraint, Statement, SummaryLine
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import moments_of
@@ -102,9 +102,9 @@ class KernelBall(Constraint):
         return self.resized(self.radius * (1 - margin))
 
     def export(self, condition: InKernelBall, multiplier: KernelFunction | None) -> dict[Any, Any]:
-        [columns], own, *_ = condition.support(multiplier)
+        [columns], lam, *_ = condition.support(multiplier)
         sample = condition.sample
-        return {self: sample.restore(columns.data @ own - columns.centre @ own) / sample.share}
+        return {self: sample.restore(columns.data @ lam - columns.centre @ lam) / sample.share}
 
     def adopt(self, condition: InKernelBall, given: Mapping[Any, Any]) -> KernelFunction | None:
         if self not in given:
@@ -115,12 +115,16 @@ class KernelBall(Constraint):
         values = sample.share * sample.select(sheet.values[:, 0])
         return KernelFunction(np.linalg.lstsq(condition.columns(()).centred(), values, 1e-10)[0])
 
-    def summary(self, condition: InKernelBall, multiplier: Any, solved: Solved) -> list[Row]:
-        [columns], own, *_ = condition.support(multiplier)
+    def summary(
+        self, condition: InKernelBall, multiplier: Any, solved: Solved
+    ) -> list[SummaryLine]:
+        [columns], lam, *_ = condition.support(multiplier)
         distance = float(np.linalg.norm(moments_of([columns], solved.ratios)))
         radius = condition.radius
-        price = -float(np.linalg.norm(own)) / condition.sample.share
-        return [Row("discrepancy", f"at most {radius:.10g}", distance, radius - distance, price)]
+        price = -float(np.linalg.norm(lam)) / condition.sample.share
+        return [
+            SummaryLine("discrepancy", f"at most {radius:.10g}", distance, radius - distance, price)
+        ]
 
     def statement(self, normalize: bool) -> Statement:
         return Statement(
@@ -146,7 +150,7 @@ class KernelBall(Constraint):
 
 
 def _gaussian(left: Array, right: Array) -> Array:
-    values = cdist(left, right, "sqeuclidean")
+    values = scipy.spatial.distance.cdist(left, right, "sqeuclidean")
     values *= -0.5
     return np.exp(values, out=values)
 
@@ -154,5 +158,5 @@ def _gaussian(left: Array, right: Array) -> Array:
 def _median_distance(points: Array) -> float:
     """Taken on at most 2,000 points, spaced evenly in sorted order so that row order is moot."""
     ordered = points[np.lexsort(points.T)]
-    distances = pdist(ordered[:: 1 + (len(points) - 1) // 2000])
+    distances = scipy.spatial.distance.pdist(ordered[:: 1 + (len(points) - 1) // 2000])
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0

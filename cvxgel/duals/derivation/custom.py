@@ -236,8 +236,8 @@ class CustomDual:
         self._add(coefficient, cp.reshape(affine, atom.shape, order="F"))
         for constraint in cones:
             self._impose(constraint)
-        for stand_in, own in inner:
-            self._expand(own, stand_in)
+        for stand_in, nested in inner:
+            self._expand(nested, stand_in)
 
     def _minimize_out_others(self) -> None:
         """L has a minimum over a variable only if its coefficient is 0, or has the right sign."""

@@ -47,8 +47,8 @@ def as_matrices(affine: cp.Expression, shape: Any) -> tuple[list[tuple[cp.Variab
     rows = rows._replace(shape=affine.shape).broadcast(shape)
     matrix = sparse.csc_array(rows.wide(size))
     matrix.eliminate_zeros()
-    own = {key: np.unique(numbers[numbers >= 0]) for key, numbers in places.items()}
-    return [(v, matrix[:, own[v.id]]) for v in affine.variables()], rows.offset
+    columns = {key: np.unique(numbers[numbers >= 0]) for key, numbers in places.items()}
+    return [(v, matrix[:, columns[v.id]]) for v in affine.variables()], rows.offset
 
 
 def adjoint(matrix: sparse.csc_array, y: Named, legend: Legend, is_matrix: bool) -> Named:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+import scipy
 from scipy import linalg, special
-from scipy.optimize import brentq, nnls
 
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.data.arrays import Array
@@ -31,7 +31,9 @@ class ChiBar(NullDistribution):
         if self.tail(2 * DEFAULT_TOL) <= 1 - level:
             return 0.0
         highest = ChiSquared(len(self.weights)).quantile(level)
-        return float(brentq(lambda w: self.tail(w) - (1 - level), 2 * DEFAULT_TOL, highest))
+        return float(
+            scipy.optimize.brentq(lambda w: self.tail(w) - (1 - level), 2 * DEFAULT_TOL, highest)
+        )
 
     @property
     def description(self) -> str:
@@ -51,7 +53,10 @@ def chi_bar(normals: Array, is_equality: Array, seed: int) -> ChiBar:
         weights = _exact_weights(rest.T @ rest)
     else:
         draws = np.random.default_rng(seed).standard_normal((_DRAWS, len(rest)))
-        active = [np.count_nonzero(nnls(rest, draw, maxiter=100 * count)[0]) for draw in draws]
+        active = [
+            np.count_nonzero(scipy.optimize.nnls(rest, draw, maxiter=100 * count)[0])
+            for draw in draws
+        ]
         weights = np.bincount(active) / _DRAWS
     return ChiBar(np.r_[np.zeros(fixed.shape[1]), weights])
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy import special
-from scipy.optimize import minimize_scalar
 
 from cvxgel.data.arguments import read_count, read_number
 from cvxgel.data.samples import Pool
@@ -162,7 +162,9 @@ class Exponential(NullDistribution):
         grid = np.geomspace(min(0.01, 0.1 / np.sqrt(self._rate)), 1, 400)
         best = int(np.argmin([bound(s) for s in grid]))
         valley = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        return float(min(1.0, minimize_scalar(bound, bounds=valley, options=_MINIMIZER).fun))
+        return float(
+            min(1.0, scipy.optimize.minimize_scalar(bound, bounds=valley, options=_MINIMIZER).fun)
+        )
 
     def quantile(self, level: float) -> float:
         least = np.sqrt(np.log(self.q / (1 - level)) / self._rate)
@@ -173,7 +175,9 @@ class Exponential(NullDistribution):
             left = 1 - level - self._ill_estimated(s)
             return (2 - s) / (1 - s) * special.chdtri(self.q, left / _PINELIS)
 
-        return float(minimize_scalar(threshold, bounds=(least, 1), options=_MINIMIZER).fun)
+        return float(
+            scipy.optimize.minimize_scalar(threshold, bounds=(least, 1), options=_MINIMIZER).fun
+        )
 
     @property
     def description(self) -> str:

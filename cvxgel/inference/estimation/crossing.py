@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from cvxgel.solvers.outcome import InconclusiveError
 
@@ -40,6 +40,8 @@ def crossing(statistic: Callable[[float], float], critical: float, step: float) 
         growth = overshoot / max(1 + miss(outside), overshoot / _MOST_GROWTH)
         inside, outside, overshoot = outside, growth * outside, min(overshoot**2, _MOST_GROWTH)
     tolerances = {"xtol": _AT_A_JUMP * step, "rtol": _AT_A_JUMP, "maxiter": 400}
-    if not brentq(miss, inside, outside, **tolerances, full_output=True, disp=False)[1].converged:
+    if not scipy.optimize.brentq(miss, inside, outside, **tolerances, full_output=True, disp=False)[
+        1
+    ].converged:
         raise InconclusiveError("the search for the end of the region did not converge")
     return max(distance for distance, share in misses.items() if share <= 0)

@@ -1,7 +1,7 @@
 """From any start to a first estimate, by iterated least squares on the mean of the moments."""
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 
 from cvxgel.data.arrays import Array
 from cvxgel.inference.estimation.identification import find_axes, find_basis
@@ -44,4 +44,6 @@ def _least_squares(model: MomentModel, origin: Array, basis: Array, metric: Arra
         theta = origin + basis @ move
         return np.r_[metric.T @ model.mean_slopes(theta, model.values_at(theta), basis), pull]
 
-    return least_squares(residuals, np.zeros(len(origin)), slopes, gtol=_NO_SLOPE, max_nfev=100).x
+    return scipy.optimize.least_squares(
+        residuals, np.zeros(len(origin)), slopes, gtol=_NO_SLOPE, max_nfev=100
+    ).x

@@ -1,7 +1,7 @@
 """Rows that follow each other in time."""
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from cvxgel.data.arguments import read_count
 from cvxgel.data.arrays import Array
@@ -40,7 +40,7 @@ class TimeSeries(Sampling):
         series, n = sample.restore(terms), sample.rows
         if self.lags is None:
             count = max(1, int(0.4 * n ** (2 / 3)))
-            transforms = fft.dct(series, norm="ortho", axis=0)[1 : count + 1]
+            transforms = scipy.fft.dct(series, norm="ortho", axis=0)[1 : count + 1]
             return Spread(transforms * np.sqrt(n / count / _share_seen(series, count)), count)
         if (width := self.lags + 1) >= n:
             raise ValueError(f"lags must be below n - 1 = {n - 1}, not {self.lags}")

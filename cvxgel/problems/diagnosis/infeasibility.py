@@ -1,7 +1,7 @@
 """Say in the user's terms why a problem is infeasible."""
 
 import numpy as np
-from scipy.optimize import bisect
+import scipy
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.witness import Solved, Witness
@@ -103,7 +103,7 @@ def smallest_radius(claim: Claim, ball: Constraint) -> float | None:
             return 0  # A root ends the search.
         return -1 if is_too_small(float(np.exp(log_radius))) else 1
 
-    radius = float(np.exp(bisect(side, *ends, xtol=_RADIUS_ACCURACY)))
+    radius = float(np.exp(scipy.optimize.bisect(side, *ends, xtol=_RADIUS_ACCURACY)))
     return radius if time_left() else None
 
 

@@ -55,7 +55,7 @@ def _lagrangian(claim: Claim, witness: Witness, moved: Claim | None) -> Array:
     if moved is None or witness.ratios is None:
         return np.full(2, np.nan)
     total, ratios = np.zeros(2), witness.ratios
-    for k, (term, before, own) in enumerate(claim.parts(witness.multipliers)):
+    for k, (term, before, multiplier) in enumerate(claim.parts(witness.multipliers)):
         place = k + len(claim.normalized)
         after: Any = moved.conditions[place]
         if not claim.given[k].parameters():
@@ -63,12 +63,12 @@ def _lagrangian(claim: Claim, witness: Witness, moved: Claim | None) -> Array:
         if term.constraints:
             z = point_of(before, Solved(ratios, witness.auxiliary.get(place)))
             z += before.lifted.origin - after.lifted.origin
-            for factors, (matrix, offset, sizes) in after.inequalities(own) or ():
+            for factors, (matrix, offset, sizes) in after.inequalities(multiplier) or ():
                 magnitude = abs(matrix) @ np.abs(z) + sizes
                 total += factors @ (matrix @ z + offset), np.abs(factors) @ magnitude
         else:
             support = after.support(
-                adopted(moved.terms[k], after, term.export(before, own), ratios)
+                adopted(moved.terms[k], after, term.export(before, multiplier), ratios)
             )
             total += support.value, support.size
             for columns in support.columns:
@@ -86,7 +86,7 @@ def _slope(
     step = _STEP * (float(np.abs(value * direction).max()) or 1.0) / np.abs(direction).max()
     first, has_shrunk = step, False
     for _ in range(8):
-        ends = [_moved(claim, parameter, value + own * direction) for own in (-step, step)]
+        ends = [_moved(claim, parameter, value + signed * direction) for signed in (-step, step)]
         changes = np.array([_lagrangian(claim, witness, end)[0] - here for end in ends])
         slopes = changes / [-step, step]
         largest = np.nan_to_num(np.abs(changes)).max()

@@ -41,7 +41,7 @@ class AmbiguitySet:
             raise ValueError("a Ridge is a penalty, not a constraint; use a NormBall")
         decisions = {variable.id for variable in self.loss.variables()}
         for term in self.terms:
-            if any(own.id in decisions for own in getattr(term, "variables", ())):
+            if any(variable.id in decisions for variable in getattr(term, "variables", ())):
                 raise ValueError(
                     "constraints= is for the weights, but mentions a variable of the loss; "
                     "constraints on the decision go in subject_to=, or in your own cp.Problem"

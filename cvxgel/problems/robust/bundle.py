@@ -141,7 +141,8 @@ class Bundle:
         order = np.argsort(depth / reach)[: 20 + 6 * len(unit)]
         kept = [self.tangents[k] for k in order if depth[k] <= 1e6 * size]
         return [
-            Tangent(own.point, (own.value - here.value) / size, own.slope / size) for own in kept
+            Tangent(tangent.point, (tangent.value - here.value) / size, tangent.slope / size)
+            for tangent in kept
         ]
 
     def _raise_lower(self, best: _Visit, metric: Curvature, attempt: int) -> None:

@@ -89,12 +89,14 @@ def _read_subject_to(subject_to: Any, loss: cp.Expression) -> list[cp.Constraint
     listed = list(read_constraints(subject_to))
     if not loss.variables():
         raise ValueError("the loss has no variables; its worst case is worst_case(...).value")
-    for own in [loss <= 0, *listed]:
-        if isinstance(own, Constraint) or any(isinstance(v, Linked) for v in own.variables()):
+    for constraint in [loss <= 0, *listed]:
+        if isinstance(constraint, Constraint) or any(
+            isinstance(v, Linked) for v in constraint.variables()
+        ):
             raise ValueError(
                 "the loss and subject_to= are about the decision; constraints on the weights or "
                 "on expect(data) go in constraints="
             )
-        require_convex(own)
-        require_values(own.parameters())
+        require_convex(constraint)
+        require_values(constraint.parameters())
     return listed

@@ -41,7 +41,8 @@ class WorstCase(Rebuilt):
         self._fixed = [parameter for term in ball.terms for parameter in term.parameters()]
         if self._fixed:
             marks = [
-                cp.sum(own) * cp.sum(own) for own in [*self._fixed, *parameters_in(ball.radius)]
+                cp.sum(parameter) * cp.sum(parameter)
+                for parameter in [*self._fixed, *parameters_in(ball.radius)]
             ]
             super().__init__(cp.sum(self._loss) + sum(marks) + _unsolvable(_STALE))
         else:

@@ -57,7 +57,7 @@ class Conic(NamedTuple):
 
 
 class InCvxpy(NamedTuple):
-    """A block in CVXPY. `read` takes the ratio of the solved objective to I, and is `Block.read`."""
+    """A block in CVXPY. `read` is `Block.read`, given the ratio of the solved objective to I."""
 
     moments: cp.Expression
     penalty: cp.Expression | float

@@ -24,11 +24,11 @@ class Box(Block):
         self, condition: Any, columns: Sequence[Columns], lower: Array, upper: Array
     ) -> None:
         super().__init__(condition, columns, len(lower))
-        self.lower, self.upper = lower, upper
+        self.lower, self.upper, self._fixed = lower, upper, lower == upper
 
     @property
     def fixed(self) -> Array:
-        return self.lower == self.upper
+        return self._fixed
 
     @property
     def fixed_values(self) -> Array:

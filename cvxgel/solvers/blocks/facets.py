@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgel.checker.written.affine import Affine, stack
-from cvxgel.checker.written.condition import AsWritten, Combination, Cut
+from cvxgel.checker.written.condition import AsWritten, Combination, TangentAt
 from cvxgel.checker.written.curved import Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array, dense
@@ -94,7 +94,9 @@ def tangent_facets(
     for k, matrix in enumerate(lifted.matrices, len(lifted.nodes)):
         if not matrix.is_definition:
             vectors = least_directions(matrix, near.z, unit, reach)
-            facets += [Combination(0 * values, (Cut(k, v[None], np.ones(1)),)) for v in vectors]
+            facets += [
+                Combination(0 * values, (TangentAt(k, v[None], np.ones(1)),)) for v in vectors
+            ]
     return facets
 
 
@@ -133,7 +135,7 @@ class Linearized(NamedTuple):
         lifted = self.lifted
         [gradient] = dense(lifted.pull_back((rows @ lifted.rows.matrix)[None], self.slopes))
         cuts = [
-            Cut(k, point, node.sign * gradient[node.place])
+            TangentAt(k, point, node.sign * gradient[node.place])
             for k, (node, point) in enumerate(zip(lifted.nodes, self.points, strict=True))
             if point is not None and gradient[node.place].any()
         ]

@@ -1,7 +1,6 @@
 """Several blocks side by side, as one."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -24,7 +23,7 @@ class Product(Block):
         ends = [0, *accumulate(block.size for block in blocks)]
         self.stretches = self.slices = [slice(*pair) for pair in pairwise(ends)]
         columns = [
-            part._replace(start=part.start + first)
+            part.moved(first)
             for block, first in zip(blocks, ends, strict=False)
             for part in block.columns
         ]
@@ -37,7 +36,8 @@ class Product(Block):
             self.slices = [slice(0, self.size)]
         self.closed_form = all(block.closed_form for block in blocks)
         self._fixed = _join([block.fixed for block in self.factors]).astype(bool, copy=False)
-        self.is_point = bool(self._fixed.all())
+        self.is_point = np.count_nonzero(self._fixed) == self.size
+        self._fixed_values = _join([factor.fixed_values for factor in self.factors])
 
     def parts(self, *vectors: Any) -> Iterator[tuple[Any, ...]]:
         """Each factor, with its stretch of each of `vectors`."""
@@ -48,9 +48,9 @@ class Product(Block):
     def fixed(self) -> Array:
         return self._fixed
 
-    @cached_property
+    @property
     def fixed_values(self) -> Array:
-        return _join([factor.fixed_values for factor in self.factors])
+        return self._fixed_values
 
     def support_point(self, multipliers: Array) -> Array:
         return _join([factor.support_point(values) for factor, values in self.parts(multipliers)])
@@ -99,7 +99,7 @@ class Product(Block):
         )
 
     def read(self, x: Array | None, multipliers: Array) -> dict[Block, ConeSolution]:
-        found = {}
+        found: dict[Block, ConeSolution] = {}
         for factor, ((top, left), (bottom, right)) in zip(
             self.factors, pairwise(self._corners), strict=True
         ):
@@ -117,4 +117,6 @@ class Product(Block):
 
 
 def _join(pieces: list[Array]) -> Array:
+    if len(pieces) == 1:
+        return pieces[0]
     return np.concatenate(pieces) if pieces else np.zeros(0)

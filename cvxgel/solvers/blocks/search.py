@@ -3,8 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import maximum_filter
-from scipy.optimize import minimize, minimize_scalar
+import scipy
 
 from cvxgel.checker.condition import Finding
 from cvxgel.checker.indexed.branch_and_bound import relative
@@ -69,7 +68,9 @@ class Peaks(Cuts):
         for side, heights in zip(self.sides, self._scan(weights).T, strict=True):
             # On a plateau only the first point counts as the peak.
             ranks = np.argsort(np.argsort(-heights, kind="stable")).reshape(shape)
-            peaks = np.flatnonzero(maximum_filter(-ranks, size=3, mode="nearest") == -ranks)
+            peaks = np.flatnonzero(
+                scipy.ndimage.maximum_filter(-ranks, size=3, mode="nearest") == -ranks
+            )
             for j in peaks[np.argsort(-heights[peaks])[:count]]:
                 found.append(self._climb(weights, (heights[j], tuple(condition.grid[j]), side)))
         return found
@@ -111,8 +112,12 @@ class Peaks(Cuts):
         cell = np.where(self._cell > 0, self._cell, 1)
         room = (self.box - np.array(origin)[:, None]) / cell[:, None]
         if len(self.box) == 1:
-            best = minimize_scalar(depth, bounds=room[0].clip(-1, 1), options={"xatol": 1e-7})
+            best = scipy.optimize.minimize_scalar(
+                depth, bounds=room[0].clip(-1, 1), options={"xatol": 1e-7}
+            )
         else:
             options = {"ftol": 1e-15, "gtol": 1e-11, "maxfun": 300, "eps": 1e-5}
-            best = minimize(depth, 0 * cell, method="L-BFGS-B", bounds=room, options=options)
+            best = scipy.optimize.minimize(
+                depth, 0 * cell, method="L-BFGS-B", bounds=room, options=options
+            )
         return max(start, (-float(best.fun), tuple(place(best.x)), side))

@@ -71,7 +71,7 @@ class Standard:
     @classmethod
     def like(cls, atom: Any, *options: Hashable) -> "Standard":
         """The atom itself, on other arguments."""
-        key = type(atom), getattr(atom, "axis", None), atom.shape, *options
+        key: tuple[Any, ...] = type(atom), getattr(atom, "axis", None), atom.shape, *options
         return cls(key, lambda *inputs: atom.copy(list(inputs)))
 
 

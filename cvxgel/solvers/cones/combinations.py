@@ -5,12 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from cvxgel.checker.cvxpy_internals import Pnorm
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.affine import Affine, stack
-from cvxgel.checker.written.condition import Combination, Cut
+from cvxgel.checker.written.condition import Combination, TangentAt
 from cvxgel.checker.written.curved import Inequalities, Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array, dense, quotient
@@ -27,7 +27,8 @@ _NUDGE = 1e-4
 _MOST_NUDGES = 40
 # A refit is a dense problem, which is tried up to this size.
 _DENSE_ENTRIES = 2**20
-# A multiplier that loses this share of itself in one pass had nothing to balance it.
+# A multiplier that loses this share of itself in one pass had nothing to balance it. A balance
+# that keeps less than this share of them all has found other multipliers than were meant.
 _LOST = 0.99
 _PASSES = 12
 
@@ -35,7 +36,7 @@ _PASSES = 12
 class _Tangent(NamedTuple):
     """A cut, with the inequalities that it gives."""
 
-    cut: Cut
+    cut: TangentAt
     rows: Inequalities
 
 
@@ -52,7 +53,7 @@ def from_solution(
     for k, dual in enumerate(found.matrices, len(lifted.nodes)):
         roots = np.sqrt(np.abs(dual.diagonal())) + np.finfo(float).tiny ** 0.25
         values, vectors = np.linalg.eigh(dual / (roots[:, None] * roots))
-        plain += _tangents(lifted, [Cut(k, vectors.T * roots, np.maximum(values, 0))])
+        plain += _tangents(lifted, [TangentAt(k, vectors.T * roots, np.maximum(values, 0))])
     tangents = plain
     for is_nudged in (False, True):
         if is_nudged:
@@ -74,7 +75,30 @@ def from_solution(
     return _split(len(rows), tangents, balance(refitted, 0.0)[0])
 
 
-def _tangents(lifted: LiftedSet, cuts: Iterable[Cut]) -> list[_Tangent]:
+def with_slope(
+    lifted: LiftedSet, frame: Frame, combination: Combination, wanted: Array
+) -> Combination:
+    """A combination near this one whose λ is exactly the `wanted` one, if there is one."""
+    tangents = _tangents(
+        lifted, [c for cut in combination.cuts for c in _nudged(lifted, frame, cut)]
+    )
+    # One more row, λ'm with the multiplier 1, must then cancel the others in every column.
+    target = Inequalities(wanted[None], np.zeros(1), np.zeros(1))
+    rows = (Affine(a, b, b.shape) for a, b, _ in (*(rows for _, rows in tangents), target))
+    table = stack([lifted.rows, *rows])
+    multipliers = np.concatenate([combination.rows, *(cut.multipliers for cut, _ in tangents), [1]])
+    is_signed = np.r_[
+        lifted.is_equality, np.zeros(len(multipliers) - len(lifted.is_equality), bool)
+    ]
+    found, is_balanced = _balanced(
+        table.matrix, table.spread(frame.unit), is_signed, multipliers, 0
+    )
+    if not (is_balanced and found[-1] > 0):
+        return combination
+    return _split(len(combination.rows), tangents, found / found[-1])
+
+
+def _tangents(lifted: LiftedSet, cuts: Iterable[TangentAt]) -> list[_Tangent]:
     """The cuts at whose points there is a tangent."""
     found = ((cut, lifted.curved[cut.part].tangent(cut.point)) for cut in cuts)
     return [_Tangent(cut, rows) for cut, rows in found if rows]
@@ -93,7 +117,9 @@ def _refitted(
     matrix[:, free_from:] /= _NUDGE
     target = np.r_[start @ matrix[:, :free_from], np.zeros(width - free_from), _NUDGE * start]
     system = np.vstack([matrix.T, _NUDGE * np.eye(count)])
-    found = nnls(np.c_[system, -system[:, is_signed]], np.nan_to_num(target), maxiter=10**5)[0]
+    found = scipy.optimize.nnls(
+        np.c_[system, -system[:, is_signed]], np.nan_to_num(target), maxiter=10**5
+    )[0]
     found[:count][is_signed] -= found[count:]
     return found[:count] / sizes
 
@@ -111,10 +137,10 @@ def _of_node(
         used = np.minimum(length.flatten("F"), price)
         point = point * argument.spread(frame.unit).max()
         is_at_tip = (price - used > _IDLE[0] * price).any()
-        at_tip = [Cut(k, [0 * point], price - used)] if is_at_tip else []
-        return _tangents(lifted, [Cut(k, [point], used), *at_tip])
+        at_tip = [TangentAt(k, [0 * point], price - used)] if is_at_tip else []
+        return _tangents(lifted, [TangentAt(k, [point], used), *at_tip])
     found = tangent_near(node, z, frame.unit)
-    return [_Tangent(Cut(k, found[0], price), found[1])] if found else []
+    return [_Tangent(TangentAt(k, found[0], price), found[1])] if found else []
 
 
 def tangent_near(node: Node, z: Array, unit: Array) -> tuple[list[Array], Inequalities] | None:
@@ -129,7 +155,7 @@ def tangent_near(node: Node, z: Array, unit: Array) -> tuple[list[Array], Inequa
     return None
 
 
-def _nudged(lifted: LiftedSet, frame: Frame, cut: Cut) -> list[Cut]:
+def _nudged(lifted: LiftedSet, frame: Frame, cut: TangentAt) -> list[TangentAt]:
     """The same cut, shared among tangents in pairs about its point."""
     part = lifted.curved[cut.part]
     generator = np.random.default_rng(0)
@@ -148,7 +174,7 @@ def _nudged(lifted: LiftedSet, frame: Frame, cut: Cut) -> list[Cut]:
             for sign in (1, -1)
         ]
         points = [point for point in points if part.slopes(point) is not None] or [cut.point]
-    return [Cut(cut.part, point, cut.multipliers / len(points)) for point in points]
+    return [TangentAt(cut.part, point, cut.multipliers / len(points)) for point in points]
 
 
 def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Combination:
@@ -157,7 +183,7 @@ def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Comb
     for cut, _ in tangents:
         start, end = end, end + len(cut.multipliers)
         if multipliers[start:end].any():
-            cuts.append(Cut(cut.part, cut.point, multipliers[start:end]))
+            cuts.append(TangentAt(cut.part, cut.point, multipliers[start:end]))
     return Combination(multipliers[:count], tuple(cuts))
 
 
@@ -173,7 +199,7 @@ def _balanced(
         if sizes @ row_sizes < pull.sum() / 2:
             break
         if (np.abs(left_over) <= ZERO_SUM / 16 * magnitude).all():
-            return multipliers, True
+            return multipliers, sizes @ row_sizes >= _LOST * pull.sum()
         shrink = quotient(np.sign(magnitude), magnitude)
         change = least_norm(scale_columns(scale_rows(matrix, sizes), shrink).T, -shrink * left_over)
         loss = -change * np.sign(multipliers)

@@ -25,7 +25,7 @@ class ConeSolution(NamedTuple):
 
     point: Array
     rows: Array
-    # For each smooth node: the multiplier of its value, and that times its slope in its first input.
+    # By smooth node: the multiplier of its value, and that times its slope in its first input.
     nodes: dict[int, tuple[Array, Array]]
     matrices: list[Array]
 

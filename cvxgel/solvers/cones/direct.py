@@ -67,7 +67,9 @@ class Backend:
                         settings.time_limit = seconds
                         solver.update(settings=settings)
                 else:
-                    solver = _set_up(pattern, *numbers.values(), options | {"time_limit": seconds})
+                    solver = _set_up(
+                        pattern, squares, linear, values, offset, options | {"time_limit": seconds}
+                    )
                 found = solver.solve()
                 self._kept = kept if attempt else (pattern, solver)
                 if status := _VERDICTS.get(str(found.status)):

@@ -13,7 +13,7 @@ from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array, dense
 from cvxgel.data.columns import moments_of
 from cvxgel.solvers.cones.backends import BackendError, run_small
-from cvxgel.solvers.cones.combinations import from_solution
+from cvxgel.solvers.cones.combinations import from_solution, with_slope
 from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
 from cvxgel.solvers.cones.frame import Frame, choose_frame, frame_of
 
@@ -65,7 +65,7 @@ def combination_for(condition: AsWritten, multipliers: Array, ratios: Array | No
     )
     if found is None:
         return Combination(np.zeros(len(lifted.rows.offset)))
-    return from_solution(lifted, frame, found, lifted.known)
+    return with_slope(lifted, frame, from_solution(lifted, frame, found, known), multipliers)
 
 
 def nearest(condition: AsWritten, moments: Array) -> tuple[Array | None, Combination | None]:

@@ -17,7 +17,7 @@ _KEPT_INPUTS = 1000
 
 
 class Template(NamedTuple):
-    """g(y) ≤ t for a convex g, or g(y) ≥ t, as offset - on_inputs [t, y] - on_helpers h in cones."""
+    """g(y) ≤ t, or ≥ t if g is concave, as offset - on_inputs [t, y] - on_helpers h in cones."""
 
     on_inputs: Matrix
     on_helpers: Matrix

@@ -40,7 +40,9 @@ class DecisionSet:
     def _written(self, more: list[cp.Constraint], first: int, others: Any = None) -> AsWritten:
         """The set in coordinates where x begins at `first`."""
         places = self.losses.coordinates.items()
-        known = {key: np.where(own < 0, -1, own + first) for key, own in places} | (others or {})
+        known = {key: np.where(numbers < 0, -1, numbers + first) for key, numbers in places} | (
+            others or {}
+        )
         lifted = Reader([*self.constraints, *more], known, self.size + first).lifted()
         return AsWritten([], lifted)
 
@@ -112,6 +114,5 @@ class DecisionSet:
             *self.losses.variables,
             *(v for c in self.constraints for v in c.variables()),
         ]:
-            own = maps.get(variable.id)
-            is_known = z is not None and own is not None
-            set_value(variable, own(z) if is_known else None)  # type: ignore[union-attr, arg-type]
+            affine = maps.get(variable.id)
+            set_value(variable, None if z is None or affine is None else affine(z))

@@ -48,10 +48,10 @@ class Losses:
         slopes = []
         for node in self._lifted.nodes:
             point = [argument(z) for argument in node.arguments]
-            if (own := node.slopes(point)) is None:
+            if (jacobians := node.slopes(point)) is None:
                 return None
             z[node.place] = node.value(point).flatten("F")
-            slopes.append(own)
+            slopes.append(jacobians)
         values = self._rows(z)
         return (
             LossPoint(x, values, partial(self._chain, slopes))

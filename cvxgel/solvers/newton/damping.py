@@ -14,9 +14,11 @@ def share_inside(
     domain: tuple[Array | float, Array | float], scores: Array, change: Array
 ) -> Array:
     """The share of `change` to take, at most 1. Rows lie along the last axis."""
-    pull = np.full(scores.shape[:-1], _TO_THE_EDGE)
+    pull = None
     for edge in domain:
         if isinstance(edge, np.ndarray) or isfinite(edge):
-            room = np.subtract(edge, scores)
-            pull = np.fmax(pull, np.divide(change, room, out=room).max(axis=-1))
-    return _TO_THE_EDGE / pull
+            toward = np.divide(change, room := edge - scores, out=room)
+            pull = toward if pull is None else np.fmax(pull, toward)
+    if pull is None:
+        return np.ones(scores.shape[:-1])
+    return _TO_THE_EDGE / np.fmax.reduce(pull, axis=-1, initial=_TO_THE_EDGE)

@@ -23,7 +23,7 @@ class Expansion(NamedTuple):
     scores: Array
     ratios: Array
     curvature: Array  # ψ'' by row.
-    mean_psi: float  # If this is inf, the rest is of no use.
+    mean_psi: float  # If this is not finite, the rest is of no use.
     moments: Array
     gram: Array | None  # P ψ''ξξ', unless there are more columns than rows.
     # If `curvature` and `gram` are those of an earlier point: the Hessian as corrected since.
@@ -45,17 +45,22 @@ def origin(form: Form) -> Expansion:
 
 def expand(form: Form, scores: Array, floor: float) -> Expansion:
     """Expand Pψ at these scores, with ψ'' no less than `floor`."""
-    size, width = form.size, form.matrix.width
-    ratios, curvature = np.empty(size), np.empty(size)
-    mean_psi, moments = 0.0, np.zeros(width)
-    gram = np.zeros((width, width)) if width <= size else None
+    size, has_gram = form.size, form.matrix.width <= form.size
+    whole = None
     for rows, run, masses in form.matrix.runs():
-        value, ratios[rows], curvature[rows] = form.psi(scores[rows], rows)
-        mean_psi += masses @ value
-        moments += run.moments(masses * ratios[rows])
-        if gram is not None:
-            gram += run.gram(masses * _floored(form, curvature[rows], floor, rows))
-    return Expansion(scores, ratios, curvature, np.fmin(mean_psi, np.inf), moments, gram)
+        value, ratios, curvature = form.psi(scores[rows], rows)
+        gram = run.gram(masses * _floored(form, curvature, floor, rows)) if has_gram else None
+        mean_psi, moments = float(masses.dot(value)), run.moments(masses * ratios)
+        if len(masses) == size:  # One run has all the rows.
+            return Expansion(scores, ratios, curvature, mean_psi, moments, gram)
+        if whole is None:
+            whole = Expansion(scores, np.empty(size), np.empty(size), mean_psi, moments, gram)
+        else:
+            gram = None if gram is None else gram + whole.gram
+            whole = Expansion(*whole[:3], whole.mean_psi + mean_psi, whole.moments + moments, gram)
+        whole.ratios[rows], whole.curvature[rows] = ratios, curvature
+    assert whole is not None
+    return whole
 
 
 def expand_reusing(form: Form, here: Expansion, model: Quadratic, move: Array) -> Expansion | None:
@@ -88,7 +93,7 @@ def _bfgs(hessian: Array, move: Array, change: Array) -> Array:
 def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
     """The second-order model of Pψ: from the Gram matrix if that can be trusted, else by QR."""
     for gram in (here.corrected, here.gram):
-        if (model := gram_model(form.matrix, here.moments, gram)) is not None:
+        if gram is not None and (model := gram_model(form.matrix, here.moments, gram)) is not None:
             return model
     if (
         form.matrix.is_costly_to_factor
@@ -110,9 +115,10 @@ def predicted_ratios(form: Form, here: Expansion, model: Quadratic, move: Array)
         move = move if same is None else same
     ratios = np.empty(form.size)
     for rows, run, _ in form.matrix.runs(in_place=here.is_reused):
-        own = here.ratios[rows] + here.curvature[rows] * run.scores(move, model.is_precise)
-        own.clip(*form.divergence.on_rows(rows).ratio_range, out=ratios[rows])
-    return ratios
+        change = here.curvature[rows] * run.scores(move, model.is_precise)
+        np.add(here.ratios[rows], change, out=ratios[rows])
+    low, high = form.divergence.ratio_range
+    return np.minimum(np.maximum(ratios, low, out=ratios), high, out=ratios)
 
 
 def _floored(form: Form, curvature: Array, floor: float, rows: slice = slice(None)) -> Array:

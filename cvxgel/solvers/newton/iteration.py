@@ -110,11 +110,13 @@ def _with_step(
 ) -> Iterate | None:
     """The point with its Newton step, unless the model there has overflowed."""
     model = quadratic_model(form, here, floor)
-    if not isfinite(sum(model.gradient.tolist()) + model.factor.sum()):
+    if not isfinite(
+        sum(model.gradient.tolist()) + (0 if model.is_cholesky else model.factor.sum())
+    ):
         return None
     step = maximize(model, multipliers, dual_term - here.mean_psi)
-    bent = model.factor @ step.move
-    return Iterate(multipliers, dual_term, here, model, step, float(bent @ bent))
+    bent = model.factor.dot(step.move)
+    return Iterate(multipliers, dual_term, here, model, step, float(bent.dot(bent)))
 
 
 def _reuse_rate(form: Form) -> float:
@@ -145,7 +147,7 @@ def _line_search(
     change = form.matrix.scores(step.move, model.is_precise)
     confined = change if form.pinned is None else change * np.isnan(form.pinned)
     share = float(share_inside(form.divergence.domain, here.scores, confined))
-    there = expand(form, here.scores + share * change, floor)
+    there = expand(form, here.scores + (change if share == 1 else share * change), floor)
     if is_enough(share, there):
         return share, there
     # Halve the step for as long as that improves it.

@@ -26,7 +26,7 @@ STEP_ACCURACY = 1e-9
 
 
 class ProximalStep:
-    """The variables are z and then the blocks' own x. The rows are the link and then their cones."""
+    """The variables are z and then the blocks' x. The rows are the link and then their cones."""
 
     def __init__(self, form: Form) -> None:
         self.form, self.product, self.unit = form, form.product, form.matrix.spread

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from math import sqrt
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from cvxgel.data.arrays import Array
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.faces import looks_recessive
 from cvxgel.solvers.form import Candidate, Form
-from cvxgel.solvers.newton.expansion import predicted_ratios
+from cvxgel.solvers.local_model import Step, maximize_model
+from cvxgel.solvers.newton.expansion import Expansion, predicted_ratios
 from cvxgel.solvers.newton.iteration import Iterate, iterate
 from cvxgel.solvers.outcome import Iteration
+from cvxgel.solvers.quadratic import Quadratic
 
 _MAX_ITERATIONS = 500
 _MAX_REJECTIONS = 30
@@ -23,6 +26,8 @@ _CONVERGED, _STALLED = 1e-9, 1e-8
 # A step is also the last if the trend says that the next decrement will be below these: with the
 # same Hessian, or with a new one. The second is believed only from `_NEAR` on.
 _NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
+# If the next decrement will be below this, a step with the same Hessian leaves only rounding.
+_NEXT_FOR_CHORD = 1e-10
 # Where the dual value is 0, a decrement of about a squared rounding is all that can be asked.
 _SQUARED_ROUNDING = 1e-28
 
@@ -45,12 +50,17 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
                 return
             yield Candidate(multipliers, is_ray=True)
             continue
-        ascent = step.dual_term - dual_term - float(model.gradient @ step.move)
-        trace.append(Iteration(scale * last.value, scale * max(ascent - decrement / 2, 0.0)))
+        value = dual_term - here.mean_psi
+        ascent = step.dual_term - dual_term - float(model.gradient.dot(step.move))
+        trace.append(Iteration(scale * value, scale * max(ascent - decrement / 2, 0.0)))
         previous = before.decrement if before else np.inf
         is_slow = decrement > previous / 8
-        has_stalled = is_slow and decrement <= _STALLED * max(last.value, 1 / scale)
-        if has_stalled or _is_last(last, previous, min(last.value, 100 / scale)):
+        has_stalled = is_slow and decrement <= _STALLED * max(value, 1 / scale)
+        size = min(value, 100 / scale)
+        is_last = has_stalled or _is_last(last, previous, size)
+        if not is_last and _is_next_to_last(form, last, previous, size):
+            is_last, (here, step) = True, _chord_step(form, last)
+        if is_last:
             ratios = predicted_ratios(form, here, model, step.move)
             yield Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
@@ -73,6 +83,23 @@ def _is_last(current: Iterate, previous: float, size: float) -> bool:
         # The rate is about steady, where with a new Hessian it would square.
         return decrement * rate <= _NEXT_IF_REUSED * size
     return decrement <= _NEAR * size and decrement * rate**2 <= _NEXT_IF_NEW * size
+
+
+def _is_next_to_last(form: Form, current: Iterate, previous: float, size: float) -> bool:
+    """Whether one more step will do, and needs neither a new Hessian nor a line search."""
+    decrement = current.decrement
+    is_plain = form.product.is_point and current.model.is_cholesky and not form.matrix.is_large
+    is_near = decrement**3 <= _NEXT_FOR_CHORD * size * previous**2 < np.inf
+    return is_plain and is_near and decrement <= sqrt(_NEAR) * size
+
+
+def _chord_step(form: Form, current: Iterate) -> tuple[Expansion, Step]:
+    """The ratios after the current step, and the step from there under the same Hessian."""
+    _, _, here, model, step, _ = current
+    ratios = form.psi(here.scores + form.matrix.scores(step.move))[1]
+    moments = sum(run.moments(masses * ratios[rows]) for rows, run, masses in form.matrix.runs())
+    following = maximize_model(form.product, Quadratic(model.factor, moments, *model[2:]), step.end)
+    return Expansion(here.scores, ratios, *here[2:]), following
 
 
 def _runaway(form: Form, before: Iterate, last: Iterate) -> Iterator[Candidate]:

@@ -10,6 +10,10 @@ from cvxgel.divergences.base import between
 from cvxgel.solvers.cones.small_solves import nearest
 from cvxgel.solvers.form import Candidate, Form
 
+# A multiplier that moves the scores by less than this is left over on an idle bound. Times a bound
+# that is far away, it would cost the dual value something.
+_DUST = 1e-13
+
 
 class Equalities(NamedTuple):
     """The equality constraints Ξ'w = b, restated on orthonormal columns.
@@ -151,6 +155,7 @@ class Primal:
             else:
                 multipliers -= np.sqrt(form.size) * loading @ link.dual_value
         multipliers = form.product.admissible(multipliers / self._scale)
+        multipliers[(np.abs(multipliers) * form.matrix.spread < _DUST) & ~form.product.fixed] = 0
         cones = self._stated.read(self._scale)
         if self.ratios.value is None:
             return Candidate(multipliers, None, True, cones)

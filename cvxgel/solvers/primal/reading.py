@@ -78,15 +78,15 @@ def primal_problem(form: Form) -> cp.Problem:
         for sample in pool
     }
     links = []
-    for sample, own in weights.items():
+    for sample, w in weights.items():
         links.append(
-            cp.multiply(1 / sample.masses, sample.select(own)) == primal.ratios[sample.place]
+            cp.multiply(1 / sample.masses, sample.select(w)) == primal.ratios[sample.place]
         )
         if sample.kept is not None:
-            links.append(own[~sample.kept] == 0)
+            links.append(w[~sample.kept] == 0)
     # Whitening drops equalities that contradict the others, so restate the contradiction.
     if primal.equalities.conflict is not None:
-        links += [own[0] == 0, own[0] == 1]
+        links += [w[0] == 0, w[0] == 1]
     return cp.Problem(problem.objective, problem.constraints + links)
 
 
@@ -95,12 +95,14 @@ def _reading(form: Form, multipliers: Array, weights: dict[Any, Array]) -> Readi
     claim = form.claim
     expressed = list(form.express(Candidate(multipliers), claim))
     conditions = list(claim.conditions)
-    for k, (block, own) in enumerate(form.split(multipliers)):
+    for k, (block, lam) in enumerate(form.split(multipliers)):
         if not block.closed_form:
-            conditions[k] = Between(block.columns, 0 * own, 0 * own)
-            expressed[k] = own
+            conditions[k] = Between(block.columns, 0 * lam, 0 * lam)
+            expressed[k] = lam
     claim = claim.with_conditions(conditions)
-    by_sample = claim.pool.by_sample(lambda own: with_row_labels(weights[own.label], own.index))
+    by_sample = claim.pool.by_sample(
+        lambda sample: with_row_labels(weights[sample.label], sample.index)
+    )
     return Reading(by_sample, claim.export(expressed), claim.export_mass(expressed))
 
 
