@@ -79,8 +79,10 @@ def with_slope(
     lifted: LiftedSet, frame: Frame, combination: Combination, wanted: Array
 ) -> Combination:
     """A combination near this one whose λ is exactly the `wanted` one, if there is one."""
+    # A backend's point is good to only half the digits of its slope, so look further than usual.
+    wider = frame._replace(unit=10 * frame.unit)
     tangents = _tangents(
-        lifted, [c for cut in combination.cuts for c in _nudged(lifted, frame, cut)]
+        lifted, [c for cut in combination.cuts for c in _nudged(lifted, wider, cut)]
     )
     # One more row, λ'm with the multiplier 1, must then cancel the others in every column.
     target = Inequalities(wanted[None], np.zeros(1), np.zeros(1))
