@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from cvxgel.checker.condition import Finding
-from cvxgel.checker.tolerances import DEFAULT_TOL, EVALUATION, FINEST_TOL
+from cvxgel.checker.tolerances import DEFAULT_TOL, FINEST_TOL
 from cvxgel.data.arrays import Array
 
 # The links of a proof, from the weakest.
@@ -124,33 +124,36 @@ class ValueCertificate(Certificate):
     Attributes
     ----------
     scale : float
-        The gap is measured against this: the standard error of the objective, or how far the
-        weights move it if that is more. It has the objective's units, and no shift changes it.
+        The gap is measured against this. The checker takes it at the answer, in the units of the
+        objective: its standard error given the constraints, or how far the weights move it if that
+        is more. For a decision it is the standard deviation of the losses.
+    rounding : float
+        The gap that is allowed besides, as doubles cannot hold the value's terms more closely.
     """
 
-    scale: float = 1.0
+    scale: float = 0.0
+    rounding: float = 0.0
 
     @property
     def gap(self) -> float:
         """upper - lower, which is 0 if they are the same infinity."""
         return 0.0 if self.upper == self.lower else self.upper - self.lower
 
+    @property
+    def allowed(self) -> float:
+        """The largest gap that counts as optimal."""
+        return self.tol * self.scale + self.rounding
+
     @cached_property
     def status(self) -> str:
         """What the bounds prove: "optimal", "infeasible", "unbounded" or "inconclusive"."""
         if self.lower == self.upper and abs(self.lower) == np.inf:
             return "unbounded" if self.direction is None else "infeasible"
-        size = min(abs(self.lower), abs(self.upper))
-        closed = abs(self.gap) <= allowed_gap(size, self.scale, self.tol) < np.inf
-        return "optimal" if closed and self.residual <= self.tol else "inconclusive"
+        is_closed = abs(self.gap) <= self.allowed < np.inf and self.tol >= FINEST_TOL
+        return "optimal" if is_closed and self.residual <= self.tol else "inconclusive"
 
     def __repr__(self) -> str:
         return super().__repr__().replace("<= W <=", "<= value <=")
-
-
-def allowed_gap(value: float, scale: float, tol: float) -> float:
-    """How far apart the bounds on an objective may be. A double cannot hold them closer."""
-    return tol * scale + EVALUATION * abs(value)
 
 
 def bounds_meet(lower: Any, upper: Any, tol: float) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cvxgel.data.arrays import Array
-from cvxgel.data.columns import Columns
+from cvxgel.data.columns import Columns, largest_entry
 
 # Each kind of condition has its own kind: an array, a measure, a combination. None is 0.
 Multiplier = Any
@@ -62,6 +62,18 @@ class Condition(ABC):
     def scaled(self, multiplier: Multiplier, factor: float) -> Multiplier:
         """A multiplier times a positive number."""
         return factor * multiplier
+
+    def largest_number(self) -> float:
+        """The size of the largest of its bounds and its data."""
+        return largest_entry(self.support(None).columns)
+
+    def prices(self, multiplier: Multiplier) -> Array:
+        """For a condition that can hold an objective: the multiplier of each of its rows."""
+        raise NotImplementedError
+
+    def row_values(self, moments: Array, auxiliary: Array | None) -> Array:
+        """The value of each of those rows at these moments."""
+        raise NotImplementedError
 
 
 class Trial(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.condition import Support
+from cvxgel.checker.condition import Multiplier, Support
 from cvxgel.checker.rows import visit
 from cvxgel.checker.tolerances import (
     FACE_CLEAR_OF_FORGIVEN,
@@ -30,14 +30,21 @@ class Separation(NamedTuple):
     infeasible: bool
     direction: Array  # Its entries for the constraints, without those for the masses.
     pinned: Array | None = None
-    gain: float = 0.0  # By how much h(d) exceeds all that the weights can reach.
+
+
+class Recession(NamedTuple):
+    """How the dual behaves far out along a direction."""
+
+    gain: float  # By how much h(d) exceeds all that the weights can reach.
+    doubt: float  # The rounding of that.
+    scores: Array
+    slack: Array  # A score within this of 0 counts as 0.
+    ends: Array  # The ratio in each row that reaches furthest.
 
 
 @np.errstate(all="ignore")
-def examine(claim: Claim, direction: Sequence[Any], pinned: Array | None) -> Separation | None:
-    """What `direction` proves, given that the ratios in `pinned` are already forced."""
-    supports = claim.supports(direction)
-    masses = claim.pool.masses
+def recession(claim: Claim, supports: Sequence[Support], pinned: Array | None) -> Recession | None:
+    """None if the weights can reach infinitely far, or the direction proves nothing."""
     dual_term = sum(support.value for support in supports)
     pairs = zip(claim.conditions, supports, strict=True)
     if not isfinite(dual_term) or any(c.is_penalty and s.multipliers.any() for c, s in pairs):
@@ -45,24 +52,34 @@ def examine(claim: Claim, direction: Sequence[Any], pinned: Array | None) -> Sep
     scores, slack = scores_and_slack(claim.pool, supports)
     if not np.isfinite(scores + slack).all():
         return None
-    level = np.abs(scores) <= slack  # These rows lie on the hyperplane.
-    clean = np.where(level, 0.0, scores)
+    is_level = np.abs(scores) <= slack  # These rows lie on the hyperplane.
+    clean = np.where(is_level, 0.0, scores)
     ends = favoured_ends(claim.divergence.ratio_range, clean, pinned)
     if np.isinf(ends).any():
         return None
-
-    gain = dual_term - float(masses @ (ends * clean))
+    gain = dual_term - float(claim.pool.masses @ (ends * clean))
     doubt = ZERO_SUM * sum(support.size for support in supports)
-    doubt += float(masses @ (np.abs(ends) * slack * ~level))
-    entries = _constraint_entries(claim, supports)
-    if gain > doubt + slack[level].max(initial=0):
-        return Separation(True, entries, None, gain)
+    doubt += float(claim.pool.masses @ (np.abs(ends) * slack * ~is_level))
+    return Recession(gain, doubt, scores, slack, ends)
 
-    forgiven = max(-gain, np.abs(scores[level]).max(initial=0))
+
+@np.errstate(all="ignore")
+def examine(
+    claim: Claim, direction: Sequence[Multiplier], pinned: Array | None
+) -> Separation | None:
+    """What `direction` proves, given that the ratios in `pinned` are already forced."""
+    supports = claim.supports(direction)
+    if (found := recession(claim, supports, pinned)) is None:
+        return None
+    gain, doubt, scores, slack, ends = found
+    is_level, entries = np.abs(scores) <= slack, _constraint_entries(claim, supports)
+    if gain > doubt + slack[is_level].max(initial=0):
+        return Separation(True, entries)
+    forgiven = max(-gain, np.abs(scores[is_level]).max(initial=0))
     if gain < -doubt or forgiven > FACE_FORGIVEN * np.abs(scores).max():
         return None
     clearance = np.maximum(FACE_CLEAR_OF_ROUNDING * slack, FACE_CLEAR_OF_FORGIVEN * forgiven)
-    forced = (np.abs(clean) > clearance) & (True if pinned is None else np.isnan(pinned))
+    forced = (np.abs(scores) > clearance) & (True if pinned is None else np.isnan(pinned))
     if not forced.any():
         return None
     if np.isinf(claim.divergence.cost(np.where(forced, ends, 1.0))).any():

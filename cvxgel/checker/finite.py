@@ -32,6 +32,16 @@ class Between(Condition):
         excess = np.maximum(self.lower - moments.values, moments.values - self.upper)
         return judge_excess(excess, moments.noise, moments.scale)
 
+    def largest_number(self) -> float:
+        bounds = np.abs(np.r_[self.lower, self.upper])
+        return bounds[bounds < np.inf].max(initial=super().largest_number())
+
+    def prices(self, multiplier: Array) -> Array:
+        return multiplier
+
+    def row_values(self, moments: Array, auxiliary: Array | None) -> Array:
+        return self.lower - moments
+
 
 class InBall(Condition):
     """‖T'Qξ‖ ≤ radius, where TT' = R⁻¹. With λ = Tη, h is -radius ‖η‖ in the dual norm."""
@@ -50,6 +60,9 @@ class InBall(Condition):
         excess = max(_norm(z, self.order) - self.radius, 0.0)
         residual = excess / _norm(scale, self.order) if excess else 0.0
         return Finding(residual, self.metric.is_true and shortest <= self.radius)
+
+    def largest_number(self) -> float:
+        return max(self.radius, super().largest_number())
 
 
 class Penalized(Condition):

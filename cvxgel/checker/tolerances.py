@@ -53,3 +53,11 @@ SPECIAL_ERROR = 1e-12
 BOUND_ROUNDING = 8 * EPS
 # A proof for every t aims at this share of tol / √n, so that what it forgives is worth little in W.
 SWEEP_TARGET = 1e-2
+
+
+# A feasible point this many times further out than any number in the problem stands for a ray. So
+# far out every constant is lost to rounding, and only the direction is seen.
+ABSURDLY_FAR = 1e40
+
+# A bound on a value counts as 0 if it is below this share of what moves the objective least.
+ZERO_VALUE = 1e-9

@@ -7,7 +7,6 @@ from typing import Any
 import cvxpy as cp
 
 from cvxgel.constraints.base import Constraint, Source
-from cvxgel.constraints.custom.convexity import NotDcpError
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import Expectation, Weights
 from cvxgel.data.labels import shared_index
@@ -25,24 +24,6 @@ def read_constraints(constraints: Any) -> tuple[Constraint | cp.Constraint, ...]
             )
     # By identity, as == between CVXPY objects builds a constraint.
     return tuple({id(constraint): constraint for constraint in listed}.values())
-
-
-def level_constraint(objective: Any, sign: int) -> cp.Constraint:
-    """level ≤ sign · objective, where the level is a Parameter of our own."""
-    if not isinstance(objective, cp.Expression) or not objective.variables():
-        raise TypeError("the objective must be a CVXPY expression in variables from expect(data)")
-    if objective.size != 1:
-        raise ValueError(f"the objective must be a scalar, but has shape {objective.shape}")
-    signed = objective if sign > 0 else -objective
-    if not signed.is_concave():
-        verb, needed = ("maximize", "concave") if sign > 0 else ("minimize", "convex")
-        raise NotDcpError(
-            f"to {verb} {objective} it must be {needed} by the rules of DCP, but its curvature is "
-            f"{objective.curvature.lower()}"
-        )
-    floor = cp.constraints.Inequality(cp.Parameter(name="level", value=0.0), signed)
-    floor.label = "objective"
-    return floor
 
 
 def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]:

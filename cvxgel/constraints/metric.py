@@ -58,7 +58,10 @@ class MetricConstraint(Constraint):
         return build() if self.cov is None else self.kept("metric", pool, build, has_same_target)
 
     def _to_user(self, metric: Metric, eta: Array) -> Array:
-        return metric.support(eta, 0.0).multipliers / metric.columns.sample.share
+        return (
+            metric.support(metric.zeros() if eta is None else eta, 0.0).multipliers
+            / metric.columns.sample.share
+        )
 
     def export(self, condition: Any, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._to_user(condition.metric, multiplier).copy())}

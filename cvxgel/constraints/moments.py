@@ -154,7 +154,10 @@ class Moments(Constraint):
 
     def _by_column(self, condition: Between, multiplier: Array) -> Array:
         sample = condition.columns[0].sample
-        return np.bincount(self._source(sample.normalize), multiplier) / sample.share
+        return (
+            np.bincount(self._source(sample.normalize), condition.support(multiplier).multipliers)
+            / sample.share
+        )
 
     def export(self, condition: Between, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._by_column(condition, multiplier))}

@@ -88,7 +88,14 @@ class NormBall(MetricConstraint):
     def summary(self, condition: InBall, multiplier: Array, solved: Solved) -> list[SummaryLine]:
         norm, radius, metric = self.norm, condition.radius, condition.metric
         distance = float(np.linalg.norm(self._whitened_moments(metric, solved), norm))
-        price = -float(np.linalg.norm(multiplier, DUAL_ORDER[norm])) / metric.columns.sample.share
+        price = (
+            -float(
+                np.linalg.norm(
+                    metric.zeros() if multiplier is None else multiplier, DUAL_ORDER[norm]
+                )
+            )
+            / metric.columns.sample.share
+        )
         ball = SummaryLine(
             f"{norm:g}-norm", f"at most {radius:.10g}", distance, radius - distance, price
         )

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cvxgel.data.arrays import EPS, Array, glance
+from cvxgel.data.arrays import EPS, ROUNDING, Array, glance
 from cvxgel.data.samples import Sample
 
 # A centre this many times the spread away from the data would cost them digits.
 _FAR = 16
+# The spread of a column that does not vary is taken to be this share of its value.
+_CONSTANT = 1e-6
 # A computed mean can miss a constant column by this share of itself.
 _TARGET_ROUNDING = 64 * EPS
 
@@ -84,3 +86,31 @@ def snap_to_constants(data: Array, target: Array) -> Array:
         if (data[:, j] == data[0, j]).all():
             target = np.where(np.arange(len(target)) == j, data[0, j], target)
     return target
+
+
+def largest_entry(columns: Sequence[Columns]) -> float:
+    """The size of the largest number in some columns or their centres."""
+    return max(
+        (max(abs(c.data).max(), np.abs(c.centre).max()) for c in columns if c.centre.size),
+        default=0.0,
+    )
+
+
+def standard_errors(columns: Sequence[Columns]) -> Array:
+    """Roughly, for the mean of each column. A column that does not vary gets a small one."""
+    errors = [np.zeros(0)]
+    for sample, data, *_ in columns:
+        if sparse.issparse(data):
+            spread = (
+                sample.masses @ abs(data) * np.sqrt(sample.size if type(data) is Identity else 1)
+            )
+            size = 0 * spread
+        else:
+            mean = (rows := glance(data)).mean(axis=0)
+            spread, size = np.abs(rows - mean).mean(axis=0), np.abs(mean)
+            if (is_rare := spread <= ROUNDING * size).any():  # A glance can miss rare values.
+                spread[is_rare] = sample.masses @ np.abs(data[:, is_rare] - mean[is_rare])
+        is_constant = spread <= ROUNDING * size
+        spread = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), spread)
+        errors.append(spread / np.sqrt(sample.size))
+    return np.concatenate(errors)

@@ -1,9 +1,7 @@
 """The statistic as a function of a hypothesized mean, and the ends of its level sets."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +9,7 @@ from numpy.typing import ArrayLike
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.constraints import Constraint, Moments
+from cvxgel.constraints.objectives import mean_goal
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import shared_index
@@ -18,10 +17,9 @@ from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.divergences.cressie_read import EL
+from cvxgel.problems.extreme import best_value
 from cvxgel.problems.solution import Solution, solve_claim
 from cvxgel.solvers.compiled import Compiled
-from cvxgel.solvers.levels import Levels, highest_level
-from cvxgel.solvers.objectives import Start, mean_levels
 from cvxgel.solvers.outcome import InconclusiveError
 
 MAX_REPEATED = 100_000_000
@@ -81,32 +79,25 @@ class Likelihood:
         if critical == 0 or np.ptp(column) == 0:
             return masses
         # Measuring from the largest value makes the edge of the hull an exact 0.
-        found = highest_level(self._levels(column - column.max()), critical, DEFAULT_TOL)
-        if found.is_far or found.is_unbounded:
+        column = column - column.max()
+        mean, sample = float(masses @ column), replace(self.sample, kept=None, index=None)
+        # Unless the rows are as they are and the mass is 1, the mean is a ratio.
+        below = None if sample.normalize else np.ones(len(column))
+        if self.adjustment:
+            below, (column, sample) = (
+                self._adjusted(np.ones(len(column)))[0],
+                self._adjusted(column),
+            )
+        goal = mean_goal(Claim(self.divergence, Pool([sample]), []), column, critical, below)
+        found = best_value(goal, None, DEFAULT_TOL, mean)
+        if found.status == "unbounded":
             return None
-        if found.certificate(DEFAULT_TOL).status != "optimal" or not found.reached:
+        if found.status != "optimal":
             raise InconclusiveError("no solve could locate the end of the region")
-        claim, witness, _ = found.reached.ruling
-        weights = claim.pool.masses * witness.ratios
+        weights = found.weights
         if self.adjustment:  # The appended row is a combination of the others.
             weights = weights[:-1] - self.adjustment * weights[-1] * masses
         return weights / weights.sum()
-
-    def _levels(self, column: Array) -> Levels:
-        pool = Pool([replace(self.sample, kept=None, index=None)])
-        levels = mean_levels(self.divergence, pool, [], column, Start.of(pool))
-        if not self.adjustment:
-            return levels
-
-        def at(mean: float) -> Claim:
-            xi, sample = self._adjusted(column - mean)
-            return Claim(self.divergence, Pool([sample]), [Moments(xi, lower=0)])
-
-        def price(claim: Claim, multipliers: Sequence[Any], ratios: Array | None) -> float:
-            weights = claim.pool.masses * (1.0 if ratios is None else ratios)
-            return float(multipliers[-1][0] * (weights[:-1].sum() - self.adjustment * weights[-1]))
-
-        return levels._replace(at=at, price=price)
 
     def _adjusted(self, xi: Array) -> tuple[Array, Sample]:
         """ξ and the sample, with one more row."""

@@ -1,25 +1,32 @@
 """The best value of an objective, with its certificate."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.certificate import Certificate, ValueCertificate
+from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.values import AtLevel, Goal, ValueJudge
+from cvxgel.checker.witness import Witness
+from cvxgel.checker.written.lifted import EmptySetError
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.parameters import present
 from cvxgel.constraints.summary import constraint_table, describe_certificate, weights_table
 from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
 from cvxgel.data.reports import Heading, Printable, Report
 from cvxgel.data.typeset import Equations
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.qualification import explain_solution
-from cvxgel.problems.solution import Solution, solve_claim
+from cvxgel.problems.solution import Solution, multiplier_of
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
-from cvxgel.solvers.levels import Bracket, highest_level, is_within
-from cvxgel.solvers.objectives import Start, expression_levels
+from cvxgel.solvers.objectives.ascent import Ascent
+from cvxgel.solvers.outcome import Answer
+from cvxgel.solvers.routes import settle
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +44,8 @@ class Extreme(Printable):
         The bound on W, which is inf if there is none.
     solution : Solution or None
         The weights of least W among those that reach `value`. Its multipliers, and the
-        ``dual_value`` of your constraints, are those of that problem.
+        ``dual_value`` of your constraints, are those of that problem. On the edge of the feasible
+        set that problem may have no certificate of its own, and then this is None.
     note : str
         Why it is infeasible or inconclusive.
     """
@@ -47,6 +55,9 @@ class Extreme(Printable):
     budget: float
     solution: Solution | None = None
     note: str = ""
+    _attained: Solution | None = None  # It has the weights, whatever its own status.
+    _prices: "Prices | None" = None
+    _of_decision: Mapping[int, Any] = field(default_factory=dict)  # By the id of each constraint.
 
     @property
     def status(self) -> str:
@@ -56,12 +67,57 @@ class Extreme(Printable):
     @property
     def weights(self) -> Any:
         """The weights that attain `value`. None unless optimal."""
-        return self.solution.weights if self.solution else None
+        return self._attained.by_row(is_weighted=True) if self._attained else None
 
     @property
     def statistic(self) -> float:
         """W at `weights`: the budget if that binds, and NaN unless optimal."""
-        return self.solution.statistic if self.solution else np.nan
+        if self.solution:
+            return self.solution.statistic
+        return self._attained.certificate.upper if self._attained else np.nan
+
+    @property
+    def budget_multiplier(self) -> float:
+        """How much the value improves for each unit more of `budget`: 0 if that is slack."""
+        return self._priced().of_budget
+
+    def multiplier(self, constraint: Constraint | cp.Constraint | cp.Variable) -> Any:
+        """The multiplier of one constraint in the problem of the objective, in the units of the value.
+
+        Parameters
+        ----------
+        constraint : Constraint, a CVXPY constraint, or a variable from `expect` or `weights`
+            For a CVXPY constraint this is the ``dual_value`` that CVXPY would give it. For a named
+            one, it is how much the value worsens for each unit that its target or bound rises.
+
+        Returns
+        -------
+        float, ndarray or DualMeasure
+            Shaped as in `Solution.multiplier`.
+        """
+        if isinstance(constraint, cp.Constraint) and constraint.id in self._of_decision:
+            return self._of_decision[constraint.id]
+        prices = self._priced()
+        claim, witness = prices.source.instance, prices.source.witness
+        label = getattr(constraint, "sample", None)
+        is_pooled = isinstance(constraint, cp.Constraint) or label not in claim.pool.labels
+        factor = prices.factor * (1.0 if is_pooled else claim.pool[label].share)
+        scaled = claim.scaled(witness.direction or witness.multipliers, factor)
+        return multiplier_of(claim, scaled, constraint)
+
+    def _priced(self) -> "Prices":
+        if self._prices is None:
+            raise ValueError(f"this result is {self.status}, so it has no multipliers")
+        return self._prices
+
+    def proof(self) -> tuple[Witness, AtLevel] | None:
+        """The weights that attain the value, and the witness that bounds it.
+
+        :meta private:
+        """
+        if self._attained is None or self._prices is None:
+            return None
+        return self._attained.witness, AtLevel(self._prices.level, self._prices.source.witness)
 
     @property
     def message(self) -> str:
@@ -87,11 +143,18 @@ class Extreme(Printable):
     def summary(self) -> Report:
         """The value with its bounds, and then the constraints and the weights that attain it."""
         proof = describe_certificate(self.certificate, "value")
-        if self.solution is None or (ratios := self.solution.witness.ratios) is None:
+        if self._attained is None or (ratios := self._attained.witness.ratios) is None:
             return Report.of(self.message)
-        claim, witness = self.solution.instance, self.solution.witness
+        claim, witness = self._attained.instance, self._attained.witness
         tables = *constraint_table(claim, witness), weights_table(claim.pool, ratios)
         return Report.of(self.message, *tables, proof)
+
+    def publish(self) -> None:
+        """Write the weights that attain the value into your CVXPY variables, as a solve does."""
+        if self._attained:
+            claim = self._attained.instance
+            for term, condition, multiplier, solved in claim.solved(self._attained.witness):
+                term.publish(condition, multiplier, solved)
 
     def explain(self) -> Explanation:
         """Derive the dual, and check the KKT conditions at the weights that attain the value.
@@ -103,7 +166,8 @@ class Extreme(Printable):
             the same multipliers bound the value.
         """
         if self.solution is None:
-            raise ValueError(f"this result is {self.status}, so it has no multipliers to explain")
+            state = "on the edge of the feasible set" if self._attained else self.status
+            raise ValueError(f"this result is {state}, so it has no multipliers to explain")
         reason = (
             "The last constraint above, with the multiplier ν, holds the objective f to a level "
             "t; a minimum is the maximum of −f. The dual's bracket is D + ν t, where D is free "
@@ -128,58 +192,77 @@ def read_budget(budget: object) -> float:
     return np.inf if value is None or np.all(value == np.inf) else read_number(value, "budget", 0)
 
 
-def out_of_reach(base: Solution, budget: float, sign: float) -> Extreme | None:
-    """The result, unless the constraints are shown to fit the budget. `sign` is 1 for a max."""
-    proof = base.certificate
-    if is_within(proof, budget):
-        return None
-    if base.status != "infeasible" and proof.lower <= budget:
-        note = base.message if base.status != "optimal" else "The budget is the least W itself."
-        bounds = ValueCertificate(-np.inf, np.inf, np.inf, None, proof.checked_by, proof.tol)
-        return Extreme(bounds, np.nan, budget, None, note)
-    note = (
-        f"The least W under the constraints is {proof.lower:.10g}, above the budget of "
+class Prices(NamedTuple):
+    """The multipliers of the bound on a value: `factor` times those in the witness of `source`."""
+
+    source: Solution
+    level: float
+    factor: float
+    of_budget: float
+
+    @classmethod
+    def of(cls, judge: ValueJudge, ceiling: AtLevel, ratios: Array) -> "Prices":
+        """Dividing by the multiplier of the objective gives it the multiplier 1."""
+        goal, (level, witness) = judge.goal, ceiling
+        source = Solution.of(judge.at(level), Answer(witness, ""), diagnose=False)
+        price = goal.price(source.instance, witness.direction or witness.multipliers)
+        factor = 1 / (price * (goal.denominator(ratios) if goal.denominator else 1) or np.inf)
+        return cls(
+            source,
+            level,
+            factor,
+            0.0 if witness.direction else factor / (2 * source.instance.pool.n),
+        )
+
+
+def best_value(goal: Goal, solver: str | None, tol: float, level: float | None = None) -> Extreme:
+    """The way of every objective: the ascent proposes a witness, and the judge rules on it."""
+    judge = ValueJudge(goal, tol)
+    ascent = Ascent(judge, solver, level)
+    witness = ascent.propose()
+    proof, (reached, ceiling) = judge(witness), witness
+    if proof.status == "optimal":
+        assert reached and ascent.answer and reached.witness.ratios is not None  # noqa: PT018
+        answer = ascent.answer._replace(witness=reached.witness)
+        attained = Solution.of(judge.at(reached.level), answer, diagnose=False)
+        prices = Prices.of(judge, ceiling or reached, reached.witness.ratios)
+        solution = attained if attained.status == "optimal" else None
+        return Extreme(
+            proof, float(goal.sign * reached.level), goal.budget, solution, "", attained, prices
+        )
+    note = "It may be unbounded, but no ray was found that proves it." * ascent.may_be_unbounded
+    if ceiling and ceiling.level == -np.inf and ascent.answer:
+        note = out_of_reach(Solution.of(judge.at(-np.inf), ascent.answer), goal.budget)
+    if proof.status == "inconclusive":
+        return Extreme(
+            proof,
+            np.nan,
+            goal.budget,
+            None,
+            note if time_left() else f"{OUT_OF_TIME}.".capitalize(),
+        )
+    return Extreme(
+        proof, proof.lower, goal.budget, None, note if proof.status == "infeasible" else ""
+    )
+
+
+def out_of_reach(least: Solution, budget: float) -> str:
+    """Why the constraints alone, whose solution this is, leave no weights within the budget."""
+    if least.status != "optimal":
+        return least.message.removeprefix("Infeasible. ")
+    return (
+        f"The least W under the constraints is {least.statistic:.10g}, above the budget of "
         f"{budget:.10g}."
     )
-    if base.status == "infeasible":
-        note = base.message.removeprefix("Infeasible. ")
-    direction = np.zeros(0) if proof.direction is None else proof.direction
-    worst = -sign * np.inf
-    bounds = ValueCertificate(worst, worst, np.inf, direction, proof.checked_by, proof.tol)
-    return Extreme(bounds, worst, budget, None, note)
 
 
-def extreme_of(found: Bracket, budget: float, sign: float, tol: float) -> Extreme:
-    """The result of a search for the highest level of `sign` times the objective."""
-    proof = found.certificate(tol)
-    if sign < 0:
-        proof = replace(proof, lower=-proof.upper, upper=-proof.lower)
-    if proof.status == "optimal" and found.reached:
-        level, judge, answer = found.reached
-        return Extreme(proof, sign * level, budget, Solution.of(judge, answer))
-    note = "It may be unbounded, but no ray was found that proves it." if found.is_far else ""
-    value = sign * np.inf if proof.status == "unbounded" else np.nan
-    return Extreme(
-        proof, value, budget, None, note if time_left() else f"{OUT_OF_TIME}.".capitalize()
-    )
-
-
-def best_value(
-    base: Claim,
-    terms: list[Constraint],
-    floor: cp.Constraint,
-    sign: float,
-    budget: float,
-    solver: str | None,
-    tol: float,
-) -> Extreme:
-    """Solve the constraints of `base` alone, and from there raise the `floor` among the `terms`."""
-    start = Start.of(base.pool)
-    if base.terms:
-        least = solve_claim(base, None, solver, tol)
-        if refused := out_of_reach(least, budget, sign):
-            return refused
-        assert least.witness.ratios is not None
-        start = Start(least.witness.ratios, least.statistic)
-    levels = expression_levels(base.divergence, base.pool, terms, floor, start)
-    return extreme_of(highest_level(levels, budget, tol, solver), budget, sign, tol)
+def require_positive(denominator: cp.Expression, claim: Claim, budget: float) -> None:
+    """Refuse a ratio, unless this claim, that its denominator is at most 0, is beyond the budget."""
+    with suppress(EmptySetError):
+        proof = settle(claim).certificate
+        if proof.status != "infeasible" and not proof.lower > budget and time_left():
+            found = f"reaches 0 at W = {proof.upper:.5g}" if proof.has_weights else "may reach 0"
+            raise ValueError(
+                f"the denominator {denominator} of the objective must be positive on the feasible "
+                f"set, but it {found}; lower the budget, or bound it from below"
+            )

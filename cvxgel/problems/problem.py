@@ -12,13 +12,8 @@ from cvxgel.checker.claim import Claim
 from cvxgel.checker.judge import Judge, Ruling
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.constraints import Constraint
-from cvxgel.constraints.listing import (
-    group,
-    has_data,
-    level_constraint,
-    read_constraints,
-    read_pool,
-)
+from cvxgel.constraints.listing import group, has_data, read_constraints, read_pool
+from cvxgel.constraints.objectives import Objective
 from cvxgel.data.arguments import read_count, read_number, require_choice
 from cvxgel.data.samples import Pool
 from cvxgel.divergences import Divergence, require_divergence
@@ -28,7 +23,7 @@ from cvxgel.duals.derivation.dual import Dual, finite_form
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.conflict import minimal_conflict
 from cvxgel.problems.diagnosis.qualification import explain_solution
-from cvxgel.problems.extreme import Extreme, best_value, read_budget
+from cvxgel.problems.extreme import Extreme, best_value, read_budget, require_positive
 from cvxgel.problems.solution import Solution, solve_claim
 from cvxgel.problems.verification import Verification, cross_check
 from cvxgel.solvers import routes
@@ -158,7 +153,8 @@ class Problem:
         Parameters
         ----------
         expression : cvxpy.Expression
-            A concave scalar in `expect` and `weights` variables, and any of your own.
+            A concave scalar in `expect` and `weights` variables, and any of your own. Or a ratio
+            ``a / b`` of affine expressions in means, with b positive on the feasible set.
         budget : float or cvxpy.Parameter, optional
             On the scale of W. With a quantile of chi-square, the result is a confidence limit.
         solver : str, optional
@@ -218,16 +214,17 @@ class Problem:
         tol: float,
         seconds: float | None,
     ) -> Extreme:
-        floor, budget = level_constraint(expression, sign), read_budget(budget)
-        terms = group([*self.constraints, floor])
+        objective, limit = Objective(expression, sign), read_budget(budget)
+        terms = group([*self.constraints, objective.floor])
         for term in terms:
             term.clear()
         pool = read_pool(terms, *self._masses)
-        base = Claim(self.divergence.for_pool(pool), pool, self._terms)
+        parts = self.divergence.for_pool(pool), pool, terms
         with within(seconds):
-            extreme = best_value(base, terms, floor, sign, budget, solver, tol)
-        if extreme.solution:
-            extreme.solution.publish()
+            if (below := objective.below) is not None:
+                require_positive(below, objective.without_floor(*parts, below <= 0), limit)
+            extreme = best_value(objective.goal(*parts, limit), solver, tol)
+        extreme.publish()
         return extreme
 
     def verify(

@@ -1,6 +1,6 @@
 """The answer to a problem, with its certificate."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.directions import pinned_by
 from cvxgel.checker.exact.proof import Proof
 from cvxgel.checker.judge import Judge
@@ -26,7 +27,7 @@ from cvxgel.constraints.summary import (
     effective_size,
     weights_table,
 )
-from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.arrays import frozen
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.reports import Printable, Report
 from cvxgel.data.samples import Sample
@@ -126,25 +127,29 @@ class Solution(Printable):
         """Whether there are weights and multipliers to read."""
         return self.certificate.has_weights
 
-    def _per_row(self, values: Callable[[Sample, Array], Array]) -> Any:
-        if not self.has_weights or (ratios := self.witness.ratios) is None:
-            return None
+    def by_row(self, is_weighted: bool) -> Any:
+        """The witness's ratios, or its weights, as users get them.
+
+        :meta private:
+        """
+        ratios = self.witness.ratios
+        assert ratios is not None
 
         def labelled(sample: Sample) -> Any:
-            by_row = frozen(sample.restore(values(sample, ratios[sample.place])))
-            return with_row_labels(by_row, sample.index)
+            values = ratios[sample.place] * sample.masses if is_weighted else ratios[sample.place]
+            return with_row_labels(frozen(sample.restore(values)), sample.index)
 
         return self.instance.pool.by_sample(labelled)
 
     @property
     def ratios(self) -> Any:
         """dQ/dP by row, and 0 where the base weight is 0. None unless optimal."""
-        return self._per_row(lambda sample, ratios: ratios)
+        return self.by_row(is_weighted=False) if self.has_weights else None
 
     @property
     def weights(self) -> Any:
         """The weights w by row: a Series if the rows had a pandas index. None unless optimal."""
-        return self._per_row(lambda sample, ratios: sample.masses * ratios)
+        return self.by_row(is_weighted=True) if self.has_weights else None
 
     @property
     def effective_size(self) -> Any:
@@ -183,21 +188,8 @@ class Solution(Printable):
             One number per column of the data; for `ForAll` and `Dominates`, the touching points
             and their masses.
         """
-        if not isinstance(term, cp.Constraint):
-            return _look_up(self.multipliers, term)
         self._require(self.has_weights, "multipliers")
-        for custom, condition, multiplier in self.instance.parts(self.witness.multipliers):
-            listed = custom.constraints
-            if term.id in (ids := [constraint.id for constraint in listed]):
-                if (
-                    parts := dual_values(listed, condition, multiplier)[ids.index(term.id)]
-                ) is None:
-                    raise ValueError(
-                        f"no multiplier can be given for {term}; ask for its variable's"
-                    )
-                values = [part / (2 * self.instance.pool.n) for part in parts]
-                return values[0] if len(values) == 1 else values
-        raise ValueError(f"{term} is not a constraint of the problem")
+        return multiplier_of(self.instance, self.witness.multipliers, term)
 
     def direction(self, term: Any) -> Any:
         """One term's part of the direction that proves infeasibility, shaped like `multiplier`.
@@ -409,3 +401,16 @@ def _look_up(by_term: dict[Any, Any], term: Any) -> Any:
     raise ValueError(
         "this is not a term of the problem; pass one of its constraints, or a variable from expect"
     )
+
+
+def multiplier_of(claim: Claim, multipliers: Sequence[Multiplier], key: Any) -> Any:
+    """The entry for a named constraint, a variable of ours, or a CVXPY constraint."""
+    if not isinstance(key, cp.Constraint):
+        return _look_up(claim.export(multipliers), key)
+    for custom, condition, multiplier in claim.parts(multipliers):
+        if key.id in (ids := [constraint.id for constraint in custom.constraints]):
+            found = dual_values(custom.constraints, condition.lifted, multiplier, 1.0)
+            if (parts := found[ids.index(key.id)]) is None:
+                raise ValueError(f"no multiplier can be given for {key}; ask for its variable's")
+            return parts[0] if len(parts) == 1 else parts
+    raise ValueError(f"{key} is not a constraint of the problem")

@@ -5,6 +5,7 @@ Re-solves, the levels of an interval and the steps along a profile all go throug
 
 import numpy as np
 
+from cvxgel.checker.claim import Claim
 from cvxgel.checker.judge import Judge
 from cvxgel.data.arrays import Array
 from cvxgel.solvers.blocks.base import Setting
@@ -65,11 +66,17 @@ def _from_earlier(earlier: Form, multipliers: Array, judge: Judge) -> Outcome | 
     claim = judge.claim
     if [*map(type, claim.conditions)] != [*map(type, earlier.claim.conditions)]:
         return None
-    setting = Setting(claim.divergence, claim.pool, by_newton=True)
+    form, start = carried_over(earlier, multipliers, claim, by_newton=True)
+    return None if refusal(form, NEWTON) else exchange(form, newton, judge, start)
+
+
+def carried_over(
+    earlier: Form, multipliers: Array, claim: Claim, by_newton: bool
+) -> tuple[Form, Array]:
+    """The form of a claim with other numbers, and the multipliers that give the same scores."""
+    setting = Setting(claim.divergence, claim.pool, by_newton)
     pairs = zip(earlier.blocks, claim.conditions, strict=True)
     form = Form(claim, [old.rebound(new) or block_for(new, setting) for old, new in pairs])
-    if refusal(form, NEWTON):
-        return None
     start = np.zeros(form.product.size)
     for (old, before), (new, now) in zip(
         earlier.split(multipliers), form.split(start), strict=True
@@ -80,4 +87,4 @@ def _from_earlier(earlier: Form, multipliers: Array, judge: Judge) -> Outcome | 
             samples = zip(earlier.claim.normalized, claim.normalized, strict=False)
             for k, (was, sample) in enumerate(samples):
                 start[k] += new.centring(now, sample) - old.centring(before, was)
-    return exchange(form, newton, judge, start)
+    return form, start

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.directions import examine, favoured_ends
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.solvers.form import Candidate, Form
@@ -22,7 +23,7 @@ _DISTANCES = 4.0 ** np.arange(-2, 11)
 _CLOSE = 1e-9
 
 
-class Recession(NamedTuple):
+class CheckedRay(NamedTuple):
     """A checked ray. It proves infeasibility, or else pins the ratios that are not NaN."""
 
     ray: Candidate
@@ -45,27 +46,43 @@ def looks_recessive(form: Form, scores: Array, dual_term: float) -> bool:
     return bool(gain > leak or (leak < _NEARLY * size and gain > -_NEARLY * size))
 
 
-def try_direction(form: Form, ray: Candidate) -> Recession | None:
-    """What this very direction proves, if anything. With mass 1 the best μ is chosen for it."""
+def try_direction(form: Form, ray: Candidate) -> CheckedRay | None:
+    """What this very direction proves, if anything."""
+    for moved in _levelled(form, ray):
+        found = examine(form.relaxed, form.express(moved, form.relaxed), form.pinned)
+        if found and (found.infeasible or not ray.cones):
+            return CheckedRay(moved, found.pinned)
+    return None
+
+
+def directions_near(form: Form, ray: Candidate) -> Iterator[tuple[Multiplier, ...]]:
+    """A direction as the checker takes it: as it is, and without what may be a solver's error."""
+    spread = form.matrix.spread
+    size = np.abs(ray.multipliers * spread).max()
+    for dust in (0.0, *_DUST):
+        cleaned = _cleaned(ray.multipliers, spread, dust * size)
+        if not dust or (cleaned != ray.multipliers).any():
+            for moved in _levelled(form, ray._replace(multipliers=cleaned)):
+                yield form.express(moved, form.claim)
+
+
+def _levelled(form: Form, ray: Candidate) -> Iterator[Candidate]:
+    """The ray with the best μ for it, if the mass is 1; and then with its own."""
     direction = ray.multipliers.copy()
     if not np.isfinite(direction).all():
-        return None
+        return
     expressed = form.express(ray, form.relaxed) if ray.cones else ()
     for k, (block, stretch) in enumerate(form.split(direction)):
         if block in ray.cones:
             stretch[:] = block.condition.support(expressed[k]).multipliers
-    trials = [direction]
     if form.pool.normalize:
         scores = form.matrix.scores(direction, precise=True)
         shifts = [sample.share * _level_shift(form, scores, sample.place) for sample in form.pool]
         if any(shifts):
-            trials.insert(0, direction - np.r_[shifts, np.zeros(len(direction) - len(shifts))])
-    for trial in trials:
-        moved = ray._replace(multipliers=trial)
-        found = examine(form.relaxed, form.express(moved, form.relaxed), form.pinned)
-        if found and (found.infeasible or not ray.cones):
-            return Recession(moved, found.pinned)
-    return None
+            yield ray._replace(
+                multipliers=direction - np.r_[shifts, np.zeros(len(direction) - len(shifts))]
+            )
+    yield ray._replace(multipliers=direction)
 
 
 def _level_shift(form: Form, scores: Array, rows: slice) -> float:
@@ -82,7 +99,7 @@ def _level_shift(form: Form, scores: Array, rows: slice) -> float:
     return float(above.max() if len(above) else below.min())
 
 
-def sharpen(form: Form, ray: Candidate) -> Recession | None:
+def sharpen(form: Form, ray: Candidate) -> CheckedRay | None:
     """Turn a nearly recessive direction into an exact one, if there is one nearby."""
     product, spread = form.product, form.matrix.spread
     for dust in _DUST if ray.cones else ():
@@ -104,7 +121,7 @@ def sharpen(form: Form, ray: Candidate) -> Recession | None:
 _MOST_COLUMNS = 20_000
 
 
-def _level(form: Form, direction: Array) -> Recession | None:
+def _level(form: Form, direction: Array) -> CheckedRay | None:
     """Rows whose scores have the wrong sign should be level, so project them to 0, and repeat."""
     matrix, product, spread = form.matrix, form.product, form.matrix.spread
     # Along collinear equalities the guess may hold any amount of a null vector. Take it out.

@@ -1,4 +1,4 @@
-"""The standard form: minimize I(Q) + g(m) over m = Ξ'w in a product of convex product."""
+"""The standard form: minimize I(Q) + g(m) over m = Ξ'w in a product of convex sets."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -10,11 +10,13 @@ import numpy as np
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.condition import Multiplier
 from cvxgel.data.arrays import Array
+from cvxgel.data.columns import standard_errors
 from cvxgel.solvers.blocks.base import Block, Proposal, Setting
 from cvxgel.solvers.blocks.product import Product
 from cvxgel.solvers.blocks.table import block_for
 from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.matrix import MomentMatrix
+from cvxgel.solvers.row_roots import split_scores
 
 _RUN = 2**14
 
@@ -26,6 +28,15 @@ class Candidate(NamedTuple):
     ratios: Array | None = None
     is_ray: bool = False
     cones: Mapping[Block, ConeSolution] = {}
+
+
+class Lever(NamedTuple):
+    """How a form changes with the level of an objective, which `block` holds."""
+
+    block: Block
+    on_moments: Array  # Of the whole form.
+    on_cones: Array | None  # Of that block's program, if it has no closed forms.
+    unit: float  # About how far one standard error moves the objective.
 
 
 class Form:
@@ -44,6 +55,13 @@ class Form:
             self.is_complete &= block.is_complete
         self.product = Product(blocks)
         self.matrix = MomentMatrix(self.pool, self.product.columns, self.product.size)
+        # Each block that has caps on a sum of squares, with the place of their multipliers.
+        self.caps = [
+            (block, slice(stretch.stop - len(block.stiffness), stretch.stop))
+            for block, stretch in zip(blocks, self.product.stretches, strict=True)
+            if len(block.stiffness)
+        ]
+        self._stiffness: Array | None = None  # Of all the caps at their multipliers, by row.
         self.pinned: Array | None = None  # NaN for a row that is free.
         self.faces: tuple[Array, ...] = ()
         self.outer: tuple[Form, ...] = ()  # The problem as it was before each face.
@@ -58,6 +76,17 @@ class Form:
         """Each block, with its stretch of the multipliers."""
         pairs = zip(self.blocks, self.product.stretches, strict=True)
         return [(block, multipliers[stretch]) for block, stretch in pairs]
+
+    def lever(self, place: int, row: int) -> Lever | None:
+        """For the level in this row of this condition. None if its block cannot move that."""
+        block, on_moments = self.blocks[place], np.zeros(self.product.size)
+        if (lever := block.lever(row)) is None:
+            return None
+        if not block.closed_form:
+            return Lever(block, on_moments, lever, float(1 / np.abs(lever).max()))
+        on_moments[self.product.stretches[place]] = lever
+        errors = sum(standard_errors([columns]) for columns in block.columns)
+        return Lever(block, on_moments, None, float(1 / np.abs(lever / errors).max()))
 
     @cached_property
     def relaxed(self) -> Claim:
@@ -89,8 +118,44 @@ class Form:
         form.outer = (*self.outer, self)
         return form
 
+    def at(self, multipliers: Array, guess: Array | None = None) -> tuple["Form", Array]:
+        """The scores of some multipliers, and the form with its caps' tangents at their ratios.
+
+        A cap with the multiplier s adds s a r²/2 to each row's cost. So the score x without the
+        tangent splits as y + s a ψ'(y), and y is the score with it. `guess` is one for y.
+        """
+        scores = self.matrix.scores(multipliers)
+        if not self.caps:
+            return self, scores
+        stiffness = -sum(multipliers[place] @ block.stiffness for block, place in self.caps)
+        target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
+        scores, ratios = split_scores(
+            self._plain_psi, stiffness, target, scores if guess is None else guess
+        )
+        form = Form(self.claim, [block.touching(ratios) for block in self.blocks])
+        form.pinned, form.faces, form.outer, form._stiffness = (
+            self.pinned,
+            self.faces,
+            self.outer,
+            stiffness,
+        )
+        return form, scores
+
+    def cap_term(self, multipliers: Array) -> float:
+        """The part of h(λ) that depends on where the tangents of the caps are taken."""
+        return sum(float(multipliers[place] @ block.heights) for block, place in self.caps)
+
     def psi(self, scores: Array, rows: slice = slice(None)) -> tuple[Array, Array, Array]:
-        """ψ, ψ' and ψ'' by row. With its ratio pinned at b, a row's ψ is bx - φ*(b - 1)."""
+        """ψ, ψ' and ψ'' by row. A ratio that a cap holds back responds less to its score."""
+        value, ratios, curvature = self._plain_psi(scores, rows)
+        if self._stiffness is not None:
+            curvature = curvature / (1 + self._stiffness[rows] * curvature)
+        return value, ratios, curvature
+
+    def _plain_psi(
+        self, scores: Array, rows: slice | Array = slice(None)
+    ) -> tuple[Array, Array, Array]:
+        """With its ratio pinned at b, a row's ψ is bx - φ*(b - 1)."""
         divergence = self.divergence.on_rows(rows)
         if self.pinned is None:
             return divergence.psi(scores)

@@ -26,6 +26,9 @@ class Step(NamedTuple):
     dual_term: float
     is_ray: bool = False
     cones: Mapping[Block, ConeSolution] = {}
+    # With an objective: the rise of its level at which the step was taken, and its multiplier.
+    rise: float = 0.0
+    price: float = 0.0
 
 
 def gram_model(matrix: MomentMatrix, moments: Array, gram: Array | None) -> Quadratic | None:
@@ -56,13 +59,8 @@ def precise_model(
     return Quadratic(factor, matrix.moments(ratios), factor_noise, matrix.noise(sizes), False, True)
 
 
-def maximize_model(
-    product: Product, model: Quadratic, multipliers: Array, value: float = 0.0
-) -> Step:
-    """Maximize h(λ + Δ) - m'Δ - |RΔ|²/2, where R is the model's factor and m its gradient.
-
-    With closed forms the dual `value` at λ is not needed. A backend takes its scale from that.
-    """
+def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> Step:
+    """Maximize h(λ + Δ) - m'Δ - |RΔ|²/2, where R is the model's factor and m its gradient."""
     if product.is_point:
         target = product.fixed_values
         move, is_ray = minimize_freely(model, model.gradient - target)

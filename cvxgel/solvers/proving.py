@@ -15,10 +15,10 @@ from cvxgel.solvers.outcome import Iteration, Outcome, tighter
 from cvxgel.solvers.repair import check_repaired
 
 # Takes a form, multipliers to start from, and a list in which to note its iterations.
-Route = Callable[[Form, Array | None, list[Iteration]], Iterator[Candidate]]
+Route = Callable[[Form, Array | None, list[Iteration]], Iterator[tuple[Form, Candidate]]]
 
 # A route's weights are worth repairing up to this residual.
-_REPAIRABLE = 1e-4
+REPAIRABLE = 1e-4
 # Ratios that are all below this stand for the zero measure, which has no scale to round to.
 _COLLAPSED = 1e4 * ROUNDING
 
@@ -31,14 +31,18 @@ def decide(form: Form, route: Route, judge: Judge, start: Array | None = None) -
     trace: list[Iteration] = []
     best, note = None, ""
     try:
-        for candidate in route(form, start, trace):
+        for about, candidate in route(form, start, trace):
             if candidate.is_ray:
-                if (found := sharpen(form, candidate)) is None:
+                if (found := sharpen(about, candidate)) is None:
                     continue
                 if found.pinned is not None:
                     return decide(form.on_face(found.ray.multipliers, found.pinned), route, judge)
                 candidate = found.ray
-            outcome = prove(form, candidate, judge)
+            outcome = prove(
+                about,
+                candidate,
+                judge if judge.claim is about.relaxed else Judge(about.relaxed, judge.tol),
+            )
             if outcome.status != "inconclusive":
                 return outcome._replace(iterations=trace)
             best = outcome if best is None else tighter(best, outcome)
@@ -62,7 +66,7 @@ def prove(form: Form, candidate: Candidate, judge: Judge) -> Outcome:
         else:
             ratios = None if tried.ratios is None else _collapse(form, tried.ratios)
             witness = Witness(expressed, ratios, _auxiliary(form, tried), faces)
-        certificate, witness = check_repaired(form, judge, witness, max(judge.tol, _REPAIRABLE))
+        certificate, witness = check_repaired(form, judge, witness, max(judge.tol, REPAIRABLE))
         outcome = Outcome(
             form,
             certificate,

@@ -3,6 +3,7 @@
 Each ratio moves in proportion to its room, so that none leaves its range.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +23,7 @@ from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.facets import Linearized, least_directions
 from cvxgel.solvers.cones.frame import frame_of
 from cvxgel.solvers.cones.small_solves import nearest
-from cvxgel.solvers.form import Form
+from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.local_model import maximize_model, precise_model
 
 _PASSES = 6
@@ -145,7 +146,7 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
         if not violated.any() and not state.least_eigenvalue < 0:
             break
         active |= violated
-        slopes, misses = _linearized(lifted, state.point, unit, active, overshoot)
+        slopes, misses = linearized_misses(lifted, state.point, unit, active, overshoot)
         slopes = sparse.csr_array(slopes)
         in_others = slopes[:, lifted.free] * (_READILY * unit[lifted.free])
         system = sparse.block_array(
@@ -171,7 +172,7 @@ def _onto_written(form: Form, k: int, witness: Witness, overshoot: int) -> Witne
     return replace(witness, ratios=_moved(form, ratios, room, shares), auxiliary=auxiliary)
 
 
-def _linearized(
+def linearized_misses(
     lifted: LiftedSet, z: Array, unit: Array, active: Array, overshoot: int
 ) -> tuple[Matrix, Array]:
     """The slopes of the active rows and of any negative eigenvalues, and what each must lose."""
@@ -187,3 +188,21 @@ def _linearized(
     is_equality[: active.sum()] = lifted.is_equality[active]
     misses = np.where(is_equality, misses, np.maximum(misses, 0) * (1 + overshoot))
     return lifted.pull_back(rows.matrix, near.slopes), misses
+
+
+def witness_of(form: Form, candidate: Candidate) -> Witness:
+    """A candidate's weights and variables, as they are."""
+    auxiliary = {form.blocks.index(block): found.point for block, found in candidate.cones.items()}
+    return Witness((None,) * len(form.blocks), candidate.ratios, auxiliary)
+
+
+def mixed(witnesses: Sequence[Witness], shares: Array) -> Witness:
+    """Weights and variables in these proportions. A mixture of feasible ones is feasible."""
+    shares, first = shares / shares.sum(), witnesses[0]
+    pairs = list(zip(shares, witnesses, strict=True))
+    auxiliary = {
+        k: sum(share * each.auxiliary.get(k, values) for share, each in pairs)
+        for k, values in first.auxiliary.items()
+    }
+    ratios = sum(share * each.ratios for share, each in pairs)
+    return Witness((None,) * len(first.multipliers), ratios, auxiliary)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.judge import Judge, Ruling
+from cvxgel.data.arrays import Array
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
@@ -93,12 +94,12 @@ def slowness(form: Form, solver: str) -> str | None:
 
 # Overflow and division by zero mark the edge of a domain, and every result is checked.
 @np.errstate(all="ignore")
-def solve_by(form: Form, solver: str, judge: Judge) -> Outcome:
+def solve_by(form: Form, solver: str, judge: Judge, start: Array | None = None) -> Outcome:
     """Run one route to its certificate, restating a custom set for as long as that may help."""
     if reason := refusal(form, solver):
         raise ValueError(reason)
     route: Route = newton if solver == NEWTON else partial(conic, solver)
-    best = outcome = exchange(form, route, judge)
+    best = outcome = exchange(form, route, judge, start)
     while outcome.status == "inconclusive" and time_left():
         found = outcome.candidate.cones
         others = [block.fallback(found.get(block)) for block in form.blocks]

@@ -14,6 +14,7 @@ from cvxgel.checker.written.curved import Inequalities
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array, quotient
 from cvxgel.data.columns import Columns
+from cvxgel.data.matrices import stored
 
 
 class TangentAt(NamedTuple):
@@ -104,6 +105,18 @@ class AsWritten(Condition):
 
     def scaled(self, multiplier: Combination, factor: float) -> Combination:
         return multiplier.scaled(factor)
+
+    def largest_number(self) -> float:
+        matrix, offset, _ = self.lifted.table
+        sizes = np.abs(np.r_[offset, stored(matrix).ravel()])
+        return sizes[sizes < np.inf].max(initial=super().largest_number())
+
+    def prices(self, multiplier: Combination) -> Array:
+        return multiplier.rows
+
+    def row_values(self, moments: Array, auxiliary: Array | None) -> Array:
+        means = Means(moments, 0 * moments, 0 * moments)
+        return self.lifted.rows(self.evaluate(means, auxiliary, forgiving=False).point)
 
     def inspect(self, moments: Means, trial: Trial) -> Finding:
         lifted, combination = self.lifted, trial.multiplier

@@ -56,15 +56,15 @@ class Reader:
         constraints: Sequence[cp.Constraint],
         moments: Mapping[int, Array],
         known: int,
-        define: bool = True,
+        define: int | None = None,
     ) -> None:
         """`moments` gives, by a variable's id, its coordinates among the first `known`.
 
-        A set that is only to be evaluated need not `define` its atoms.
+        Only the first `define` constraints have their atoms defined: the rest are only evaluated.
         """
         # False once a Parameter has gone where the tape cannot follow it, such as an exponent.
         self.can_rebind = True
-        self._tape, self._size, self._define, self._defining = Tape(), known, define, False
+        self._tape, self._size, self._define, self._defining = Tape(), known, True, False
         self._variables = {key: self._coordinates(numbers) for key, numbers in moments.items()}
         self._declared = list(moments)
         self._free: list[int] = []
@@ -73,8 +73,12 @@ class Reader:
         self._matrices: list[tuple[int, bool]] = []  # With is_definition.
         self._count = 0  # Of single rows.
         self._read: dict[int, tuple[cp.Expression, int]] = {}
+        locations = []
         with np.errstate(all="ignore"):
-            self._finish(known, [self._locate(constraint) for constraint in constraints])
+            for k, constraint in enumerate(constraints):
+                self._define = define is None or k < define
+                locations.append(self._locate(constraint))
+            self._finish(known, locations)
 
     @np.errstate(all="ignore")
     def lifted(self) -> LiftedSet:

@@ -189,7 +189,7 @@ class CustomSet(Constraint):
                 SummaryLine(prefix + label, None, mean, None, price) for label, mean, price in lines
             ]
         values = condition.lifted.rows(point_of(condition, solved))
-        prices = dual_values(self.constraints, condition, multiplier)
+        prices = dual_values(self.constraints, condition.lifted, multiplier, _scale_of_w(condition))
         for constraint, where, price in zip(
             self.constraints, condition.lifted.locations, prices, strict=False
         ):
@@ -212,7 +212,7 @@ class CustomSet(Constraint):
         for variable in self.variables:
             if variable.id in lifted.variables:
                 set_value(variable, lifted.variables[variable.id](z))
-        prices = dual_values(self.constraints, condition, multiplier)
+        prices = dual_values(self.constraints, condition.lifted, multiplier, _scale_of_w(condition))
         for constraint, price in zip(self.constraints, prices, strict=True):
             set_dual_value(constraint, price)
 
@@ -248,3 +248,8 @@ def _tightened(lifted: LiftedSet, margin: Array) -> LiftedSet:
         moves.append(-np.diag(inward).ravel() * (not is_definition))
     table = lifted.table.shifted(np.concatenate(moves))
     return LiftedSet(lifted.layout, table, lifted.is_absent, lifted.origin)
+
+
+def _scale_of_w(condition: AsWritten) -> float:
+    """2n."""
+    return next((2 * part.sample.n / part.sample.share for part in condition.columns), 0.0)

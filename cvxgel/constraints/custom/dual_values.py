@@ -7,23 +7,23 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.checker.written.condition import Combination
 from cvxgel.checker.written.lifted import LiftedSet, Location
 from cvxgel.data.arrays import Array
 
 
 def dual_values(
-    constraints: Sequence[cp.Constraint], condition: AsWritten, combination: Combination | None
+    constraints: Sequence[cp.Constraint],
+    lifted: LiftedSet,
+    combination: Combination | None,
+    scale: float,
 ) -> list[list[Array] | None]:
-    """The parts of each dual value, on the scale of W; None where we have none to give."""
-    lifted = condition.lifted
+    """The parts of each dual value, times `scale`; None where we have none to give."""
     if len(lifted.locations) != len(constraints) or any(
         argument.is_complex() for constraint in constraints for argument in constraint.args
     ):
         return [None] * len(constraints)
     combination = combination or Combination(np.zeros(len(lifted.rows.offset)))
-    sample = condition.columns[0].sample if condition.columns else None
-    scale = 2 * sample.n / sample.share if sample else 0.0
     pairs = zip(constraints, lifted.locations, strict=True)
     found = [_parts(constraint, where, lifted, combination) for constraint, where in pairs]
     return [None if parts is None else [scale * part for part in parts] for parts in found]

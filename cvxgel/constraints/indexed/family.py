@@ -43,7 +43,7 @@ class IndexedConstraint(Constraint):
     def summary(
         self, condition: ForEveryIndex, multiplier: Any, solved: Solved
     ) -> list[SummaryLine]:
-        if not (members := condition.members(multiplier)):
+        if multiplier is None or not (members := condition.members(multiplier)):
             return [SummaryLine("not binding at any t", multiplier=0.0)]
         first, *others = condition.columns(members)
         means = solved.weights(first.sample) @ first.data

@@ -22,6 +22,7 @@ from cvxgel.duals.derivation.sizes import Sizes
 from cvxgel.duals.derivation.symbols import DualPart, Named, sum_of, unknown, weighted
 from cvxgel.solvers import routes
 from cvxgel.solvers.blocks.base import Block, Proposal
+from cvxgel.solvers.blocks.row_by_row import RowByRow
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.primal.reading import Handle, Reading
 
@@ -164,7 +165,9 @@ def finite_form(claim: Claim) -> tuple[Form, Witness | None]:
         return form, None
     outcome = routes.solve_afresh(Judge(claim), None)[1]
     if outcome.status != "inconclusive":
-        return Form(claim, outcome.form.blocks), outcome.witness
+        pairs = zip(form.blocks, outcome.form.blocks, strict=True)
+        blocks = [ours if isinstance(found, RowByRow) else found for ours, found in pairs]
+        return Form(claim, blocks), outcome.witness
     if not form.is_complete:
         raise RuntimeError("no route could find which constraints of the family matter")
     return form, None

@@ -92,7 +92,7 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
             rows.append((symbol, term.title, _shown(value), ""))
             continue
         values = condition.lifted.rows(point_of(condition, solved))
-        prices = dual_values(custom.constraints, condition, multiplier)
+        prices = dual_values(custom.constraints, condition.lifted, multiplier, 2 * claim.pool.n)
         # A named constraint is written afresh each time, so its multipliers go by position.
         found = zip(
             custom.constraints,

@@ -1,25 +1,23 @@
 """The reweightings that an adversary may choose: I(Q) ≤ radius, cut by constraints."""
 
-from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.tolerances import ZERO_SUM
+from cvxgel.checker.values import AtLevel, Goal, ValueJudge, ValueWitness
 from cvxgel.constraints.listing import group, read_constraints, read_pool
 from cvxgel.constraints.moments import Moments
+from cvxgel.constraints.objectives import mean_goal
 from cvxgel.constraints.parameters import parameters_in, present
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.tables import read_column
 from cvxgel.divergences.base import Divergence, require_divergence
-from cvxgel.problems.extreme import Extreme, extreme_of
+from cvxgel.problems.extreme import Extreme, best_value, out_of_reach
 from cvxgel.problems.solution import Solution, solve_claim
-from cvxgel.solvers.levels import highest_level
-from cvxgel.solvers.objectives import Start, mean_levels
-from cvxgel.solvers.outcome import InconclusiveError
 
 
 class AmbiguitySet:
@@ -70,28 +68,24 @@ class AmbiguitySet:
         """The weights of least divergence that meet the constraints."""
         return solve_claim(self.claim(), tol=tol)
 
-    def worst(self, losses: Array, centre: Solution, tol: float) -> Extreme:
-        """The largest mean of some losses. `centre` must lie within the radius."""
-        budget = self.budget
-        taking_part = self.sample.select(losses)
-        assert centre.witness.ratios is not None
-        if np.ptp(taking_part) == 0 or budget == 0:
-            value = float(self.sample.masses @ taking_part)
-            return Extreme(ValueCertificate(value, value, 0.0, tol=tol), value, budget, centre)
-        # Measuring from the largest loss makes the edge of the hull an exact 0.
-        top = float(taking_part.max())
-        start = Start(centre.witness.ratios, centre.statistic)
-        levels = mean_levels(self.divergence, self.pool, self.terms, losses - top, start)
-        found = extreme_of(highest_level(levels, budget, tol), budget, 1, tol)
-        proof = found.certificate
-        proof = replace(proof, lower=proof.lower + top, upper=proof.upper + top)
-        return replace(found, certificate=proof, value=found.value + top)
+    def refusal(self, centre: Solution, sign: int, tol: float) -> Extreme | None:
+        """The result, if the constraints leave no weights within the radius, or that is not known."""
+        if centre.has_weights and centre.certificate.upper <= self.budget + ZERO_SUM:
+            return None
+        goal = Goal(
+            lambda level: centre.instance, len(centre.instance.conditions), 0, self.budget, sign
+        )
+        proof = ValueJudge(goal, tol)(ValueWitness(None, AtLevel(-np.inf, centre.witness)))
+        value = proof.lower if proof.status == "infeasible" else np.nan
+        return Extreme(proof, value, self.budget, None, out_of_reach(centre, self.budget))
 
-    def weights_of(self, found: Extreme) -> Array:
-        """The weights of a worst case, on all the user's rows."""
-        if found.solution is None or (ratios := found.solution.witness.ratios) is None:
-            raise InconclusiveError(found.message)
-        return self.sample.restore(self.sample.masses * ratios)
+    def worst(self, losses: Array, centre: Solution, tol: float) -> Extreme | None:
+        """The largest mean of some losses. None if all weights in the ball give the same mean."""
+        taking_part, claim = self.sample.select(losses), centre.instance
+        if self.budget == 0 or np.ptp(taking_part) == 0:
+            return None
+        level = float(self.sample.masses @ (centre.witness.ratios * taking_part))
+        return best_value(mean_goal(claim, losses, self.budget), None, tol, level)
 
 
 def _read_loss(loss: Any) -> tuple[cp.Expression, Any]:

@@ -1,24 +1,41 @@
 """`minimize_worst_case`: the decision that is best against a ball of reweightings."""
 
+from dataclasses import replace
+from functools import partial
+from operator import is_
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.transforms import indicator
 
 from cvxgel.checker.claim import require_values
+from cvxgel.checker.cvxpy_internals import set_value, stacked_coordinates
+from cvxgel.checker.decisions import DecisionJudge
 from cvxgel.checker.tolerances import DEFAULT_TOL
+from cvxgel.checker.trees import fold
+from cvxgel.checker.written.reader import Reader
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.convexity import require_convex
+from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.variables import Linked
 from cvxgel.constraints.listing import read_constraints
+from cvxgel.constraints.objectives import mean_goal
 from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array
 from cvxgel.divergences.base import Divergence
-from cvxgel.problems.extreme import Extreme, out_of_reach
+from cvxgel.problems.extreme import Extreme
 from cvxgel.problems.robust.ball import AmbiguitySet
-from cvxgel.problems.robust.bundle import Bundle
-from cvxgel.solvers.deadline import within
-from cvxgel.solvers.decisions.decision_set import DecisionSet
-from cvxgel.solvers.decisions.losses import Losses
+from cvxgel.problems.solution import Solution
+from cvxgel.solvers.deadline import time_left, within
+from cvxgel.solvers.decisions.decision import Decision, Worst
+from cvxgel.solvers.decisions.routes import best_decision
+
+# The worst cases themselves are found this much more closely than the decision's.
+_INNER = 0.3
+_NO_START = (
+    "No feasible decision was found at which the loss is finite and its worst case is certified."
+)
 
 
 def minimize_worst_case(
@@ -36,13 +53,14 @@ def minimize_worst_case(
 
     .. math:: \min_x \; \max \{ Q\,\text{loss}(x) : I(Q) \le \text{radius} \}
 
-    It sets the ``value`` of your variables. No solver is given a cone for each row.
+    It sets the ``value`` of your variables. On small data it solves the cone form, and on large
+    data it takes tangents, which need no cone for each row.
 
     Parameters
     ----------
     loss : cvxpy.Expression, shape (n,)
-        The loss in each scenario, in at most 500 variables. It may be convex if the divergence
-        keeps weights nonnegative, and must be affine otherwise.
+        The loss in each scenario. It may be convex if the divergence keeps weights nonnegative,
+        and must be affine otherwise. Its domain, and any ``indicator`` in it, bind the decision.
     divergence : Divergence
     radius : float or cvxpy.Parameter
         On the scale of I, as in `worst_case`.
@@ -52,7 +70,7 @@ def minimize_worst_case(
         On the weights, as in `Problem`. They cut the ball.
     base_weights : array_like, optional
     tol : float, default 1e-6
-        The largest gap to accept, as a share of the standard deviation of the losses.
+        The largest gap to accept, as a share of the standard deviation of the losses at the answer.
     time_limit : float, optional
         In seconds. Past it the result is inconclusive, with the bounds so far.
 
@@ -76,13 +94,88 @@ def minimize_worst_case(
     """
     tol = read_number(tol, "tol", 0, 1, strict=True)
     seconds = None if time_limit is None else read_number(time_limit, "time_limit", 0)
+    loss, indicated = _without_indicators(loss)
     ball = AmbiguitySet(loss, divergence, radius, constraints, base_weights)
-    listed = _read_subject_to(subject_to, ball.loss)
-    decisions = DecisionSet(Losses(ball.loss), listed)
-    decisions.publish(None)
+    listed = _read_subject_to([*read_constraints(subject_to), *indicated], ball.loss)
+    for variable in _variables(ball.loss, listed):
+        set_value(variable, None)
     with within(seconds), np.errstate(all="ignore"):
         centre = ball.centre(tol)
-        return out_of_reach(centre, ball.budget, -1) or Bundle(ball, centre, decisions, tol).run()
+        return ball.refusal(centre, -1, tol) or _solve(ball, centre, listed, tol)
+
+
+def _solve(
+    ball: AmbiguitySet, centre: Solution, listed: list[cp.Constraint], tol: float
+) -> Extreme:
+    loss, budget = ball.loss, ball.budget
+    coordinates, size = stacked_coordinates(loss.variables())
+    needed = [*listed, *(c for variable in loss.variables() for c in variable.domain)]
+    # The multipliers of these rows are the weights, so they are equalities if those have no sign.
+    rows = loss == 0 if loss.is_affine() else loss <= 0
+    latest: list[tuple[Array, Extreme | None]] = []
+
+    def extreme_at(losses: Array) -> Extreme | None:
+        if not (latest and np.array_equal(latest[0][0], losses)):
+            latest[:] = [(losses, ball.worst(losses, centre, _INNER * tol))]
+        return latest[0][1]
+
+    def worst(losses: Array) -> Worst | None:
+        if (found := extreme_at(losses)) is None:
+            return Worst(centre.witness, None)
+        return (proof := found.proof()) and Worst(*proof)
+
+    def state(in_cones: bool) -> Decision:
+        reader = Reader([*needed, rows], coordinates, size, None if in_cones else len(needed))
+        goal = partial(mean_goal, centre.instance, budget=budget)
+        return Decision(
+            DecisionJudge(reader.lifted(), centre.instance, budget, goal, tol),
+            centre.witness,
+            worst,
+        )
+
+    decision, witness = best_decision(state, loss, needed, coordinates, size)
+    proof, lifted = decision.judge(witness), decision.lifted
+    if proof.status == "inconclusive":
+        note = "The least worst case may not be attained." if witness.ceiling else _NO_START
+        return Extreme(proof, np.nan, budget, None, note if time_left() else "Time ran out.")
+    if proof.status != "optimal":
+        return Extreme(
+            proof, proof.lower, budget, None, "No decision meets subject_to." * (proof.lower > 0)
+        )
+    for variable in _variables(loss, listed):
+        affine = lifted.variables.get(variable.id)
+        set_value(variable, affine and affine(witness.point))
+    duals = dual_values([*needed, rows], lifted, witness.floor, 1.0)
+    prices = {
+        c.id: parts[0] if len(parts) == 1 else parts
+        for c, parts in zip(listed, duals, strict=False)
+        if parts
+    }
+    found = extreme_at(decision.judge.losses(witness.point))
+    found = found or Extreme(proof, proof.upper, budget, centre, "", centre)
+    found.publish()
+    return replace(found, certificate=proof, _of_decision=prices)
+
+
+def _variables(loss: cp.Expression, listed: list[cp.Constraint]) -> list[cp.Variable]:
+    return [variable for part in (loss, *listed) for variable in part.variables()]
+
+
+def _without_indicators(loss: Any) -> tuple[Any, list[cp.Constraint]]:
+    """The loss with 0 for each indicator in it, and the constraints that those stand for."""
+    found: list[cp.Constraint] = []
+
+    def leaf(part: cp.Expression) -> cp.Expression | None:
+        if isinstance(part, indicator):
+            found.extend(part.args)
+            return cp.Constant(0.0)
+        return None if isinstance(part, cp.atoms.atom.Atom) else part
+
+    def rebuilt(atom: cp.Expression, arguments: list[cp.Expression]) -> cp.Expression:
+        return atom if all(map(is_, arguments, atom.args)) else atom.copy(arguments)
+
+    is_convex = isinstance(loss, cp.Expression) and loss.is_convex()
+    return (fold(loss, leaf, rebuilt) if is_convex else loss), found
 
 
 def _read_subject_to(subject_to: Any, loss: cp.Expression) -> list[cp.Constraint]:

@@ -15,7 +15,6 @@ from cvxgel.divergences import Divergence
 from cvxgel.divergences.base import minimum_of
 from cvxgel.divergences.cones import ConeProgram
 from cvxgel.duals.derivation.dual import Dual
-from cvxgel.problems.extreme import out_of_reach
 from cvxgel.problems.robust.ball import AmbiguitySet
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.outcome import InconclusiveError
@@ -57,12 +56,13 @@ class WorstCase(Rebuilt):
             return None
         ball = self._ball
         centre = self._ball.centre(DEFAULT_TOL)
-        if refused := out_of_reach(centre, ball.budget, 1):
+        if refused := ball.refusal(centre, 1, DEFAULT_TOL):
             error = ValueError if refused.status == "infeasible" else InconclusiveError
             raise error(f"there is no worst case. {refused.message}")
-        return ball.weights_of(
-            ball.worst(read_column(losses, "loss").values[:, 0], centre, DEFAULT_TOL)
-        )
+        found = ball.worst(read_column(losses, "loss").values[:, 0], centre, DEFAULT_TOL)
+        if found and found.status != "optimal":
+            raise InconclusiveError(found.message)
+        return np.array((found or centre).weights)
 
     @property
     def weights(self) -> Any:
@@ -136,7 +136,7 @@ def worst_case(
 
     See Also
     --------
-    minimize_worst_case : The best decision, with a certificate and with no cone for each row.
+    minimize_worst_case : The best decision, with a certificate, and on data of any size.
 
     References
     ----------

@@ -103,6 +103,11 @@ class Block:
     basis: Array | None = None
     # For a custom set: how far a standard error moves each of its coordinates.
     unit: Any = None
+    # If its last moments are the tangents of caps P(a r²/2 + ...) ≤ b at some ratios r₀, these
+    # have for each cap: a by row, a r₀ by row, and P a r₀²/2.
+    stiffness: Array = np.zeros((0, 0))
+    slopes: Array
+    heights: Array
     # Without closed forms: the backend that takes its Newton steps.
     backend: Backend
 
@@ -158,13 +163,13 @@ class Block:
         """What else the checker will need of a backend's x, and its multipliers for `conic`."""
         return {}
 
-    def in_cvxpy(self, unit: Array) -> InCvxpy:
-        """`conic`, as part of a CVXPY problem."""
+    def in_cvxpy(self, unit: Array, rooms: Mapping["Block", cp.Expression]) -> InCvxpy:
+        """`conic`, as part of a CVXPY problem. Its entry of `rooms` is added to its offset."""
         (matrix, offset, _), program, squares = self.conic(unit)
         if not (width := program.matrix.shape[1]):
             return InCvxpy(cp.Constant(offset), 0.0, [], lambda scale: {})
         x = cp.Variable(width)
-        constraints, multipliers = program.in_cvxpy(x)
+        constraints, multipliers = program.in_cvxpy(x, rooms.get(self))
         penalty = cp.sum_squares(cp.multiply(np.sqrt(squares), x)) / 2 if np.any(squares) else 0.0
 
         def read(scale: float) -> dict[Block, "ConeSolution"]:
@@ -175,6 +180,17 @@ class Block:
     def dual_dcp(self, multipliers: cp.Expression) -> Dcp:
         """h(λ) as a concave expression."""
         raise NotImplementedError
+
+    def lever(self, row: int) -> Array | None:
+        """How the set moves when the level in this row of its condition rises by 1, if it can.
+
+        With closed forms that is a shift of the moments, and else one of the rows of `conic`.
+        """
+        return None
+
+    def touching(self, ratios: Array) -> "Block":
+        """The block with the tangents of its caps taken at these ratios."""
+        return self
 
     # The way back to the checker's terms.
 

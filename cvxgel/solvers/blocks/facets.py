@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.written.affine import Affine, stack
+from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.condition import AsWritten, Combination, TangentAt
 from cvxgel.checker.written.curved import Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
@@ -33,7 +33,7 @@ class LinearPart(NamedTuple):
     rows: Affine
     is_equality: Array
     mixing: Matrix
-    others: Affine  # The user's rows that still involve more than the moments.
+    others: Array  # Which of the user's rows still involve more than the moments.
     is_whole: bool  # Whether `rows` are the whole set.
 
 
@@ -42,7 +42,7 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
     (matrix, offset, _), in_use = lifted.rows, ~lifted.is_absent
     mixing = identity = diagonal(np.ones(len(offset)))
     if lifted.size == lifted.known and in_use.all() and not lifted.matrices:
-        return LinearPart(lifted.rows, lifted.is_equality, mixing, stack([]), True)
+        return LinearPart(lifted.rows, lifted.is_equality, mixing, np.zeros(0, int), True)
     for node in reversed(lifted.nodes):
         if not (node.is_defined and node.atom.is_pwl()):
             continue
@@ -70,8 +70,7 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
     is_whole = not ((is_needed & has_others).any() or has_matrices or len(lifted.free))
     [kept], [left] = (in_use & ~has_others).nonzero(), (is_needed & has_others).nonzero()
     in_moments = Affine(matrix[kept][:, : lifted.known], offset[kept], kept.shape)
-    others = Affine(matrix[left], offset[left], left.shape)
-    return LinearPart(in_moments, lifted.is_equality[kept], mixing[kept], others, is_whole)
+    return LinearPart(in_moments, lifted.is_equality[kept], mixing[kept], left, is_whole)
 
 
 def may_be_linear(lifted: LiftedSet) -> bool:
@@ -82,13 +81,13 @@ def may_be_linear(lifted: LiftedSet) -> bool:
 
 @np.errstate(all="ignore")
 def tangent_facets(
-    lifted: LiftedSet, z: Array, unit: Array, reach: float = 0.0, among: Array | bool = True
+    lifted: LiftedSet, z: Array, unit: Array, reach: float = 0.0
 ) -> list[Combination]:
     """The tangent at z of each curved constraint that is violated there, or is within `reach`."""
     near = Linearized.at(lifted, z, unit)
     values, sizes = lifted.rows(near.z), lifted.rows.spread(unit)
     is_curved = row_lengths(lifted.rows.matrix[:, lifted.known :]) > 0
-    wanted = np.flatnonzero(among & is_curved & ~lifted.is_definition & (values > -reach * sizes))
+    wanted = np.flatnonzero(is_curved & ~lifted.is_definition & (values > -reach * sizes))
     order = wanted[np.argsort(-values[wanted] / sizes[wanted])[:_MOST_FACETS]]
     facets = [near.chained(np.eye(1, len(values), row)[0]) for row in order]
     for k, matrix in enumerate(lifted.matrices, len(lifted.nodes)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import Array, dense
 from cvxgel.data.matrices import diagonal
 from cvxgel.solvers.blocks.base import Block, Conic, Proposal
 from cvxgel.solvers.blocks.facets import linear_part
@@ -47,6 +47,16 @@ class InCones(Block):
 
     def read(self, x: Array | None, multipliers: Array) -> dict[Block, ConeSolution]:
         return {self: self._cones.read(x, multipliers)}
+
+    def lever(self, row: int) -> Array:
+        return dense(self._cones.lever(np.array([row])))[:, 0]
+
+    def about(self, point: Array) -> "InCones":
+        """The same set in a frame about one of its points."""
+        lifted, known = self.condition.lifted, slice(self.size)
+        block = InCones(self.condition, choose_frame(lifted, point[known], self.unit[known], point))
+        block.backend = self.backend
+        return block
 
     def support_point(self, multipliers: Array) -> Array:
         return self.frame.reference[: self.size]

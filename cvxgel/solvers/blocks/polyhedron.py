@@ -72,7 +72,7 @@ class Polyhedron(Box):
         facets = [
             Affine(
                 -support.multipliers[None],
-                np.array([support.value + self.tightening(support)]),
+                np.array([support.value]),
                 (1,),
             )
             for support in map(self.support_of, self.facets)
@@ -108,10 +108,6 @@ class Polyhedron(Box):
             self._supports[id(facet)] = facet, self.condition.support(facet)
         return self._supports[id(facet)][1]
 
-    def tightening(self, support: Support) -> float:
-        """How far inside a facet to aim."""
-        return 0.0
-
     def with_facets(self, facets: Sequence[Combination]) -> Self:
         """The same linear rows with other facets."""
         other = copy(self)
@@ -131,6 +127,11 @@ class Polyhedron(Box):
 
     def relaxation(self) -> Between:
         return Between(self.columns, self.lower, self.upper)
+
+    def lever(self, row: int) -> Array | None:
+        of_rows = self.linear.mixing @ np.eye(1, self.linear.mixing.shape[1], row)[0]
+        lever = -np.r_[of_rows, [facet.rows[row] for facet in self.facets]]
+        return lever if lever.any() else None
 
     def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination:
         count = len(self.linear.rows.offset)

@@ -1,6 +1,6 @@
 """Several blocks side by side, as one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -106,8 +106,15 @@ class Product(Block):
             found |= factor.read(None if x is None else x[left:right], multipliers[top:bottom])
         return found
 
-    def in_cvxpy(self, unit: Array) -> InCvxpy:
-        each = [factor.in_cvxpy(its_unit) for factor, its_unit in self.parts(unit) if factor.size]
+    def rows_of(self, block: Block) -> slice:
+        """The rows of `conic` that a block without closed forms has."""
+        k = self.factors.index(block)
+        return slice(self._corners[k][0], self._corners[k + 1][0])
+
+    def in_cvxpy(self, unit: Array, rooms: Mapping[Block, cp.Expression]) -> InCvxpy:
+        each = [
+            factor.in_cvxpy(its_unit, rooms) for factor, its_unit in self.parts(unit) if factor.size
+        ]
         return InCvxpy(
             cp.hstack([part.moments for part in each]),
             sum(part.penalty for part in each),

@@ -1,42 +1,37 @@
 """Constraints on the weights that have a small dual, for Newton's method.
 
-A bound on one weight narrows that row's range of ratios. A linear row is one more column. A cap on
-a sum of squares is its tangent, with its curvature added to each row's cost: sequential quadratic
-programming, which doubles the digits in each round.
+A bound on one weight narrows that row's range of ratios. A linear row is one more column. So is a
+cap on a sum of squares, whose column is its tangent at the present ratios. Its multiplier is an
+unknown of the Newton step like any other, and the tangent moves with each step.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from copy import copy
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
-from cvxgel.checker.condition import Finding, Support
-from cvxgel.checker.cvxpy_internals import Pnorm, Power, QuadForm
-from cvxgel.checker.written.affine import Affine
+from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten, Combination
-from cvxgel.checker.written.curved import Node
-from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.arrays import Array, quotient
-from cvxgel.data.columns import moments_of
-from cvxgel.data.matrices import entries, row_lengths
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import Columns, moments_of
 from cvxgel.divergences import Bounded, Divergence
-from cvxgel.divergences.row_terms import Proximal, Squares, score_at
-from cvxgel.solvers.blocks.base import Audit, Block, Proposal, Setting
-from cvxgel.solvers.blocks.facets import LinearPart, linear_part, tangent_facets
+from cvxgel.solvers.blocks.base import Proposal, Setting
+from cvxgel.solvers.blocks.box import Box
+from cvxgel.solvers.blocks.caps import Cap
+from cvxgel.solvers.blocks.facets import LinearPart, linear_part, with_tangents
 from cvxgel.solvers.blocks.polyhedron import Polyhedron
 from cvxgel.solvers.blocks.row_bounds import RowBounds, split_bounds
+from cvxgel.solvers.row_roots import score_at
 
 # Past this many linear rows, or this share of the rows of data, a backend is the better choice.
 _MOST_ROWS, _MOST_SHARE, _ALWAYS_FEW = 500, 0.25, 10
 _MOST_CAPS = 50
 # A tangent aims this far inside its cap, beside the cap's size, to cover what curvature adds.
 _INSIDE = 1e-11
-# Caps this much stiffer than the divergence may well be impossible.
-_SUSPECT = 10.0
-# While the caps alone are minimized, a row that is in none costs this little.
-_INDIFFERENT = 1e-6
+# At equal ratios the tangent would be the mass again, so the first is taken this far from them.
+_UNEVEN = 0.1
 
 
 class RowByRow(Polyhedron):
@@ -45,37 +40,85 @@ class RowByRow(Polyhedron):
     setting: Setting
     whole: LinearPart
     bounds: dict[int, RowBounds]
-    row_of: Array
-    squares: Squares | None = None
-    # Whether this round only minimizes the caps, and whether any round has done so.
-    is_probe = has_probed = False
+    caps: list[Cap]
+    _flat: tuple[Sequence[Columns], Array]  # The columns and the bounds, without the squares.
+    _ratios: Array  # Where the tangents are taken.
 
     @classmethod
     def of(cls, condition: AsWritten, setting: Setting) -> "RowByRow | None":
         """The block, or None if the set has no small dual."""
-        lifted = condition.lifted
-        whole = linear_part(condition.lifted)
-        row_of = _pool_rows(condition)
-        if len(lifted.free) or lifted.matrices or not _are_caps(lifted, whole.others, row_of):
+        lifted, row_of = condition.lifted, _pool_rows(condition)
+        whole = linear_part(lifted)
+        if len(lifted.free) or lifted.matrices or len(whole.others) > _MOST_CAPS:
+            return None
+        caps = [cap for row in whole.others if (cap := Cap.of(lifted, row, row_of >= 0))]
+        if len(caps) < len(whole.others):
             return None
         bounds, general, is_equality = split_bounds(whole, row_of, setting)
         count = general.shape[0]
         if count > max(_ALWAYS_FEW, min(_MOST_ROWS, _MOST_SHARE * setting.pool.size)):
             return None
-        rows = Affine(general @ whole.rows.matrix, general @ whole.rows.offset, (count,))
-        linear = whole._replace(rows=rows, is_equality=is_equality, mixing=general @ whole.mixing)
-        block = cls(condition, linear)
-        block.setting = setting
-        block.whole = whole
-        block.bounds = bounds
-        block.row_of = row_of
+        rows = [Affine(general @ whole.rows.matrix, general @ whole.rows.offset, (count,))]
+        rows += [Affine(sparse.csr_array(c.linear[None]), np.array([c.offset]), (1,)) for c in caps]
+        general.resize((count + len(caps), general.shape[1]))
+        is_equality = np.r_[is_equality, np.zeros(len(caps), dtype=bool)]
+        block = cls(
+            condition,
+            LinearPart(stack(rows), is_equality, general @ whole.mixing, whole.others, True),
+        )
+        block.setting, block.whole, block.bounds, block.caps = setting, whole, bounds, caps
+        if not caps:
+            return block
+        block._flat, block.stiffness = (
+            (block.columns, block.upper),
+            np.zeros((len(caps), setting.pool.size)),
+        )
+        per_ratio = setting.pool.masses / setting.pool.shares**2
+        [weights] = (row_of >= 0).nonzero()
+        for stiffness, cap in zip(block.stiffness, caps, strict=True):
+            stiffness[:] = (
+                2 * per_ratio * np.bincount(row_of[weights], cap.squares[weights], len(per_ratio))
+            )
+        return block.touching(1 + _UNEVEN * (-1) ** np.arange(setting.pool.size))
+
+    def touching(self, ratios: Array) -> "RowByRow":
+        """A cap P(a r²/2 + ...) ≤ b has the tangent P(a r₀ r + ...) ≤ b + P a r₀²/2 at r₀."""
+        if not self.caps:
+            return self
+        block, (flat, upper), slopes = copy(self), self._flat, self.stiffness * ratios
+        columns, first = [], self.size - len(self.caps)
+        for part in flat:
+            tangent = slopes[:, part.sample.place].T * part.sample.share
+            if sparse.issparse(part.data):
+                table = part.data + sparse.hstack(
+                    [sparse.csr_array((len(tangent), first)), tangent]
+                )
+            else:
+                table = part.data.copy("F")
+                table[:, first:] += tangent
+            columns.append(part._replace(data=table))
+        block.heights = slopes @ (self.setting.pool.masses * ratios) / 2
+        upper = upper + np.r_[np.zeros(first), (1 - _INSIDE) * block.heights]
+        Box.__init__(block, self.condition, columns, self.lower, upper)
+        block.slopes, block._ratios = slopes, ratios
         return block
 
+    def lever(self, row: int) -> Array | None:
+        lever, mixing = super().lever(row), self.whole.mixing
+        in_all = np.count_nonzero(mixing @ np.eye(1, mixing.shape[1], row)[0])
+        return lever if lever is not None and np.count_nonzero(lever) == in_all else None
+
+    def _of_caps(self, multipliers: Array) -> Combination:
+        """The tangents as the checker takes them. That of a norm is not as steep as its square's."""
+        rows, first = np.zeros(len(self.condition.lifted.rows.offset)), self.size - len(self.caps)
+        for j, cap in enumerate(self.caps, first):
+            rows[cap.row] = max(-multipliers[j], 0.0)
+            if cap.bound is not None:
+                mean = sum(moments_of([part], self._ratios)[j] for part in self.columns)
+                rows[cap.row] *= np.sqrt(max(1 + 2 * (mean - self.upper[j]) / cap.bound, 0.0))
+        return with_tangents(self.condition, rows, self._ratios)
+
     def restrict(self, divergence: Divergence) -> Divergence:
-        if self.squares is not None and self.is_probe:
-            divergence = Bounded.between(self.squares, *divergence.ratio_range)
-        elif self.squares is not None:
-            divergence = Proximal(divergence, self.squares)
         if not self.bounds:
             return divergence
         ends = [
@@ -86,6 +129,9 @@ class RowByRow(Polyhedron):
     def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination:
         """A bound that holds a row takes over the part of its score that lies beyond it."""
         combination = super().multiplier(multipliers, proposal)
+        if self.caps and multipliers[-len(self.caps) :].any():
+            rows, cuts = self._of_caps(multipliers)
+            combination = Combination(combination.rows + rows, cuts)
         if not self.bounds:
             return combination
         divergence = self.setting.divergence
@@ -103,79 +149,6 @@ class RowByRow(Polyhedron):
             nu[rows[held]] += side * np.maximum(side * (scores[held] - kept), 0) / slopes[held]
         return combination._replace(rows=combination.rows + nu @ self.whole.mixing)
 
-    def tightening(self, support: Support) -> float:
-        return _INSIDE * float(np.abs(support.multipliers) @ self.unit[: len(support.multipliers)])
-
-    def audit(self, ratios: Array, multipliers: Array, finding: Finding | None) -> Audit:
-        if self.is_complete:
-            return Audit()
-        condition = self.condition
-        lifted = self.condition.lifted
-        count = len(self.linear.rows.offset)
-        z = np.r_[moments_of(condition.columns, ratios), np.zeros(lifted.size - lifted.known)]
-        facets = tangent_facets(lifted, z, self.unit, np.inf, self._is_cap)
-        facets.sort(key=lambda facet: facet.rows.argmax())
-        violation = max(self.distance(facet, z) for facet in facets)
-        if violation <= 0 and finding is None and not self.is_probe:
-            return Audit()
-        prices = -multipliers[count:] if self.facets else np.zeros(len(facets))
-
-        def refine() -> tuple[Block, Array]:
-            later = self.with_facets(facets)
-            stiffness = self._stiffness(facets, prices)
-            later.squares = Squares(stiffness, ratios) if stiffness.any() else None
-            later.is_probe = not self.has_probed and stiffness.max() > _SUSPECT
-            if later.is_probe:
-                later = later.with_facets([])
-                later.has_probed = True
-                later.squares = self._caps_alone(facets, prices, stiffness, ratios)
-                return later, np.zeros(later.size)
-            return later, np.r_[multipliers[:count], -prices]
-
-        # Rounds are cheap and converge fast, so they go on until no repair is needed.
-        return Audit(float(violation > 0), 0.0, refine if violation > 0 or self.squares else None)
-
-    @cached_property
-    def _is_cap(self) -> Array:
-        """The rows of the set that involve a smooth atom."""
-        lifted = self.condition.lifted
-        is_smooth = np.zeros(lifted.size)
-        for node in lifted.nodes:
-            is_smooth[node.place] = not node.is_defined
-        return lifted.rows.spread(is_smooth) > 0
-
-    def _caps_alone(
-        self, facets: list[Combination], prices: Array, stiffness: Array, ratios: Array
-    ) -> Squares:
-        """The priced caps as a divergence. If they cannot be met, the tangent where they are least
-        proves it."""
-        pool, is_weight = self.setting.pool, self.row_of[: self.condition.lifted.known] >= 0
-        slopes = prices @ np.array([self.support_of(facet).multipliers for facet in facets])
-        scores = np.bincount(self.row_of[: len(slopes)][is_weight], slopes[is_weight], pool.size)
-        slope_by_row = scores / pool.shares
-        relative = np.maximum(stiffness / stiffness.max(), _INDIFFERENT)
-        centre = ratios + quotient(slope_by_row, stiffness)
-        for sample in pool if pool.normalize else ():
-            # With mass 1 this changes only a constant, and lets Newton's method start inside.
-            give = 1 / relative[sample.place]
-            centre[sample.place] += (
-                give * (1 - sample.masses @ centre[sample.place]) / (sample.masses @ give)
-            )
-        return Squares(relative, centre)
-
-    def _stiffness(self, facets: list[Combination], prices: Array) -> Array:
-        """The second derivative of the priced caps in each ratio, over the row's mass."""
-        lifted, pool = self.condition.lifted, self.setting.pool
-        second = np.zeros(lifted.size)
-        for facet, price in zip(facets, prices, strict=True):
-            for part, point, factors in facet.cuts:
-                node = lifted.nodes[part]
-                if (bend := _bend(node, point, price * factors)) is not None:
-                    second += bend @ node.arguments[0].matrix ** 2
-        is_weight = self.row_of >= 0
-        in_weights = np.bincount(self.row_of[is_weight], second[is_weight], pool.size)
-        return in_weights * np.concatenate([sample.masses / sample.share for sample in pool])
-
 
 def _simplest(bound: Any) -> Any:
     """One number, if the bound is the same in every row."""
@@ -188,44 +161,3 @@ def _pool_rows(condition: AsWritten) -> Array:
     for columns in (c for c in condition.columns if c.is_identity):
         rows[columns.place] = columns.sample.first + np.arange(columns.sample.size)
     return rows
-
-
-def _bend(node: Node, point: Sequence[Array], prices: Array) -> Array | None:
-    """The priced second derivative in each entry of a sum of squares or a 2-norm; else None.
-
-    A norm is flatter along its own gradient, but that direction is held by the tangent.
-    """
-    atom, x = node.atom, np.ravel(point[0], "F")
-    if isinstance(atom, Power) and atom.p.value == 2:
-        return 2 * prices
-    if atom.size > 1 or not all(argument.is_constant for argument in node.arguments[1:]):
-        return None
-    if isinstance(atom, cp.quad_over_lin):
-        return np.full(len(x), 2 * prices[0] / np.asarray(point[1]).item())
-    if isinstance(atom, Pnorm) and atom.p == 2:
-        return np.full(len(x), prices[0] / (np.linalg.norm(x) or np.inf))
-    if isinstance(atom, QuadForm) and np.count_nonzero(point[1]) == np.count_nonzero(
-        point[1].diagonal()
-    ):
-        return 2 * prices[0] * point[1].diagonal()
-    return None
-
-
-def _are_caps(lifted: LiftedSet, rows: Affine, row_of: Array) -> bool:
-    """Whether these rows involve only squares of single weights, and functions of their sums."""
-    is_used, is_sum = np.zeros(lifted.size, dtype=bool), np.zeros(lifted.size, dtype=bool)
-    is_used[entries(rows.matrix)[1]] = True
-    for node in reversed(lifted.nodes):
-        if not is_used[node.place].any():
-            continue
-        columns = entries(matrix := node.arguments[0].matrix)[1]
-        point = [argument.shaped(argument.offset) for argument in node.arguments]
-        is_diagonal = (row_lengths(matrix) <= 1).all() and (row_of[columns] >= 0).all()
-        is_square = is_diagonal and _bend(node, point, np.ones(node.atom.size)) is not None
-        is_outer = matrix.shape[0] == 1 and (columns >= lifted.known).all()
-        if node.is_defined or not (is_square or (is_outer and len(node.arguments) == 1)):
-            return False
-        is_used[columns], is_sum[node.place] = True, True
-    return len(rows.offset) <= _MOST_CAPS and bool(
-        is_sum[lifted.known :][is_used[lifted.known :]].all()
-    )

@@ -16,6 +16,7 @@ from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 SETTINGS: dict[str, dict[str, Any]] = {
     "CLARABEL": TIGHT_CLARABEL,
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 10_000},
+    "HIGHS": {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10, "max_iters": 300},
 }
 

@@ -14,7 +14,7 @@ from cvxgel.checker.written.condition import Combination, TangentAt
 from cvxgel.checker.written.curved import Inequalities, Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array, dense, quotient
-from cvxgel.data.matrices import Matrix, least_norm, scale_columns, scale_rows
+from cvxgel.data.matrices import Matrix, assembled, least_norm, scale_columns, scale_rows
 from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.cones.frame import Frame, inside_domain
 
@@ -40,8 +40,35 @@ class _Tangent(NamedTuple):
     rows: Inequalities
 
 
+class Tied(NamedTuple):
+    """Multipliers that are weights too. Some must `stay`, and `rows` must keep their `means`."""
+
+    stay: Array
+    rows: Array
+    means: Array  # A column for each.
+
+    def balanced(
+        self, matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
+    ) -> tuple[Array, bool]:
+        """`_balanced`, with one more row that stands for all that stays, and keeps the multiplier 1."""
+        (count, width), staying = matrix.shape, np.zeros(len(multipliers))
+        staying[self.stay] = multipliers[self.stay]
+        moving = multipliers - staying
+        last = np.r_[staying @ matrix, -moving[self.rows] @ self.means]
+        means = np.zeros((count, self.means.shape[1]))
+        means[self.rows] = self.means
+        table = assembled(
+            [(0, 0, matrix), (0, width, means), (count, 0, last[None])], (count + 1, len(last))
+        )
+        sizes = np.r_[row_sizes, np.abs(multipliers) @ row_sizes]
+        found, is_balanced = _balanced(
+            table, sizes, np.r_[is_signed, False], np.r_[moving, 1.0], idle
+        )
+        return found[:-1] / (found[-1] or 1.0) + staying, is_balanced and found[-1] > 0
+
+
 def from_solution(
-    lifted: LiftedSet, frame: Frame, found: ConeSolution, free_from: int
+    lifted: LiftedSet, frame: Frame, found: ConeSolution, free_from: int, tied: Tied | None = None
 ) -> Combination:
     """Tangents where the backend's multipliers point, balanced on z[free_from:]."""
     rows = np.where(lifted.is_equality, found.rows, np.maximum(found.rows, 0))
@@ -65,7 +92,10 @@ def from_solution(
         is_signed = np.zeros(len(multipliers), dtype=bool)
         is_signed[: len(rows)] = lifted.is_equality
         balance = partial(
-            _balanced, table.matrix[:, free_from:], table.spread(frame.unit), is_signed
+            tied.balanced if tied else _balanced,
+            table.matrix[:, free_from:],
+            table.spread(frame.unit),
+            is_signed,
         )
         for idle in _IDLE:
             balanced, is_balanced = balance(multipliers, idle)

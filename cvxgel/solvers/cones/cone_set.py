@@ -13,7 +13,14 @@ from cvxgel.checker.written.affine import Affine, stack, total
 from cvxgel.checker.written.curved import Node
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.arrays import Array
-from cvxgel.data.matrices import Matrix, assembled, diagonal, scale_columns, scale_rows
+from cvxgel.data.matrices import (
+    Matrix,
+    assembled,
+    diagonal,
+    from_entries,
+    scale_columns,
+    scale_rows,
+)
 from cvxgel.divergences.cones import ConeProgram, Cones, triangle
 from cvxgel.solvers.cones.atoms import Argument, Input, Restated, restated
 from cvxgel.solvers.cones.frame import Frame
@@ -77,6 +84,13 @@ class ConeSet:
 
     def _argument(self, affine: Affine) -> Argument:
         return Argument(affine.shaped(affine.offset), affine.spread(self._ones))
+
+    def lever(self, rows: Array) -> Matrix:
+        """From amounts that are added to these rows of the set, to what the program's offset loses."""
+        places = np.zeros(len(self._row_sizes), dtype=int)
+        places[self._order] = np.arange(len(self._order))
+        shape = len(self.interior), len(rows)
+        return from_entries(places[rows], np.arange(len(rows)), 1 / self._row_sizes[rows], shape)
 
     def _rows(self, rows: Affine) -> _Piece:
         """The equalities, and then the inequalities."""

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.data.arrays import Array
+from cvxgel.data.matrices import Matrix, entries
 from cvxgel.divergences.cones import Cones
 from cvxgel.solvers.cones.backends import SETTINGS, SMALL_ATTEMPTS, BackendError, guarded
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
@@ -39,6 +40,14 @@ class Pattern(NamedTuple):
         return self is other or (
             self.cones == other.cones and all(map(np.array_equal, self[:2], other[:2]))
         )
+
+    @classmethod
+    def of(cls, matrix: Matrix, cones: tuple[Cones, ...]) -> tuple["Pattern", Array]:
+        """That of a matrix, and the entries that go with it."""
+        columns, rows, values = entries(
+            matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
+        )
+        return cls(rows, np.searchsorted(columns, np.arange(matrix.shape[1] + 1)), cones), values
 
 
 class Backend:

@@ -7,20 +7,18 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.atoms import MATRIX_ARGUMENT
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.curved import Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.arrays import ROUNDING, Array, glance
+from cvxgel.data.arrays import Array
+from cvxgel.data.columns import standard_errors
 from cvxgel.data.matrices import entries, least_norm, scale_columns, scale_rows
 
 # A reference point need only be near, so its least squares stop early.
 _ROUGH_STEPS = 50
-# The unit of a column that does not vary, as a share of its value.
-_CONSTANT = 1e-6
 
 
 class Frame(NamedTuple):
@@ -136,17 +134,8 @@ def _from_constants(relations: Affine, unit: Array, eligible: Array) -> None:
 
 def frame_of(condition: AsWritten) -> Frame:
     """The frame about the sample's own means, with their standard errors as units."""
-    means, errors = [np.zeros(0)], [np.zeros(0)]
-    for columns in condition.columns:
-        sample, data = columns.sample, columns.data
-        mean = np.ascontiguousarray(sample.masses) @ data - columns.centre
-        if sparse.issparse(data):
-            spread = sample.masses @ abs(data) * np.sqrt(sample.size if columns.is_identity else 1)
-        else:
-            spread = np.abs(glance(data) - columns.centre - mean).mean(axis=0)
-        size = np.abs(mean + columns.centre)
-        is_constant = spread <= ROUNDING * size
-        spread = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), spread)
-        means.append(mean)
-        errors.append(spread / np.sqrt(sample.size))
-    return choose_frame(condition.lifted, np.concatenate(means), np.concatenate(errors))
+    columns = condition.columns
+    means = [np.ascontiguousarray(c.sample.masses) @ c.data - c.centre for c in columns]
+    return choose_frame(
+        condition.lifted, np.concatenate([np.zeros(0), *means]), standard_errors(columns)
+    )

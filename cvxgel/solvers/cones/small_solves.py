@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 
 import cvxpy as cp
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.arrays import Array, dense
+from cvxgel.data.arrays import Array
 from cvxgel.data.columns import moments_of
 from cvxgel.solvers.cones.backends import BackendError, run_small
 from cvxgel.solvers.cones.combinations import from_solution, with_slope
@@ -78,33 +77,21 @@ def nearest(condition: AsWritten, moments: Array) -> tuple[Array | None, Combina
     return found.point, from_solution(lifted, frame, found, known)
 
 
-def least_of_row(condition: AsWritten, row: int) -> float:
-    """The least value of one row of the set under all the others; -inf if that is not found."""
-    lifted = copy(condition.lifted)
-    frame = frame_of(condition)
-    if lifted.size > _QUICK_SIZE:
-        return -np.inf
-    objective = lifted.rows.take(np.array([row]))
-    lifted.is_absent = lifted.is_absent | (np.arange(len(lifted.is_absent)) == row)
-    slope = dense(objective.matrix)[0] * frame.unit
-    found = solve_over(lifted, frame, lambda u: slope / (np.abs(slope).max() or 1) @ u)
-    return -np.inf if found is None else float(objective(found.point)[0])
-
-
 def is_empty(condition: AsWritten, direction: Combination | None) -> bool:
     """Whether this direction, or one that is quickly found, proves that the set is empty."""
     if _is_absurd(condition, direction):
         return True
-    return condition.lifted.size <= _QUICK_SIZE and is_absurd_set(condition, frame_of(condition))
+    return condition.lifted.size <= _QUICK_SIZE and bool(
+        contradiction(condition, frame_of(condition))
+    )
 
 
-def is_absurd_set(condition: AsWritten, frame: Frame) -> bool:
+def contradiction(condition: AsWritten, frame: Frame) -> Combination | None:
     """Try the multipliers of the least slack that would make the set nonempty."""
     slack = cp.Variable(nonneg=True)
     found = solve_over(condition.lifted, frame, lambda u: slack, slack=slack)
-    return found is not None and _is_absurd(
-        condition, from_solution(condition.lifted, frame, found, 0)
-    )
+    combination = found and from_solution(condition.lifted, frame, found, 0)
+    return combination if _is_absurd(condition, combination) else None
 
 
 def _is_absurd(condition: AsWritten, combination: Combination | None) -> bool:

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgel.checker.cvxpy_internals import stacked_coordinates
-from cvxgel.checker.written.reader import Reader
+from cvxgel.checker.written.condition import Combination
 from cvxgel.data.arrays import Array, dense
 from cvxgel.data.matrices import Matrix, matmul
+from cvxgel.solvers.blocks.facets import Linearized
+from cvxgel.solvers.decisions.decision import Decision
 
-MAX_VARIABLES = 500
 # The metric is judged from about this many rows for each variable.
 _ROWS_PER_VARIABLE = 200
 
@@ -21,45 +20,49 @@ _ROWS_PER_VARIABLE = 200
 class Losses:
     """The loss in each row. Its affine parts are read once, so that a pass is a few products."""
 
-    def __init__(self, loss: cp.Expression) -> None:
-        self.variables = loss.variables()
-        self.coordinates, self.size = stacked_coordinates(self.variables)
-        if self.size > MAX_VARIABLES:
-            raise ValueError(
-                f"the loss has {self.size:,} variables, above the limit of {MAX_VARIABLES}; "
-                "put worst_case in a cp.Problem of your own"
-            )
-        self._lifted = Reader([loss <= 0], self.coordinates, self.size, define=False).lifted()
-        if len(self._lifted.free):
-            unknown = sorted(
-                {atom.__name__ for atom in loss.atoms()} & {"cummax", "dotsort", "perspective"}
-            )
-            raise ValueError(
-                "the loss has an atom with no known subgradient, such as "
-                f"{unknown or 'a long cumsum'}; write it with other atoms, or put worst_case in a "
-                "cp.Problem of your own"
-            )
-        rows = self._lifted.locations[0].rows
-        self._rows = self._lifted.rows.take(np.arange(rows.start, rows.stop))
+    def __init__(self, decision: Decision) -> None:
+        self.size = decision.size
+        self._lifted = lifted = decision.lifted
+        self._place = decision.judge.rows
+        self._rows = lifted.rows.stretch(self._place, decision.rows.shape)
+        is_used, self._is_used = np.ones(len(decision.rows)) @ abs(self._rows.matrix) > 0, []
+        for node in reversed(lifted.nodes):
+            self._is_used.insert(0, is_used[node.place].any())
+            for argument in node.arguments if self._is_used[0] else ():
+                is_used |= np.ones(len(argument.offset)) @ abs(argument.matrix) > 0
+        # An atom that is known only by its cones brings variables of its own.
+        self.has_slopes = not is_used[lifted.free].any()
+
+    def _linearized(self, x: Array) -> Linearized | None:
+        near = Linearized(self._lifted, np.r_[x, np.zeros(self._lifted.size - self.size)], [], [])
+        for node, is_used in zip(self._lifted.nodes, self._is_used, strict=True):
+            point = [argument(near.z) for argument in node.arguments] if is_used else None
+            near.points.append(point)
+            near.slopes.append(point and node.slopes(point))
+            if point and near.slopes[-1] is None:
+                return None
+            if point:
+                near.z[node.place] = node.value(point).flatten("F")
+        return near
 
     def at(self, x: Array) -> "LossPoint | None":
         """The losses with their derivatives, or None outside the domain."""
-        z = np.r_[x, np.zeros(self._lifted.size - self.size)]
-        slopes = []
-        for node in self._lifted.nodes:
-            point = [argument(z) for argument in node.arguments]
-            if (jacobians := node.slopes(point)) is None:
-                return None
-            z[node.place] = node.value(point).flatten("F")
-            slopes.append(jacobians)
-        values = self._rows(z)
+        if not self.has_slopes or (near := self._linearized(x)) is None:
+            return None
+        values = self._rows(near.z)
         return (
-            LossPoint(x, values, partial(self._chain, slopes))
+            LossPoint(x, values, partial(self._chain, near.slopes))
             if np.isfinite(values).all()
             else None
         )
 
-    def _chain(self, slopes: list[list[Matrix]], mix: Matrix) -> Array:
+    def cuts(self, x: Array, weights: Array) -> Combination:
+        """The tangent of w'loss at x, as a combination of the set's inequalities."""
+        rows = np.zeros(len(self._lifted.rows.offset))
+        rows[self._place] = weights
+        return self._linearized(x).chained(rows)
+
+    def _chain(self, slopes: list[list[Matrix] | None], mix: Matrix) -> Array:
         """The gradient of each row of mix @ losses."""
         gradient = self._lifted.pull_back(matmul(mix, self._rows.matrix), slopes)
         return dense(gradient[:, : self.size])

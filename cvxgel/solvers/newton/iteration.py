@@ -5,7 +5,6 @@ step maximizes h exactly against a quadratic model of Pψ.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from math import isfinite
 from typing import NamedTuple
 
@@ -30,14 +29,29 @@ _SUFFICIENT = 0.1
 # Rows held at a bound have no curvature. A floor under it keeps the model's maximum finite. It
 # falls after a good step and rises after a bad one, as in the Levenberg-Marquardt method.
 _FIRST_FLOOR = 1e-8
+_MOST_HALVINGS = 40
+
+
+class Point(NamedTuple):
+    """Where the method stands."""
+
+    form: Form  # With a cap on Σw², it has the cap's tangent at the present ratios.
+    multipliers: Array
+    dual_term: float | None  # h(λ), unless that would take a solve.
+    here: Expansion
+    # With an objective: the rise of its level at which h was taken, and its multiplier.
+    rise: float = 0.0
+    price: float = 0.0
 
 
 class Iterate(NamedTuple):
-    """Where the method stands, and the step that it would take."""
+    """A point, and the step that the method would take from there."""
 
+    form: Form
     multipliers: Array
-    dual_term: float  # h(λ).
+    dual_term: float
     here: Expansion
+    price: float
     model: Quadratic
     step: Step
     decrement: float  # The squared length of the step, in the metric of the Hessian.
@@ -48,75 +62,80 @@ class Iterate(NamedTuple):
         return self.dual_term - self.here.mean_psi
 
 
-def iterate(form: Form, start: Array | None) -> Iterator[Iterate]:
+# Takes the form, the model, λ, the dual value there, and Pψ there.
+Stepper = Callable[[Form, Quadratic, Array, float, float], Step]
+
+
+def iterate(form: Form, start: Array | None, stepper: Stepper | None = None) -> Iterator[Iterate]:
     """Newton's iterates, for as long as a step leads anywhere."""
+    stepper = stepper or (_closed_form_step if form.product.closed_form else ProximalStep(form))
     floor, previous = _FIRST_FLOOR, np.inf
-    maximize = (
-        partial(maximize_model, form.product) if form.product.closed_form else ProximalStep(form)
-    )
-    multipliers, dual_term, here = _first_point(form, start)
-    while (current := _with_step(form, maximize, multipliers, dual_term, here, floor)) is not None:
-        step = current.step
+    point = _first_point(form, start)
+    while (current := _with_step(point, stepper, floor)) is not None:
+        form, here = point.form, point.here
         is_quick = current.decrement < _reuse_rate(form) * previous
         if here.is_reused and not is_quick:
-            here = expand(form, here.scores, floor)
+            point = point._replace(here=expand(form, here.scores, floor))
             continue
-        if multipliers is start and not (form.product.closed_form or step.is_ray):
-            # h(λ) was a guess. The step's moments m lie in the set, so it is at most λ'm + g(m).
-            moments = (
-                current.model.gradient + (current.model.factor @ step.move) @ current.model.factor
-            )
-            dual_term = step.dual_term - float((step.end - multipliers) @ moments)
-            current = current._replace(dual_term=dual_term)
         yield current
-
-        share, there = 0.0, here
-        if not step.is_ray:
-            share, there = _line_search(form, current, floor / 100, reuse=is_quick)
+        share, following = 0.0, point
+        if not current.step.is_ray:
+            search = _search_with_caps if form.caps else _line_search
+            share, following = search(current, floor / 100, is_quick)
         if share > 0:
-            multipliers, dual_term = _part_way(form, current, share)
             floor = floor / 100 if share == 1 else min(1.0, floor / (16 * share))
-            here, previous = there, current.decrement
+            point, previous = following, current.decrement
         elif floor < 1:
             floor = min(1.0, max(1e4 * floor, 1e-16))
-            here = expand(form, here.scores, floor)
+            point = point._replace(here=expand(form, here.scores, floor))
         else:
             return
 
 
-def _first_point(form: Form, start: Array | None) -> tuple[Array, float, Expansion]:
-    """λ, h(λ) and Pψ there: at `start` if that beats λ = 0."""
+def _closed_form_step(
+    form: Form, model: Quadratic, multipliers: Array, value: float, mean_psi: float
+) -> Step:
+    return maximize_model(form.product, model, multipliers)
+
+
+def _first_point(form: Form, start: Array | None) -> Point:
+    """At `start` if that beats λ = 0."""
+    zeros = np.zeros(form.product.size)
     if start is not None:
-        warm = expand(form, form.matrix.scores(start), _FIRST_FLOOR)
-        if not form.product.closed_form:
-            # h would take a solve. At the earlier optimum it was λ'm.
-            if warm.mean_psi < np.inf:
-                return start, float(start @ warm.moments), warm
-        else:
-            is_plain = form.divergence.is_standard
-            at_zero = 0.0 if is_plain else -form.mean_psi(constant(0.0, form.size))
-            if (dual_term := form.product.dual_term(start)) - warm.mean_psi > at_zero:
-                return start, dual_term, warm
-    return np.zeros(form.product.size), 0.0, origin(form)
+        about, scores = form.at(start)
+        warm = expand(about, scores, _FIRST_FLOOR)
+        if not form.product.closed_form and warm.mean_psi < np.inf:
+            return Point(about, start, None, warm)
+        at_zero = 0.0 if form.divergence.is_standard else -form.mean_psi(constant(0.0, form.size))
+        if (
+            form.product.closed_form
+            and (dual_term := about.product.dual_term(start)) - warm.mean_psi > at_zero
+        ):
+            return Point(about, start, dual_term, warm)
+    return Point(form, zeros, 0.0, origin(form))
 
 
-def _with_step(
-    form: Form,
-    maximize: Callable[[Quadratic, Array, float], Step],
-    multipliers: Array,
-    dual_term: float,
-    here: Expansion,
-    floor: float,
-) -> Iterate | None:
+def _with_step(point: Point, stepper: Stepper, floor: float) -> Iterate | None:
     """The point with its Newton step, unless the model there has overflowed."""
+    form, multipliers, dual_term, here, rise, price = point
     model = quadratic_model(form, here, floor)
     if not isfinite(
         sum(model.gradient.tolist()) + (0 if model.is_cholesky else model.factor.sum())
     ):
         return None
-    step = maximize(model, multipliers, dual_term - here.mean_psi)
+    # At an earlier optimum h was λ'm, which will do for a scale.
+    value = (multipliers.dot(here.moments) if dual_term is None else dual_term) - here.mean_psi
+    step = stepper(form, model, multipliers, value, here.mean_psi)
     bent = model.factor.dot(step.move)
-    return Iterate(multipliers, dual_term, here, model, step, float(bent.dot(bent)))
+    if dual_term is None or (step.rise != rise and not price and multipliers.any()):
+        # The step's moments m lie in the set, so h(λ) is at most λ'm + g(m).
+        dual_term = step.dual_term - (step.end - multipliers) @ (
+            model.gradient + bent @ model.factor
+        )
+        price = step.price
+    elif step.rise != rise:
+        dual_term += price * (step.rise - rise)
+    return Iterate(form, multipliers, dual_term, here, price, model, step, float(bent.dot(bent)))
 
 
 def _reuse_rate(form: Form) -> float:
@@ -127,29 +146,28 @@ def _reuse_rate(form: Form) -> float:
     return min(0.1, form.matrix.width / 300) if form.matrix.is_large else 0.0
 
 
-def _line_search(
-    form: Form, current: Iterate, floor: float, reuse: bool
-) -> tuple[float, Expansion]:
-    """The share of the step to take, and the expansion there."""
-    _, dual_term, here, model, step, decrement = current
+def _is_enough(current: Iterate, share: float, rise: float) -> bool:
+    """Armijo's rule, with an allowance for rounding."""
+    value = current.value
+    noise = 16 * EPS * (abs(current.dual_term) + abs(current.here.mean_psi) + abs(value) ** 0.5)
+    if not current.form.product.closed_form:
+        noise += STEP_ACCURACY * max(value, 1 / current.form.n)
+    return rise >= _SUFFICIENT * share * current.decrement - noise
+
+
+def _line_search(current: Iterate, floor: float, reuse: bool) -> tuple[float, Point]:
+    """The share of the step to take, and the point there."""
+    form, _, dual_term, here, _, model, step, decrement = current
     chord = step.dual_term - dual_term  # h is concave, so it rises at least along its chord.
-    noise = 16 * EPS * (abs(dual_term) + abs(here.mean_psi) + abs(current.value) ** 0.5)
-    if not form.product.closed_form:
-        noise += STEP_ACCURACY * max(current.value, 1 / form.n)
-
-    def is_enough(share: float, there: Expansion) -> bool:
-        rise = share * chord - (there.mean_psi - here.mean_psi)
-        return rise >= _SUFFICIENT * share * decrement - noise
-
     there = expand_reusing(form, here, model, step.move) if reuse and not model.is_precise else None
-    if there is not None and is_enough(1.0, there):
-        return 1.0, there
+    if there is not None and _is_enough(current, 1.0, chord - (there.mean_psi - here.mean_psi)):
+        return 1.0, _part_way(current, 1.0, there)
     change = form.matrix.scores(step.move, model.is_precise)
     confined = change if form.pinned is None else change * np.isnan(form.pinned)
     share = float(share_inside(form.divergence.domain, here.scores, confined))
     there = expand(form, here.scores + (change if share == 1 else share * change), floor)
-    if is_enough(share, there):
-        return share, there
+    if _is_enough(current, share, share * chord - (there.mean_psi - here.mean_psi)):
+        return share, _part_way(current, share, there)
     # Halve the step for as long as that improves it.
     best_rise, best_share = 0.0, 0.0
     for shorter in share * 0.5 ** np.arange(1, 200):
@@ -158,17 +176,33 @@ def _line_search(
             best_rise, best_share = rise, shorter
         elif best_share or shorter * decrement < EPS * abs(here.mean_psi):
             break
-    if not best_share:
-        return 0.0, here
-    return best_share, expand(form, here.scores + best_share * change, floor)
+    there = expand(form, here.scores + best_share * change, floor) if best_share else here
+    return best_share, _part_way(current, best_share, there)
 
 
-def _part_way(form: Form, current: Iterate, share: float) -> tuple[Array, float]:
-    """λ and h(λ) at a share of the step. Where h would need a solve, its chord stands in."""
-    step = current.step
+def _search_with_caps(current: Iterate, floor: float, reuse: bool) -> tuple[float, Point]:
+    """The scores are not linear in the multiplier of a cap, so each trial takes a new tangent."""
+    form, here = current.form, current.here
+    for share in 0.5 ** np.arange(_MOST_HALVINGS):
+        trial = _part_way(current, share, here)
+        about, scores = form.at(trial.multipliers, here.scores)
+        dual_term = (
+            trial.dual_term + about.cap_term(trial.multipliers) - form.cap_term(trial.multipliers)
+        )
+        there = expand(about, scores, floor)
+        if _is_enough(current, share, dual_term - there.mean_psi - current.value):
+            return share, trial._replace(form=about, dual_term=dual_term, here=there)
+    return 0.0, trial
+
+
+def _part_way(current: Iterate, share: float, there: Expansion) -> Point:
+    """The point at a share of the step. Where h would need a solve, its chord stands in."""
+    form, step = current.form, current.step
     if share == 1:
-        return step.end, step.dual_term
+        return Point(form, step.end, step.dual_term, there, step.rise, step.price)
     multipliers = (1 - share) * current.multipliers + share * step.end
+    price = (1 - share) * current.price + share * step.price
+    dual_term = (1 - share) * current.dual_term + share * step.dual_term
     if form.product.closed_form:
-        return multipliers, form.product.dual_term(multipliers)
-    return multipliers, (1 - share) * current.dual_term + share * step.dual_term
+        dual_term = form.product.dual_term(multipliers) + step.rise * price
+    return Point(form, multipliers, dual_term, there, step.rise, price)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from cvxgel.data.arrays import Array
-from cvxgel.data.matrices import entries, scale_rows, stack_rows
+from cvxgel.data.matrices import scale_rows, stack_rows
 from cvxgel.divergences.cones import Cones
 from cvxgel.solvers.cones.direct import Pattern
 from cvxgel.solvers.form import Form
@@ -29,16 +29,19 @@ class ProximalStep:
     """The variables are z and then the blocks' x. The rows are the link and then their cones."""
 
     def __init__(self, form: Form) -> None:
-        self.form, self.product, self.unit = form, form.product, form.matrix.spread
-        self.moments, self.program, self.squares = self.product.conic(self.unit)
+        self.unit = form.matrix.spread
         self.backend = next(block.backend for block in form.blocks if not block.closed_form)
+        self._lay_out(form)
+
+    def _lay_out(self, form: Form) -> None:
+        self.product = form.product
+        self.moments, self.program, self.squares = self.product.conic(self.unit)
         count, width = self.product.size, self.program.matrix.shape[1]
         link = scale_rows(self.moments.matrix, -1 / self.unit)
-        on_x = stack_rows([link, self.program.matrix], width).T
-        columns, self._rows, self._values = entries(
-            on_x if isinstance(on_x, np.ndarray) else on_x.tocsr()
+        (self._rows, starts, _), self._values = Pattern.of(
+            stack_rows([link, self.program.matrix], width), ()
         )
-        self._ends = np.bincount(columns, minlength=width).cumsum()
+        self._ends = starts[1:]
         self._is_link = self._rows < count
         self._patterns: dict[tuple[int, bool], tuple[Pattern, Array]] = {}
 
@@ -56,12 +59,15 @@ class ProximalStep:
             self._patterns[rank, is_triangular] = pattern, is_there
         return self._patterns[rank, is_triangular]
 
-    def __call__(self, model: Quadratic, multipliers: Array, value: float) -> Step:
+    def __call__(
+        self, form: Form, model: Quadratic, multipliers: Array, value: float, mean_psi: float
+    ) -> Step:
         """The step from multipliers whose dual value is about `value`."""
-        product, factor, unit = self.product, model.factor, self.unit
-        rank, count = factor.shape
+        if form.product is not self.product:  # The tangent of a cap has moved.
+            self._lay_out(form)
+        factor, unit, rank = model.factor, self.unit, len(model.factor)
         # Measure z so that the objective is on the scale of W, or of 1 if W is large.
-        size = sqrt(max(value, 1 / self.form.n))
+        size = sqrt(max(value, 1 / form.n))
         pattern, is_there = self._pattern(rank, model.is_cholesky)
         status, found, prices = self.backend.solve(
             pattern,
@@ -77,13 +83,27 @@ class ProximalStep:
             np.concatenate([np.ones(rank), self.squares / size**2]),
             np.concatenate([factor @ multipliers / size, np.zeros(len(self._ends))]),
         )
-        end = product.admissible(-size * prices[:count] / unit)
-        x = found[rank:] if status == "optimal" else None
+        return self._step(
+            model, multipliers, size, found[rank:] if status == "optimal" else None, prices
+        )
+
+    def _step(
+        self,
+        model: Quadratic,
+        multipliers: Array,
+        size: float,
+        x: Array | None,
+        prices: Array,
+        shift: Array | float = 0.0,
+    ) -> Step:
+        """From a backend's x, if it has one, and its multipliers. The set has moved by `shift`."""
+        product, count = self.product, self.product.size
+        end = product.admissible(-size * prices[:count] / self.unit)
         cones = product.read(x, size**2 * prices[count:])
         if x is None:
             return Step(end, multipliers, 0.0, True, cones)
-        moments, move = self.moments(x), end - multipliers
+        moments, move = self.moments(x) + shift, end - multipliers
         if model.is_cholesky:
             # The same move, but one whose weights have exactly these moments.
-            move = lapack.dpotrs(factor, moments - model.gradient)[0]
+            move = lapack.dpotrs(model.factor, moments - model.gradient)[0]
         return Step(move, end, float(end @ moments) + product.penalty(moments), False, cones)

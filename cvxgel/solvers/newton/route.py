@@ -28,12 +28,15 @@ _CONVERGED, _STALLED = 1e-9, 1e-8
 _NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
 # If the next decrement will be below this, a step with the same Hessian leaves only rounding.
 _NEXT_FOR_CHORD = 1e-10
+_CAPPED = 1e-12
 # Where the dual value is 0, a decrement of about a squared rounding is all that can be asked.
 _SQUARED_ROUNDING = 1e-28
 
 
-def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[Candidate]:
-    """Yield candidates until one is accepted, or the iterates lead nowhere."""
+def newton(
+    form: Form, start: Array | None, trace: list[Iteration]
+) -> Iterator[tuple[Form, Candidate]]:
+    """Yield candidates, each with its form, until one is accepted, or the iterates lead nowhere."""
     scale, before, last, rejections = 2 * form.n, None, None, 0
     iterations, patience = (
         (_MAX_ITERATIONS, _MAX_REJECTIONS)
@@ -41,14 +44,14 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
         else (_MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS)
     )
     for last in islice(iterate(form, start), iterations):
-        multipliers, dual_term, here, model, step, decrement = last
+        form, multipliers, dual_term, here, _, model, step, decrement = last
         if not time_left():
             break
         if step.is_ray:
-            yield Candidate(step.move, is_ray=True, cones=step.cones)
+            yield form, Candidate(step.move, is_ray=True, cones=step.cones)
             if not form.product.closed_form:
                 return
-            yield Candidate(multipliers, is_ray=True)
+            yield form, Candidate(multipliers, is_ray=True)
             continue
         value = dual_term - here.mean_psi
         ascent = step.dual_term - dual_term - float(model.gradient.dot(step.move))
@@ -57,20 +60,26 @@ def newton(form: Form, start: Array | None, trace: list[Iteration]) -> Iterator[
         is_slow = decrement > previous / 8
         has_stalled = is_slow and decrement <= _STALLED * max(value, 1 / scale)
         size = min(value, 100 / scale)
-        is_last = has_stalled or _is_last(last, previous, size)
+        # The last ratios meet a cap's tangent, and so miss the cap by the square of their move.
+        is_last = has_stalled or (
+            decrement <= _CAPPED if form.caps else _is_last(last, previous, size)
+        )
         if not is_last and _is_next_to_last(form, last, previous, size):
             is_last, (here, step) = True, _chord_step(form, last)
         if is_last:
             ratios = predicted_ratios(form, here, model, step.move)
-            yield Candidate(step.end, ratios, cones=step.cones)
+            yield form, Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
                 return
         if before and is_slow and len(trace) > 2:
-            yield from _runaway(form, before, last)
+            yield from ((form, ray) for ray in _runaway(form, before, last))
         before = last
     if last is not None:
         cones = {} if last.step.is_ray else last.step.cones
-        yield Candidate(last.step.end if cones else last.multipliers, last.here.ratios, cones=cones)
+        yield (
+            form,
+            Candidate(last.step.end if cones else last.multipliers, last.here.ratios, cones=cones),
+        )
 
 
 def _is_last(current: Iterate, previous: float, size: float) -> bool:
@@ -95,7 +104,7 @@ def _is_next_to_last(form: Form, current: Iterate, previous: float, size: float)
 
 def _chord_step(form: Form, current: Iterate) -> tuple[Expansion, Step]:
     """The ratios after the current step, and the step from there under the same Hessian."""
-    _, _, here, model, step, _ = current
+    here, model, step = current.here, current.model, current.step
     ratios = form.psi(here.scores + form.matrix.scores(step.move))[1]
     moments = sum(run.moments(masses * ratios[rows]) for rows, run, masses in form.matrix.runs())
     following = maximize_model(form.product, Quadratic(model.factor, moments, *model[2:]), step.end)

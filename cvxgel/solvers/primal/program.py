@@ -8,7 +8,7 @@ import numpy as np
 from cvxgel.data.arrays import Array, dense
 from cvxgel.divergences.base import between
 from cvxgel.solvers.cones.small_solves import nearest
-from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.form import Candidate, Form, Lever
 
 # A multiplier that moves the scores by less than this is left over on an idle bound. Times a bound
 # that is far away, it would cost the dual value something.
@@ -58,8 +58,13 @@ class Equalities(NamedTuple):
 class Primal:
     """The primal in the ratios r, with a linked copy of the moments for the sets to act on."""
 
-    def __init__(self, form: Form, every_row: bool = False) -> None:
-        """Unless `every_row` is kept, equal rows share a variable."""
+    def __init__(
+        self, form: Form, every_row: bool = False, lever: Lever | None = None, apart: bool = False
+    ) -> None:
+        """Unless `every_row` is kept or they are kept `apart`, equal rows share a variable.
+
+        With a `lever`, the level of its objective is raised by the variable `rise` times its unit.
+        """
         self.form, matrix, self._every_row = form, form.matrix, every_row
         self._free = (
             np.ones(form.size, dtype=bool) if form.pinned is None else np.isnan(form.pinned)
@@ -70,7 +75,7 @@ class Primal:
         masses = form.masses[self._rows]
         self._group = np.arange(len(masses))
         is_alike = form.divergence.on_rows(self._rows) is form.divergence
-        if is_alike and not (every_row or matrix.is_sparse):
+        if is_alike and not (every_row or apart or matrix.is_sparse):
             # Equal rows have equal ratios at the optimum.
             columns, self._group = np.unique(columns, axis=0, return_inverse=True)
             masses = np.bincount(self._group, masses)
@@ -80,7 +85,13 @@ class Primal:
         # In r - 1 the objective has no large constant to blunt a backend's default tolerances.
         # In r itself, a tiny ratio keeps its digits.
         self.ratios = cp.Variable(len(masses)) + (every_row or form.divergence.is_signed)
-        self._stated = form.product.in_cvxpy(matrix.spread)
+        self.rise, rooms = cp.Variable(), {}
+        if lever and lever.on_cones is not None:
+            rooms[lever.block] = -lever.unit * lever.on_cones * self.rise
+        self._stated = form.product.in_cvxpy(matrix.spread, rooms)
+        if lever and lever.on_cones is None:
+            moved = self._stated.moments + lever.unit * lever.on_moments * self.rise
+            self._stated = self._stated._replace(moments=moved)
         self._others = np.flatnonzero(~form.product.fixed)
         self._reach = self.columns[:, self._others].T * masses / matrix.spread[self._others, None]
         # Each row of the link has length about 1.
@@ -127,6 +138,15 @@ class Primal:
             constraints = [cost <= (cost := cp.Variable(len(self.masses))), *constraints]
         objective = cp.Minimize((scale * self.masses) @ cost + scale * self._stated.penalty)
         return cp.Problem(objective, constraints + self._link())
+
+    def within(self, budget: float) -> list[cp.Constraint]:
+        """The constraints, and a budget on W. With none, only the range of the ratios counts."""
+        needed = between(self.ratios, *self.divergence.ratio_range)
+        if budget < np.inf:
+            cost, needed = self.divergence.cost_dcp(self.ratios)
+            spent = (self._scale * self.masses) @ cost + self._scale * self._stated.penalty
+            needed = [*needed, spent <= budget * self._scale / (2 * self.form.n)]
+        return needed + self._link()
 
     def hull_problem(self) -> cp.Problem:
         """How little the targets must move towards P to be reachable, whatever the divergence.

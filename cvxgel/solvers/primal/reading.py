@@ -1,6 +1,6 @@
 """Read weights and multipliers back from a CVXPY problem that the user has solved."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -42,7 +42,7 @@ class UsersOwn(Block):
         super().__init__(condition, condition.columns, moments.size)
         self.moments, self.constraints = moments, constraints
 
-    def in_cvxpy(self, unit: Array) -> InCvxpy:
+    def in_cvxpy(self, unit: Array, rooms: Mapping[Block, cp.Expression]) -> InCvxpy:
         return InCvxpy(self.moments, 0.0, self.constraints, lambda scale: {})
 
 

@@ -14,7 +14,7 @@ from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.primal.program import Primal
 
 # Settings to try in turn. With "accept_unknown", a stalled iterate is returned to be checked.
-_ATTEMPTS: dict[str, list[dict[str, Any]]] = {
+ATTEMPTS: dict[str, list[dict[str, Any]]] = {
     "CLARABEL": [
         {"accept_unknown": True},
         {"accept_unknown": True, "equilibrate_enable": True, "max_step_fraction": 0.95},
@@ -25,19 +25,21 @@ _ATTEMPTS: dict[str, list[dict[str, Any]]] = {
 _SLOW_ROWS = 5000
 
 
-def conic(solver: str, form: Form, start: Array | None, trace: list[Any]) -> Iterator[Candidate]:
+def conic(
+    solver: str, form: Form, start: Array | None, trace: list[Any]
+) -> Iterator[tuple[Form, Candidate]]:
     """Yield the backend's answer and, if that is not accepted, its view of the hull."""
     if form.pinned is not None and not np.isnan(form.pinned).any():
         # Every ratio is forced, so there is nothing to solve.
         zeros = np.zeros(form.product.size)
-        yield Candidate(zeros, form.pinned)
+        yield form, Candidate(zeros, form.pinned)
         missed = form.product.support_point(zeros) - form.matrix.moments(form.pinned)
-        yield Candidate(missed / form.matrix.spread**2, is_ray=True)
+        yield form, Candidate(missed / form.matrix.spread**2, is_ray=True)
         return
     primal, failure = Primal(form), None
     if primal.equalities.conflict is not None:
-        yield Candidate(primal.equalities.conflict, is_ray=True)
-    for options in _ATTEMPTS.get(solver, [{}]):
+        yield form, Candidate(primal.equalities.conflict, is_ray=True)
+    for options in ATTEMPTS.get(solver, [{}]):
         try:
             work = f"{solver} is solving for {form.size:,} weights"
             with progress(
@@ -46,7 +48,7 @@ def conic(solver: str, form: Form, start: Array | None, trace: list[Any]) -> Ite
                 status = run(primal.problem(), solver, **options)
             if (candidate := primal.read()) is None:
                 raise BackendError(f"{solver} said {status}, without proof")
-            yield candidate
+            yield form, candidate
         except BackendError as error:
             if error.lacks_cone or not time_left():
                 raise
@@ -54,6 +56,6 @@ def conic(solver: str, form: Form, start: Array | None, trace: list[Any]) -> Ite
         with suppress(BackendError):
             run(primal.hull_problem(), solver, **options)
             if (candidate := primal.read()) is not None:
-                yield candidate._replace(ratios=None, is_ray=True)
+                yield form, candidate._replace(ratios=None, is_ray=True)
     if failure:
         raise failure

@@ -1,0 +1,70 @@
+"""Recognize a row of a set that caps a sum of squares of single weights."""
+
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.cvxpy_internals import Pnorm, Power, QuadForm
+from cvxgel.checker.written.curved import Node
+from cvxgel.checker.written.lifted import LiftedSet
+from cvxgel.data.arrays import Array, dense
+from cvxgel.data.matrices import row_lengths
+
+
+class Cap(NamedTuple):
+    """`row` of the set, as squares'm² + linear'm + offset ≤ 0 in its moments m."""
+
+    row: int
+    squares: Array
+    linear: Array
+    offset: float
+    # If the row is c|x| ≤ b, this is b. The cap is then b(|cx/b|² - 1)/2 ≤ 0.
+    bound: float | None = None
+
+    @classmethod
+    def of(cls, lifted: LiftedSet, row: int, is_weight: Array) -> "Cap | None":
+        """Multiply out its atoms from the outside in. None if the row is no such cap."""
+        [linear] = dense(lifted.rows.matrix[[row]]).copy()
+        squares, offset, bound = np.zeros(lifted.size), float(lifted.rows.offset[row]), None
+        for node in reversed(lifted.nodes):
+            prices, of_squares, argument = (
+                linear[node.place],
+                squares[node.place],
+                node.arguments[0],
+            )
+            if not (prices.any() or of_squares.any()):
+                continue
+            is_norm = isinstance(node.atom, Pnorm) and node.atom.p == 2 and node.atom.size == 1
+            if is_norm and prices.any():
+                if np.count_nonzero(linear) > 1 or squares.any() or not offset < 0:
+                    return None
+                of_squares, bound, offset = prices**2 / (-2 * offset), -offset, offset / 2
+            factors = (
+                of_squares if is_norm else None if of_squares.any() else _factors(node, prices)
+            )
+            if factors is None or node.is_defined or row_lengths(argument.matrix).max() > 1:
+                return None
+            factors = np.broadcast_to(factors, argument.offset.shape).copy()
+            linear[node.place] = squares[node.place] = 0
+            squares += factors @ argument.matrix**2
+            linear += 2 * (factors * argument.offset) @ argument.matrix
+            offset += float(factors @ argument.offset**2)
+        if squares[~is_weight].any() or linear[lifted.known :].any():
+            return None
+        return cls(row, squares[: lifted.known], linear[: lifted.known], offset, bound)
+
+
+def _factors(node: Node, prices: Array) -> Array | None:
+    """The a with prices'atom(x) = Σ a x², if there is one."""
+    atom = node.atom
+    if isinstance(atom, Power) and atom.p.value == 2:
+        return prices
+    if atom.size > 1 or len(node.arguments) != 2 or not node.arguments[1].is_constant:
+        return None
+    other: Any = node.arguments[1].shaped(node.arguments[1].offset)
+    if isinstance(atom, cp.quad_over_lin):
+        return prices / other.item()
+    if isinstance(atom, QuadForm) and np.count_nonzero(other) == np.count_nonzero(other.diagonal()):
+        return prices * other.diagonal()
+    return None

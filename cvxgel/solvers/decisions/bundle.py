@@ -1,0 +1,171 @@
+"""A robust decision by a proximal bundle method, which needs no cone for each row.
+
+F(x) = max over Q of Q loss(x) is convex. At any x, a solve gives F(x) and feasible weights w, and
+the tangent of w'loss lies below F everywhere. The tangents say where to look next. At the least
+value of their largest, their multipliers mix them into the floor of a witness.
+"""
+
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.decisions import DecisionWitness
+from cvxgel.checker.witness import Witness
+from cvxgel.checker.written.condition import Combination
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.cones.frame import choose_frame
+from cvxgel.solvers.deadline import time_left
+from cvxgel.solvers.decisions.curvature import Curvature
+from cvxgel.solvers.decisions.decision import DUST, Decision
+from cvxgel.solvers.decisions.decision_set import DecisionSet, Tangent
+from cvxgel.solvers.decisions.losses import Losses, LossPoint
+from cvxgel.solvers.objectives.rays import FAR
+from cvxgel.solvers.repair import mixed
+
+# A step is taken if it gains this share of what the tangents promised.
+_SUFFICIENT = 0.1
+# A witness is tried once the tangents promise less than this share of the allowed gap.
+_SETTLED = 0.02
+_CHEAP_BOUNDS, _MAX_BOUNDS = 8, 14
+# A start that suits this many rows of the loss is mostly in the domain of them all.
+_FEW_ROWS = 500
+# Steps are sized by the spread of the losses, but by no less than this share of their size or gain.
+_LEAST_SPREAD = 1e-6
+# Past this many stored weights, only the tangents that can matter are kept.
+_KEPT_WEIGHTS = 2**24
+# A ray is tried once the value has fallen by so many times its first spread.
+_RUNAWAY = 1e6
+
+
+class _Visit(NamedTuple):
+    """A decision, with its worst case."""
+
+    losses: LossPoint
+    tangent: Tangent
+
+
+class Bundle:
+    """The tangents so far. `witness` is the latest that was tried."""
+
+    def __init__(self, decision: Decision, decisions: DecisionSet, loss: cp.Expression) -> None:
+        self.decision, self.decisions, self.loss = decision, decisions, loss
+        self.losses, self.tol = Losses(decision), decision.judge.tol
+        self.tangents: list[Tangent] = []
+        self.witness = DecisionWitness()
+
+    def visit(self, x: Array) -> _Visit | None:
+        """The worst case at x, whose tangent joins the bundle. None outside the loss's domain."""
+        if (losses := self.losses.at(x)) is None or not (
+            worst := self.decision.worst(losses.values)
+        ):
+            return None
+        return _Visit(losses, self._add_tangent(losses, worst.witness))
+
+    def _add_tangent(self, losses: LossPoint, witness: Witness) -> Tangent:
+        """Any feasible weights give one, whether or not they are the worst at this decision."""
+        weights = self.decision.weights(witness.ratios)
+        slope = losses.gradients(weights[None])[0]
+        self.tangents.append(Tangent(losses.x, float(weights @ losses.values), slope, witness))
+        return self.tangents[-1]
+
+    def run(self, steps: int) -> DecisionWitness:
+        """Step from the first feasible decision until the bounds meet."""
+        starts = (
+            self.decisions.first_point(self.loss.domain, rows, *self.decision.guess)
+            for rows in (_FEW_ROWS, np.inf)
+        )
+        best = start = next(filter(None, (self.visit(x) for x in starts if x is not None)), None)
+        if best is None or start is None:
+            return self.witness
+        spread = self.decision.judge.spread(best.losses.values)
+        if self.loss.is_affine() and np.abs(best.losses.x).max() < DUST:
+            # The start holds nothing, so the losses of a unit decision stand in.
+            spread = max(spread, float(np.sqrt(best.losses.gram().diagonal().min())))
+        metric, z, attempts = Curvature(best.losses, spread), None, 0
+        gain = fall = metric.reach
+        for _ in range(steps):
+            here = best.tangent
+            least = _LEAST_SPREAD * max(abs(here.value), fall)
+            scale = max(self.decision.judge.spread(best.losses.values), least) or 1.0
+            # The subproblem is posed in units of the gain that is expected of it.
+            size = max(gain, _SETTLED * self.tol * scale)
+            root, unit = metric.root / np.sqrt(size), metric.unit(size)
+            found = self.decisions.proximal(here.point, root, unit, self._near(here, size, unit))
+            if found is None or not time_left():
+                break
+            x = found.point[: self.decisions.size]
+            gain = here.value - max(t.value + t.slope @ (x - t.point) for t in self.tangents)
+            if (trial := self.visit(x)) is None:
+                metric.stiffen(4.0)
+                continue
+            achieved = here.value - trial.tangent.value
+            metric.learn(here, trial.tangent, achieved / gain if gain > 0 else 0.0)
+            if achieved > _SUFFICIENT * max(gain, 0) or (z is None and gain < size * self.tol):
+                best, z, fall = trial, found.point, max(achieved, 0.0)
+                if self._is_ray(start, best, z, spread):
+                    return self.witness
+                if 0 < self.decision.judge.spread(best.losses.values) < scale / 2:
+                    gain = min(gain, self.decision.judge.spread(best.losses.values))
+            if gain <= _SETTLED * self.tol * scale / (1 + attempts):
+                floor = self._floor(best, metric, self.tol * scale, attempts)
+                self.witness, proof = self.decision.completed(
+                    floor, *self._point(best, z, metric.unit(scale))
+                )
+                if proof.status == "optimal" or (attempts := attempts + 1) > _MAX_BOUNDS:
+                    return self.witness
+                metric.stiffen(0.25)
+        point = self._point(best, z, metric.unit(metric.reach))
+        return DecisionWitness(*self.decision.ceiling_at(*point)[:2], *self.witness[2:])
+
+    def _point(self, best: _Visit, z: Array | None, unit: Array) -> tuple[Array, Array]:
+        """A point of the decision's own set as one of the whole set, with its units."""
+        own = choose_frame(self.decisions.lifted, best.losses.x, unit, z)
+        point, units = np.zeros(self.decision.lifted.size), np.ones(self.decision.lifted.size)
+        point[: len(own.unit)], units[: len(own.unit)] = own
+        return point, units
+
+    def _near(self, here: Tangent, size: float, unit: Array) -> list[Tangent]:
+        """The tangents that can matter near x, measured from F(x) in units of `size`."""
+        depth = [here.value - t.value - t.slope @ (here.point - t.point) for t in self.tangents]
+        reach = np.abs([tangent.slope - here.slope for tangent in self.tangents]) @ unit + size
+        order = np.argsort(depth / reach)[: 20 + 6 * len(unit)]
+        kept = [self.tangents[k] for k in order if depth[k] <= 1e6 * size]
+        if self.decision.sample.size * len(self.tangents) > _KEPT_WEIGHTS:
+            self.tangents = [here, *(tangent for tangent in kept if tangent is not here)]
+        return [t._replace(value=(t.value - here.value) / size, slope=t.slope / size) for t in kept]
+
+    def _floor(self, best: _Visit, metric: Curvature, size: float, attempt: int) -> DecisionWitness:
+        """Surround the best decision with tangents, so that their largest has a floor near it."""
+        here, lifted = best.tangent, self.decision.lifted
+        steps = metric.axes(size * 4.0 ** (attempt // 2) / (20 * len(here.point)))
+        # A curved loss mostly has a floor under the same weights, which saves a solve at each point.
+        keeps_weights = not self.loss.is_pwl() and attempt < _CHEAP_BOUNDS
+        for step in (*steps, *-steps) if attempt % 2 == 0 else ():
+            if not time_left():
+                break
+            if not keeps_weights:
+                self.visit(here.point + step)
+            elif losses := self.losses.at(here.point + step):
+                self._add_tangent(losses, here.weights)
+        near = self._near(here, size, unit := metric.unit(size))
+        if (found := self.decisions.least(here.point, unit, near)) is None:
+            return DecisionWitness()
+        (rows, cuts), shares = self.decisions.within(lifted, found[0].scaled(size)), found[1]
+        used = [(tangent, share) for tangent, share in zip(near, shares, strict=True) if share]
+        for tangent, share in used:
+            part = self.losses.cuts(
+                tangent.point, share * self.decision.weights(tangent.weights.ratios)
+            )
+            rows, cuts = rows + part.rows, cuts + part.cuts
+        weights = mixed([tangent.weights for tangent, _ in used], shares[shares != 0])
+        return DecisionWitness(floor=Combination(rows, cuts), auxiliary=weights.auxiliary)
+
+    def _is_ray(self, start: _Visit, best: _Visit, z: Array, spread: float) -> bool:
+        """Whether a decision absurdly far along the way so far is feasible, and has gained."""
+        fall = start.tangent.value - best.tangent.value
+        if not fall > _RUNAWAY * (spread or 1.0) or best.tangent.value > -fall / 2:
+            return False
+        far = np.r_[z * (FAR / fall), np.zeros(self.decision.lifted.size - len(z))]
+        self.witness = self.decision.ceiling_at(far, np.full(len(far), np.abs(far).max()))
+        return self.decision.judge(self.witness).status == "unbounded"

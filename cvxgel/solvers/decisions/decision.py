@@ -1,0 +1,110 @@
+"""A robust decision as the solvers see it, and what both of their ways need."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgel.checker.certificate import ValueCertificate
+from cvxgel.checker.decisions import DecisionJudge, DecisionWitness
+from cvxgel.checker.values import AtLevel
+from cvxgel.checker.witness import Witness
+from cvxgel.checker.written.affine import stack
+from cvxgel.data.arrays import ROUNDING, Array, quotient
+from cvxgel.data.matrices import least_norm, row_lengths, scale_columns, scale_rows
+from cvxgel.solvers.repair import linearized_misses
+
+# The first frame is judged from about this many rows for each variable.
+_ROWS_PER_VARIABLE = 200
+_REPAIRS = 12
+# A coordinate below this share of its unit is a backend's 0.
+DUST = 1e-7
+
+
+class Worst(NamedTuple):
+    """The worst case of some losses: feasible weights, and what bounds their mean."""
+
+    witness: Witness
+    ceiling: AtLevel | None
+
+
+class Decision:
+    """The set has the loss's variables first. `worst` gives a worst case, if it can be proved."""
+
+    def __init__(
+        self, judge: DecisionJudge, centre: Witness, worst: Callable[[Array], Worst | None]
+    ) -> None:
+        """`centre` has the weights of least divergence."""
+        self.judge, self.centre, self.worst = judge, centre, worst
+        self.lifted, self.size = judge.lifted, judge.lifted.known
+        [self.sample] = judge.ball.pool.samples
+        self.rows = np.arange(judge.rows.start, judge.rows.stop)
+
+    def weights(self, ratios: Array) -> Array:
+        """On all the user's rows."""
+        return self.sample.restore(self.sample.masses * ratios)
+
+    @cached_property
+    def guess(self) -> tuple[Array, Array]:
+        """The x that brings the arguments of the loss's atoms nearest to 0, and a unit for it.
+
+        That follows a shift of the data. A unit is 0 where the data give none.
+        """
+        step = 1 + len(self.rows) // (_ROWS_PER_VARIABLE * (self.size + 10))
+        nodes = self.lifted.nodes[self.lifted.locations[-1].nodes]
+        inner = [
+            x.take(np.arange(len(x.offset))[::step])
+            for node in nodes
+            for x in node.arguments
+            if len(x.offset) >= len(self.rows) and not x.is_constant
+        ]
+        inner = [x for x in inner if not row_lengths(x.matrix[:, self.size :]).any()]
+        if not inner or not (table := stack(inner)).offset.any():
+            return np.zeros(self.size), np.zeros(self.size)
+        matrix = table.matrix[:, : self.size]
+        lengths = np.sqrt(np.ones(len(table.offset)) @ matrix**2)
+        shrink = quotient(np.sign(lengths), lengths)
+        x = -shrink * least_norm(scale_columns(matrix, shrink), table.offset)
+        left = np.linalg.norm(matrix @ x + table.offset)
+        return x, shrink * (left or np.linalg.norm(table.offset))
+
+    def repaired(self, point: Array, unit: Array) -> Array:
+        """A nearby point that meets the constraints, by Gauss-Newton steps on those it violates."""
+        lifted = self.lifted
+        moving = np.r_[: self.size, lifted.free]
+        active = lifted.is_equality & ~lifted.is_definition
+        active[self.rows] = False
+        for attempt in range(_REPAIRS):
+            if self.judge.is_feasible(point):
+                break
+            state = self.judge.evaluate(point)
+            active |= ~(state.excess <= state.noise)
+            slopes, misses = linearized_misses(lifted, state.point, unit, active, attempt // 3)
+            slopes = scale_columns(slopes[:, moving], unit[moving])
+            lengths = np.sqrt(slopes**2 @ np.ones(len(moving)))
+            shrink = quotient(np.sign(lengths), lengths)
+            if not np.isfinite(shrink * misses).all():
+                break
+            point = point.copy()
+            point[moving] -= unit[moving] * least_norm(scale_rows(slopes, shrink), shrink * misses)
+            point[np.abs(point) < ROUNDING * unit] = 0  # At 0 there is no rounding to hide in.
+        return point
+
+    def ceiling_at(self, point: Array, unit: Array) -> DecisionWitness:
+        """The half of a witness that bounds the value from above."""
+        point = self.repaired(point, unit)
+        losses = self.judge.losses(point)
+        worst = self.worst(losses) if np.isfinite(self.sample.select(losses)).all() else None
+        return DecisionWitness(point, worst and worst.ceiling)
+
+    def completed(
+        self, floor: DecisionWitness, point: Array, unit: Array
+    ) -> tuple[DecisionWitness, ValueCertificate]:
+        """Try the point without what may be a backend's error, and then as it is."""
+        cleaned = np.where(np.abs(point) < DUST * unit, 0.0, point)
+        for tried in (cleaned, point) if (cleaned != point).any() else (point,):
+            witness = DecisionWitness(*self.ceiling_at(tried, unit)[:2], *floor[2:])
+            if (proof := self.judge(witness)).status != "inconclusive":
+                break
+        return witness, proof

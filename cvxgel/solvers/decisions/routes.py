@@ -1,0 +1,74 @@
+"""Which way to a robust decision is the quicker, and the other if that one fails."""
+
+from collections.abc import Callable
+
+import cvxpy as cp
+
+from cvxgel.checker.decisions import DecisionWitness
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.decisions.bundle import Bundle
+from cvxgel.solvers.decisions.cone_form import in_cone_form
+from cvxgel.solvers.decisions.decision import Decision
+from cvxgel.solvers.decisions.decision_set import DecisionSet
+from cvxgel.solvers.form import Form
+from cvxgel.solvers.routes import CONIC, refusal
+
+# The bundle method has a dense metric.
+MAX_VARIABLES = 500
+# Past this many rows times variables, the cone form takes minutes.
+_MOST_ENTRIES = 5_000_000
+# A loss with kinks may need so many steps for each variable.
+_STEPS_PER_VARIABLE, _FEWEST_STEPS = 40, 300
+
+
+def _cone_cost(rows: int, size: int) -> float:
+    """In about milliseconds, as are the costs of steps."""
+    return 10 + rows * (0.06 + 0.004 * size)
+
+
+def _step_cost(rows: int, size: int) -> float:
+    return 8 + size / 2 + rows * (3e-4 + 1e-5 * size)
+
+
+def prefers_cones(loss: cp.Expression, size: int) -> bool:
+    """Whether the cone form is likely to be the quicker."""
+    steps = 10 + size * (8 if loss.is_pwl() else 2)
+    return size > MAX_VARIABLES or _cone_cost(loss.size, size) < steps * _step_cost(loss.size, size)
+
+
+def best_decision(
+    state: Callable[[bool], Decision],
+    loss: cp.Expression,
+    constraints: list[cp.Constraint],
+    coordinates: dict[int, Array],
+    size: int,
+) -> tuple[Decision, DecisionWitness]:
+    """`state` reads the decision: with the loss's atoms in cones, or only to be evaluated."""
+    is_quicker = prefers_cones(loss, size)
+    decision, witness = state(is_quicker), DecisionWitness()
+    form = Form.of(decision.judge.ball, by_newton=False)
+    has_cones = (
+        form.is_complete and loss.size * size <= _MOST_ENTRIES and not refusal(form, CONIC[0])
+    )
+    if has_cones and is_quicker:
+        witness = in_cone_form(decision, form)
+        if decision.judge(witness).status != "inconclusive":
+            return decision, witness
+    decisions = DecisionSet(constraints, coordinates, size)
+    if absurd := decisions.contradiction():
+        return decision, DecisionWitness(floor=decisions.within(decision.lifted, absurd))
+    bundle = Bundle(decision, decisions, loss)
+    if size <= MAX_VARIABLES and bundle.losses.has_slopes:
+        witness = bundle.run(_FEWEST_STEPS + _STEPS_PER_VARIABLE * size)
+    elif not has_cones:
+        raise ValueError(
+            f"with this many rows, or under ForAll, Dominates or KernelBall, the loss may have at most "
+            f"{MAX_VARIABLES} variables, and no atom without a known subgradient, such as cummax, dotsort or "
+            "perspective; write it with other atoms, or put worst_case in a cp.Problem of your own"
+        )
+    if has_cones and not is_quicker and decision.judge(witness).status == "inconclusive":
+        other = state(True)
+        found = in_cone_form(other, form)
+        if other.judge(found).status != "inconclusive":
+            return other, found
+    return decision, witness

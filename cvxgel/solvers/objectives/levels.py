@@ -1,0 +1,83 @@
+"""Three ways to find how far the level of an objective can rise in a form.
+
+Newton's method and a backend spend the budget. A linear or conic program, with no divergence,
+finds the edge of the feasible set. None of them is believed.
+"""
+
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.data.arrays import Array
+from cvxgel.solvers.cones.backends import BackendError, run
+from cvxgel.solvers.deadline import time_left
+from cvxgel.solvers.form import Candidate, Form, Lever
+from cvxgel.solvers.newton.iteration import iterate
+from cvxgel.solvers.newton.rising import RisingConeStep, RisingStep, UnboundedError
+from cvxgel.solvers.primal.program import Primal
+from cvxgel.solvers.primal.route import ATTEMPTS
+from cvxgel.solvers.routes import NEWTON
+
+_MAX_ITERATIONS = 60
+# A step this small beside the budget is the last, as what it leaves is its square.
+_CONVERGED = 1e-7
+# A level that moves by less than this many standard errors, while the steps stay large, is at the
+# edge of the hull.
+_AT_EDGE = 1e-10
+
+
+class Rise(NamedTuple):
+    """How far the level can rise, and what goes with that."""
+
+    amount: float
+    form: Form
+    candidate: Candidate
+    is_settled: bool = True  # Whether the budget binds there.
+    edge: Candidate | None = None  # A direction that may show that it can rise no further.
+
+
+def by_newton(form: Form, lever: Lever, budget: float, start: Array | None) -> Rise | None:
+    """The `budget` is on the scale of W. None if the steps lead nowhere."""
+    budget, last, before = budget / (2 * form.n), None, np.nan
+    stepper = (
+        RisingStep(lever, budget)
+        if form.product.closed_form
+        else RisingConeStep(form, lever, budget)
+    )
+    for last in islice(iterate(form, start, stepper), _MAX_ITERATIONS):
+        step = last.step
+        candidate = Candidate(step.end, cones=step.cones)
+        if step.is_ray:
+            return (
+                Rise(step.rise, last.form, candidate, False, stepper.edge) if stepper.edge else None
+            )
+        if last.decrement <= _CONVERGED * budget:
+            return Rise(step.rise, last.form, candidate, not stepper.edge, stepper.edge)
+        if abs(step.rise - before) <= _AT_EDGE * lever.unit and not stepper.edge or not time_left():
+            break
+        before = step.rise
+    if last is None or last.step.is_ray:
+        return None
+    return Rise(last.step.rise, last.form, candidate, False, candidate._replace(is_ray=True))
+
+
+def by_backend(form: Form, lever: Lever, budget: float, solver: str | None) -> Rise | None:
+    """The full primal. With no budget its multipliers are the direction that shows the edge."""
+    primal = Primal(form, lever=lever)
+    problem = cp.Problem(cp.Maximize(primal.rise), primal.within(budget))
+    if solver in (None, NEWTON):
+        solver = "HIGHS" if problem.is_lp() else "CLARABEL"
+    for options in ATTEMPTS.get(solver, [{}]):
+        with suppress(BackendError):
+            status = run(problem, solver, **options)
+            if status.startswith("unbounded") or status == "infeasible_or_unbounded":
+                break
+            if primal.rise.value is not None and (candidate := primal.read()):
+                edge = candidate._replace(ratios=None, is_ray=True) if budget == np.inf else None
+                return Rise(lever.unit * float(primal.rise.value), form, candidate, not edge, edge)
+    else:
+        return None
+    raise UnboundedError(status)
