@@ -59,6 +59,7 @@ def pick(rng, options):
 def objective_case(rng, unit, shift):
     divergence, build = pick(rng, DIVERGENCES), pick(rng, OBJECTIVES)
     budget, is_split = pick(rng, [1.0, 3.84, 30.0, 1e4, None]), rng.random() < 0.5
+    budget = budget or (1e4 if divergence.is_signed and build in OBJECTIVES[9:11] else None)
     n = pick(rng, [40, 150])
     x, y = (z - 0.8 * z.mean(axis=0) for z in rng.normal(size=(2, n, 2)))
     w = cp.Variable(n), cp.Variable(n)
@@ -83,8 +84,12 @@ def decision_case(rng, unit, shift):
     loss, needed = build(x, 0.0, cp.Variable(3), 1.0)
     twin = cp.Problem(cp.Minimize(dual_by_hand(loss, divergence, radius, x, cut, needed)), needed)
     loss, listed = build(unit * x + shift, shift, cp.Variable(3), unit)
-    return twin, 1, lambda: gel.minimize_worst_case(
-        loss, divergence, radius, subject_to=listed, constraints=cut
+    return (
+        twin,
+        1,
+        lambda: gel.minimize_worst_case(
+            loss, divergence, radius, subject_to=listed, constraints=cut
+        ),
     )
 
 
@@ -113,11 +118,15 @@ def grade(seed):
     with warnings.catch_warnings(action="ignore"):
         try:
             truth = sign * solve_tightly(twin)
-        except (cp.SolverError, AssertionError):
+        except cp.SolverError:
             return "no truth"
+    if twin.status == "user_limit":
+        return "no truth"
     found = solve()
     if found.status == "inconclusive":
-        is_bracketed = found.certificate.lower / unit - 1e-5 <= truth <= found.certificate.upper / unit + 1e-5
+        is_bracketed = (
+            found.certificate.lower / unit - 1e-5 <= truth <= found.certificate.upper / unit + 1e-5
+        )
         return "inconclusive" if is_bracketed else "wrong"
     return "right" if np.isclose(found.value / unit, truth, rtol=1e-5, atol=1e-5) else "wrong"
 

@@ -26,7 +26,6 @@ from cvxgel.checker.tolerances import ABSURDLY_FAR, DEFAULT_TOL, EVALUATION, ZER
 from cvxgel.checker.witness import Witness
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import moments_of, standard_errors
-from cvxgel.data.matrices import matvec
 
 # With more moments than this, they are moved all at once and not one by one.
 _MOST_PROBES = 32
@@ -144,13 +143,16 @@ class ValueJudge:
             return scale, rounding
         condition = claim.conditions[goal.place]
         auxiliary = reached.witness.auxiliary.get(goal.place)
-        least, most = _variations(condition, multipliers[goal.place], ratios, auxiliary) / price
+        changes = _variations(condition, multipliers[goal.place], ratios, auxiliary) / price
+        least, most = np.sort(np.abs(changes), axis=0)
         rounding += EVALUATION * np.sqrt(claim.pool.n) * least.sum()
         if witness.direction is not None and most.any():
             # Where the set alone stops the objective the scores are 0, and give no scale. Its own
             # variation stands in, but may be that of a term which a constraint holds fixed.
             smallest = most[most > 0].min()
-            is_zero = abs(upper) <= ZERO_VALUE * smallest
+            # At a peak it falls both ways, and a backend finds its height only to `tol`.
+            peak = least[(changes > 0).all(axis=0)].max(initial=0)
+            is_zero = abs(upper) <= max(ZERO_VALUE * smallest, self.tol * min(peak, smallest))
             scale = max(scale, smallest if is_zero else min(most.sum(), abs(upper)))
         return float(scale), float(rounding)
 
@@ -176,28 +178,20 @@ def _spread_of_scores(
 def _variations(
     condition: Condition, multiplier: Multiplier, ratios: Array, auxiliary: Array | None
 ) -> Array:
-    """How far the priced rows move when a mean moves by its standard error.
-
-    The first row of the result takes the gentler of the two directions, and the second the other.
-    """
+    """How far the priced rows move when each mean rises by its standard error, and when it falls."""
     columns, prices = condition.support(multiplier).columns, np.abs(condition.prices(multiplier))
     moments, errors = moments_of(columns, ratios), standard_errors(columns)
-    moves = (
-        np.diag(errors)
-        if len(errors) <= _MOST_PROBES
-        else [errors * np.sin(np.arange(len(errors)) + 1)]
-    )
+    is_few = len(errors) <= _MOST_PROBES
+    moves = np.diag(errors) if is_few else errors * np.sin([np.arange(len(errors)) + 1])
     here = condition.row_values(moments, auxiliary)
-    changes = [
-        [
-            matvec(
-                prices[None], np.abs(condition.row_values(moments + sign * move, auxiliary) - here)
-            )[0]
-            for move in moves
-        ]
-        for sign in (1, -1)
-    ]
-    return np.sort(np.nan_to_num(np.reshape(changes, (2, -1)), posinf=0), axis=0)
+
+    def change(move: Array) -> float:
+        moved = np.nan_to_num(
+            prices * (condition.row_values(moments + move, auxiliary) - here), posinf=0
+        )
+        return np.copysign(np.abs(moved).sum(), moved.sum())
+
+    return np.array([[change(sign * move) for move in moves] for sign in (1, -1)])
 
 
 def _largest_number(claim: Claim) -> float:

@@ -115,6 +115,7 @@ def test_outside_the_hull():
 
 def test_an_inconclusive_solve_gives_no_number(monkeypatch):
     monkeypatch.setattr("cvxgel.checker.certificate.bounds_meet", lambda *bounds: False)
+    monkeypatch.setattr("cvxgel.checker.certificate.ValueCertificate.allowed", -1.0)
     for call in (lambda: mean_test(NILE, 900), lambda: mean_interval(NILE)):
         with pytest.raises(gel.InconclusiveError):
             call()

@@ -5,11 +5,14 @@ the weights and the multipliers. More rounds are needed only where the form was 
 objective is a ratio, or the answer lies far outside the frame of a set in cones.
 """
 
+from collections.abc import Iterator
+from itertools import chain
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
+from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.tolerances import EVALUATION, ZERO_SUM
 from cvxgel.checker.values import AtLevel, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
@@ -18,10 +21,11 @@ from cvxgel.data.columns import moments_of
 from cvxgel.solvers.blocks.in_cones import InCones
 from cvxgel.solvers.compiled import Compiled, carried_over
 from cvxgel.solvers.cones.backends import BackendError
+from cvxgel.solvers.cones.combinations import from_solution
 from cvxgel.solvers.cones.frame import frame_of
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.faces import directions_near
-from cvxgel.solvers.form import Form
+from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.newton.rising import UnboundedError
 from cvxgel.solvers.objectives.levels import Rise, by_backend, by_newton
 from cvxgel.solvers.objectives.rays import far_along_a_ray
@@ -30,7 +34,7 @@ from cvxgel.solvers.proving import REPAIRABLE
 from cvxgel.solvers.repair import check_repaired, mixed, witness_of
 from cvxgel.solvers.routes import CONIC, NEWTON, refusal, slowness, solve_afresh, solve_by
 
-_MAX_ROUNDS = 30
+_MAX_ROUNDS, _PATIENCE = 30, 7
 # The level aims this share of the budget inside it: with closed forms, and with a backend.
 _INSIDE, _INSIDE_IN_CONES = 1e-11, 1e-8
 # A set in cones is framed again if the answer is this many units away, or its unit this many times
@@ -146,8 +150,8 @@ class Ascent:
         self._start = start if found.is_settled and self.by_newton else None
         return is_framed
 
-    def _solve_at(self, level: float) -> Outcome:
-        """An ordinary solve, from the form and the multipliers that we have."""
+    def _solve_at(self, level: float, persist: bool = True) -> Outcome:
+        """An ordinary solve from what we have. If that fails, it may `persist` by other routes."""
         judge = self.judge.at(level)
         form, start = self._form, self._start
         if form.claim is not judge.claim:
@@ -157,7 +161,9 @@ class Ascent:
         outcome = None
         if not refusal(form, name):
             outcome = solve_by(form, name, judge, start if name == NEWTON else None)
-        if outcome is None or (outcome.status == "inconclusive" and self.goal.budget < np.inf):
+        if outcome is None or (
+            outcome.status == "inconclusive" and persist and self.goal.budget < np.inf
+        ):
             name, outcome = solve_afresh(judge, self.solver)
         self._latest = outcome.answer(name)
         return outcome
@@ -190,10 +196,12 @@ class Ascent:
             if self._offer(AtLevel(self.level, outcome.witness)) or self._bound_a_ratio():
                 return True
             proof = outcome.certificate
-            if self._form.is_complete and (not proof.has_weights or len(levels) > 4):
+            if self._form.is_complete and (not proof.has_weights or len(levels) > _PATIENCE):
                 return False
             if proof.has_weights and self._form.is_complete:
-                self._held_back = max(0.0, self._held_back + 1.5 * (proof.upper - self.goal.budget))
+                over = proof.upper - self.goal.budget
+                # Rounding can swallow a small step of the level, so the steps grow.
+                self._held_back = max(0.0, self._held_back * (6 if over > 0 else 1) + 1.5 * over)
             elif proof.has_weights:
                 self._held_back = 2 * abs(proof.gap) if isfinite(proof.gap) else 0.0
             self._adopt(outcome)
@@ -246,7 +254,7 @@ class Ascent:
         """Bound the level by a direction, and look for weights just inside that."""
         assert found.edge is not None
         form, edge = found.form, self.level
-        for direction in directions_near(form, found.edge):
+        for direction in chain(directions_near(form, found.edge), self._alone(form, found.edge)):
             self._offer(None, AtLevel(self._reference, Witness(direction, direction=direction)))
         ceiling = self.best.ceiling
         is_bounded = ceiling is not None and self.judge.upper(ceiling) <= edge + self._unit
@@ -259,7 +267,7 @@ class Ascent:
         )
         if not is_bounded:
             level = edge + 0.2 * self.judge.tol * self._unit + EVALUATION * abs(edge) / 2
-            self._offer(None, AtLevel(level, self._solve_at(level).witness))
+            self._offer(None, AtLevel(level, self._solve_at(level, persist=False).witness))
         if (ceiling := self.best.ceiling) is None or (upper := self.judge.upper(ceiling)) == np.inf:
             return False
         guess = self.judge(ValueWitness(AtLevel(edge, rough), ceiling))
@@ -273,7 +281,7 @@ class Ascent:
         )
         for share in _OFF_THE_EDGE[1 - is_flat :]:
             level = min(edge, top - share * guess.allowed) if share else min(edge, upper)
-            outcome = self._solve_at(level)
+            outcome = self._solve_at(level, persist=False)
             if self._offer(AtLevel(level, outcome.witness)):
                 return True
             if not self._form.is_complete and not self._is_within(AtLevel(level, outcome.witness)):
@@ -285,6 +293,18 @@ class Ascent:
             ):
                 return True
         return False
+
+    def _alone(self, form: Form, edge: Candidate) -> Iterator[tuple[Multiplier, ...]]:
+        """The direction in which the data play no part: the objective's own set may stop it."""
+        direction: list[Multiplier] = [None] * len(form.blocks)
+        block = form.blocks[place := self.goal.place]
+        if isinstance(block, InCones) and block in edge.cones:
+            direction[place] = from_solution(
+                block.condition.lifted, block.frame, edge.cones[block], 0
+            )
+        else:
+            direction[place] = form.express(edge, form.claim)[place]
+        yield tuple(direction)
 
     def _rough(self, found: Rise) -> Witness:
         """Weights near the answer, at which the checker can take its scale."""

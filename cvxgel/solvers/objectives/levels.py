@@ -41,7 +41,7 @@ class Rise(NamedTuple):
 
 def by_newton(form: Form, lever: Lever, budget: float, start: Array | None) -> Rise | None:
     """The `budget` is on the scale of W. None if the steps lead nowhere."""
-    budget, last, before = budget / (2 * form.n), None, np.nan
+    budget, last, before, previous = budget / (2 * form.n), None, np.nan, np.inf
     stepper = (
         RisingStep(lever, budget)
         if form.product.closed_form
@@ -56,9 +56,10 @@ def by_newton(form: Form, lever: Lever, budget: float, start: Array | None) -> R
             )
         if last.decrement <= _CONVERGED * budget:
             return Rise(step.rise, last.form, candidate, not stepper.edge, stepper.edge)
-        if abs(step.rise - before) <= _AT_EDGE * lever.unit and not stepper.edge or not time_left():
+        is_still = abs(step.rise - before) <= _AT_EDGE * lever.unit and not stepper.edge
+        if (is_still and last.decrement > previous / 4) or not time_left():
             break
-        before = step.rise
+        before, previous = step.rise, last.decrement
     if last is None or last.step.is_ray:
         return None
     return Rise(last.step.rise, last.form, candidate, False, candidate._replace(is_ray=True))
