@@ -153,3 +153,10 @@ def test_the_rest_is_refused_by_name(data):
     ]:
         with pytest.raises(ValueError, match=f"does not cover {name}"):
             solve(divergence, term).prove()
+
+
+def test_complex_constants_are_refused(data):
+    m = gel.expect(data)
+    for constraint in (cp.real(m[0] / (1 + 1j)) <= -0.1, cp.norm(m + 0.1j) <= 0.3):
+        with pytest.raises(ValueError, match="does not cover"):
+            solve(gel.EL(), constraint).prove()

@@ -25,7 +25,7 @@ _SUMS = AddExpression, *REARRANGEMENTS
 
 
 class NotExactError(ValueError):
-    """An atom whose derivative would have to be rounded."""
+    """A complex term, or an atom whose derivative would have to be rounded."""
 
 
 class ExactReader:
@@ -41,6 +41,8 @@ class ExactReader:
 
     def _leaf(self, expression: cp.Expression) -> fmpq_mat | Array | None:
         require_small(expression.size, self.width)
+        if expression.is_complex():
+            raise NotExactError
         if expression.is_constant():
             return np.asarray(dense(expression.value), dtype=float)
         if not isinstance(expression, cp.Variable):
