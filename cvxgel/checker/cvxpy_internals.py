@@ -28,6 +28,7 @@ from cvxpy.reductions.complex2real.complex2real import Complex2Real
 from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.eval_params import replace_params_with_consts
+from cvxpy.utilities.canonical import Canonical
 from scipy import sparse
 
 from cvxgel.data.arrays import Array, dense
@@ -76,6 +77,25 @@ class Rebuilt(Wrap):
 
     def _supports_diffengine(self) -> bool:
         return False  # That backend would keep the parameters, and make no copy.
+
+
+def leaves_in(value: Any) -> list[Any]:
+    """The leaves of an expression or a constraint, or of a list or a dict that holds some.
+
+    CVXPY's own lists miss those in a cone's exponent, a perspective and a support function.
+    """
+    if isinstance(value, cp.Variable | cp.Parameter | cp.Constant):
+        return [value, *leaves_in(value.attributes["bounds"])]
+    if isinstance(value, Canonical):
+        value = value.args, value.get_data()
+    entries = list(value.values()) if isinstance(value, dict) else value
+    is_nested = isinstance(entries, list | tuple)
+    return [leaf for entry in entries for leaf in leaves_in(entry)] if is_nested else []
+
+
+def parameters_in(value: Any) -> list[cp.Parameter]:
+    """The Parameters among `leaves_in`."""
+    return [leaf for leaf in leaves_in(value) if isinstance(leaf, cp.Parameter)]
 
 
 def with_present_values(expression: cp.Expression) -> cp.Expression:

@@ -8,8 +8,10 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.claim import require_values
-from cvxgel.checker.cvxpy_internals import set_value
+from cvxgel.checker.cvxpy_internals import parameters_in, set_value
 from cvxgel.data.arrays import Array
+
+__all__ = ["held", "holds_expressions", "parameters_in", "present"]
 
 _MAY_HOLD = (cp.Expression, dict, list, tuple)
 
@@ -17,16 +19,6 @@ _MAY_HOLD = (cp.Expression, dict, list, tuple)
 def holds_expressions(numbers: dict[str, Any]) -> bool:
     """Whether any argument might mention CVXPY. Most are plain numbers or arrays."""
     return any(value is not None and isinstance(value, _MAY_HOLD) for value in numbers.values())
-
-
-def parameters_in(value: Any) -> list[cp.Parameter]:
-    """The parameters that an argument mentions."""
-    if isinstance(value, cp.Expression):
-        return value.parameters()
-    entries = value.values() if isinstance(value, dict) else value
-    if isinstance(value, dict | list | tuple):
-        return [parameter for entry in entries for parameter in parameters_in(entry)]
-    return []
 
 
 def present(value: Any) -> Any:
@@ -42,7 +34,7 @@ def present(value: Any) -> Any:
             f"{value} has variables, where only numbers and Parameters may stand; write the "
             "constraint on expect(data) instead"
         )
-    require_values(value.parameters())
+    require_values(parameters_in(value))
     return np.array(value.value)[()]
 
 

@@ -108,3 +108,30 @@ def test_separate_variables_act_as_one_vector():
     together = solve(gel.EL(), term := gel.Moments(DATA, 1))
     assert [apart.multiplier(m) for m in parts] == pytest.approx(together.multiplier(term))
     assert len(apart.instance.conditions[1].columns) == 1
+
+
+def _perspective(m, p):
+    v, s = cp.Variable(), cp.Variable(nonneg=True)
+    return [cp.perspective(cp.square(v) + p, s) <= 1, v == m[2], s == m[0]]
+
+
+@pytest.mark.parametrize(
+    "constrain",
+    [
+        lambda m, p: [cp.PowCone3D(m[0], m[1] / 4, m[2], p)],
+        lambda m, p: [cp.PowConeND(cp.multiply(m[:2], [1, 0.25]), m[2], cp.hstack([p, 1 - p]))],
+        _perspective,
+    ],
+)
+def test_a_parameter_that_cvxpy_does_not_list(constrain):
+    p = cp.Parameter(value=0.5)
+    problem = gel.Problem(gel.ET(), constrain(m := gel.expect(DATA), p))
+    for p.value in (0.5, 0.3):
+        v = cp.Variable(m.shape)
+        expected = by_hand(gel.ET(), 80, lambda w, v=v: [v == w @ DATA, *constrain(v, p.value)])
+        assert problem.solve().statistic == pytest.approx(expected, rel=1e-5)
+    slope, ends = problem.solve().derivative(p), []
+    for p.value in (0.299, 0.301):
+        ends.append(problem.solve().statistic)
+    assert slope == pytest.approx((ends[1] - ends[0]) / 0.002, rel=1e-3)
+    assert abs(slope) > 1

@@ -14,6 +14,7 @@ from cvxgel.checker.cvxpy_internals import (
     approximating_cones,
     cone_form,
     coordinates_of,
+    parameters_in,
 )
 from cvxgel.checker.trees import fold
 from cvxgel.checker.written.affine import Affine, apply_affine, stack, value_of
@@ -107,17 +108,12 @@ class Reader:
             for one in positions.reshape(-1, *positions.shape[-2:]):
                 self._matrices.append((self._take(matrices, one), self._defining))
         else:
-            self._note_fixed(getattr(constraint, "alpha", None))
+            self.can_rebind &= not parameters_in(constraint.get_data())
             self._add_all(as_inequalities(constraint) or approximating_cones(constraint))
 
     def _add_all(self, constraints: Iterable[cp.Constraint]) -> None:
         for constraint in constraints:
             self._add(constraint)
-
-    def _note_fixed(self, *parts: Any) -> None:
-        """These are read at their present values for good."""
-        if any(isinstance(part, cp.Expression) and part.parameters() for part in parts):
-            self.can_rebind = False
 
     def _map(self, expression: cp.Expression) -> int:
         found = fold(expression, self._leaf, self._atom, self._read)
@@ -125,7 +121,7 @@ class Reader:
 
     def _constant(self, expression: cp.Expression) -> int:
         return self._tape.record(
-            partial(value_of, expression), varies=bool(expression.parameters())
+            partial(value_of, expression), varies=bool(parameters_in(expression))
         )
 
     def _leaf(self, expression: cp.Expression) -> int | None:
@@ -137,7 +133,7 @@ class Reader:
             return _CONSTANT
         if is_linear_atom(expression) or is_known(expression):
             return None
-        self.can_rebind &= not expression.parameters()
+        self.can_rebind &= not parameters_in(expression)
         affine, cones = cone_form(expression)
         self._add_all(cones)
         return self._reshaped(self._map(affine), expression.shape)
@@ -147,7 +143,7 @@ class Reader:
             return self._node(atom)
         inputs = [None if number == _CONSTANT else number for number in arguments]
         pairs = zip(atom.args, inputs, strict=True)
-        varies = any(number is None and argument.parameters() for argument, number in pairs)
+        varies = any(number is None and parameters_in(argument) for argument, number in pairs)
         return self._tape.record(partial(apply_affine, atom), *inputs, varies=varies)
 
     def _take(self, number: int, positions: Array) -> int:
@@ -188,7 +184,7 @@ class Reader:
             if not isinstance(written, cp.log_det | cp.tr_inv) and not matrix.is_symmetric():
                 self._add(cp.upper_tri(matrix - matrix.T) == 0)
             arguments[k] = self._tape.record(Affine.symmetrized, arguments[k])
-        self._note_fixed(getattr(written, "p", None), getattr(written, "M", None))
+        self.can_rebind &= not parameters_in(written.get_data())
         pairs = zip(written.args, arguments, strict=True)
         atom = rebuilt(written, [x if x.is_constant() else self._stand_in(n) for x, n in pairs])
         first = self._size

@@ -9,7 +9,13 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.condition import Means
-from cvxgel.checker.cvxpy_internals import real_form, set_dual_value, set_value
+from cvxgel.checker.cvxpy_internals import (
+    leaves_in,
+    parameters_in,
+    real_form,
+    set_dual_value,
+    set_value,
+)
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifted import LiftedSet
@@ -51,8 +57,8 @@ class CustomSet(Constraint):
         self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
         self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
         self.weights = [v for v in self.variables if isinstance(v, Weights)]
-        self._parameters = [p for constraint in constraints for p in constraint.parameters()]
-        self._is_complex = any(leaf.is_complex() for c in constraints for leaf in _leaves(c))
+        self._parameters = parameters_in(self.constraints)
+        self.is_complex = any(leaf.is_complex() for leaf in leaves_in(self.constraints))
         for variable in self.terms():
             variable.refusal = None
 
@@ -73,9 +79,9 @@ class CustomSet(Constraint):
         columns, coordinates, size = self._columns(pool)
 
         def read() -> Reader:
-            constraints = real_form(self.constraints) if self._is_complex else self.constraints
+            constraints = real_form(self.constraints) if self.is_complex else self.constraints
             reader = Reader(constraints, coordinates, size)
-            reader.can_rebind &= not self._is_complex  # The real form has Parameters of its own.
+            reader.can_rebind &= not self.is_complex  # The real form has Parameters of its own.
             return reader
 
         reader = self.kept("reader", pool, read, lambda old: old.can_rebind or not self._parameters)
@@ -228,10 +234,6 @@ def point_of(condition: AsWritten, solved: Solved) -> Array:
     values = moments_of(condition.columns, solved.ratios)
     noise = ROUNDING * (np.abs(values) + np.abs(condition.lifted.origin[: len(values)]))
     return condition.evaluate(Means(values, noise, noise), solved.auxiliary).point
-
-
-def _leaves(constraint: cp.Constraint) -> list[cp.Expression]:
-    return [*constraint.variables(), *constraint.parameters(), *constraint.constants()]
 
 
 def _tightened(lifted: LiftedSet, margin: Array) -> LiftedSet:
