@@ -9,7 +9,7 @@ import pytest
 
 import cvxgel as gel
 from tests.duals.textbook_duals import SETS, symmetric
-from tests.support import solve_tightly
+from tests.support import by_hand, solve_tightly
 
 X = np.random.default_rng(0).normal(size=(80, 3)) + [0.35, 0.15, -0.1]
 PSI = {
@@ -103,3 +103,28 @@ def test_users_names_stay_text():
     explanation = gel.Problem(gel.EL(), [cp.diff(m) >= 0]).explain()
     assert "<b>" not in explanation._repr_html_()
     assert "\\x{" not in explanation.latex
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        (
+            lambda m: cp.abs((1 + 2j) * m[0] - 1j * m[1]) <= 0.1,
+            lambda m: cp.norm(cp.hstack([m[0], 2 * m[0] - m[1]])) <= 0.1,
+        ),
+        (
+            lambda m: cp.sum(cp.maximum(m, np.array([-np.inf, 0.2, -np.inf]))) <= 0,
+            lambda m: m[0] + cp.maximum(m[1], 0.2) + m[2] <= 0,
+        ),
+        (
+            lambda m: cp.sum(cp.minimum(m, np.array([np.inf, 0.2, np.inf]))) >= 1,
+            lambda m: m[0] + cp.minimum(m[1], 0.2) + m[2] >= 1,
+        ),
+    ],
+)
+def test_complex_and_infinite_constants_inside_an_atom(written, plain):
+    expected = pytest.approx(by_hand(gel.EL(), 80, lambda w: [plain(w @ X)]), rel=1e-6)
+    problem = gel.Problem(gel.EL(), [written(gel.expect(X))])
+    assert (problem.solve().status, problem.solve().statistic) == ("optimal", expected)
+    assert solve_tightly(problem.dual()) == expected
+    assert str(problem.explain())

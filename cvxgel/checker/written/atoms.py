@@ -21,7 +21,7 @@ from cvxgel.checker.cvxpy_internals import (
     atom_jacobians,
     atom_value,
 )
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import Array, dense
 from cvxgel.data.matrices import Matrix, diagonal, fitted, from_entries, widened
 
 SMOOTH = (
@@ -91,6 +91,9 @@ def is_known(atom: cp.Expression) -> bool:
     """Whether the atom is read by its own value and slope."""
     if type(atom) in MATRIX_ARGUMENT and atom.args[MATRIX_ARGUMENT[type(atom)]].ndim != 2:
         return False
+    if isinstance(atom, cp.maximum | cp.minimum):
+        # In its cone form an infinite constant is a bound that is absent.
+        return not any(x.is_constant() and np.isinf(dense(x.value)).any() for x in atom.args)
     return isinstance(atom, SMOOTH) or type(atom) in DEFINITIONS
 
 

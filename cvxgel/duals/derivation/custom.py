@@ -68,8 +68,7 @@ class CustomDual:
         # By the id of each variable: it, and the terms of its coefficient in L.
         self._coefficients: dict[int, tuple[cp.Variable, list[Named]]] = {}
         constraints = custom.constraints
-        sides = [side for constraint in constraints for side in constraint.args]
-        if any(part.is_complex() for part in (*sides, *custom.variables)):
+        if custom.is_complex:
             constraints = real_form(constraints)
             self.part.legend.append(
                 "Complex terms are shown through their real and imaginary parts."
