@@ -145,6 +145,12 @@ class Constraint(ABC):
             f"W has no derivative in the data of {self.title}, or none that is known here"
         )
 
+    def with_data(self, key: Any, sheet: Sheet) -> "Constraint":
+        """The same constraint with other data in place of those that `data_slopes` gave."""
+        other = copy(self)
+        vars(other).update(sheet=sheet, _work={})
+        return other
+
     def effective_size_floor(self) -> float | None:
         """The least effective sample size that it asks for, if that is what it is."""
         return None

@@ -109,3 +109,40 @@ def test_the_discrepancy_leaves_out_penalties():
     closed_forms = {"x": x.mean() ** 2 / x.var() / 2, "y": y.mean() ** 2 / y.var() / 2}
     assert two.discrepancy == pytest.approx(closed_forms)
     assert solve(gel.EL(), gel.Moments(x, 99)).discrepancy is None
+
+
+def test_kinks_of_curved_sets_are_refused():
+    x, m = DATA[:, 0], gel.expect(DATA)
+    shares, bound, k = (
+        gel.expect(np.c_[x > 0, x <= 0] * 1.0),
+        gel.Moments(x, upper=0),
+        gel.expect(x),
+    )
+    for key, constraints in [
+        (shares, [shares == np.array([0.3, 0.7]), cp.norm(m) <= 0.3]),
+        (bound, [bound, cp.exp(k) <= 1]),
+        (k, [cp.norm(cp.hstack([k, m[1]])) <= 0.1, cp.norm(m[:2]) <= 0.1]),
+    ]:
+        with pytest.raises(ValueError, match="kink"):
+            solve(gel.EL(), *constraints).derivative(key)
+
+
+@pytest.mark.parametrize("samples", [{}, {"sample": "a", "reference_sample": "b"}])
+def test_dominance_is_smooth_where_it_empties_some_rows(samples):
+    def solved(move):
+        term = gel.Dominates(DATA[:, 0] + move, [-1, 0.4, 0.9, 1.4], **samples)
+        return term, solve(gel.ET(), term)
+
+    move = 1e-5 * np.random.default_rng(1).normal(size=40)
+    term, solution = solved(0)
+    assert solution.witness.faces
+    change = (solved(move)[1].statistic - solved(-move)[1].statistic) / 2
+    assert solution.derivative(term) @ move == pytest.approx(change, rel=1e-4)
+    assert abs(change) > 1e-7
+
+
+def test_a_derivative_in_the_data_keeps_its_parameters_and_leaves_the_data():
+    m, p = gel.expect(x := DATA[:, 0]), cp.Parameter(value=0.0)
+    solution, p.value = solve(gel.ChiSquare(), cp.exp(m) <= 1 + p), 5.0
+    assert solution.derivative(m).sum() == pytest.approx(80 * x.mean() / x.var(), rel=1e-5)
+    assert (m.sheet.values[:, 0] == x).all()

@@ -169,6 +169,13 @@ class CustomSet(Constraint):
                 return m.sheet, slopes.reshape(m.rows, *m.shape) if m.ndim > 1 else slopes
         raise ValueError("a variable from weights(n) has no data")
 
+    def with_data(self, key: Any, sheet: Sheet) -> "CustomSet":
+        # CVXPY's copy of a variable is that same variable.
+        other, moved = copy(self), Expectation(sheet, key.shape, key.sample, key.given_name)
+        moved.id, moved.identity, other._work = key.id, key.identity, {}
+        other.expectations = [moved if m is key else m for m in self.expectations]
+        return other
+
     def adopt(self, condition: AsWritten, given: Mapping[Any, Any]) -> Array:
         """The user's λ for each variable, as one vector on the scale of the pool."""
         lam = np.zeros(condition.lifted.known)

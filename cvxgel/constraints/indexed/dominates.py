@@ -58,8 +58,8 @@ class Dominates(IndexedConstraint):
         name: str | None = None,
     ) -> None:
         sheet, other = read_column(data, "data"), read_column(reference, "reference")
-        self.data, self.reference = sheet.values[:, 0], other.values[:, 0]
-        self.name, self.rows, self.index = name, len(self.data), sheet.index
+        self.reference = other.values[:, 0]
+        self.name, self.rows, self.index = name, sheet.rows, sheet.index
         self.sample, self.reference_sample = sample, reference_sample
         self.sheet, self._reference_index = sheet, other.index
         require_choice(order, "order", (1, 2))
@@ -67,6 +67,11 @@ class Dominates(IndexedConstraint):
         if len(box) != 1 or box[0, 0] == np.inf or box[0, 1] == -np.inf:
             raise ValueError(f"over must be one interval (a, b), not {over!r}")
         self.order, self.over = order, box[0]
+
+    @property
+    def data(self) -> Array:
+        """The values that are reweighted."""
+        return self.sheet.values[:, 0]
 
     def sources(self) -> list[Source]:
         if self.reference_sample is None:
