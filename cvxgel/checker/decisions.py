@@ -128,8 +128,10 @@ class DecisionJudge:
         [sample] = self.ball.pool.samples
         if not np.isfinite(taking_part := sample.select(losses)).all():
             return np.inf
-        if self.budget == 0 or np.ptp(taking_part) == 0:
+        if self.budget == 0:
             return float(sample.masses @ taking_part)
+        if is_level(taking_part):
+            return float(taking_part.max())
         upper = ValueJudge(self.worst(losses), self.tol).upper(ceiling) if ceiling else np.inf
         return upper if upper > -np.inf else np.inf
 
@@ -146,3 +148,8 @@ class DecisionJudge:
 
         rounding = ZERO_SUM * abs(value) + change(EVALUATION)
         return max(rounding, zero) if abs(value) <= (zero := change(ZERO_VALUE)) else rounding
+
+
+def is_level(losses: Array) -> bool:
+    """Whether they are all the same to within rounding, so that the weights do not matter."""
+    return bool(np.ptp(losses) <= EVALUATION * np.abs(losses[0]))

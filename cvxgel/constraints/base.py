@@ -10,8 +10,9 @@ from uuid import uuid4
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.cvxpy_internals import parameters_in
 from cvxgel.checker.witness import Solved
-from cvxgel.constraints.parameters import holds_expressions, parameters_in, present
+from cvxgel.constraints.parameters import holds_expressions, present
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import MOST_FILLED_IN, Sheet

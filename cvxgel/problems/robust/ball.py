@@ -6,12 +6,14 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.cvxpy_internals import parameters_in
+from cvxgel.checker.decisions import is_level
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge, ValueWitness
 from cvxgel.constraints.listing import group, read_constraints, read_pool
 from cvxgel.constraints.moments import Moments
 from cvxgel.constraints.objectives import mean_goal
-from cvxgel.constraints.parameters import parameters_in, present
+from cvxgel.constraints.parameters import present
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.tables import read_column
@@ -82,7 +84,7 @@ class AmbiguitySet:
     def worst(self, losses: Array, centre: Solution, tol: float) -> Extreme | None:
         """The largest mean of some losses. None if all weights in the ball give the same mean."""
         taking_part, claim = self.sample.select(losses), centre.instance
-        if self.budget == 0 or np.ptp(taking_part) == 0:
+        if self.budget == 0 or is_level(taking_part):
             return None
         level = float(self.sample.masses @ (centre.witness.ratios * taking_part))
         return best_value(mean_goal(claim, losses, self.budget), None, tol, level)

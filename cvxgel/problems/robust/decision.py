@@ -10,7 +10,7 @@ import numpy as np
 from cvxpy.transforms import indicator
 
 from cvxgel.checker.claim import require_values
-from cvxgel.checker.cvxpy_internals import set_value, stacked_coordinates
+from cvxgel.checker.cvxpy_internals import parameters_in, set_value, stacked_coordinates
 from cvxgel.checker.decisions import DecisionJudge
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.checker.trees import fold
@@ -133,7 +133,8 @@ def _solve(
             worst,
         )
 
-    decision, witness = best_decision(state, loss, needed, coordinates, size)
+    decision = best_decision(state, loss, needed, coordinates, size)
+    witness = decision.best
     proof, lifted = decision.judge(witness), decision.lifted
     if proof.status == "inconclusive":
         note = "The least worst case may not be attained." if witness.ceiling else _NO_START
@@ -191,5 +192,5 @@ def _read_subject_to(subject_to: Any, loss: cp.Expression) -> list[cp.Constraint
                 "on expect(data) go in constraints="
             )
         require_convex(constraint)
-        require_values(constraint.parameters())
+        require_values(parameters_in(constraint))
     return listed

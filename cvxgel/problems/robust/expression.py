@@ -5,9 +5,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.cvxpy_internals import GuardedVariable, Rebuilt, with_present_values
+from cvxgel.checker.cvxpy_internals import (
+    GuardedVariable,
+    Rebuilt,
+    parameters_in,
+    with_present_values,
+)
 from cvxgel.checker.tolerances import DEFAULT_TOL
-from cvxgel.constraints.parameters import parameters_in
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import with_row_labels
 from cvxgel.data.tables import read_column

@@ -109,25 +109,27 @@ def with_slope(
     lifted: LiftedSet, frame: Frame, combination: Combination, wanted: Array
 ) -> Combination:
     """A combination near this one whose λ is exactly the `wanted` one, if there is one."""
-    # A backend's point is good to only half the digits of its slope, so look further than usual.
-    wider = frame._replace(unit=10 * frame.unit)
-    tangents = _tangents(
-        lifted, [c for cut in combination.cuts for c in _nudged(lifted, wider, cut)]
-    )
     # One more row, λ'm with the multiplier 1, must then cancel the others in every column.
-    target = Inequalities(wanted[None], np.zeros(1), np.zeros(1))
-    rows = (Affine(a, b, b.shape) for a, b, _ in (*(rows for _, rows in tangents), target))
-    table = stack([lifted.rows, *rows])
-    multipliers = np.concatenate([combination.rows, *(cut.multipliers for cut, _ in tangents), [1]])
-    is_signed = np.r_[
-        lifted.is_equality, np.zeros(len(multipliers) - len(lifted.is_equality), bool)
-    ]
-    found, is_balanced = _balanced(
-        table.matrix, table.spread(frame.unit), is_signed, multipliers, 0
-    )
-    if not (is_balanced and found[-1] > 0):
-        return combination
-    return _split(len(combination.rows), tangents, found / found[-1])
+    target = Affine(wanted[None], np.zeros(1), (1,))
+    # A backend's point is good to only half the digits of its slope, so we may have to look further.
+    for reach in (1, 3, 10):
+        wider = frame._replace(unit=reach * frame.unit)
+        tangents = _tangents(
+            lifted, [c for cut in combination.cuts for c in _nudged(lifted, wider, cut)]
+        )
+        table = stack([lifted.rows, *(Affine(a, b, b.shape) for _, (a, b, _) in tangents), target])
+        multipliers = np.concatenate(
+            [combination.rows, *(cut.multipliers for cut, _ in tangents), [1]]
+        )
+        is_signed = np.r_[
+            lifted.is_equality, np.zeros(len(multipliers) - len(lifted.is_equality), bool)
+        ]
+        found, is_balanced = _balanced(
+            table.matrix, table.spread(frame.unit), is_signed, multipliers, 0
+        )
+        if is_balanced and found[-1] > 0:
+            return _split(len(combination.rows), tangents, found / found[-1])
+    return combination
 
 
 def _tangents(lifted: LiftedSet, cuts: Iterable[TangentAt]) -> list[_Tangent]:

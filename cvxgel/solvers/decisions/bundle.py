@@ -10,7 +10,6 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.decisions import DecisionWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.condition import Combination
 from cvxgel.data.arrays import Array
@@ -46,13 +45,12 @@ class _Visit(NamedTuple):
 
 
 class Bundle:
-    """The tangents so far. `witness` is the latest that was tried."""
+    """The tangents so far, from which it offers witnesses to the decision."""
 
     def __init__(self, decision: Decision, decisions: DecisionSet, loss: cp.Expression) -> None:
         self.decision, self.decisions, self.loss = decision, decisions, loss
         self.losses, self.tol = Losses(decision), decision.judge.tol
         self.tangents: list[Tangent] = []
-        self.witness = DecisionWitness()
 
     def visit(self, x: Array) -> _Visit | None:
         """The worst case at x, whose tangent joins the bundle. None outside the loss's domain."""
@@ -69,7 +67,7 @@ class Bundle:
         self.tangents.append(Tangent(losses.x, float(weights @ losses.values), slope, witness))
         return self.tangents[-1]
 
-    def run(self, steps: int) -> DecisionWitness:
+    def run(self, steps: int) -> None:
         """Step from the first feasible decision until the bounds meet."""
         starts = (
             self.decisions.first_point(self.loss.domain, rows, *self.decision.guess)
@@ -77,7 +75,7 @@ class Bundle:
         )
         best = start = next(filter(None, (self.visit(x) for x in starts if x is not None)), None)
         if best is None or start is None:
-            return self.witness
+            return
         spread = self.decision.judge.spread(best.losses.values)
         if self.loss.is_affine() and np.abs(best.losses.x).max() < DUST:
             # The start holds nothing, so the losses of a unit decision stand in.
@@ -104,19 +102,14 @@ class Bundle:
             if achieved > _SUFFICIENT * max(gain, 0) or (z is None and gain < size * self.tol):
                 best, z, fall = trial, found.point, max(achieved, 0.0)
                 if self._is_ray(start, best, z, spread):
-                    return self.witness
-                if 0 < self.decision.judge.spread(best.losses.values) < scale / 2:
-                    gain = min(gain, self.decision.judge.spread(best.losses.values))
+                    return
             if gain <= _SETTLED * self.tol * scale / (1 + attempts):
-                floor = self._floor(best, metric, self.tol * scale, attempts)
-                self.witness, proof = self.decision.completed(
-                    floor, *self._point(best, z, metric.unit(scale))
-                )
-                if proof.status == "optimal" or (attempts := attempts + 1) > _MAX_BOUNDS:
-                    return self.witness
+                self._offer_floor(best, metric, self.tol * scale, attempts)
+                is_settled = self.decision.offer_point(*self._point(best, z, metric.unit(scale)))
+                if is_settled or (attempts := attempts + 1) > _MAX_BOUNDS:
+                    return
                 metric.stiffen(0.25)
-        point = self._point(best, z, metric.unit(metric.reach))
-        return DecisionWitness(*self.decision.ceiling_at(*point)[:2], *self.witness[2:])
+        self.decision.offer_point(*self._point(best, z, metric.unit(metric.reach)))
 
     def _point(self, best: _Visit, z: Array | None, unit: Array) -> tuple[Array, Array]:
         """A point of the decision's own set as one of the whole set, with its units."""
@@ -135,7 +128,7 @@ class Bundle:
             self.tangents = [here, *(tangent for tangent in kept if tangent is not here)]
         return [t._replace(value=(t.value - here.value) / size, slope=t.slope / size) for t in kept]
 
-    def _floor(self, best: _Visit, metric: Curvature, size: float, attempt: int) -> DecisionWitness:
+    def _offer_floor(self, best: _Visit, metric: Curvature, size: float, attempt: int) -> None:
         """Surround the best decision with tangents, so that their largest has a floor near it."""
         here, lifted = best.tangent, self.decision.lifted
         steps = metric.axes(size * 4.0 ** (attempt // 2) / (20 * len(here.point)))
@@ -150,7 +143,7 @@ class Bundle:
                 self._add_tangent(losses, here.weights)
         near = self._near(here, size, unit := metric.unit(size))
         if (found := self.decisions.least(here.point, unit, near)) is None:
-            return DecisionWitness()
+            return
         (rows, cuts), shares = self.decisions.within(lifted, found[0].scaled(size)), found[1]
         used = [(tangent, share) for tangent, share in zip(near, shares, strict=True) if share]
         for tangent, share in used:
@@ -159,7 +152,7 @@ class Bundle:
             )
             rows, cuts = rows + part.rows, cuts + part.cuts
         weights = mixed([tangent.weights for tangent, _ in used], shares[shares != 0])
-        return DecisionWitness(floor=Combination(rows, cuts), auxiliary=weights.auxiliary)
+        self.decision.offer_floor(Combination(rows, cuts), weights.auxiliary)
 
     def _is_ray(self, start: _Visit, best: _Visit, z: Array, spread: float) -> bool:
         """Whether a decision absurdly far along the way so far is feasible, and has gained."""
@@ -167,5 +160,4 @@ class Bundle:
         if not fall > _RUNAWAY * (spread or 1.0) or best.tangent.value > -fall / 2:
             return False
         far = np.r_[z * (FAR / fall), np.zeros(self.decision.lifted.size - len(z))]
-        self.witness = self.decision.ceiling_at(far, np.full(len(far), np.abs(far).max()))
-        return self.decision.judge(self.witness).status == "unbounded"
+        return self.decision.offer_point(far, np.full(len(far), np.abs(far).max()))

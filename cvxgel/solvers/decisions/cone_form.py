@@ -12,10 +12,9 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cvxgel.checker.decisions import DecisionWitness
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.arrays import dense, quotient
+from cvxgel.data.arrays import dense
 from cvxgel.solvers.cones.backends import BackendError, run
 from cvxgel.solvers.cones.combinations import Tied, from_solution
 from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
@@ -30,6 +29,8 @@ from cvxgel.solvers.proving import REPAIRABLE
 from cvxgel.solvers.repair import check_repaired, mixed, witness_of
 
 _ROUNDS = 4
+# A round's units are at least this share of the last one's, as the losses may be level.
+_ZOOM = 1e-3
 # The weights aim this share of the budget inside it.
 _INSIDE = 2e-8
 # A ratio within this share of an end of its range stays where it is.
@@ -38,24 +39,22 @@ _AT_END = 1e-4
 _IDLE = 1e-7
 
 
-def in_cone_form(decision: Decision, form: Form) -> DecisionWitness:
-    """`form` is that of the ball. Each round is framed about the answer of the one before."""
+def in_cone_form(decision: Decision, form: Form) -> None:
+    """Offer witnesses. `form` is that of the ball. Each round is framed about the answer of the one before."""
     lifted, size = decision.lifted, decision.size
-    frame, best = choose_frame(lifted, *decision.guess), DecisionWitness()
+    frame = choose_frame(lifted, *decision.guess)
     for attempt in range(_ROUNDS):
         if not time_left() or (found := _solve(decision, form, frame, attempt)) is None:
             break
         solution, candidate = found
-        floor = _floor(decision, form, frame, solution, candidate)
-        best, proof = decision.completed(floor, solution.point, frame.unit)
-        if proof.status != "inconclusive":
+        _offer_floor(decision, form, frame, solution, candidate)
+        if decision.offer_point(solution.point, frame.unit):
             break
         x, unit = solution.point[:size], frame.unit[:size]
         if (here := Losses(decision).at(x)) and (spread := decision.judge.spread(here.values)):
             slopes = np.sqrt(here.gram().diagonal())
-            unit = np.where(slopes > 0, quotient(np.full(size, spread), slopes), unit)
+            unit = np.where(slopes > 0, np.maximum(spread / slopes, _ZOOM * unit), unit)
         frame = choose_frame(lifted, x, unit, solution.point)
-    return best
 
 
 def _solve(
@@ -97,16 +96,16 @@ def _solve(
     return None
 
 
-def _floor(
+def _offer_floor(
     decision: Decision, form: Form, frame: Frame, found: ConeSolution, candidate: Candidate
-) -> DecisionWitness:
+) -> None:
     """Make the weights feasible. Then move them as little as lets every variable cancel."""
     judge, lifted, budget = decision.judge, decision.lifted, decision.judge.budget
     proof, witness = check_repaired(
         form, Judge(form.claim), witness_of(form, candidate), REPAIRABLE
     )
     if not proof.upper < np.inf:
-        return DecisionWitness()
+        return
     if budget and (excess := proof.upper / budget - 1 + _INSIDE / 2) > 0:
         least = Judge(form.claim)(decision.centre).upper / budget
         witness = mixed([witness, decision.centre], np.array([1 - least, excess]))
@@ -142,4 +141,4 @@ def _floor(
     multipliers[decision.rows] = decision.weights(ratios)
     tied = Tied(np.setdiff1d(decision.rows, rows[is_free], True), rows, np.hstack(held))
     floor = from_solution(lifted, frame, found._replace(rows=multipliers), 0, tied)
-    return DecisionWitness(floor=floor, auxiliary=witness.auxiliary)
+    decision.offer_floor(floor, witness.auxiliary)

@@ -1,18 +1,18 @@
 """A robust decision as the solvers see it, and what both of their ways need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.decisions import DecisionJudge, DecisionWitness
 from cvxgel.checker.values import AtLevel
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import stack
+from cvxgel.checker.written.condition import Combination
 from cvxgel.data.arrays import ROUNDING, Array, quotient
-from cvxgel.data.matrices import least_norm, row_lengths, scale_columns, scale_rows
+from cvxgel.data.matrices import Matrix, least_norm, row_lengths, scale_columns, scale_rows
 from cvxgel.solvers.repair import linearized_misses
 
 # The first frame is judged from about this many rows for each variable.
@@ -30,7 +30,7 @@ class Worst(NamedTuple):
 
 
 class Decision:
-    """The set has the loss's variables first. `worst` gives a worst case, if it can be proved."""
+    """`best` is the best witness so far. `worst` gives a worst case, if one can be proved."""
 
     def __init__(
         self, judge: DecisionJudge, centre: Witness, worst: Callable[[Array], Worst | None]
@@ -40,6 +40,8 @@ class Decision:
         self.lifted, self.size = judge.lifted, judge.lifted.known
         [self.sample] = judge.ball.pool.samples
         self.rows = np.arange(judge.rows.start, judge.rows.stop)
+        self.best, self.is_settled = DecisionWitness(), False
+        self._lower, self._upper = -np.inf, np.inf
 
     def weights(self, ratios: Array) -> Array:
         """On all the user's rows."""
@@ -81,30 +83,51 @@ class Decision:
             state = self.judge.evaluate(point)
             active |= ~(state.excess <= state.noise)
             slopes, misses = linearized_misses(lifted, state.point, unit, active, attempt // 3)
-            slopes = scale_columns(slopes[:, moving], unit[moving])
-            lengths = np.sqrt(slopes**2 @ np.ones(len(moving)))
-            shrink = quotient(np.sign(lengths), lengths)
-            if not np.isfinite(shrink * misses).all():
-                break
-            point = point.copy()
-            point[moving] -= unit[moving] * least_norm(scale_rows(slopes, shrink), shrink * misses)
-            point[np.abs(point) < ROUNDING * unit] = 0  # At 0 there is no rounding to hide in.
+            point = _stepped(point, moving, unit, slopes, misses)
         return point
 
-    def ceiling_at(self, point: Array, unit: Array) -> DecisionWitness:
-        """The half of a witness that bounds the value from above."""
-        point = self.repaired(point, unit)
-        losses = self.judge.losses(point)
-        worst = self.worst(losses) if np.isfinite(self.sample.select(losses)).all() else None
-        return DecisionWitness(point, worst and worst.ceiling)
+    def offer_floor(self, floor: Combination | None, auxiliary: Mapping[int, Array]) -> None:
+        """Keep this bound from below, if it is the best so far."""
+        if (
+            lower := self.judge.lower(DecisionWitness(None, None, floor, auxiliary))[0]
+        ) > self._lower:
+            self._lower, self.best = lower, self.best._replace(floor=floor, auxiliary=auxiliary)
 
-    def completed(
-        self, floor: DecisionWitness, point: Array, unit: Array
-    ) -> tuple[DecisionWitness, ValueCertificate]:
-        """Try the point without what may be a backend's error, and then as it is."""
-        cleaned = np.where(np.abs(point) < DUST * unit, 0.0, point)
-        for tried in (cleaned, point) if (cleaned != point).any() else (point,):
-            witness = DecisionWitness(*self.ceiling_at(tried, unit)[:2], *floor[2:])
-            if (proof := self.judge(witness)).status != "inconclusive":
+    def offer_point(self, point: Array, unit: Array) -> bool:
+        """Keep the best of some points near this one, if it is the best so far. Gives `is_settled`."""
+        for tried in self._near(point, unit):
+            losses = self.judge.losses(tried := self.repaired(tried, unit))
+            worst = self.worst(losses) if np.isfinite(self.sample.select(losses)).all() else None
+            witness = DecisionWitness(tried, worst and worst.ceiling, *self.best[2:])
+            proof = self.judge(witness)
+            self.is_settled = proof.status != "inconclusive"
+            if self.is_settled or proof.upper < self._upper:
+                self._upper, self.best = proof.upper, witness
+            if self.is_settled:
                 break
-        return witness, proof
+        return self.is_settled
+
+    def _near(self, point: Array, unit: Array) -> Iterator[Array]:
+        """The point without a backend's dust; on the rows that the floor says are tight; and as it is."""
+        yield (cleaned := np.where(np.abs(point) < DUST * unit, 0.0, point))
+        if self.best.floor is not None:
+            is_tight = (self.best.floor.rows != 0) | self.lifted.is_equality
+            is_tight[self.rows] = False
+            tight = self.lifted.rows.take(np.flatnonzero(is_tight))
+            for _ in range(2 * is_tight.any()):
+                cleaned = _stepped(
+                    cleaned, np.arange(len(point)), unit, tight.matrix, tight(cleaned)
+                )
+            yield cleaned
+        yield point
+
+
+def _stepped(point: Array, moving: Array, unit: Array, slopes: Matrix, misses: Array) -> Array:
+    """The point after the shortest step of some coordinates that takes the misses off some rows."""
+    slopes = scale_columns(slopes[:, moving], unit[moving])
+    lengths = np.sqrt(slopes**2 @ np.ones(len(moving)))
+    shrink, point = quotient(np.sign(lengths), lengths), point.copy()
+    if np.isfinite(shrink * misses).all():
+        point[moving] -= unit[moving] * least_norm(scale_rows(slopes, shrink), shrink * misses)
+    point[np.abs(point) < ROUNDING * unit] = 0  # At 0 there is no rounding to hide in.
+    return point

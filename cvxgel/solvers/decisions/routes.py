@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import cvxpy as cp
 
-from cvxgel.checker.decisions import DecisionWitness
 from cvxgel.data.arrays import Array
 from cvxgel.solvers.decisions.bundle import Bundle
 from cvxgel.solvers.decisions.cone_form import in_cone_form
@@ -42,33 +41,32 @@ def best_decision(
     constraints: list[cp.Constraint],
     coordinates: dict[int, Array],
     size: int,
-) -> tuple[Decision, DecisionWitness]:
+) -> Decision:
     """`state` reads the decision: with the loss's atoms in cones, or only to be evaluated."""
     is_quicker = prefers_cones(loss, size)
-    decision, witness = state(is_quicker), DecisionWitness()
+    decision = state(is_quicker)
     form = Form.of(decision.judge.ball, by_newton=False)
     has_cones = (
         form.is_complete and loss.size * size <= _MOST_ENTRIES and not refusal(form, CONIC[0])
     )
     if has_cones and is_quicker:
-        witness = in_cone_form(decision, form)
-        if decision.judge(witness).status != "inconclusive":
-            return decision, witness
+        in_cone_form(decision, form)
+        if decision.is_settled:
+            return decision
     decisions = DecisionSet(constraints, coordinates, size)
     if absurd := decisions.contradiction():
-        return decision, DecisionWitness(floor=decisions.within(decision.lifted, absurd))
+        decision.offer_floor(decisions.within(decision.lifted, absurd), {})
+        return decision
     bundle = Bundle(decision, decisions, loss)
     if size <= MAX_VARIABLES and bundle.losses.has_slopes:
-        witness = bundle.run(_FEWEST_STEPS + _STEPS_PER_VARIABLE * size)
+        bundle.run(_FEWEST_STEPS + _STEPS_PER_VARIABLE * size)
     elif not has_cones:
         raise ValueError(
             f"with this many rows, or under ForAll, Dominates or KernelBall, the loss may have at most "
             f"{MAX_VARIABLES} variables, and no atom without a known subgradient, such as cummax, dotsort or "
             "perspective; write it with other atoms, or put worst_case in a cp.Problem of your own"
         )
-    if has_cones and not is_quicker and decision.judge(witness).status == "inconclusive":
-        other = state(True)
-        found = in_cone_form(other, form)
-        if other.judge(found).status != "inconclusive":
-            return other, found
-    return decision, witness
+    if has_cones and not is_quicker and not decision.is_settled:
+        in_cone_form(other := state(True), form)
+        return other if other.is_settled else decision
+    return decision

@@ -35,12 +35,13 @@ def far_along_a_ray(
     # Within a budget the weights cannot run off, so only the user's own variables can.
     change = (second.ratios - first.ratios) * (budget == np.inf)
     change = change.clip(np.where(np.isinf(low), low, 0), np.where(np.isinf(high), high, 0))
-    for least in (0.0, judge.tol):  # A move that is small beside the level's may be an error.
+    # A move that is small beside the level's may be an error, and a shorter one leaves room.
+    for least, share in ((0.0, 1.0), (judge.tol, 1.0), (judge.tol, 0.75)):
         auxiliary = {}
         for k in first.auxiliary.keys() & second.auxiliary.keys():
             move = second.auxiliary[k] - first.auxiliary[k]
             is_real = np.abs(move) > least * np.abs(move).max()
-            auxiliary[k] = second.auxiliary[k] + FAR * move * is_real
+            auxiliary[k] = second.auxiliary[k] + share * FAR * move * is_real
         witness = Witness((None,) * len(claim.conditions), second.ratios + FAR * change, auxiliary)
         if budget == np.inf:
             with suppress(ValueError):
