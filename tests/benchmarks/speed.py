@@ -10,11 +10,10 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 import statsmodels.api as sm
-from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 import cvxgel as gel
-from tests.benchmarks import peers
+from tests.benchmarks import objectives, peers
 from tests.benchmarks.timing import median_times
 from tests.support import standardized_nile
 
@@ -94,7 +93,7 @@ def races():
             agreement,
         )
     yield from weighting_races()
-    yield from objective_races(large)
+    yield from objectives.races()
     yield bootstrap_race()
     yield from small_races()
     yield from default_races(medium)
@@ -165,35 +164,6 @@ def weighting_races():
         "one level dropped",
         lambda: solved(gel.ET(), gel.Moments(fewer, target[kept])),
         1e-6,
-    )
-
-
-def objective_races(large):
-    m = gel.expect(large)
-    problem = gel.Problem(gel.EL(), [m[1:] == 0])
-    yield (
-        "maximize, n = 1,000,000, q = 10",
-        lambda: problem.maximize(m[0], budget=40).value,
-        "cvxgel's equality",
-        equality(large),
-        None,
-    )
-    rng, n = np.random.default_rng(0), 20_000
-    z = rng.normal(size=(n, 10))
-    y = np.where(rng.random(n) < expit(z @ np.linspace(-1, 1, 10)), 1, -1)
-    loss, radius = cp.logistic(-cp.multiply(y, z @ cp.Variable(10))), 3.841458821 / (2 * n)
-
-    def cones():
-        program = cp.Problem(cp.Minimize(gel.worst_case(loss, gel.EL(), radius)))
-        program.solve("CLARABEL", max_step_fraction=0.8)
-        return program.solution.opt_val
-
-    yield (
-        "minimize_worst_case, logistic, n = 20,000, 10 variables",
-        lambda: gel.minimize_worst_case(loss, gel.EL(), radius).value,
-        "the cone form",
-        cones,
-        1e-4,
     )
 
 

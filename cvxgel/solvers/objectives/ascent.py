@@ -6,6 +6,7 @@ objective is a ratio, or the answer lies far outside the frame of a set in cones
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from math import isfinite
 from typing import Any
@@ -65,9 +66,11 @@ class Ascent:
         if self.goal.denominator:
             self._below = abs(self.goal.denominator(np.ones(self._form.size))) or 1.0
         try:
-            is_done = self.goal.budget < np.inf and self._spend_the_budget()
-            if not is_done and not self._is_out_of_reach():
+            if self.goal.budget == np.inf or not (
+                self._spend_the_budget() or self._is_out_of_reach()
+            ):
                 self._go_to_the_edge()
+                self._is_out_of_reach()
         except UnboundedError:
             if not self._is_out_of_reach():
                 self.may_be_unbounded = True
@@ -224,18 +227,21 @@ class Ascent:
                 return True
         return False
 
-    def _is_out_of_reach(self) -> bool:
-        """Solve the constraints alone. They may rule out every level, and else give inner weights."""
+    @cached_property
+    def _least(self) -> tuple[str, Outcome] | None:
+        """A solve of the constraints alone, if there are any."""
         judge = self.judge.at(-np.inf)
-        self._least = None
-        if self.best.reached or not judge.claim.conditions:
+        return solve_afresh(judge, self.solver) if judge.claim.conditions else None
+
+    def _is_out_of_reach(self) -> bool:
+        """Whether the constraints alone rule out every level."""
+        if self.best.reached or not self._least:
             return False
-        name, self._least = solve_afresh(judge, self.solver)
-        least = AtLevel(-np.inf, self._least.witness)
-        if self.judge.upper(least) == -np.inf or not self._least.certificate.has_weights:
-            self.best, self.answer = ValueWitness(None, least), self._least.answer(name)
-            return True
-        return False
+        name, least = self._least
+        if self.judge.upper(ceiling := AtLevel(-np.inf, least.witness)) > -np.inf:
+            return False
+        self.best, self.answer = ValueWitness(None, ceiling), least.answer(name)
+        return True
 
     def _go_to_the_edge(self) -> None:
         """The budget is slack or absent, so only the range of the ratios matters."""
@@ -319,7 +325,7 @@ class Ascent:
     def _mixture(self, rough: Witness, edge: float, level: float) -> AtLevel:
         """The program's own weights, with just enough of inner ones that all are allowed."""
         judge, place = self.judge.at(level), self.goal.place
-        inner = self._least and self._least.witness
+        inner = self._least and self._least[1].witness
         if inner and inner.ratios is not None and len(inner.multipliers) > place:
             condition = judge.claim.conditions[place]
             moments = moments_of(condition.support(None).columns, inner.ratios)
