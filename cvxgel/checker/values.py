@@ -71,6 +71,8 @@ class ValueJudge:
     goal: Goal
     tol: float = DEFAULT_TOL
     _judges: dict[float, Judge] = field(default_factory=dict)
+    _uppers: dict[AtLevel, float] = field(default_factory=dict)
+    _rulings: dict[ValueWitness, ValueCertificate] = field(default_factory=dict)
 
     def at(self, level: float) -> Judge:
         """The judge of the claim at a level."""
@@ -78,8 +80,19 @@ class ValueJudge:
             self._judges[level] = Judge(self.goal.at(level), max(self.tol, DEFAULT_TOL))
         return self._judges[level]
 
-    @np.errstate(all="ignore")
     def __call__(self, witness: ValueWitness) -> ValueCertificate:
+        if witness not in self._rulings:
+            self._rulings[witness] = self._rule(witness)
+        return self._rulings[witness]
+
+    def upper(self, ceiling: AtLevel) -> float:
+        """The bound on the largest f. It is -inf if no weights at all are within the budget."""
+        if ceiling not in self._uppers:
+            self._uppers[ceiling] = self._upper(ceiling)
+        return self._uppers[ceiling]
+
+    @np.errstate(all="ignore")
+    def _rule(self, witness: ValueWitness) -> ValueCertificate:
         reached, ceiling = witness.reached, witness.ceiling or witness.reached
         proofs = [self.at(part.level)(part.witness) for part in (reached, ceiling) if part]
         lower, residual = -np.inf, np.inf
@@ -99,8 +112,7 @@ class ValueJudge:
         )
 
     @np.errstate(all="ignore")
-    def upper(self, ceiling: AtLevel) -> float:
-        """The bound on the largest f. It is -inf if no weights at all are within the budget."""
+    def _upper(self, ceiling: AtLevel) -> float:
         (level, witness), judge = ceiling, self.at(ceiling.level)
         claim, proof = judge.claim, judge(witness)
         is_beyond = proof.status == "infeasible" or proof.lower > self.goal.budget
@@ -146,7 +158,7 @@ class ValueJudge:
         changes = _variations(condition, multipliers[goal.place], ratios, auxiliary) / price
         least, most = np.sort(np.abs(changes), axis=0)
         rounding += EVALUATION * np.sqrt(claim.pool.n) * least.sum()
-        if witness.direction is not None and most.any():
+        if most.any() and (witness.direction is not None or scale <= ZERO_VALUE * most.sum()):
             # Where the set alone stops the objective the scores are 0, and give no scale. Its own
             # variation stands in, but may be that of a term which a constraint holds fixed.
             smallest = most[most > 0].min()

@@ -124,13 +124,12 @@ def mean_goal(claim: Claim, column: Array, budget: float, denominator: Array | N
     Each has an entry for each of the user's rows.
     """
     [sample] = claim.pool.samples
-    floor = Moments(column, lower=0.0, sample=sample.label, name="objective")
 
     def at(level: float) -> Claim:
-        if denominator is None or level == -np.inf:
-            return claim.with_terms([*claim.given, floor.with_numbers(lower=level)])
+        is_plain = denominator is None or level == -np.inf
+        data, lower = (column, level) if is_plain else (column - level * denominator, 0.0)
         return claim.with_terms(
-            [*claim.given, Moments(column - level * denominator, lower=0.0, sample=sample.label)]
+            [*claim.given, Moments(data, lower=lower, sample=sample.label, name="objective")]
         )
 
     def below(ratios: Array) -> float:

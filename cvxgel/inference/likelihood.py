@@ -78,8 +78,7 @@ class Likelihood:
             return None
         if critical == 0 or np.ptp(column) == 0:
             return masses
-        # Measuring from the largest value makes the edge of the hull an exact 0.
-        column = column - column.max()
+        column = column - column.max()  # So the edge of the hull is an exact 0.
         mean, sample = float(masses @ column), replace(self.sample, kept=None, index=None)
         # Unless the rows are as they are and the mass is 1, the mean is a ratio.
         below = None if sample.normalize else np.ones(len(column))

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -22,7 +23,7 @@ from cvxgel.data.reports import Heading, Printable, Report
 from cvxgel.data.typeset import Equations
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.qualification import explain_solution
-from cvxgel.problems.solution import Solution, multiplier_of
+from cvxgel.problems.solution import Solution, multiplier_of, solve_claim
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.objectives.ascent import Ascent
 from cvxgel.solvers.outcome import Answer
@@ -42,10 +43,6 @@ class Extreme(Printable):
         the problem is infeasible or unbounded.
     budget : float
         The bound on W, which is inf if there is none.
-    solution : Solution or None
-        The weights of least W among those that reach `value`. Its multipliers, and the
-        ``dual_value`` of your constraints, are those of that problem. On the edge of the feasible
-        set that problem may have no certificate of its own, and then this is None.
     note : str
         Why it is infeasible or inconclusive.
     """
@@ -53,7 +50,6 @@ class Extreme(Printable):
     certificate: Certificate
     value: float
     budget: float
-    solution: Solution | None = None
     note: str = ""
     _attained: Solution | None = None  # It has the weights, whatever its own status.
     _prices: "Prices | None" = None
@@ -64,6 +60,17 @@ class Extreme(Printable):
         """One of "optimal", "infeasible", "unbounded" and "inconclusive"."""
         return self.certificate.status
 
+    @cached_property
+    def solution(self) -> Solution | None:
+        """The weights of least W among those that reach `value`, with that problem's multipliers.
+
+        On the edge of the feasible set it takes a solve, and is None if that has no certificate.
+        """
+        found = self._attained
+        if found and found.status != "optimal":
+            found = solve_claim(found.instance, diagnose=False)
+        return found if found and found.status == "optimal" else None
+
     @property
     def weights(self) -> Any:
         """The weights that attain `value`. None unless optimal."""
@@ -72,8 +79,8 @@ class Extreme(Printable):
     @property
     def statistic(self) -> float:
         """W at `weights`: the budget if that binds, and NaN unless optimal."""
-        if self.solution:
-            return self.solution.statistic
+        if self._attained and self._attained.status == "optimal":
+            return self._attained.statistic
         return self._attained.certificate.upper if self._attained else np.nan
 
     @property
@@ -152,8 +159,14 @@ class Extreme(Printable):
     def publish(self) -> None:
         """Write the weights that attain the value into your CVXPY variables, as a solve does."""
         if self._attained:
-            claim = self._attained.instance
-            for term, condition, multiplier, solved in claim.solved(self._attained.witness):
+            claim, witness = self._attained.instance, self._attained.witness
+            if self._attained.status != "optimal" and (prices := self._prices):
+                # These weights have no multipliers of their own, so those of the value stand in.
+                given = prices.source.witness.direction or prices.source.witness.multipliers
+                witness = replace(
+                    witness, multipliers=claim.scaled(given, prices.factor / (2 * claim.pool.n))
+                )
+            for term, condition, multiplier, solved in claim.solved(witness):
                 term.publish(condition, multiplier, solved)
 
     def explain(self) -> Explanation:
@@ -226,10 +239,7 @@ def best_value(goal: Goal, solver: str | None, tol: float, level: float | None =
         answer = ascent.answer._replace(witness=reached.witness)
         attained = Solution.of(judge.at(reached.level), answer, diagnose=False)
         prices = Prices.of(judge, ceiling or reached, reached.witness.ratios)
-        solution = attained if attained.status == "optimal" else None
-        return Extreme(
-            proof, float(goal.sign * reached.level), goal.budget, solution, "", attained, prices
-        )
+        return Extreme(proof, float(goal.sign * reached.level), goal.budget, "", attained, prices)
     note = "It may be unbounded, but no ray was found that proves it." * ascent.may_be_unbounded
     if ceiling and ceiling.level == -np.inf and ascent.answer:
         note = out_of_reach(Solution.of(judge.at(-np.inf), ascent.answer), goal.budget)
@@ -238,12 +248,9 @@ def best_value(goal: Goal, solver: str | None, tol: float, level: float | None =
             proof,
             np.nan,
             goal.budget,
-            None,
             note if time_left() else f"{OUT_OF_TIME}.".capitalize(),
         )
-    return Extreme(
-        proof, proof.lower, goal.budget, None, note if proof.status == "infeasible" else ""
-    )
+    return Extreme(proof, proof.lower, goal.budget, note if proof.status == "infeasible" else "")
 
 
 def out_of_reach(least: Solution, budget: float) -> str:

@@ -79,7 +79,7 @@ class AmbiguitySet:
         )
         proof = ValueJudge(goal, tol)(ValueWitness(None, AtLevel(-np.inf, centre.witness)))
         value = proof.lower if proof.status == "infeasible" else np.nan
-        return Extreme(proof, value, self.budget, None, out_of_reach(centre, self.budget))
+        return Extreme(proof, value, self.budget, out_of_reach(centre, self.budget))
 
     def worst(self, losses: Array, centre: Solution, tol: float) -> Extreme | None:
         """The largest mean of some losses. None if all weights in the ball give the same mean."""

@@ -138,10 +138,10 @@ def _solve(
     proof, lifted = decision.judge(witness), decision.lifted
     if proof.status == "inconclusive":
         note = "The least worst case may not be attained." if witness.ceiling else _NO_START
-        return Extreme(proof, np.nan, budget, None, note if time_left() else "Time ran out.")
+        return Extreme(proof, np.nan, budget, note if time_left() else "Time ran out.")
     if proof.status != "optimal":
         return Extreme(
-            proof, proof.lower, budget, None, "No decision meets subject_to." * (proof.lower > 0)
+            proof, proof.lower, budget, "No decision meets subject_to." * (proof.lower > 0)
         )
     for variable in _variables(loss, listed):
         affine = lifted.variables.get(variable.id)
@@ -153,7 +153,7 @@ def _solve(
         if parts
     }
     found = extreme_at(decision.judge.losses(witness.point))
-    found = found or Extreme(proof, proof.upper, budget, centre, "", centre)
+    found = found or Extreme(proof, proof.upper, budget, "", centre)
     found.publish()
     return replace(found, certificate=proof, _of_decision=prices)
 

@@ -16,7 +16,12 @@ from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 SETTINGS: dict[str, dict[str, Any]] = {
     "CLARABEL": TIGHT_CLARABEL,
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 10_000},
-    "HIGHS": {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    # Its simplex method is erratic on a few dense rows. Its interior method ends at a vertex too.
+    "HIGHS": {
+        "primal_feasibility_tolerance": 1e-10,
+        "dual_feasibility_tolerance": 1e-10,
+        "highs_options": {"solver": "ipm"},
+    },
     "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10, "max_iters": 300},
 }
 

@@ -1,7 +1,7 @@
 """From the level of an objective to a witness for its value.
 
-Once the level is found, the claim at that level is an ordinary one, and a warm solve of it gives
-the weights and the multipliers. More rounds are needed only where the form was a relaxation, the
+Once the level is found, the claim at that level is an ordinary one. Newton's last step, or else a
+warm solve, gives its weights and multipliers. More rounds are needed only where the form was a relaxation, the
 objective is a ratio, or the answer lies far outside the frame of a set in cones.
 """
 
@@ -31,9 +31,17 @@ from cvxgel.solvers.newton.rising import UnboundedError
 from cvxgel.solvers.objectives.levels import Rise, by_backend, by_newton
 from cvxgel.solvers.objectives.rays import far_along_a_ray
 from cvxgel.solvers.outcome import Answer, Outcome
-from cvxgel.solvers.proving import REPAIRABLE
+from cvxgel.solvers.proving import REPAIRABLE, prove
 from cvxgel.solvers.repair import check_repaired, mixed, witness_of
-from cvxgel.solvers.routes import CONIC, NEWTON, refusal, slowness, solve_afresh, solve_by
+from cvxgel.solvers.routes import (
+    CONIC,
+    NEWTON,
+    is_per_row,
+    refusal,
+    slowness,
+    solve_afresh,
+    solve_by,
+)
 
 _MAX_ROUNDS, _PATIENCE = 30, 7
 # The level aims this share of the budget inside it: with closed forms, and with a backend.
@@ -44,6 +52,8 @@ _OFF_FRAME = 30.0
 # These shares of the allowed gap inside the edge of the feasible set are tried in turn. On the edge
 # itself there may be no weights of finite divergence, or no multipliers.
 _OFF_THE_EDGE = (0.0, 0.02, 0.6)
+# A direction that bounds the edge to this share of the tolerance needs no rival.
+_TIGHT = 1e-3
 
 
 class Ascent:
@@ -171,6 +181,20 @@ class Ascent:
         self._latest = outcome.answer(name)
         return outcome
 
+    def _as_it_is(self, found: Rise) -> Outcome | None:
+        """With closed forms, the step that found the level has solved the claim there too."""
+        form, judge = self._form, self.judge.at(self.level)
+        if (
+            self._start is None
+            or self.goal.denominator
+            or form.caps
+            or not (form.is_complete and form.product.closed_form)
+        ):
+            return None
+        outcome = prove(form, Candidate(self._start, found.candidate.ratios), judge)
+        self._latest = outcome.answer(NEWTON)
+        return outcome if outcome.status == "optimal" else None
+
     def _offer(self, reached: AtLevel | None, ceiling: AtLevel | None = None) -> bool:
         """Keep whichever bounds are better than those so far. Gives whether they now meet."""
         judge, (old, old_ceiling) = self.judge, self.best
@@ -194,8 +218,8 @@ class Ascent:
                 return self._try_edge(found)
             if self.level in levels:  # A double cannot hold the level that is wanted.
                 self.level = float(np.nextafter(min(levels), -np.inf))
+            outcome = (not levels and self._as_it_is(found)) or self._solve_at(self.level)
             levels.add(self.level)
-            outcome = self._solve_at(self.level)
             if self._offer(AtLevel(self.level, outcome.witness)) or self._bound_a_ratio():
                 return True
             proof = outcome.certificate
@@ -261,7 +285,13 @@ class Ascent:
         assert found.edge is not None
         form, edge = found.form, self.level
         for direction in chain(directions_near(form, found.edge), self._alone(form, found.edge)):
-            self._offer(None, AtLevel(self._reference, Witness(direction, direction=direction)))
+            self._offer(
+                None, ceiling := AtLevel(self._reference, Witness(direction, direction=direction))
+            )
+            if self.judge.upper(ceiling) <= edge + _TIGHT * self.judge.tol * min(
+                self._unit, abs(edge)
+            ):
+                break
         ceiling = self.best.ceiling
         is_bounded = ceiling is not None and self.judge.upper(ceiling) <= edge + self._unit
         if not is_bounded and found.candidate.ratios is None:
@@ -280,12 +310,20 @@ class Ascent:
         if upper - edge > guess.allowed and found.candidate.ratios is None:
             return False
         top = min(edge, upper) if upper - edge > guess.allowed else upper
+        pull = np.abs(found.edge.multipliers) @ form.matrix.spread
+        # If no score favours any weights, the objective's own set has stopped it.
+        is_flat = not np.abs(form.matrix.scores(found.edge.multipliers)).max() > ROUNDING * pull
         is_flat = (
-            self._form.product.closed_form
-            and not np.abs(form.matrix.scores(found.edge.multipliers)).max()
-            > ROUNDING * np.abs(found.edge.multipliers) @ form.matrix.spread
-        )
-        for share in _OFF_THE_EDGE[1 - is_flat :]:
+            is_flat or any(part is None for part in ceiling.witness.multipliers)
+        ) and not is_per_row(form)
+        if self.goal.budget == np.inf and not is_flat:
+            # On the edge of the hull the program's own weights are about the only ones.
+            self._latest = Answer(rough, found.solver)
+            if self._offer(
+                self._mixture(rough, edge, min(edge, top - _OFF_THE_EDGE[1] * guess.allowed))
+            ):
+                return True
+        for share in _OFF_THE_EDGE[not (is_flat and form.product.closed_form) :]:
             level = min(edge, top - share * guess.allowed) if share else min(edge, upper)
             outcome = self._solve_at(level, persist=False)
             if self._offer(AtLevel(level, outcome.witness)):
@@ -325,14 +363,17 @@ class Ascent:
     def _mixture(self, rough: Witness, edge: float, level: float) -> AtLevel:
         """The program's own weights, with just enough of inner ones that all are allowed."""
         judge, place = self.judge.at(level), self.goal.place
-        inner = self._least and self._least[1].witness
+        form = Form.of(judge.claim, by_newton=False)
+        is_allowed = (
+            self.goal.budget == np.inf and np.isfinite(form.divergence.cost(rough.ratios)).all()
+        )
+        inner = None if is_allowed else self._least and self._least[1].witness
         if inner and inner.ratios is not None and len(inner.multipliers) > place:
             condition = judge.claim.conditions[place]
             moments = moments_of(condition.support(None).columns, inner.ratios)
             short = condition.row_values(moments, inner.auxiliary.get(place))[self.goal.row]
             share = min(0.5, 0.5 * (edge - level) * self._below / short) if short > 0 else 0.5
             rough = mixed([rough, inner], np.array([1 - share, share]))
-        form = Form.of(judge.claim, by_newton=True)
         return AtLevel(level, check_repaired(form, judge, rough, REPAIRABLE)[1])
 
 

@@ -15,6 +15,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.solvers.cones.backends import BackendError, run
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form, Lever
+from cvxgel.solvers.newton.expansion import predicted_ratios
 from cvxgel.solvers.newton.iteration import iterate
 from cvxgel.solvers.newton.rising import RisingConeStep, RisingStep, UnboundedError
 from cvxgel.solvers.primal.program import Primal
@@ -23,7 +24,7 @@ from cvxgel.solvers.routes import NEWTON
 
 _MAX_ITERATIONS = 60
 # A step this small beside the budget is the last, as what it leaves is its square.
-_CONVERGED = 1e-7
+_CONVERGED = 1e-8
 # A level that moves by less than this many standard errors, while the steps stay large, is at the
 # edge of the hull.
 _AT_EDGE = 1e-10
@@ -37,6 +38,7 @@ class Rise(NamedTuple):
     candidate: Candidate
     is_settled: bool = True  # Whether the budget binds there.
     edge: Candidate | None = None  # A direction that may show that it can rise no further.
+    solver: str = NEWTON
 
 
 def by_newton(form: Form, lever: Lever, budget: float, start: Array | None) -> Rise | None:
@@ -55,6 +57,9 @@ def by_newton(form: Form, lever: Lever, budget: float, start: Array | None) -> R
                 Rise(step.rise, last.form, candidate, False, stepper.edge) if stepper.edge else None
             )
         if last.decrement <= _CONVERGED * budget:
+            candidate = candidate._replace(
+                ratios=predicted_ratios(last.form, last.here, last.model, step.move)
+            )
             return Rise(step.rise, last.form, candidate, not stepper.edge, stepper.edge)
         is_still = abs(step.rise - before) <= _AT_EDGE * lever.unit and not stepper.edge
         if (is_still and last.decrement > previous / 4) or not time_left():
@@ -67,7 +72,7 @@ def by_newton(form: Form, lever: Lever, budget: float, start: Array | None) -> R
 
 def by_backend(form: Form, lever: Lever, budget: float, solver: str | None) -> Rise | None:
     """The full primal. With no budget its multipliers are the direction that shows the edge."""
-    primal = Primal(form, lever=lever)
+    primal = Primal(form, lever=lever, apart=budget == np.inf)
     problem = cp.Problem(cp.Maximize(primal.rise), primal.within(budget))
     if solver in (None, NEWTON):
         solver = "HIGHS" if problem.is_lp() else "CLARABEL"
@@ -78,7 +83,9 @@ def by_backend(form: Form, lever: Lever, budget: float, solver: str | None) -> R
                 break
             if primal.rise.value is not None and (candidate := primal.read()):
                 edge = candidate._replace(ratios=None, is_ray=True) if budget == np.inf else None
-                return Rise(lever.unit * float(primal.rise.value), form, candidate, not edge, edge)
+                return Rise(
+                    lever.unit * float(primal.rise.value), form, candidate, not edge, edge, solver
+                )
     else:
         return None
     raise UnboundedError(status)
