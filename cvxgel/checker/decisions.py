@@ -39,7 +39,7 @@ class DecisionWitness(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DecisionJudge:
-    """`lifted` begins with the decision and ends with the losses. `ball` is the claim on weights."""
+    """`lifted` begins with the decision, and ends with the losses. `ball` is about weights."""
 
     lifted: LiftedSet
     ball: Claim
@@ -102,7 +102,7 @@ class DecisionJudge:
         return float(np.sqrt(sample.masses @ np.square(losses - sample.masses @ losses)))
 
     def lower(self, witness: DecisionWitness) -> tuple[float, str]:
-        """The bound from the floor, which is inf if no decision is feasible; and its weakest link."""
+        """The bound from the floor, or inf if no decision is feasible; and its weakest link."""
         _, slope, value, size, doubt = self.written.support(witness.floor)
         if witness.floor is None or slope.any():
             return -np.inf, "solver"
@@ -120,9 +120,9 @@ class DecisionJudge:
         if not is_in_ball or np.count_nonzero(weights) > np.count_nonzero(taking_part):
             return -np.inf, "solver"
         x = 0.0 if witness.point is None else np.abs(witness.point[: self.lifted.known])
-        return float(value - DUAL_ROUNDING * size - np.sum(doubt * x)), weakest(
-            ["solver", proof.checked_by]
-        )
+        return float(
+            value - DUAL_ROUNDING * size - np.sum(0.0 if doubt is None else doubt * x)
+        ), weakest(["solver", proof.checked_by])
 
     def _upper(self, losses: Array, ceiling: AtLevel | None) -> float:
         [sample] = self.ball.pool.samples

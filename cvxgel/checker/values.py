@@ -105,10 +105,10 @@ class ValueJudge:
             direction = np.zeros(0) if proofs[-1].direction is None else proofs[-1].direction
         elif ceiling and reached and upper < np.inf and reached.witness.ratios is not None:
             scale, rounding = self._scale(reached, ceiling, upper, upper - lower)
-        bounds = map(float, (lower, upper) if self.goal.sign > 0 else (-upper, -lower))
+        lower, upper = map(float, (lower, upper) if self.goal.sign > 0 else (-upper, -lower))
         link = weakest(["numpy", *(proof.checked_by for proof in proofs)])
         return ValueCertificate(
-            *bounds, residual, direction, link, self.tol, scale=scale, rounding=rounding
+            lower, upper, residual, direction, link, self.tol, scale=scale, rounding=rounding
         )
 
     @np.errstate(all="ignore")
@@ -130,7 +130,7 @@ class ValueJudge:
             )
             room = np.inf if found is None else found.doubt - found.gain
         if self.goal.denominator or not (price > 0 and room < np.inf):
-            return level if is_beyond else np.inf
+            return level if is_beyond or (price > 0 and room <= 0) else np.inf
         # A face is known to hold only from this level up.
         bound = level + (max(room, 0.0) if witness.faces else room) / price
         return min(bound, level) if is_beyond else bound
@@ -190,7 +190,7 @@ def _spread_of_scores(
 def _variations(
     condition: Condition, multiplier: Multiplier, ratios: Array, auxiliary: Array | None
 ) -> Array:
-    """How far the priced rows move when each mean rises by its standard error, and when it falls."""
+    """How far the priced rows move when each mean rises by its standard error, or falls."""
     columns, prices = condition.support(multiplier).columns, np.abs(condition.prices(multiplier))
     moments, errors = moments_of(columns, ratios), standard_errors(columns)
     is_few = len(errors) <= _MOST_PROBES

@@ -43,8 +43,9 @@ class Objective:
         if not signed.is_concave():
             verb, needed = ("maximize", "concave") if sign > 0 else ("minimize", "convex")
             raise NotDcpError(
-                f"to {verb} {expression} it must be {needed} by the rules of DCP, or a ratio of two "
-                f"affine expressions in means; but its curvature is {expression.curvature.lower()}"
+                f"to {verb} {expression} it must be {needed} by the rules of DCP, or a ratio of "
+                "two affine expressions in means; but its curvature is "
+                f"{expression.curvature.lower()}"
             )
         self.sign, self._level = sign, cp.Parameter(name="level", value=0.0)
         held = self._level if self.below is None else self._level * self.below
@@ -126,8 +127,9 @@ def mean_goal(claim: Claim, column: Array, budget: float, denominator: Array | N
     [sample] = claim.pool.samples
 
     def at(level: float) -> Claim:
-        is_plain = denominator is None or level == -np.inf
-        data, lower = (column, level) if is_plain else (column - level * denominator, 0.0)
+        data, lower = column, level
+        if denominator is not None and level > -np.inf:
+            data, lower = column - level * denominator, 0.0
         return claim.with_terms(
             [*claim.given, Moments(data, lower=lower, sample=sample.label, name="objective")]
         )

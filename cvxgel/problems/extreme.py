@@ -89,7 +89,7 @@ class Extreme(Printable):
         return self._priced().of_budget
 
     def multiplier(self, constraint: Constraint | cp.Constraint | cp.Variable) -> Any:
-        """The multiplier of one constraint in the problem of the objective, in the units of the value.
+        """The multiplier of one constraint beside the objective, in the units of the value.
 
         Parameters
         ----------
@@ -264,7 +264,7 @@ def out_of_reach(least: Solution, budget: float) -> str:
 
 
 def require_positive(denominator: cp.Expression, claim: Claim, budget: float) -> None:
-    """Refuse a ratio, unless this claim, that its denominator is at most 0, is beyond the budget."""
+    """Refuse a ratio, unless this claim, of a denominator of at most 0, is beyond the budget."""
     with suppress(EmptySetError):
         proof = settle(claim).certificate
         if proof.status != "infeasible" and not proof.lower > budget and time_left():

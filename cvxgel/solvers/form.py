@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,7 +127,7 @@ class Form:
         scores = self.matrix.scores(multipliers)
         if not self.caps:
             return self, scores
-        stiffness = -sum(multipliers[place] @ block.stiffness for block, place in self.caps)
+        stiffness: Any = -sum(multipliers[place] @ block.stiffness for block, place in self.caps)
         target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
         scores, ratios = split_scores(
             self._plain_psi, stiffness, target, scores if guess is None else guess

@@ -200,9 +200,9 @@ def mixed(witnesses: Sequence[Witness], shares: Array) -> Witness:
     """Weights and variables in these proportions. A mixture of feasible ones is feasible."""
     shares, first = shares / shares.sum(), witnesses[0]
     pairs = list(zip(shares, witnesses, strict=True))
-    auxiliary = {
+    auxiliary: Any = {
         k: sum(share * each.auxiliary.get(k, values) for share, each in pairs)
         for k, values in first.auxiliary.items()
     }
-    ratios = sum(share * each.ratios for share, each in pairs)
+    ratios: Any = sum(share * each.ratios for share, each in pairs)
     return Witness((None,) * len(first.multipliers), ratios, auxiliary)

@@ -42,7 +42,9 @@ def _root(
     psi: Callable[..., Any], slope: float, a: Any, target: Array, y: Array
 ) -> tuple[Array, Array]:
     """Solve slope · y + a ψ'(y) = target by Newton's method, in a bracket once it stops gaining."""
-    low, high, before = -np.inf, np.inf, np.inf
+    low: Any = -np.inf
+    high: Any = np.inf
+    before = np.inf
     for _ in range(_MAX_STEPS):
         value, ratios, curvature = psi(y)
         miss = slope * y + a * ratios - target

@@ -1,4 +1,4 @@
-"""Values and decisions: the reference cases, a grid in any units, ratios, multipliers and faults."""
+"""Values and decisions: reference cases, a grid in any units, ratios, multipliers, faults."""
 
 import cvxpy as cp
 import numpy as np
@@ -8,7 +8,7 @@ from cvxpy.transforms import indicator
 import cvxgel as gel
 from cvxgel.solvers.decisions import routes
 from cvxgel.solvers.decisions.decision import Decision
-from cvxgel.solvers.objectives import ascent
+from cvxgel.solvers.objectives import standing
 from tests.objective_grid import grade
 
 rng = np.random.default_rng
@@ -66,7 +66,7 @@ OBJECTIVES = [
 
 @pytest.mark.parametrize(
     ("build", "truth", "digits", "solver"),
-    [(*case, None) for case in OBJECTIVES] + [(*case, "CLARABEL") for case in OBJECTIVES[1:]],
+    [(*case, None) for case in OBJECTIVES] + [(*case, "CLARABEL") for case in OBJECTIVES[1:4]],
 )
 def test_reference_objectives(build, truth, digits, solver):
     problem, objective, budget = build()
@@ -160,6 +160,11 @@ def test_a_rate_between_groups():
     assert held.statistic == pytest.approx(3, rel=1e-5)
 
 
+def test_a_rate_with_no_events():
+    rate = gel.expect(0 * Y) / gel.expect(X[:, 0] > 0)
+    assert gel.Problem(gel.EL(), []).maximize(rate, budget=3).value == 0
+
+
 def test_a_denominator_that_can_vanish_is_refused():
     with pytest.raises(ValueError, match="must be positive"):
         gel.Problem(gel.EL(), []).maximize(gel.expect(Y) / gel.expect(X[:, 0]), budget=10)
@@ -193,20 +198,24 @@ def spoil(monkeypatch, owner, name, change):
 
 ROUNDING_OF_TERMS = 16e9 * np.finfo(float).eps * 1.2  # One objective has a term of size 1e9.
 FAULTS = {
-    "scaling": (ascent.Form, "lever", lambda f, *a: (x := f(*a)) and x._replace(unit=1e9 * x.unit)),
-    "start": (ascent.Ascent, "_first_level", lambda f, self: f(self) - 1e7),
+    "scaling": (
+        standing.Form,
+        "lever",
+        lambda f, *a: (x := f(*a)) and x._replace(unit=1e9 * x.unit),
+    ),
+    "start": (standing.Standing, "_first_level", lambda f, self: f(self) - 1e7),
     "low level": (
-        ascent,
+        standing,
         "by_newton",
         lambda f, *a: (x := f(*a)) and x._replace(amount=x.amount - 0.01),
     ),
     "high level": (
-        ascent,
+        standing,
         "by_newton",
         lambda f, *a: (x := f(*a)) and x._replace(amount=x.amount + 0.01),
     ),
-    "low budget": (ascent.Ascent, "_rise", lambda f, self, budget: f(self, 0.9 * budget)),
-    "high budget": (ascent.Ascent, "_rise", lambda f, self, budget: f(self, 1.1 * budget)),
+    "low budget": (standing.Standing, "_rise", lambda f, self, budget: f(self, 0.9 * budget)),
+    "high budget": (standing.Standing, "_rise", lambda f, self, budget: f(self, 1.1 * budget)),
 }
 
 

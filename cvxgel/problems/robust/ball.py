@@ -71,7 +71,7 @@ class AmbiguitySet:
         return solve_claim(self.claim(), tol=tol)
 
     def refusal(self, centre: Solution, sign: int, tol: float) -> Extreme | None:
-        """The result, if the constraints leave no weights within the radius, or that is not known."""
+        """The result, unless the constraints are known to leave weights within the radius."""
         if centre.has_weights and centre.certificate.upper <= self.budget + ZERO_SUM:
             return None
         goal = Goal(

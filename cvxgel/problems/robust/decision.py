@@ -27,7 +27,7 @@ from cvxgel.divergences.base import Divergence
 from cvxgel.problems.extreme import Extreme
 from cvxgel.problems.robust.ball import AmbiguitySet
 from cvxgel.problems.solution import Solution
-from cvxgel.solvers.deadline import time_left, within
+from cvxgel.solvers.deadline import OUT_OF_TIME, time_left, within
 from cvxgel.solvers.decisions.decision import Decision, Worst
 from cvxgel.solvers.decisions.routes import best_decision
 
@@ -138,11 +138,14 @@ def _solve(
     proof, lifted = decision.judge(witness), decision.lifted
     if proof.status == "inconclusive":
         note = "The least worst case may not be attained." if witness.ceiling else _NO_START
-        return Extreme(proof, np.nan, budget, note if time_left() else "Time ran out.")
+        return Extreme(
+            proof, np.nan, budget, note if time_left() else f"{OUT_OF_TIME.capitalize()}."
+        )
     if proof.status != "optimal":
         return Extreme(
             proof, proof.lower, budget, "No decision meets subject_to." * (proof.lower > 0)
         )
+    assert witness.point is not None
     for variable in _variables(loss, listed):
         affine = lifted.variables.get(variable.id)
         set_value(variable, affine and affine(witness.point))

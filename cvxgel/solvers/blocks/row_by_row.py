@@ -109,7 +109,7 @@ class RowByRow(Polyhedron):
         return lever if lever is not None and np.count_nonzero(lever) == in_all else None
 
     def _of_caps(self, multipliers: Array) -> Combination:
-        """The tangents as the checker takes them. That of a norm is not as steep as its square's."""
+        """The tangents as the checker takes them. A norm's is not as steep as its square's."""
         rows, first = np.zeros(len(self.condition.lifted.rows.offset)), self.size - len(self.caps)
         for j, cap in enumerate(self.caps, first):
             rows[cap.row] = max(-multipliers[j], 0.0)

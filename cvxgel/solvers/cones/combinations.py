@@ -50,7 +50,7 @@ class Tied(NamedTuple):
     def balanced(
         self, matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
     ) -> tuple[Array, bool]:
-        """`_balanced`, with one more row that stands for all that stays, and keeps the multiplier 1."""
+        """`_balanced`, with one more row for all that stays, whose multiplier is 1."""
         (count, width), staying = matrix.shape, np.zeros(len(multipliers))
         staying[self.stay] = multipliers[self.stay]
         moving = multipliers - staying
@@ -111,7 +111,7 @@ def with_slope(
     """A combination near this one whose λ is exactly the `wanted` one, if there is one."""
     # One more row, λ'm with the multiplier 1, must then cancel the others in every column.
     target = Affine(wanted[None], np.zeros(1), (1,))
-    # A backend's point is good to only half the digits of its slope, so we may have to look further.
+    # A backend's point is good to only half the digits of its slope, so look further.
     for reach in (1, 3, 10):
         wider = frame._replace(unit=reach * frame.unit)
         tangents = _tangents(

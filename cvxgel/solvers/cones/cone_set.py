@@ -86,7 +86,7 @@ class ConeSet:
         return Argument(affine.shaped(affine.offset), affine.spread(self._ones))
 
     def lever(self, rows: Array) -> Matrix:
-        """From amounts that are added to these rows of the set, to what the program's offset loses."""
+        """From amounts added to these rows of the set, to what the program's offset loses."""
         places = np.zeros(len(self._row_sizes), dtype=int)
         places[self._order] = np.arange(len(self._order))
         shape = len(self.interior), len(rows)

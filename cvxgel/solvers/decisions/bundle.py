@@ -132,7 +132,7 @@ class Bundle:
         """Surround the best decision with tangents, so that their largest has a floor near it."""
         here, lifted = best.tangent, self.decision.lifted
         steps = metric.axes(size * 4.0 ** (attempt // 2) / (20 * len(here.point)))
-        # A curved loss mostly has a floor under the same weights, which saves a solve at each point.
+        # A curved loss mostly has a floor under the same weights, which saves solves.
         keeps_weights = not self.loss.is_pwl() and attempt < _CHEAP_BOUNDS
         for step in (*steps, *-steps) if attempt % 2 == 0 else ():
             if not time_left():

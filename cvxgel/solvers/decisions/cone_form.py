@@ -40,7 +40,7 @@ _IDLE = 1e-7
 
 
 def in_cone_form(decision: Decision, form: Form) -> None:
-    """Offer witnesses. `form` is that of the ball. Each round is framed about the answer of the one before."""
+    """Offer witnesses. `form` is the ball's. Each round is framed about the last answer."""
     lifted, size = decision.lifted, decision.size
     frame = choose_frame(lifted, *decision.guess)
     for attempt in range(_ROUNDS):
@@ -100,7 +100,7 @@ def _offer_floor(
     decision: Decision, form: Form, frame: Frame, found: ConeSolution, candidate: Candidate
 ) -> None:
     """Make the weights feasible. Then move them as little as lets every variable cancel."""
-    judge, lifted, budget = decision.judge, decision.lifted, decision.judge.budget
+    lifted, budget = decision.lifted, decision.judge.budget
     proof, witness = check_repaired(
         form, Judge(form.claim), witness_of(form, candidate), REPAIRABLE
     )
@@ -110,6 +110,7 @@ def _offer_floor(
         least = Judge(form.claim)(decision.centre).upper / budget
         witness = mixed([witness, decision.centre], np.array([1 - least, excess]))
     ratios, (low, high) = witness.ratios, form.divergence.ratio_range
+    assert ratios is not None
     is_free = (
         np.minimum(ratios - low, high - ratios) > _AT_END * np.abs(ratios)
         if budget

@@ -43,8 +43,9 @@ class Decision:
         self.best, self.is_settled = DecisionWitness(), False
         self._lower, self._upper = -np.inf, np.inf
 
-    def weights(self, ratios: Array) -> Array:
+    def weights(self, ratios: Array | None) -> Array:
         """On all the user's rows."""
+        assert ratios is not None
         return self.sample.restore(self.sample.masses * ratios)
 
     @cached_property
@@ -94,7 +95,7 @@ class Decision:
             self._lower, self.best = lower, self.best._replace(floor=floor, auxiliary=auxiliary)
 
     def offer_point(self, point: Array, unit: Array) -> bool:
-        """Keep the best of some points near this one, if it is the best so far. Gives `is_settled`."""
+        """Keep a point near this one, if it is the best so far. Gives `is_settled`."""
         for tried in self._near(point, unit):
             losses = self.judge.losses(tried := self.repaired(tried, unit))
             worst = self.worst(losses) if np.isfinite(self.sample.select(losses)).all() else None
@@ -108,7 +109,7 @@ class Decision:
         return self.is_settled
 
     def _near(self, point: Array, unit: Array) -> Iterator[Array]:
-        """The point without a backend's dust; on the rows that the floor says are tight; and as it is."""
+        """The point without a backend's dust; on the rows that the floor prices; and as it is."""
         yield (cleaned := np.where(np.abs(point) < DUST * unit, 0.0, point))
         if self.best.floor is not None:
             is_tight = (self.best.floor.rows != 0) | self.lifted.is_equality

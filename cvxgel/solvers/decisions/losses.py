@@ -25,7 +25,8 @@ class Losses:
         self._lifted = lifted = decision.lifted
         self._place = decision.judge.rows
         self._rows = lifted.rows.stretch(self._place, decision.rows.shape)
-        is_used, self._is_used = np.ones(len(decision.rows)) @ abs(self._rows.matrix) > 0, []
+        is_used = np.ones(len(decision.rows)) @ abs(self._rows.matrix) > 0
+        self._is_used: list[bool] = []
         for node in reversed(lifted.nodes):
             self._is_used.insert(0, is_used[node.place].any())
             for argument in node.arguments if self._is_used[0] else ():
@@ -60,7 +61,9 @@ class Losses:
         """The tangent of w'loss at x, as a combination of the set's inequalities."""
         rows = np.zeros(len(self._lifted.rows.offset))
         rows[self._place] = weights
-        return self._linearized(x).chained(rows)
+        near = self._linearized(x)
+        assert near is not None
+        return near.chained(rows)
 
     def _chain(self, slopes: list[list[Matrix] | None], mix: Matrix) -> Array:
         """The gradient of each row of mix @ losses."""

@@ -62,9 +62,10 @@ def best_decision(
         bundle.run(_FEWEST_STEPS + _STEPS_PER_VARIABLE * size)
     elif not has_cones:
         raise ValueError(
-            f"with this many rows, or under ForAll, Dominates or KernelBall, the loss may have at most "
-            f"{MAX_VARIABLES} variables, and no atom without a known subgradient, such as cummax, dotsort or "
-            "perspective; write it with other atoms, or put worst_case in a cp.Problem of your own"
+            "with this many rows, or under ForAll, Dominates or KernelBall, the loss may have at "
+            f"most {MAX_VARIABLES} variables, and no atom with no known subgradient, such as "
+            "cummax, dotsort or perspective; write it with other atoms, or put worst_case in a "
+            "cp.Problem of your own"
         )
     if has_cones and not is_quicker and not decision.is_settled:
         in_cone_form(other := state(True), form)

@@ -185,6 +185,7 @@ def _search_with_caps(current: Iterate, floor: float, reuse: bool) -> tuple[floa
     form, here = current.form, current.here
     for share in 0.5 ** np.arange(_MOST_HALVINGS):
         trial = _part_way(current, share, here)
+        assert trial.dual_term is not None
         about, scores = form.at(trial.multipliers, here.scores)
         dual_term = (
             trial.dual_term + about.cap_term(trial.multipliers) - form.cap_term(trial.multipliers)

@@ -123,7 +123,7 @@ class RisingConeStep(ProximalStep):
         (rank, count), (rows, width) = factor.shape, self.program.matrix.shape
         centre = factor @ multipliers
         room = self.budget - multipliers @ model.gradient + mean_psi + centre @ centre / 2
-        [squared] = self.squares.nonzero()
+        [squared] = np.asarray(self.squares).nonzero()
         on_level = np.concatenate(
             [-self.lever.on_moments * self.lever.unit / unit / size, self._on_rows]
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,9 @@ def _chord_step(form: Form, current: Iterate) -> tuple[Expansion, Step]:
     """The ratios after the current step, and the step from there under the same Hessian."""
     here, model, step = current.here, current.model, current.step
     ratios = form.psi(here.scores + form.matrix.scores(step.move))[1]
-    moments = sum(run.moments(masses * ratios[rows]) for rows, run, masses in form.matrix.runs())
+    moments: Any = sum(
+        run.moments(masses * ratios[rows]) for rows, run, masses in form.matrix.runs()
+    )
     following = maximize_model(form.product, Quadratic(model.factor, moments, *model[2:]), step.end)
     return Expansion(here.scores, ratios, *here[2:]), following
 
