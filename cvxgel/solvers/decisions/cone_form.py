@@ -14,7 +14,7 @@ from scipy import sparse
 
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.arrays import dense
+from cvxgel.data.arrays import Array, dense
 from cvxgel.solvers.cones.backends import BackendError, run
 from cvxgel.solvers.cones.combinations import Tied, from_solution
 from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
@@ -60,86 +60,84 @@ def in_cone_form(decision: Decision, form: Form) -> None:
 def _solve(
     decision: Decision, form: Form, frame: Frame, attempt: int
 ) -> tuple[ConeSolution, Candidate] | None:
-    lifted, rows = decision.lifted, decision.sample.select(decision.rows)
-    # The weights sum to 1, so a constant in the losses would only blunt the backend.
-    offset = lifted.table.offset.copy()
-    offset[rows] -= np.median(lifted.rows(frame.reference)[rows])
-    cones = ConeSet(
-        LiftedSet(
-            lifted.layout, lifted.table._replace(offset=offset), lifted.is_absent, lifted.origin
-        ),
-        frame,
-    )
-    program, place = cones.program, sparse.csr_array(cones.lever(decision.rows))
-    primal = Primal(form, lever=None, apart=True)
-    # Backends solve a sum over the rows far better than a mean.
-    sizes = 1 / place.sum(axis=0)
-    scale = len(rows) / np.mean(decision.sample.select(sizes))
-    multipliers, budget = cp.Variable(len(program.offset)), decision.judge.budget
-    cost, constraints = program.support(cp.Constant(np.zeros(program.matrix.shape[1])), multipliers)
+    """The decision with the multipliers of its set, and the weights with theirs."""
+    sample, budget = decision.sample, decision.judge.budget
+    cones = ConeSet(_centred(decision, frame), frame)
+    multipliers = cp.Variable(len(cones.program.offset))
+    nothing = cp.Constant(np.zeros(cones.program.matrix.shape[1]))
+    cost, [cancelling, *in_cones] = cones.program.support(nothing, multipliers)
+
+    # Each loss has the multiplier w, times the size that its row was divided by.
+    lever = sparse.csr_array(cones.lever(decision.rows))
+    sizes = 1 / lever.sum(axis=0)
+    scale = sample.size / sample.select(sizes).mean()  # Backends solve a sum better than a mean.
+    on_all_rows = sparse.eye_array(sample.rows, format="csr")[sample.select(np.arange(sample.rows))]
+    primal = Primal(form, apart=True)
     ratios = primal.ratios if budget else decision.centre.ratios
-    spread_out = sparse.eye_array(len(sizes), format="csr")[
-        decision.sample.select(np.arange(len(sizes)))
-    ].T
-    wanted = spread_out @ cp.multiply(scale * form.masses * decision.sample.select(sizes), ratios)
-    constraints.append(sparse.csr_array(place * sizes).T @ multipliers == wanted)
+    priced = cp.multiply(scale * form.masses * sample.select(sizes), ratios) @ on_all_rows
+    are_weights = multipliers @ sparse.csr_array(lever * sizes) == priced
     in_ball = primal.within(budget * (1 - _INSIDE)) if budget else []
-    problem = cp.Problem(cp.Minimize(cost), constraints + in_ball)
-    settings = ATTEMPTS["CLARABEL"]
-    for options in settings[attempt % 2 :]:
+
+    problem = cp.Problem(cp.Minimize(cost), [cancelling, *in_cones, are_weights, *in_ball])
+    for options in ATTEMPTS["CLARABEL"][attempt % 2 :]:
         with suppress(BackendError):
-            if not run(problem, "CLARABEL", **options).startswith("optimal"):
-                continue
-            candidate = primal.read() if budget else Candidate(np.zeros(form.product.size), ratios)
-            x = -constraints[0].dual_value
-            return candidate and (cones.read(x, multipliers.value / scale), candidate)
+            if run(problem, "CLARABEL", **options).startswith("optimal"):
+                weights = (
+                    primal.read() if budget else Candidate(np.zeros(form.product.size), ratios)
+                )
+                found = cones.read(-cancelling.dual_value, multipliers.value / scale)
+                return weights and (found, weights)
     return None
+
+
+def _centred(decision: Decision, frame: Frame) -> LiftedSet:
+    """The weights sum to 1, so a constant in the losses would only blunt the backend."""
+    lifted, rows = decision.lifted, decision.sample.select(decision.rows)
+    table = lifted.table._replace(offset=lifted.table.offset.copy())
+    table.offset[rows] -= np.median(lifted.rows(frame.reference)[rows])
+    return LiftedSet(lifted.layout, table, lifted.is_absent, lifted.origin)
 
 
 def _offer_floor(
     decision: Decision, form: Form, frame: Frame, found: ConeSolution, candidate: Candidate
 ) -> None:
     """Make the weights feasible. Then move them as little as lets every variable cancel."""
-    lifted, budget = decision.lifted, decision.judge.budget
-    proof, witness = check_repaired(
-        form, Judge(form.claim), witness_of(form, candidate), REPAIRABLE
-    )
+    lifted, budget, judge = decision.lifted, decision.judge.budget, Judge(form.claim)
+    proof, witness = check_repaired(form, judge, witness_of(form, candidate), REPAIRABLE)
     if not proof.upper < np.inf:
         return
     if budget and (excess := proof.upper / budget - 1 + _INSIDE / 2) > 0:
-        least = Judge(form.claim)(decision.centre).upper / budget
-        witness = mixed([witness, decision.centre], np.array([1 - least, excess]))
+        room = 1 - judge(decision.centre).upper / budget
+        witness = mixed([witness, decision.centre], np.array([room, excess]))
     ratios, (low, high) = witness.ratios, form.divergence.ratio_range
     assert ratios is not None
-    is_free = (
-        np.minimum(ratios - low, high - ratios) > _AT_END * np.abs(ratios)
-        if budget
-        else ratios != ratios
-    )
-    # While the weights move, these means stay: what is fixed or priced, and with them the cost.
-    pull = np.abs(candidate.multipliers) * form.matrix.spread
-    is_priced = pull > _IDLE * pull.max(initial=0)
-    held = []
-    for block, stretch in zip(form.blocks, form.product.stretches, strict=True):
-        which = np.arange(stretch.start, stretch.stop)[
-            block.fixed | (is_priced[stretch] & block.is_box)
-        ]
-        held.append(dense(form.matrix.select(which)))
-        if not block.is_box and is_priced[stretch].any():
-            part = np.zeros(form.product.size)
-            part[stretch] = candidate.multipliers[stretch]
-            held.append(form.matrix.scores(part)[:, None])
-    rows = decision.sample.select(decision.rows)
-    if proof.upper > budget * (1 - _AT_END):
-        losses = lifted.rows(found.point)[rows]
-        held.append((losses - form.masses @ losses)[:, None])
-    multipliers = found.rows.copy()
+    is_free = (np.minimum(ratios - low, high - ratios) > _AT_END * np.abs(ratios)) & (budget > 0)
+
+    rows, held = decision.sample.select(decision.rows), _held_means(form, candidate.multipliers)
+    values = lifted.rows(found.point)
+    if proof.upper > budget * (1 - _AT_END):  # To first order, this holds the divergence too.
+        held = np.c_[held, values[rows] - form.masses @ values[rows]]
+
     # Of a row and its multiplier one is 0, so the smaller is an error.
     sizes = lifted.rows.spread(frame.unit)
-    pulls = np.abs(multipliers) * sizes
-    is_slack = -lifted.rows(found.point) / sizes > pulls / pulls[rows].sum() / _AT_END
-    multipliers[is_slack & ~lifted.is_equality] = 0
+    pulls = np.abs(found.rows) * sizes
+    is_slack = -values / sizes > pulls / pulls[rows].sum() / _AT_END
+    multipliers = np.where(is_slack & ~lifted.is_equality, 0.0, found.rows)
     multipliers[decision.rows] = decision.weights(ratios)
-    tied = Tied(np.setdiff1d(decision.rows, rows[is_free], True), rows, np.hstack(held))
+    tied = Tied(np.setdiff1d(decision.rows, rows[is_free], assume_unique=True), rows, held)
     floor = from_solution(lifted, frame, found._replace(rows=multipliers), 0, tied)
     decision.offer_floor(floor, witness.auxiliary)
+
+
+def _held_means(form: Form, multipliers: Array) -> Array:
+    """Columns whose means must stay while the weights move: what is fixed, and what is priced."""
+    pull = np.abs(multipliers) * form.matrix.spread
+    is_priced, held = pull > _IDLE * pull.max(initial=0), []
+    for block, stretch in zip(form.blocks, form.product.stretches, strict=True):
+        is_held = block.fixed | (is_priced[stretch] & block.is_box)
+        held.append(dense(form.matrix.select(stretch.start + np.flatnonzero(is_held))))
+        if not block.is_box and is_priced[stretch].any():  # A curved set needs only its normal.
+            normal = np.zeros(len(multipliers))
+            normal[stretch] = multipliers[stretch]
+            held.append(form.matrix.scores(normal)[:, None])
+    return np.hstack(held)

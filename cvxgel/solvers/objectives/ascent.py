@@ -38,7 +38,7 @@ from cvxgel.solvers.routes import (
 _PATIENCE = 7
 # These shares of the allowed gap inside the edge of the feasible set are tried in turn. On the edge
 # itself there may be no weights of finite divergence, or no multipliers.
-_OFF_THE_EDGE = (0.0, 0.02, 0.6)
+_OFF_THE_EDGE = (0.02, 0.6)
 # A direction that bounds the edge to this share of the tolerance needs no rival.
 _TIGHT = 1e-3
 
@@ -96,8 +96,7 @@ class Ascent(Standing):
         if not self.goal.denominator or not self.best.reached:
             return False
         for share in (0.2, 0.01):
-            level = self.best.reached.level
-            level += share * self.judge.tol * self._unit + EVALUATION * abs(level) / 2
+            level = self._just_above(self.best.reached.level, share)
             if self._offer(None, AtLevel(level, self._solve_at(level).witness)):
                 return True
         return False
@@ -132,62 +131,65 @@ class Ascent(Standing):
             self._spend_the_budget()
 
     def _try_edge(self, found: Rise) -> bool:
-        """Bound the level by a direction, and look for weights just inside that."""
-        assert found.edge is not None
-        form, edge = found.form, self.level
-        for direction in chain(directions_near(form, found.edge), self._alone(form, found.edge)):
-            self._offer(
-                None, tried := AtLevel(self._reference, Witness(direction, direction=direction))
-            )
-            if self.judge.upper(tried) <= edge + _TIGHT * self.judge.tol * min(
-                self._unit, abs(edge)
-            ):
-                break
-        ceiling = self.best.ceiling
-        is_bounded = ceiling is not None and self.judge.upper(ceiling) <= edge + self._unit
-        if not is_bounded and found.candidate.ratios is None:
+        """Bound the level from above, and look for weights just inside that."""
+        edge, has_weights = self.level, found.candidate.ratios is not None
+        ceiling = self._bound_the_edge(found)
+        if ceiling is None or (upper := self.judge.upper(ceiling)) == np.inf:
             return False
-        rough = (
-            witness_of(form, found.candidate)
-            if found.candidate.ratios is not None
-            else self._rough(found)
-        )
-        if not is_bounded:
-            level = edge + 0.2 * self.judge.tol * self._unit + EVALUATION * abs(edge) / 2
-            self._offer(None, AtLevel(level, self._solve_at(level, persist=False).witness))
-        if (ceiling := self.best.ceiling) is None or (upper := self.judge.upper(ceiling)) == np.inf:
+        rough = witness_of(found.form, found.candidate) if has_weights else self._rough(found)
+        allowed = self.judge(ValueWitness(AtLevel(edge, rough), ceiling)).allowed
+        if upper - edge > allowed and not has_weights:
             return False
-        guess = self.judge(ValueWitness(AtLevel(edge, rough), ceiling))
-        if upper - edge > guess.allowed and found.candidate.ratios is None:
-            return False
-        top = min(edge, upper) if upper - edge > guess.allowed else upper
-        pull = np.abs(found.edge.multipliers) @ form.matrix.spread
-        # If no score favours any weights, the objective's own set has stopped it.
-        is_flat = not np.abs(form.matrix.scores(found.edge.multipliers)).max() > ROUNDING * pull
-        is_flat = (
-            is_flat or any(part is None for part in ceiling.witness.multipliers)
-        ) and not is_per_row(form)
-        if self.goal.budget == np.inf and not is_flat:
+        top = edge if upper - edge > allowed else upper
+        levels = [min(edge, top - share * allowed) for share in _OFF_THE_EDGE]
+        if self._is_flat(found, ceiling):
+            levels = [min(edge, upper)] * found.form.product.closed_form + levels
+        elif self.goal.budget == np.inf:
             # On the edge of the hull the program's own weights are about the only ones.
             self._latest = Answer(rough, found.solver)
-            if self._offer(
-                self._mixture(rough, edge, min(edge, top - _OFF_THE_EDGE[1] * guess.allowed))
-            ):
+            if self._offer(self._mixture(rough, edge, levels[0])):
                 return True
-        for share in _OFF_THE_EDGE[not (is_flat and form.product.closed_form) :]:
-            level = min(edge, top - share * guess.allowed) if share else min(edge, upper)
+        for level in levels:
             outcome = self._solve_at(level, persist=False)
-            if self._offer(AtLevel(level, outcome.witness)):
+            if self._offer(reached := AtLevel(level, outcome.witness)):
                 return True
-            if not self._form.is_complete and not self._is_within(AtLevel(level, outcome.witness)):
+            if not self._form.is_complete and not self._is_within(reached):
                 self.level = level
                 self._adopt(outcome)
                 return False
-            if found.candidate.ratios is not None and self._offer(
-                self._mixture(rough, edge, level)
-            ):
+            if has_weights and self._offer(self._mixture(rough, edge, level)):
                 return True
         return False
+
+    def _bound_the_edge(self, found: Rise) -> AtLevel | None:
+        """By the direction that was found, or else by a solve just above the level."""
+        assert found.edge is not None
+        form, edge, tol = found.form, self.level, self.judge.tol
+        for direction in chain(directions_near(form, found.edge), self._alone(form, found.edge)):
+            ceiling = AtLevel(self._reference, Witness(direction, direction=direction))
+            self._offer(None, ceiling)
+            if self.judge.upper(ceiling) <= edge + _TIGHT * tol * min(self._unit, abs(edge)):
+                break
+        if self.judge.upper(self.best.ceiling or ceiling) > edge + self._unit:
+            if found.candidate.ratios is None:
+                return None
+            above = self._just_above(edge, 0.2)
+            self._offer(None, AtLevel(above, self._solve_at(above, persist=False).witness))
+        return self.best.ceiling
+
+    def _just_above(self, level: float, share: float) -> float:
+        """By this share of the gap that is allowed."""
+        return level + share * self.judge.tol * self._unit + EVALUATION * abs(level) / 2
+
+    def _is_flat(self, found: Rise, ceiling: AtLevel) -> bool:
+        """Whether the objective's own set has stopped it, so that no score favours any weights."""
+        assert found.edge is not None
+        matrix, direction = found.form.matrix, found.edge.multipliers
+        is_level = (
+            np.abs(matrix.scores(direction)).max() <= ROUNDING * np.abs(direction) @ matrix.spread
+        )
+        is_alone = any(part is None for part in ceiling.witness.multipliers)
+        return (is_level or is_alone) and not is_per_row(found.form)
 
     def _alone(self, form: Form, edge: Candidate) -> Iterator[tuple[Multiplier, ...]]:
         """The direction in which the data play no part, as the objective's set may stop it."""
