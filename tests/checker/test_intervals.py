@@ -78,8 +78,12 @@ COMPOUND = [
     (lambda t: np.clip(t, -1, 2), lambda t: min(max(t, -1), 2), (-3, 3)),
     (lambda t: np.where(t > 1, t * t, -t), lambda t: t * t if t > 1 else -t, (-3, 3)),
     (lambda t: max(-t, 0) + (2 * t if t < 1 else 5), None, (-3, 3)),
-    (lambda t: ((t > 0) & ~(t >= 2) | (t < -2)) * t, lambda t: (0 < t < 2 or t < -2) * t, (-3, 3)),
-    (lambda t: (t > 0) + (t > 1), lambda t: mp.mpf(t > 0), (-3, 3)),
+    (
+        lambda t: ((t > 0) & ~np.greater_equal(t, 2) | (t < -2)) * t,
+        lambda t: (0 < t < 2 or t < -2) * t,
+        (-3, 3),
+    ),
+    (lambda t: (t > 0) + (t > 1), None, (-3, 3)),
     (
         lambda t: np.hypot(t, 2) + np.logaddexp(t, -t),
         lambda t: mp.hypot(t, 2) + mp.log(2 * mp.cosh(t)),

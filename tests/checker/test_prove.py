@@ -1,9 +1,11 @@
 """Proofs in exact arithmetic, against rational closed forms and 120-digit values."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
 
 import cvxpy as cp
+import flint
 import numpy as np
 import pytest
 
@@ -160,3 +162,19 @@ def test_complex_constants_are_refused(data):
     for constraint in (cp.real(m[0] / (1 + 1j)) <= -0.1, cp.norm(m + 0.1j) <= 0.3):
         with pytest.raises(ValueError, match="does not cover"):
             solve(gel.EL(), constraint).prove()
+
+
+@pytest.mark.parametrize("sign", [{}, {"nonneg": True}, {"pos": True}])
+def test_the_bounds_of_a_variable_count_beside_its_sign(sign):
+    cap = cp.Variable(bounds=[0, 1 - 1e-16], **sign)
+    assert solve(gel.ET(), gel.expect(np.arange(1.0, 11)) <= cap).prove().upper == np.inf
+
+
+def test_threads_leave_the_precision_of_flint_as_it_was():
+    rows = np.random.default_rng(0).normal(size=(100, 2))
+    solution, before = solve(gel.EL(), gel.Moments(rows)), flint.ctx.prec
+    alone = solution.prove()
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(5):
+            assert list(pool.map(lambda _: solution.prove(), range(4))) == [alone] * 4
+            assert flint.ctx.prec == before

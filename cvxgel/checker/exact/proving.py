@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping
 from itertools import compress, product
+from threading import RLock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ _READERS: dict[str | None, Callable[[Any, Given], ExactCondition]] = {
     "custom": lambda term, given: ExactSet(term, given).block(),
 }
 _BITS = 192
+# flint has one precision for the whole process. Proofs that overlapped would restore each other's.
+_PRECISION = RLock()
 # The weights aim this far inside a tangent, beside its size, and then further if that is not
 # enough.
 _MARGINS = (1e-15, 1e-13, 1e-11, 1e-9)
@@ -52,7 +55,7 @@ _AT_END, _LEVEL = 1e-12, 1e-10
 
 def prove(claim: Claim, witness: Witness, tol: float, units: Mapping[int, Array]) -> Proof:
     """Nothing that the witness says is believed, nor the checker's reading of any expression."""
-    with ctx.workprec(_BITS), np.errstate(all="ignore"):
+    with _PRECISION, ctx.workprec(_BITS), np.errstate(all="ignore"):
         system = _system(claim, witness, units)
         if witness.direction is not None and _is_infeasible(system):
             return Proof(

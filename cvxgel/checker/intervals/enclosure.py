@@ -1,5 +1,6 @@
 """What stands in for t when the user's function is called on whole cells."""
 
+import operator
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -8,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from cvxgel.checker.intervals.jets import (
@@ -22,10 +22,13 @@ from cvxgel.checker.intervals.jets import (
 )
 from cvxgel.checker.intervals.operations import ARRAY_FUNCTIONS, UFUNCS, VIEWS, matrix_product
 from cvxgel.checker.intervals.span import Span
+from cvxgel.checker.intervals.specimens import PYTHON_TYPES, as_type_of, is_pandas, positional
 from cvxgel.data.arrays import Array, dense
 
 # A function may take this many turns, by ``if``, ``max`` or ``min``, that differ within a cell.
 _MOST_BRANCHES = 8
+# On a DataFrame these methods go down the columns.
+_BY_COLUMN = ("sum", "mean", "prod", "max", "min", "all", "any")
 _ALIASED = "an array that is changed in place, and then read under another name"
 
 
@@ -63,13 +66,82 @@ class _Undecided(BaseException):
         self.condition = condition
 
 
-class Enclosure(NDArrayOperatorsMixin):
-    """It acts as a NumPy array, and carries a `Jet`."""
+def _operator(python: Callable[..., Any], ufunc: np.ufunc, is_reflected: bool = False) -> Any:
+    """An operator need not act as its ufunc does: True + True is 2, and numpy.add gives True."""
+
+    def apply(*operands: Any) -> "Enclosure":
+        result = _applied(ufunc, python, operands[::-1] if is_reflected else operands)
+        if not result.shape and any(getattr(x, "is_boxed", False) for x in operands):
+            if ufunc in (np.add, np.invert) and all(lift(x).is_boolean for x in operands):
+                _refuse("+ or ~ on truth values, after numpy.array took t; write 1.0 * (t > a)")
+            result.is_boxed = True
+        return result
+
+    return apply
+
+
+def _operators(python: Callable[..., Any], ufunc: np.ufunc) -> tuple[Any, Any, Any]:
+    """x + y, y + x and x += y, and the like."""
+    forward = _operator(python, ufunc)
+
+    def in_place(x: "Enclosure", y: Any) -> "Enclosure":
+        return ufunc(x, y, out=(x,)) if x.shape else forward(x, y)
+
+    return forward, _operator(python, ufunc, is_reflected=True), in_place
+
+
+def _applied(ufunc: np.ufunc, real: Callable[..., Any], operands: Sequence[Any]) -> "Enclosure":
+    specimens = [_specimen(x) for x in operands]
+    jets, like = list(map(lift, operands)), real(*specimens)
+    if not positional(specimens, ufunc):
+        _refuse("pandas objects whose labels differ; align them first")
+    kind = np.asarray(like).dtype
+    if kind.kind != "b":
+        jets = [jet._replace(is_boolean=False) for jet in jets]
+    elif ufunc is np.negative:  # To pandas, that is "not".
+        ufunc = np.invert
+    elif len(jets) == 2:
+        # A Python float takes the precision of the array that it is compared with.
+        common = np.result_type(*(x if np.isscalar(x) else np.asarray(x) for x in specimens))
+        if common.kind == "f" and common.itemsize < 8:
+            jets = [jet._replace(value=jet.value.map(common.type).map(np.float64)) for jet in jets]
+    return Enclosure(UFUNCS[ufunc](*jets), like)
+
+
+class Enclosure:
+    """It carries a `Jet`, and `like`: a specimen of what the function holds when t is a number.
+
+    Each operation is run on the specimens too, so Python, NumPy and pandas decide every type.
+    """
 
     __pandas_priority__ = 5000
+    # Whether numpy.array has taken it as an entry. On numbers, that may have changed its type.
+    is_boxed = False
 
-    def __init__(self, jet: Jet, memory: _Memory | None = None) -> None:
-        self._jet, self.shape, self._memory = jet, jet.shape, memory or _Memory()
+    def __init__(self, jet: Jet, like: Any, memory: _Memory | None = None) -> None:
+        try:
+            self._jet = as_type_of(jet, like)
+        except NotEnclosedError as error:
+            _refuse(str(error))
+        # Python would refuse to divide by a specimen that happened to be 0.
+        self.like = type(like)(1) if type(like) in PYTHON_TYPES else like
+        self.shape, self._memory = jet.shape, memory or _Memory()
+
+    __add__, __radd__, __iadd__ = _operators(operator.add, np.add)
+    __sub__, __rsub__, __isub__ = _operators(operator.sub, np.subtract)
+    _times, _, __imul__ = _operators(operator.mul, np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(operator.truediv, np.divide)
+    __pow__, __rpow__, __ipow__ = _operators(operator.pow, np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(operator.matmul, np.matmul)
+    __and__, __rand__, __iand__ = _operators(operator.and_, np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(operator.or_, np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(operator.xor, np.bitwise_xor)
+    __lt__, __le__ = _operator(operator.lt, np.less), _operator(operator.le, np.less_equal)
+    __gt__, __ge__ = _operator(operator.gt, np.greater), _operator(operator.ge, np.greater_equal)
+    __eq__, __ne__ = _operator(operator.eq, np.equal), _operator(operator.ne, np.not_equal)
+    __neg__, __pos__ = _operator(operator.neg, np.negative), _operator(operator.pos, np.positive)
+    __abs__, __invert__ = _operator(abs, np.absolute), _operator(operator.invert, np.invert)
+    __hash__ = None  # type: ignore[assignment]
 
     @property
     def jet(self) -> Jet:
@@ -80,17 +152,17 @@ class Enclosure(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "outer" and not options:
-            first, second = map(lift, inputs)
-            return ufunc(Enclosure(first)[(..., *[None] * len(second.shape))], Enclosure(second))
+            first, second = (Enclosure(lift(x), np.asarray(_specimen(x))) for x in inputs)
+            return ufunc(first[(..., *[None] * len(second.shape))], second)
         if ufunc not in UFUNCS or method != "__call__":
             _refuse(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}")
         if not all(key == "out" and value[0] is inputs[0] for key, value in options.items()):
             _refuse(f"{ufunc.__name__} with {', '.join(options)}=")
-        result = UFUNCS[ufunc](*map(lift, inputs))
-        return Enclosure.written(result, inputs[0]) if options else Enclosure(result)
+        result = _applied(ufunc, ufunc, inputs)
+        return Enclosure.written(result, inputs[0]) if options else result
 
     @staticmethod
-    def written(result: Jet, target: "Enclosure | Array") -> "Enclosure":
+    def written(result: "Enclosure", target: "Enclosure | Array") -> "Enclosure":
         """An assignment such as +=. Whatever else sees the old entries must not be used again."""
         if not isinstance(target, Enclosure):
             if target.dtype.kind not in "fO":
@@ -99,9 +171,10 @@ class Enclosure(NDArrayOperatorsMixin):
             target[...] = np.nan
         elif target.shape:  # A number is never changed in place.
             target._memory.is_stale = True
-            target._jet, target._memory = result, _Memory()
+            target.like = result.like if is_pandas(target.like) else target.like
+            target._jet, target._memory = as_type_of(result.jet, target.like), _Memory()
             return target
-        return Enclosure(result)
+        return result
 
     def __array_function__(
         self,
@@ -111,41 +184,66 @@ class Enclosure(NDArrayOperatorsMixin):
         options: dict[str, object],
     ) -> Any:
         if function in (np.shape, np.ndim, np.size, np.ones_like, np.zeros_like):
-            return function(np.zeros(self.shape), *arguments[1:], **options)
+            return function(np.asarray(self.like), *arguments[1:], **options)
         if function not in ARRAY_FUNCTIONS:
             _refuse(f"{function.__module__}.{function.__name__}")
         result = ARRAY_FUNCTIONS[function](lift, *arguments, **options)
-        return self._view(result) if function in VIEWS else Enclosure(result)
-
-    def _view(self, jet: Jet) -> "Enclosure":
-        return Enclosure(jet, self._memory if jet.shape else None)
+        like = function(*_specimen(arguments), **{k: _specimen(x) for k, x in options.items()})
+        return Enclosure(result, like, self._memory if function in VIEWS and result.shape else None)
 
     def __getattr__(self, name: str) -> Any:
         """Methods such as ``sum``; and ``exp``, which NumPy seeks on entries of object arrays."""
+        if name == "__array_struct__":  # NumPy asks this of whatever it puts in an array.
+            self.is_boxed |= type(self.like) in PYTHON_TYPES or type(self.like) is np.bool_
         if name in ("ndim", "size"):
             return getattr(np, name)(self)
         if name == "T":
             return np.transpose(self)
         if name.startswith("_") or not hasattr(np, name):
             raise AttributeError(f"the attribute {name}")
+        if is_pandas(self.like) and len(self.shape) > 1 and name in _BY_COLUMN:
+            return lambda axis=0: getattr(np, name)(self, axis=axis)
         return partial(getattr(np, name), self)
+
+    def clip(self, lower: Any = None, upper: Any = None, **named: Any) -> Any:
+        """As an array's, or as pandas names the bounds."""
+        return np.clip(self, named.pop("min", lower), named.pop("max", upper), **named)
+
+    def where(self, cond: Any, other: Any) -> "Enclosure":
+        """As in pandas: this where the condition holds."""
+        specimens = _specimen([self, cond, other])
+        if not positional(specimens):
+            _refuse("pandas objects whose labels differ; align them first")
+        return Enclosure(where(lift(cond), self.jet, lift(other)), self.like.where(*specimens[1:]))
+
+    def mask(self, cond: Any, other: Any) -> "Enclosure":
+        """As in pandas: the other where the condition holds."""
+        return self.where(~cond, other)
+
+    def to_numpy(self) -> "Enclosure":
+        """As in pandas."""
+        return Enclosure(self.jet, np.asarray(self.like), self._memory)
+
+    values = property(to_numpy)
 
     def astype(self, kind: DTypeLike) -> "Enclosure":
         """As NumPy converts."""
-        if np.dtype(kind) == bool:
-            return Enclosure(as_truth(self.jet))
-        jet = self.jet if np.dtype(kind).kind == "f" else elementary(np.trunc, self.jet)
-        return Enclosure(jet._replace(is_boolean=False))
+        is_whole = np.dtype(kind).kind in "iu" and not self.jet.is_boolean
+        jet = elementary(np.trunc, self.jet) if is_whole else self.jet
+        return Enclosure(jet, self.like.astype(kind))
 
     def reshape(self, *shape: Any) -> Any:
         """As an array's."""
         return np.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[call-overload]
 
     def __getitem__(self, key: Any) -> "Enclosure":
+        like = self.like[key]
+        if is_pandas(self.like) and list(self.like.index) != list(range(len(self))):
+            _refuse("indexing by label; call to_numpy() first")
         key = key if isinstance(key, tuple) else (key,)
         jet = self.jet.map(lambda ends: ends[(*key, slice(None))])
         is_copy = any(isinstance(part, np.ndarray | list) for part in key)
-        return Enclosure(jet) if is_copy else self._view(jet)
+        return Enclosure(jet, like, self._memory if jet.shape and not is_copy else None)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -171,7 +269,7 @@ class Enclosure(NDArrayOperatorsMixin):
         return (
             _LazySum([(other, self)])
             if type(other) is float and not self.shape
-            else np.multiply(other, self)
+            else self._times(other)
         )
 
     def __mul__(self, other: Any) -> Any:
@@ -185,6 +283,11 @@ class _LazySum(Enclosure):
         self.terms, self.shape, self._memory = terms, (), _Memory()
 
     @cached_property
+    def like(self) -> Any:  # type: ignore[override]
+        self.is_boxed |= any(scalar.is_boxed for _, scalar in self.terms)
+        return sum(1.0 * scalar.like for _, scalar in self.terms)
+
+    @cached_property
     def jet(self) -> Jet:  # type: ignore[override]
         return _combined([self]).map(lambda ends: ends[0])
 
@@ -192,7 +295,7 @@ class _LazySum(Enclosure):
         return (
             _LazySum(self.terms + other.terms)
             if isinstance(other, _LazySum)
-            else np.add(self, other)
+            else Enclosure.__add__(self, other)
         )
 
 
@@ -203,6 +306,18 @@ def _combined(rows: Sequence[_LazySum]) -> Jet:
         [scalar.jet.map(lambda ends: ends[None]) for _, scalar in rows[0].terms], 0
     )
     return matrix_product(factors, scalars)
+
+
+def _specimen(value: Any) -> Any:
+    """What stands in this place when t is a number."""
+    if isinstance(value, Enclosure):
+        return value.like
+    if isinstance(value, list | tuple):
+        return type(value)(map(_specimen, value))
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return np.array(_specimen(value.tolist()))
+    is_foreign = hasattr(value, "shape") and not (np.isscalar(value) or is_pandas(value))
+    return np.asarray(dense(value)) if is_foreign else value
 
 
 def lift(value: object) -> Jet:
@@ -221,7 +336,7 @@ def lift(value: object) -> Jet:
     if len(bases) == 1 and bases != {()}:
         flat = _combined(entries)
     else:
-        jets = [e.jet if isinstance(e, Enclosure) else _constant(float(e)) for e in entries]
+        jets = [e.jet if isinstance(e, Enclosure) else _constant(e) for e in entries]
         flat = end_to_end([jet.map(lambda ends: ends[None]) for jet in jets], 0)
     return flat.map(lambda ends: ends.reshape(*array.shape, -1))
 
@@ -247,7 +362,7 @@ def enclose(function: Callable[[Enclosure], object], t: Jet, turns: tuple[bool, 
 def _call(function: Callable[[Enclosure], object], t: Jet, turns: tuple[bool, ...]) -> Jet:
     token = _CALL.set(call := _Call(iter(turns)))
     try:
-        result = lift(function(Enclosure(t)))
+        result = lift(function(Enclosure(t, np.ones(t.shape) if t.shape else 1.0)))
     except Exception as error:
         # It has run on numbers, so it is the intervals that it cannot take.
         raise NotEnclosedError(_culprit(error, call.refusal)) from error
