@@ -62,6 +62,20 @@ def test_a_narrow_dip_made_of_python_booleans():
 
 
 @pytest.mark.parametrize(
+    "function",
+    [
+        lambda t: np.array([np.True_, t > 0.3]).sum(),
+        lambda t: (X < 1) + np.array([t > 0.3, 2])[0],
+        lambda t: NAMES["k"] - (t > 0.3),
+        lambda t: NAMES["s"] * t + pd.Series(X),
+    ],
+)
+def test_what_is_not_followed_is_refused(function):
+    with pytest.raises(NotEnclosedError):
+        enclose(function, index_jet(np.array([[0.4]]), np.array([[0.5]]), True).map(lambda e: e[0]))
+
+
+@pytest.mark.parametrize(
     "excess",
     [
         lambda s, t: (s - t).clip(lower=0),

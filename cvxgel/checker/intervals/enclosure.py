@@ -68,16 +68,7 @@ class _Undecided(BaseException):
 
 def _operator(python: Callable[..., Any], ufunc: np.ufunc, is_reflected: bool = False) -> Any:
     """An operator need not act as its ufunc does: True + True is 2, and numpy.add gives True."""
-
-    def apply(*operands: Any) -> "Enclosure":
-        result = _applied(ufunc, python, operands[::-1] if is_reflected else operands)
-        if not result.shape and any(getattr(x, "is_boxed", False) for x in operands):
-            if ufunc in (np.add, np.invert) and all(lift(x).is_boolean for x in operands):
-                _refuse("+ or ~ on truth values, after numpy.array took t; write 1.0 * (t > a)")
-            result.is_boxed = True
-        return result
-
-    return apply
+    return lambda *operands: _applied(ufunc, python, operands[::-1] if is_reflected else operands)
 
 
 def _operators(python: Callable[..., Any], ufunc: np.ufunc) -> tuple[Any, Any, Any]:
@@ -95,8 +86,14 @@ def _applied(ufunc: np.ufunc, real: Callable[..., Any], operands: Sequence[Any])
     jets, like = list(map(lift, operands)), real(*specimens)
     if not positional(specimens, ufunc):
         _refuse("pandas objects whose labels differ; align them first")
-    kind = np.asarray(like).dtype
-    if kind.kind != "b":
+    boxed = [
+        jet
+        for x, jet in zip(operands, jets, strict=True)
+        if isinstance(x, Enclosure) and x.is_boxed
+    ]
+    if boxed and ufunc in (np.add, np.invert) and all(jet.is_boolean for jet in jets):
+        _refuse("+ or ~ on truth values, after numpy.array took t; write 1.0 * (t > a)")
+    if np.asarray(like).dtype != bool:
         jets = [jet._replace(is_boolean=False) for jet in jets]
     elif ufunc is np.negative:  # To pandas, that is "not".
         ufunc = np.invert
@@ -104,8 +101,13 @@ def _applied(ufunc: np.ufunc, real: Callable[..., Any], operands: Sequence[Any])
         # A Python float takes the precision of the array that it is compared with.
         common = np.result_type(*(x if np.isscalar(x) else np.asarray(x) for x in specimens))
         if common.kind == "f" and common.itemsize < 8:
-            jets = [jet._replace(value=jet.value.map(common.type).map(np.float64)) for jet in jets]
-    return Enclosure(UFUNCS[ufunc](*jets), like)
+            jets = [
+                jet._replace(value=jet.value.map(common.type).map(partial(np.asarray, dtype=float)))
+                for jet in jets
+            ]
+    result = Enclosure(UFUNCS[ufunc](*jets), like)
+    result.is_boxed = any(jet.is_boolean or not result.shape for jet in boxed)
+    return result
 
 
 class Enclosure:
@@ -214,7 +216,9 @@ class Enclosure:
         specimens = _specimen([self, cond, other])
         if not positional(specimens):
             _refuse("pandas objects whose labels differ; align them first")
-        return Enclosure(where(lift(cond), self.jet, lift(other)), self.like.where(*specimens[1:]))
+        # Pandas takes the type from the entries that it happens to keep.
+        kind = np.result_type(*(np.asarray(x) for x in specimens[::2]))
+        return Enclosure(where(lift(cond), self.jet, lift(other)), self.like.astype(kind))
 
     def mask(self, cond: Any, other: Any) -> "Enclosure":
         """As in pandas: the other where the condition holds."""
