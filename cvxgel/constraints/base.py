@@ -40,6 +40,7 @@ class Source(NamedTuple):
     rows: int | None
     index: Any = None
     sample: Any = None
+    sheet: Sheet | None = None  # If it may have missing values.
 
 
 class Statement(NamedTuple):
@@ -117,8 +118,10 @@ class Constraint(ABC):
         """Lines for the table of a solution."""
         raise NotImplementedError
 
-    def obstacle(self, condition: Any, direction: Any, signed: bool) -> str | None:
-        """If this constraint alone is plainly impossible, say why."""
+    def obstacle(
+        self, condition: Any, direction: Any, signed: bool, may_vanish: bool
+    ) -> str | None:
+        """If this constraint alone is plainly impossible for such weights, say why."""
         return None
 
     def hint(self, condition: Any) -> str:
@@ -240,7 +243,7 @@ class Constraint(ABC):
 
     def sources(self) -> list[Source]:
         """The data that this constraint mentions."""
-        return [Source(self.title, self.rows, self.index, self.sample)]
+        return [Source(self.title, self.rows, self.index, self.sample, vars(self).get("sheet"))]
 
     @cached_property
     def identity(self) -> int:

@@ -99,6 +99,9 @@ def _read_sample(sources: list[Source], base_weights: Any, counts: Any, normaliz
                 "each its own sample="
             )
     sample = Sample.read(first.rows or 0, base_weights, normalize, counts)
+    for source in sized:
+        if source.sheet is not None:
+            sample.require_present(source.sheet, source.title)
     indexes = [(source.title, source.index) for source in sized]
     index = shared_index([*indexes, ("base_weights" if counts is None else "counts", sample.index)])
     return sample if index is None and label is None else replace(sample, index=index, label=label)

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from cvxgel.checker.claim import Claim
 from cvxgel.checker.finite import Between
 from cvxgel.checker.witness import Solved
 from cvxgel.constraints.moments import Moments
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.categories import dummies, read_categories, read_shares
+from cvxgel.data.labels import list_some
 from cvxgel.data.tables import Sheet
 
 
@@ -64,13 +66,42 @@ class Margins(Moments):
     def _read(self, target: Any = None, lower: Any = None, upper: Any = None, **_: Any) -> None:
         categories = self._categories
         shares, self.total = read_shares(target, categories.names)
-        values, levels = dummies(categories, shares)
-        self.sheet = Sheet(values, levels, categories.index, is_vector=False)
+        values, levels, gaps = dummies(categories, shares)
+        self.sheet = Sheet(values, levels, categories.index, is_vector=False, gaps=gaps)
         self.amounts = np.array([shares[level] for level in levels])
         self.lower = self.upper = self.given_target = self.amounts / self.amounts.sum()
         self.has_bounds, self.rounding = False, 0.0
+
+    def obstacle(
+        self, condition: Between, direction: Array, signed: bool, may_vanish: bool
+    ) -> str | None:
+        rows = condition.columns[0].data.sum(axis=0)
+        if len(bare := np.flatnonzero((rows == 0) & (self.lower > 0))):
+            levels = list_some([self.sheet.labels[j] for j in bare])
+            return (
+                f"the level {levels} has no weight, as all its rows have a base weight or a count "
+                f"of 0, so its share cannot be {self.lower[bare].sum():.10g}"
+            )
+        return super().obstacle(condition, direction, signed, may_vanish)
 
     def data_slopes(
         self, key: Any, condition: Between, multiplier: Array, solved: Solved
     ) -> tuple[Sheet, Array]:
         raise ValueError(f"the data of {self.title} are categories, so W has no derivative in them")
+
+
+def describe_totals(claim: Claim) -> list[str]:
+    """A sentence for each sample whose `Margins` were given as counts of different totals."""
+    sentences = []
+    margins = [term for term in claim.terms if isinstance(term, Margins)]
+    for label in claim.pool.labels:
+        # Shares of 0 and 1 look like counts.
+        totals = [(m.title, m.total) for m in margins if m.sample == label and m.total]
+        totals = [(title, total) for title, total in totals if total != 1]
+        if any(abs(total - totals[0][1]) > ROUNDING * total for _, total in totals):
+            listed = ", ".join(f"{total:,.12g} in {title}" for title, total in totals)
+            sentences.append(
+                f"The counts of the margins have different totals: {listed}. Each is taken as "
+                "shares of its own total."
+            )
+    return sentences

@@ -24,7 +24,7 @@ class MetricConstraint(Constraint):
     """A constraint on R^(-1/2) Q(data - target)."""
 
     def __init__(self, data: Any, cov: Any, sample: Any, name: str | None) -> None:
-        self.sheet = sheet = read_sheet(data, "data", shift=True)
+        self.sheet = sheet = read_sheet(data, "data", shift=True, gaps=True)
         self.name, self.rows, self.index, self.sample = name, sheet.rows, sheet.index, sample
         self.cov = read_cov(cov, sheet)
 
@@ -45,7 +45,7 @@ class MetricConstraint(Constraint):
         sample = pool[self.sample]
 
         def build() -> Metric:
-            data, target = sample.select(self.sheet.values), self.target
+            data, target = sample.values_of(self.sheet, self.title), self.target
             columns, root = Columns(sample, data, target, 0, self.rounding), None
             if self.cov is not None:
                 xi = columns.centred()

@@ -1,6 +1,7 @@
 """Equalities and bounds on means."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,12 @@ class Moments(Constraint):
         sample: Any = None,
         name: str | None = None,
     ) -> None:
-        self.sheet = sheet = read_sheet(data, "data", keep_sparse=True, shift=True)
+        self.sheet = sheet = read_sheet(data, "data", keep_sparse=True, shift=True, gaps=True)
         self.name, self.rows, self.index, self.sample = name, sheet.rows, sheet.index, sample
         self._take(target=target, lower=lower, upper=upper)
+        # Fixed bounds that cross are a slip. A sweep over a Parameter must be able to go on.
+        if not self._symbols and (crossed := self._crossed()):
+            raise ValueError(crossed)
 
     def _read(self, target: Any = None, lower: Any = None, upper: Any = None, **_: Any) -> None:
         sheet = self.sheet
@@ -92,12 +96,24 @@ class Moments(Constraint):
         )
         nearer = np.minimum(np.abs(self.lower), np.abs(self.upper))
         self.rounding = sheet.rounding(nearer, target_precision(lower, upper))
-        if (crossed := self.lower > self.upper).any():
-            j = int(crossed.argmax())
-            raise ValueError(
-                f"lower ({self.lower[j]:g}) is above upper ({self.upper[j]:g}) "
-                f"for {sheet.labels[j]}"
-            )
+
+    def _crossed(self) -> str | None:
+        for j in np.flatnonzero(self.lower > self.upper):
+            label = self.sheet.labels[j]
+            return f"lower ({self.lower[j]:g}) is above upper ({self.upper[j]:g}) for {label}"
+        return None
+
+    def narrowed(self, columns: list[int]) -> "Moments":
+        """The same constraint on some of its columns.
+
+        :meta private:
+        """
+        other, labels = copy(self), self.sheet.labels
+        values = self.sheet.values[:, columns]
+        other.sheet = Sheet(values, [labels[j] for j in columns], self.index, is_vector=False)
+        other.lower, other.upper = self.lower[columns], self.upper[columns]
+        other.rounding = np.resize(self.rounding, len(labels))[columns]
+        return other
 
     @property
     def has_raw_columns(self) -> bool:  # type: ignore[override]
@@ -106,18 +122,18 @@ class Moments(Constraint):
     def _source(self, normalize: bool) -> Array:
         """The user's column behind each of ours.
 
-        With free mass, data - lower and data - upper are different constraints.
+        With free mass, data - lower and data - upper are different constraints. So they are if
+        the bounds cross, as one multiplier cannot price both.
         """
         source = np.arange(len(self.lower))
-        if normalize or not self.has_bounds:
+        if not self.has_bounds:
             return source
-        return np.r_[
-            source, source[np.isfinite(self.upper - self.lower) & (self.lower < self.upper)]
-        ]
+        is_range = np.isfinite(self.upper - self.lower) & (self.lower < self.upper)
+        return np.r_[source, source[(self.lower > self.upper) | (is_range & (not normalize))]]
 
     def condition(self, pool: Pool) -> Between:
         sample, lower, upper = pool[self.sample], self.lower, self.upper
-        data = sample.select(self.sheet.values)
+        data = sample.values_of(self.sheet, self.title)
         if not self.has_bounds:
             zeros = np.zeros(len(lower))
             return Between([Columns(sample, data, lower, 0, self.rounding)], zeros, zeros)
@@ -196,20 +212,26 @@ class Moments(Constraint):
             rows.append(SummaryLine(label, target, mean, min(slacks, default=np.inf), price))
         return rows
 
-    def obstacle(self, condition: Between, direction: Array, signed: bool) -> str | None:
+    def obstacle(
+        self, condition: Between, direction: Array, signed: bool, may_vanish: bool
+    ) -> str | None:
+        if crossed := self._crossed():
+            return crossed
         data = condition.columns[0].sample.select(self.sheet.values)
-        if not self.has_bounds and (total := _total_of_shares(data, self.lower)) is not None:
+        columns = sparse.csc_array(data) if sparse.issparse(data) else data
+        found = (
+            range_obstacle(label, dense(columns[:, [j]]), lower, upper, signed, may_vanish)
+            for j, (label, lower, upper) in enumerate(
+                zip(self.sheet.labels, self.lower, self.upper, strict=True)
+            )
+        )
+        if (fault := next(filter(None, found), None)) is None:
+            if self.has_bounds or (total := _total_of_shares(data, self.lower)) is None:
+                return None
             return (
                 f"the columns add up to 1 in every row, but their shares add up to {total:.10g}; "
                 "Margins rescales shares that are off by rounding"
             )
-        data = sparse.csc_array(data) if sparse.issparse(data) else data
-        found = (
-            range_obstacle(label, dense(data[:, [j]]), self.lower[j], self.upper[j], signed)
-            for j, label in enumerate(self.sheet.labels)
-        )
-        if (fault := next(filter(None, found), None)) is None:
-            return None
         return f"{fault}. {hint}" if (hint := self.hint(condition)) else fault
 
     def hint(self, condition: Between) -> str:
@@ -239,9 +261,10 @@ def _total_of_shares(data: Any, target: Array) -> float | None:
         if (sums > 1 + 1e-6).any() or (rows[:, last - 1] < 0).any():
             first = last
         elif (np.abs(sums - 1) <= 1e-6).all():
-            is_whole = np.allclose(data[:, first:last].sum(axis=1), 1, 0, 1e-6)
+            off = np.abs(data[:, first:last].sum(axis=1) - 1).max()
+            is_whole = off <= 1e-6
             total = float(target[first:last].sum())
-            if is_whole and last - first > 1 and 1e-12 < abs(total - 1) < 1:
+            if is_whole and last - first > 1 and 1e-12 + off < abs(total - 1) < 1:
                 return total
             first = last if is_whole else first
     return None

@@ -6,7 +6,7 @@ from cvxgel.data.arrays import Array
 
 
 def range_obstacle(
-    label: str, values: Array, lower: float, upper: float, signed: bool
+    label: str, values: Array, lower: float, upper: float, signed: bool, may_vanish: bool
 ) -> str | None:
     """Say so if no weights can put the mean of one column between `lower` and `upper`."""
     low, high = values.min(), values.max()
@@ -18,6 +18,8 @@ def range_obstacle(
     span = f"the data range from {low:.10g} to {high:.10g}"
     if lower > high or upper < low:
         return f"the mean of {label} must {wanted}, but {span}"
+    if may_vanish:
+        return None
     return f"the mean of {label} must {wanted}, and {span}: that takes weight 0 on some rows"
 
 

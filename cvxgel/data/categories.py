@@ -1,13 +1,14 @@
 """Categorical columns, and a share or a count for each of their levels."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import filterfalse, repeat
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from cvxgel.data.arrays import ROUNDING
+from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.conversion import as_frame, read_array
 from cvxgel.data.labels import list_some, shared_index
 
@@ -96,10 +97,9 @@ def _is_single(level: object) -> bool:
 
 def dummies(
     categories: Categories, shares: Mapping[Any, float]
-) -> tuple[sparse.csr_array, list[Hashable]]:
-    """A sparse indicator for each level that has rows, and those levels."""
-    seen = dict.fromkeys(categories.levels)
-    require_present(categories, seen, "data")
+) -> tuple[sparse.csr_array, list[Hashable], Array | None]:
+    """A sparse indicator for each level that has rows; those levels; and the rows with none."""
+    seen = dict.fromkeys(filterfalse(is_missing, dict.fromkeys(categories.levels)))
     if unlisted := [repr(level) for level in seen if level not in shares]:
         raise ValueError(f"the data have the level {list_some(unlisted)}, but it has no target")
     if empty := [repr(level) for level, share in shares.items() if share and level not in seen]:
@@ -109,20 +109,21 @@ def dummies(
     levels = [level for level in shares if level in seen]
     numbers = {level: j for j, level in enumerate(levels)}
     count = len(categories.levels)
-    codes = np.fromiter(map(numbers.__getitem__, categories.levels), np.int32, count)
-    entries = np.ones(count), codes, np.arange(count + 1, dtype=np.int32)
-    return sparse.csr_array(entries, shape=(count, len(levels))), levels
+    codes = np.fromiter(map(numbers.get, categories.levels, repeat(-1)), np.int32, count)
+    gaps = np.argwhere(codes < 0) if codes.min() < 0 else None
+    entries = 1.0 * (codes >= 0), codes.clip(0), np.arange(count + 1, dtype=np.int32)
+    return sparse.csr_array(entries, shape=(count, len(levels))), levels, gaps
 
 
 def require_present(categories: Categories, distinct: Iterable[Hashable], argument: str) -> None:
     """Refuse a missing value among the `distinct` levels, and name its row."""
-    for level in filter(_is_missing, distinct):
+    for level in filter(is_missing, distinct):
         row = next(k for k, other in enumerate(categories.levels) if other is level)
         raise ValueError(f"{argument} has a missing value in row {row}; give it a level of its own")
 
 
-def _is_missing(level: object) -> bool:
+def is_missing(level: object) -> bool:
     if isinstance(level, tuple):
-        return any(map(_is_missing, level))
+        return any(map(is_missing, level))
     # Whatever stands for a missing value is not plainly equal to itself.
     return level is None or not isinstance(same := level == level, bool | np.bool_) or not same

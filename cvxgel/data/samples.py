@@ -102,6 +102,23 @@ class Sample:
         """The rows of `values` that take part."""
         return values if self.kept is None else values[np.flatnonzero(self.kept)]
 
+    def values_of(self, sheet: Sheet, argument: str) -> Any:
+        """The rows of a sheet that take part, which must have no missing value."""
+        self.require_present(sheet, argument)
+        return self.select(sheet.values)
+
+    def require_present(self, sheet: Sheet, argument: str) -> None:
+        """Refuse a missing value in a row that takes part."""
+        if (gaps := sheet.gaps) is None:
+            return
+        for row, *columns in gaps if self.kept is None else gaps[self.kept[gaps[:, 0]]]:
+            names = sheet.columns or range(0 if sheet.is_vector else sheet.values.shape[1])
+            where = "".join(f", column {names[j]!r}" for j in columns if names)
+            raise ValueError(
+                f"in {argument}, data has a missing value (NaN) in row {row}{where}; fill it in, "
+                "or give the row a base weight of 0"
+            )
+
     def restore(self, values: Array) -> Array:
         """Put zeros back for the rows that were dropped."""
         if self.kept is None:

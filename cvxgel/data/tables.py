@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.data.arrays import EPS, Array, dense, glance
+from cvxgel.data.categories import is_missing
 from cvxgel.data.conversion import as_doubles, as_frame, as_given, precision_of, require_finite
 from cvxgel.data.labels import label_order, shared_index, with_column_labels, with_row_labels
 
@@ -36,6 +37,8 @@ class Sheet:
     precision: Array | None = None
     # What was taken off each column, where its whole numbers were too long for a double.
     origin: list[int] | None = None
+    # The position of each missing value. A stand-in is there, so its row must take no part.
+    gaps: Array | None = None
 
     @property
     def rows(self) -> int:
@@ -86,16 +89,17 @@ class Sheet:
 
 
 def read_sheet(
-    data: Any, argument: str, *, keep_sparse: bool = False, shift: bool = False
+    data: Any, argument: str, *, keep_sparse: bool = False, shift: bool = False, gaps: bool = False
 ) -> Sheet:
     """Read a vector or a matrix with one row per observation.
 
     With `shift`, whole numbers too long for a double are measured from an origin, not refused.
+    With `gaps`, missing values are noted, for `Sample.values_of` to refuse where they matter.
     """
     if type(data) is np.ndarray:
-        return _read_array(data, argument, None, None, shift)
+        return _read_array(data, argument, None, None, shift, gaps)
     if sparse.issparse(data):
-        return _read_sparse(data, argument, keep_sparse)
+        return _read_sparse(data, argument, keep_sparse, gaps)
     frame = as_frame(data, argument)
     columns = None
     index = None
@@ -107,14 +111,15 @@ def read_sheet(
     if isinstance(frame, nw.DataFrame) and len(set(frame.schema.dtypes())) > 1:
         data = {column.name: column.to_native() for column in frame.iter_columns()}
     if isinstance(data, Mapping):
-        return _read_columns(data, argument, shift)
+        return _read_columns(data, argument, shift, gaps)
 
-    return _read_array(as_given(data, argument), argument, columns, index, shift)
+    return _read_array(as_given(data, argument), argument, columns, index, shift, gaps)
 
 
 def _read_array(
-    given: Array, argument: str, columns: list[Any] | None, index: Any, shift: bool
+    given: Array, argument: str, columns: list[Any] | None, index: Any, shift: bool, gaps: bool
 ) -> Sheet:
+    given, missing = _filled(given) if gaps else (given, None)
     values = as_doubles(given, argument, columns)
     if values.ndim not in (1, 2):
         raise ValueError(
@@ -132,7 +137,21 @@ def _read_array(
     elif short := precision_of(given.dtype):
         precision = short * (table != np.round(table)).any(axis=0)  # Dummies are exact.
     table = table.copy() if table.size <= COPY_LIMIT else table
-    return Sheet(table, columns, index, values.ndim == 1, precision, origin)
+    return Sheet(table, columns, index, values.ndim == 1, precision, origin, missing)
+
+
+def _filled(given: Array) -> tuple[Array, Array | None]:
+    """Each missing value replaced by another of its column, which keeps its range; and where."""
+    if given.ndim not in (1, 2) or given.dtype.kind not in "fO" or not given.size:
+        return given, None
+    if given.dtype.kind == "f" and not np.isnan(given.min()):
+        return given, None
+    table = given.reshape(len(given), -1)
+    missing = np.isnan(table) if given.dtype.kind == "f" else np.vectorize(is_missing)(table)
+    if not missing.any():
+        return given, None
+    stand_ins = table[missing.argmin(axis=0), np.arange(table.shape[1])]
+    return np.where(missing, stand_ins, table).reshape(given.shape), np.argwhere(missing)
 
 
 def _name_of(series: Any) -> list[Any] | None:
@@ -147,14 +166,14 @@ def _columns_of_records(rows: Sequence[Any], argument: str) -> dict[Any, list[An
     return {label: [record[label] for record in records] for label in records[0]}
 
 
-def _read_columns(data: Mapping[Any, Any], argument: str, shift: bool) -> Sheet:
+def _read_columns(data: Mapping[Any, Any], argument: str, shift: bool, gaps: bool) -> Sheet:
     """Each column is read in its own type, which a common one could lose."""
     if not data:
         raise ValueError(f"{argument} is empty: it has no columns")
     sheets = {}
     for name, column in data.items():
         try:
-            sheets[name] = read_column(column, argument, shift=shift)
+            sheets[name] = read_column(column, argument, shift=shift, gaps=gaps)
         except ValueError as error:
             raise ValueError(_naming(str(error), name)) from None
     if len(lengths := {sheet.rows for sheet in sheets.values()}) > 1:
@@ -163,6 +182,9 @@ def _read_columns(data: Mapping[Any, Any], argument: str, shift: bool) -> Sheet:
     precision = np.array([0.0 if s.precision is None else s.precision[0] for s in sheets.values()])
     origin = [sheet.origin[0] if sheet.origin else 0 for sheet in sheets.values()]
     values = np.hstack([sheet.values for sheet in sheets.values()])
+    missing = [
+        s.gaps + np.array([0, j]) for j, s in enumerate(sheets.values()) if s.gaps is not None
+    ]
     return Sheet(
         values,
         list(data),
@@ -170,6 +192,7 @@ def _read_columns(data: Mapping[Any, Any], argument: str, shift: bool) -> Sheet:
         False,
         precision if precision.any() else None,
         origin if any(origin) else None,
+        np.vstack(missing) if missing else None,
     )
 
 
@@ -197,35 +220,39 @@ def _exactly(
     return table, origin if any(origin) else None
 
 
-def _read_sparse(data: Any, argument: str, keep_sparse: bool) -> Sheet:
+def _read_sparse(data: Any, argument: str, keep_sparse: bool, gaps: bool) -> Sheet:
     if not keep_sparse or data.ndim == 1 or 0 in data.shape:
         if np.prod(data.shape, dtype=float) > MOST_FILLED_IN:
             raise ValueError(
                 f"{argument} is too large to fill in; only Moments and expect stay sparse"
             )
-        return read_sheet(data.toarray(), argument)
+        return read_sheet(data.toarray(), argument, gaps=gaps)
     values = sparse.csr_array(data, copy=True)
     values.sum_duplicates()
+    missing = None
+    if gaps and (is_nan := np.isnan(values.data)).any():
+        missing, values.data[is_nan] = np.column_stack(values.tocoo().coords)[is_nan], 0
     short = precision_of(values.dtype) * bool((values.data.real % 1).any())
     values.data = as_doubles(values.data, argument)
     require_finite(values, argument)
-    return Sheet(values, None, None, False, np.full(values.shape[1], short) if short else None)
+    precision = np.full(values.shape[1], short) if short else None
+    return Sheet(values, None, None, False, precision, gaps=missing)
 
 
 def read_stack(data: Any, argument: str) -> tuple[Sheet, tuple[int, ...]]:
-    """Read rows of any shape. Gives them flattened in row-major order, and that shape."""
+    """Read rows of any shape, with any gaps. Gives them flat in row-major order, and that shape."""
     is_list = isinstance(data, list | tuple) and len(data)
     shape = np.shape(data[0]) if is_list else getattr(data, "shape", ())[1:]
     if len(shape) > 1:
         stack = as_given(data, argument)
-        return read_sheet(stack.reshape(len(stack), -1), argument), shape
-    sheet = read_sheet(data, argument, keep_sparse=True)
+        return read_sheet(stack.reshape(len(stack), -1), argument, gaps=True), shape
+    sheet = read_sheet(data, argument, keep_sparse=True, gaps=True)
     return sheet, () if sheet.is_vector else sheet.values.shape[1:]
 
 
-def read_column(data: Any, argument: str, *, shift: bool = False) -> Sheet:
+def read_column(data: Any, argument: str, *, shift: bool = False, gaps: bool = False) -> Sheet:
     """Read exactly one number per observation."""
-    sheet = read_sheet(data, argument, shift=shift)
+    sheet = read_sheet(data, argument, shift=shift, gaps=gaps)
     if sheet.values.shape[1] != 1:
         raise ValueError(f"{argument} must be one column, but has {sheet.values.shape[1]}")
     return sheet

@@ -1,7 +1,6 @@
 """The best value of an objective, with its certificate."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,8 +12,8 @@ from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge
 from cvxgel.checker.witness import Witness
-from cvxgel.checker.written.lifted import EmptySetError
 from cvxgel.constraints.base import Constraint
+from cvxgel.constraints.margins import describe_totals
 from cvxgel.constraints.parameters import present
 from cvxgel.constraints.summary import constraint_table, describe_certificate, weights_table
 from cvxgel.data.arguments import read_number
@@ -145,7 +144,8 @@ class Extreme(Printable):
             spent += (
                 ", so the budget binds" if binds else f", within the budget of {self.budget:.7g}"
             )
-        return f"Optimal. The value is {self.value:.10g}, at {spent}."
+        totals = describe_totals(self._attained.instance) if self._attained else []
+        return " ".join([f"Optimal. The value is {self.value:.10g}, at {spent}.", *totals])
 
     def summary(self) -> Report:
         """The value with its bounds, and then the constraints and the weights that attain it."""
@@ -265,11 +265,10 @@ def out_of_reach(least: Solution, budget: float) -> str:
 
 def require_positive(denominator: cp.Expression, claim: Claim, budget: float) -> None:
     """Refuse a ratio, unless this claim, of a denominator of at most 0, is beyond the budget."""
-    with suppress(EmptySetError):
-        proof = settle(claim).certificate
-        if proof.status != "infeasible" and not proof.lower > budget and time_left():
-            found = f"reaches 0 at W = {proof.upper:.5g}" if proof.has_weights else "may reach 0"
-            raise ValueError(
-                f"the denominator {denominator} of the objective must be positive on the feasible "
-                f"set, but it {found}; lower the budget, or bound it from below"
-            )
+    proof = settle(claim).certificate
+    if proof.status != "infeasible" and not proof.lower > budget and time_left():
+        found = f"reaches 0 at W = {proof.upper:.5g}" if proof.has_weights else "may reach 0"
+        raise ValueError(
+            f"the denominator {denominator} of the objective must be positive on the feasible "
+            f"set, but it {found}; lower the budget, or bound it from below"
+        )

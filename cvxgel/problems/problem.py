@@ -21,7 +21,7 @@ from cvxgel.duals.by_hand.candidate import certify
 from cvxgel.duals.by_hand.users_dual import DualCheck, UsersDual
 from cvxgel.duals.derivation.dual import Dual, finite_form
 from cvxgel.duals.explanation import Explanation
-from cvxgel.problems.diagnosis.conflict import minimal_conflict
+from cvxgel.problems.diagnosis.conflict import Conflict, minimal_conflict
 from cvxgel.problems.diagnosis.qualification import explain_solution
 from cvxgel.problems.extreme import Extreme, best_value, read_budget, require_positive
 from cvxgel.problems.solution import Solution, solve_claim
@@ -391,7 +391,7 @@ class Problem:
         """
         return explain_solution(self.solve(solver, warm_start=False))
 
-    def conflict(self) -> list[Constraint | cp.Constraint]:
+    def conflict(self) -> Conflict:
         """A minimal list of the constraints that cannot hold together.
 
         Leaving out any one of them makes the others feasible.
@@ -399,9 +399,12 @@ class Problem:
         Returns
         -------
         list
-            Some of `constraints`, or none if the problem is feasible.
+            Some of `constraints`, or none if the problem is feasible. Its ``misses`` has an entry
+            for each column at fault, with the fields ``constraint``, ``column`` and ``amount``:
+            how far that bound alone must move to end this conflict, or NaN if that is not known.
+            Its ``message``, which printing shows, says the same in words.
         """
-        return minimal_conflict(self._divergence, self._pool, self.constraints)
+        return minimal_conflict(self.claim(), self.constraints)
 
     def __repr__(self) -> str:
         mass = "mass 1" if self._masses[2] else "free mass"

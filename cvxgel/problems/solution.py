@@ -19,6 +19,7 @@ from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.checker.witness import Solved, Witness
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.dual_values import dual_values
+from cvxgel.constraints.margins import describe_totals
 from cvxgel.constraints.parameters import held
 from cvxgel.constraints.summary import (
     constraint_table,
@@ -33,7 +34,7 @@ from cvxgel.data.reports import Printable, Report
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import read_stack
 from cvxgel.problems.diagnosis.data_derivative import derivative_in_data
-from cvxgel.problems.diagnosis.infeasibility import require_nonempty, why_infeasible
+from cvxgel.problems.diagnosis.infeasibility import why_infeasible
 from cvxgel.problems.diagnosis.sensitivity import derivative
 from cvxgel.solvers.compiled import Compiled
 from cvxgel.solvers.completion import Multipliers
@@ -87,11 +88,9 @@ class Solution(Printable):
         """
         claim, witness, certificate = judge.rule(answer.witness)
         note = "" if certificate.status == "infeasible" else answer.note
-        if diagnose and not certificate.has_weights:
+        if diagnose and certificate.status == "infeasible":
             with within(_DIAGNOSIS_SECONDS), np.errstate(all="ignore"):
-                require_nonempty(claim, witness)
-                if certificate.status == "infeasible":
-                    note = why_infeasible(claim, witness, thorough=True)
+                note = why_infeasible(claim, witness, thorough=True)
         history = answer.rounds, answer.iterations, note
         return cls(answer.solver, certificate, witness, claim, *history)
 
@@ -245,6 +244,7 @@ class Solution(Printable):
         sheet, shape = read_stack(data, "data")
         chosen = self.instance.pool.choose(sample)
         chosen.require_rows(sheet, "data")
+        chosen.require_present(sheet, "expectation")
         means = chosen.restore(Solved(self.witness.ratios).weights(chosen)) @ sheet.values
         return means.reshape(shape) if len(shape) > 1 else sheet.by_column(means)
 
@@ -289,7 +289,7 @@ class Solution(Printable):
                 f"of {np.count_nonzero(~np.isnan(pinned))} row(s) to a bound."
             )
         sentences += describe_negative_weights(self.instance, self.witness)
-        return " ".join(sentences)
+        return " ".join(sentences + describe_totals(self.instance))
 
     def summary(self) -> Report:
         """Each constraint's target, achieved value, slack and multiplier; then the weights.

@@ -7,7 +7,9 @@ import numpy as np
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.judge import Judge, Ruling
+from cvxgel.checker.witness import Witness
 from cvxgel.data.arrays import Array
+from cvxgel.solvers.cones.small_solves import proof_of_emptiness
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
@@ -104,11 +106,23 @@ def solve_by(form: Form, solver: str, judge: Judge, start: Array | None = None) 
         found = outcome.candidate.cones
         others = [block.fallback(found.get(block)) for block in form.blocks]
         if not any(others):
-            return best
+            break
         form = Form(form.claim, [new or old for new, old in zip(others, form.blocks, strict=True)])
         outcome = exchange(form, route, judge)
         best = tighter(best, outcome)
-    return best if outcome.status == "inconclusive" else outcome
+    return _if_empty(best, judge) if outcome.status == "inconclusive" else outcome
+
+
+def _if_empty(outcome: Outcome, judge: Judge) -> Outcome:
+    """A custom set with no point gives a route nothing to work on, but has a proof of its own."""
+    multipliers = outcome.witness.multipliers
+    for k, term, condition in judge.claim.numbered():
+        if term.constraints and (proof := proof_of_emptiness(condition, multipliers[k])):
+            direction = tuple(proof if j == k else None for j in range(len(multipliers)))
+            witness = Witness(direction, direction=direction)
+            if (certificate := judge(witness)).status == "infeasible":
+                return outcome._replace(witness=witness, certificate=certificate)
+    return outcome
 
 
 def solve_afresh(judge: Judge, solver: str | None) -> tuple[str, Outcome]:

@@ -82,8 +82,7 @@ def test_constraints_that_clash_with_the_data(constrain, solver, divergence):
 def test_an_empty_set_is_proved_so(divergence, unit):
     m = gel.expect(X * unit)
     for empty in ([m >= 2 * unit, m <= unit], [cp.square(m) <= unit**2, m >= 1.1 * unit]):
-        with pytest.raises(ValueError, match="empty set"):
-            solve(divergence, *empty)
+        assert "contradict each other" in solve(divergence, *empty).message
 
 
 @pytest.mark.parametrize("miss", [1e-3, 1e-7, 1e-10])
@@ -110,8 +109,9 @@ def symmetric(m):
     ],
 )
 def test_curved_sets_that_are_empty(constrain):
-    with pytest.raises(ValueError, match="empty set"):
-        solve(gel.EL(), *constrain(gel.expect(ROWS), cp.Variable()), solver="NEWTON")
+    solution = solve(gel.EL(), *constrain(gel.expect(ROWS), cp.Variable()), solver="NEWTON")
+    assert solution.status == "infeasible"
+    assert "contradict each other" in solution.message
 
 
 @pytest.mark.parametrize(

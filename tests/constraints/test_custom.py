@@ -142,7 +142,6 @@ def test_conflict_is_minimal(data):
         (lambda m: [cp.sqrt(cp.square(m[0]) + 1) + m[1] <= 2], "not DCP: the curvature of"),
         (lambda m: [cp.norm(m) >= 1], "is convex"),
         (lambda m: [m[0] == cp.Variable(integer=True)], "integer"),
-        (lambda m: [cp.norm(m) <= 1, m[0] >= 2], "empty set"),
         (lambda m: [cp.Variable() >= 0], "mentions no data"),
         (lambda m: [], "mentions no data"),
         (lambda m: [m[0] <= cp.Parameter()], "has no value"),

@@ -239,8 +239,8 @@ def test_an_impossible_floor_gives_the_largest_size(divergence, data):
 def test_bounds_that_leave_no_room(data):
     w, term = gel.weights(120), gel.Moments(data)
     assert solve(gel.EL(), w[3] <= -0.01, term, solver="NEWTON").status == "infeasible"
-    with pytest.raises(ValueError, match="empty set"):
-        solve(gel.EL(), w <= 0.01, w[5] >= 0.02, term, solver="NEWTON")
+    empty = solve(gel.EL(), w <= 0.01, w[5] >= 0.02, term, solver="NEWTON")
+    assert "contradict each other" in empty.message
 
 
 def test_a_floor_that_is_just_out_of_reach_is_proved_so_by_newtons_route():

@@ -206,7 +206,7 @@ def test_long_whole_numbers_keep_their_differences():
 def test_other_kinds_are_not_averaged(data, words):
     for entry in (gel.Moments, gel.expect, gel.inference.moment_test):
         with pytest.raises(ValueError, match=words):
-            entry(data)
+            statistic(term == 0 if isinstance(term := entry(data), cp.Variable) else term)
 
 
 def test_a_mask_from_a_function_is_not_dropped():

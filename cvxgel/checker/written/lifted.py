@@ -16,10 +16,6 @@ from cvxgel.data.arrays import Array
 from cvxgel.data.matrices import Matrix, matmul, stored
 
 
-class EmptySetError(ValueError):
-    """The user's constraints contradict each other, whatever the data."""
-
-
 class Location(NamedTuple):
     """What one of the user's constraints became."""
 
@@ -79,14 +75,13 @@ class LiftedSet:
         count = len(layout.is_equality)
         is_absent = (table.offset[:count] == -np.inf) & ~layout.is_equality
         if not np.isfinite(table.offset).all():
-            is_kept = np.r_[~is_absent, np.ones(len(table.offset) - count, dtype=bool)]
-            table = table._replace(offset=np.where(is_kept, table.offset, 0.0)).scaled(
-                1.0 * is_kept
-            )
+            # Any other infinite bound cannot be met, so its row becomes 1 ≤ 0, or 1 = 0.
+            is_kept, offset = np.ones(len(table.offset), dtype=bool), table.offset.copy()
+            is_kept[:count] = ~np.isinf(offset[:count])
+            offset[~is_kept] = ~is_absent[~is_kept[:count]]
+            table = table._replace(offset=offset).scaled(1.0 * is_kept)._replace(offset=offset)
         if np.isnan(table.offset).any() or not np.isfinite(stored(table.matrix)).all():
             raise ValueError("a custom constraint holds a constant that is NaN or infinite")
-        if np.isinf(table.offset[:count]).any():
-            raise EmptySetError("an infinite bound makes the custom constraints an empty set")
         return cls(layout, table, is_absent, np.zeros(layout.size))
 
     def about(self, centre: Array) -> "LiftedSet":

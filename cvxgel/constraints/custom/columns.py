@@ -29,6 +29,7 @@ def lay_out(
         joined, first = list(group), size
         sample = pool[joined[0].sample]
         for m in joined:
+            sample.require_present(m.sheet, "expect")
             coordinates[m.id], size = size + np.arange(m.size).reshape(m.shape), size + m.size
         tables = [m.sheet.values for m in joined]
         data = sample.select(tables[0] if len(tables) == 1 else np.hstack(tables))

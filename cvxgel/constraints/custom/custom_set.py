@@ -70,7 +70,7 @@ class CustomSet(Constraint):
 
     def sources(self) -> list[Source]:
         named = [
-            Source(f"expect({m.given_name or 'data'})", m.rows, m.sheet.index, m.sample)
+            Source(f"expect({m.given_name or 'data'})", m.rows, m.sheet.index, m.sample, m.sheet)
             for m in self.expectations
         ]
         return named + [Source(f"weights({w.rows})", w.rows, None, w.sample) for w in self.weights]

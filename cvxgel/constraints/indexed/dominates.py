@@ -153,8 +153,13 @@ class Dominates(IndexedConstraint):
         means, bounds = condition.curves(ratios)
         return condition.thresholds, means, {UPPER: bounds}
 
-    def impossible(self, condition: Dominance, member: Member, signed: bool) -> str | None:
-        if condition.other is not None or super().impossible(condition, member, signed) is None:
+    def impossible(
+        self, condition: Dominance, member: Member, signed: bool, may_vanish: bool
+    ) -> str | None:
+        if (
+            condition.other is not None
+            or super().impossible(condition, member, signed, may_vanish) is None
+        ):
             return None
         [columns] = condition.columns([member])
         what = "share at or below it" if self.order == 1 else "mean shortfall below it"

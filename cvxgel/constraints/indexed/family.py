@@ -67,18 +67,25 @@ class IndexedConstraint(Constraint):
         pulls = pull_of(condition.columns(members), direction.masses)
         return [members[j] for j in np.argsort(-pulls)]
 
-    def obstacle(self, condition: ForEveryIndex, direction: Any, signed: bool) -> str | None:
-        found = (self.impossible(condition, m, signed) for m in self._by_pull(condition, direction))
+    def obstacle(
+        self, condition: ForEveryIndex, direction: Any, signed: bool, may_vanish: bool
+    ) -> str | None:
+        found = (
+            self.impossible(condition, m, signed, may_vanish)
+            for m in self._by_pull(condition, direction)
+        )
         return next(filter(None, found), None)
 
-    def impossible(self, condition: Any, member: Member, signed: bool) -> str | None:
+    def impossible(
+        self, condition: Any, member: Member, signed: bool, may_vanish: bool
+    ) -> str | None:
         """Why this member alone cannot hold, if it cannot."""
         [columns] = condition.columns([member])
         point, side = member
         bound = columns.centre[0]
         lower, upper = (-np.inf, bound) if side == UPPER else (bound, np.inf)
         label = f"the function at {show_index(point)}"
-        return range_obstacle(label, columns.data[:, 0], lower, upper, signed)
+        return range_obstacle(label, columns.data[:, 0], lower, upper, signed, may_vanish)
 
     def culprits(self, condition: ForEveryIndex, direction: Any) -> str:
         used = "; ".join(show_index(point) for point, _ in self._by_pull(condition, direction)[:4])

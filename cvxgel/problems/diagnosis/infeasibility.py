@@ -5,13 +5,24 @@ import scipy
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.witness import Solved, Witness
-from cvxgel.checker.written.lifted import EmptySetError
 from cvxgel.constraints import Constraint
 from cvxgel.constraints.effective_size import sum_of_squares
+from cvxgel.constraints.listing import group
+from cvxgel.constraints.margins import describe_totals
 from cvxgel.divergences import Bounded, ChiSquare, Divergence
 from cvxgel.divergences.row_terms import Squares
-from cvxgel.solvers.cones.small_solves import is_empty
-from cvxgel.solvers.deadline import time_left
+from cvxgel.problems.diagnosis.conflict import (
+    Piece,
+    at_fault,
+    describe_misses,
+    fewest,
+    joined,
+    miss,
+    names_of,
+    pieces_of,
+)
+from cvxgel.solvers.cones.small_solves import proof_of_emptiness
+from cvxgel.solvers.deadline import time_left, within
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.routes import settle
 
@@ -21,36 +32,46 @@ _RADIUS_ACCURACY = 1e-5
 _STRIDE, _LEAST_RADIUS, _MOST_RADIUS = 16, 1e-300, 1e300
 # In the search for the largest effective size of one sample, the others cost next to nothing.
 _INDIFFERENT = 1e-6
-
-
-def require_nonempty(claim: Claim, witness: Witness) -> None:
-    """Constraints that contradict each other, whatever the data, are bad input."""
-    for term, condition, multiplier in claim.parts(witness.multipliers):
-        if term.constraints and is_empty(condition, multiplier):
-            raise EmptySetError(
-                "the custom constraints describe an empty set: no values of their variables "
-                "meet them all, whatever the data. Problem.conflict() names the ones at fault"
-            )
+# A message spends this long to find the columns at fault, and as long to measure so many of them.
+_NARROWING_SECONDS, _MISSES_SHOWN = 3, 2
 
 
 def why_infeasible(claim: Claim, witness: Witness, thorough: bool) -> str:
     """The cause. If `thorough`, more solves look for the smallest change that would remove it."""
     assert witness.direction is not None
-    signed = claim.divergence.is_signed
     parts = claim.parts(witness.direction)
+    for term, condition, direction in parts if thorough else ():
+        if term.constraints and proof_of_emptiness(condition, direction):
+            return _contradiction(claim, term)
+    signed = claim.divergence.is_signed
     used = [part for part in parts if part[1].support(part[2]).multipliers.any()] or parts
+    may_vanish = _may_vanish(claim.divergence)
+    # With free mass, weights that all vanish meet any one target.
     causes = [
         f"In {constraint.title}, {found}."
         for constraint, condition, direction in used
-        if (found := constraint.obstacle(condition, direction, signed))
+        if claim.pool.normalize or not may_vanish
+        if (found := constraint.obstacle(condition, direction, signed, may_vanish))
     ]
     bounds = _ratio_bounds_at_fault(claim) if thorough else None
     if not causes:
-        names = " and ".join(constraint.culprits(*rest) for constraint, *rest in used)
-        kind = "weights" if signed or bounds else _allowed_weights(claim.divergence)
+        kind = "nonnegative weights" if may_vanish else "positive weights"
+        kind = "weights" if signed or bounds else kind
         if bounds or (not thorough and claim.divergence.relaxations()):
             kind += " within the bounds on the ratios"
-        causes.append(f"No {kind} meet {names}{' together' if len(used) > 1 else ''}.")
+        names = [constraint.culprits(*rest) for constraint, *rest in used]
+        remarks = []
+        if thorough:
+            with within(_NARROWING_SECONDS):
+                pieces = at_fault(claim, pieces_of(claim.terms))
+            names = names_of(pieces, {term: rest for term, *rest in used})
+            with within(_NARROWING_SECONDS):
+                remarks = describe_misses(miss(claim, pieces, p) for p in pieces[-_MISSES_SHOWN:])
+                alone = Claim(ChiSquare(), claim.pool, group(joined(pieces)))
+                if len(names) > 1 and time_left() and settle(alone).status == "infeasible":
+                    remarks.insert(0, "They contradict each other, even with signed weights.")
+        causes.append(f"No {kind} meet {' and '.join(names)}{' together' * (len(names) > 1)}.")
+        causes += remarks
     if bounds:
         causes.append(
             f"The cause is {bounds} on the ratios dQ/dP: without it the problem is feasible."
@@ -68,7 +89,22 @@ def why_infeasible(claim: Claim, witness: Witness, thorough: bool) -> str:
             )
     if thorough and not (signed or bounds) and _is_feasible(claim.with_divergence(ChiSquare())):
         causes.append("QuasiEL and ChiSquare allow signed weights, which give a finite statistic.")
-    return " ".join(causes)
+    return " ".join(causes + describe_totals(claim))
+
+
+def _contradiction(claim: Claim, custom: Constraint) -> str:
+    """Which constraints leave a custom set empty."""
+
+    def is_empty(pieces: list[Piece]) -> bool:
+        terms = group(joined(pieces))
+        return any(proof_of_emptiness(term.condition(claim.pool), None) for term in terms)
+
+    with within(_NARROWING_SECONDS):
+        names = names_of(fewest(pieces_of([custom]), is_empty), {})
+    return (
+        "The constraints contradict each other, whatever the data: nothing meets "
+        f"{' and '.join(names)}{' together' * (len(names) > 1)}."
+    )
 
 
 def smallest_radius(claim: Claim, ball: Constraint) -> float | None:
@@ -131,11 +167,11 @@ def _is_feasible(claim: Claim) -> bool:
     return bool(time_left()) and settle(claim).status == "optimal"
 
 
-def _allowed_weights(divergence: Divergence) -> str:
+def _may_vanish(divergence: Divergence) -> bool:
+    """Whether some row may have the weight 0."""
     with np.errstate(all="ignore"):
         low = np.atleast_1d(divergence.ratio_range[0])
-        zero_allowed = np.isfinite(divergence.cost(low))[low == 0].any()
-    return "nonnegative weights" if zero_allowed else "positive weights"
+        return bool((low < 0).any() or np.isfinite(divergence.cost(low))[low == 0].any())
 
 
 def _ratio_bounds_at_fault(claim: Claim) -> str | None:

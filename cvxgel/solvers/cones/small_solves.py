@@ -15,6 +15,7 @@ from cvxgel.solvers.cones.backends import BackendError, run_small
 from cvxgel.solvers.cones.combinations import from_solution, with_slope
 from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
 from cvxgel.solvers.cones.frame import Frame, choose_frame, frame_of
+from cvxgel.solvers.deadline import time_left
 
 # How firmly the search for the least λ'm is held near the data, which keeps it finite on a cone.
 _TETHER = 1e-8
@@ -77,13 +78,12 @@ def nearest(condition: AsWritten, moments: Array) -> tuple[Array | None, Combina
     return found.point, from_solution(lifted, frame, found, known)
 
 
-def is_empty(condition: AsWritten, direction: Combination | None) -> bool:
-    """Whether this direction, or one that is quickly found, proves that the set is empty."""
-    if _is_absurd(condition, direction):
-        return True
-    return condition.lifted.size <= _QUICK_SIZE and bool(
-        contradiction(condition, frame_of(condition))
-    )
+def proof_of_emptiness(condition: AsWritten, guess: Combination | None) -> Combination | None:
+    """This guess, or a combination that is quickly found, if it proves that the set is empty."""
+    if _is_absurd(condition, guess):
+        return guess
+    is_quick = condition.lifted.size <= _QUICK_SIZE and time_left()
+    return contradiction(condition, frame_of(condition)) if is_quick else None
 
 
 def contradiction(condition: AsWritten, frame: Frame) -> Combination | None:
