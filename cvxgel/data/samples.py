@@ -115,7 +115,7 @@ class Sample:
             names = sheet.columns or range(0 if sheet.is_vector else sheet.values.shape[1])
             where = "".join(f", column {names[j]!r}" for j in columns if names)
             raise ValueError(
-                f"in {argument}, data has a missing value (NaN) in row {row}{where}; fill it in, "
+                f"in {argument}, data has a missing value in row {row}{where}; fill it in, "
                 "or give the row a base weight of 0"
             )
 

@@ -75,7 +75,7 @@ def test_cross_classes_are_post_stratification():
 )
 def test_margins_name_the_fault(data, target, words):
     with pytest.raises(ValueError, match=words):
-        gel.Margins(list(data), target)
+        solve(gel.ET(), gel.Margins(list(data), target))
 
 
 def test_shares_that_are_off_by_rounding():

@@ -126,5 +126,5 @@ def test_a_row_that_takes_no_part_may_have_missing_values(constrain):
     assert kept.statistic == pytest.approx(dropped.statistic)
     assert kept.expectation(GAPPED) == pytest.approx(dropped.expectation(np.delete(GAPPED, 1, 0)))
     for base_weights in (None, [0, 1, 1, 1, 1, 1]):
-        with pytest.raises(ValueError, match=r"missing value .* row 1"):
+        with pytest.raises(ValueError, match=r"missing value in row 1"):
             gel.Problem(gel.EL(), [constrain(GAPPED)], base_weights=base_weights)

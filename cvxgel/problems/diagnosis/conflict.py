@@ -10,6 +10,7 @@ from scipy import sparse
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.values import ValueJudge
+from cvxgel.checker.witness import Solved
 from cvxgel.constraints import Constraint, Margins, Moments, expect
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import Expectation, Weights
@@ -74,12 +75,11 @@ def minimal_conflict(claim: Claim, constraints: Sequence[Constraint | cp.Constra
 
 def pieces_of(terms: Iterable[Constraint]) -> list[Piece]:
     """Every column and entry that can be left out on its own."""
-    return [
-        Piece(constraint, *column)
-        for term in terms
-        for constraint in term.constraints or [term]
-        for column in list(enumerate(_columns(constraint))) or [()]
-    ]
+    pieces = []
+    for constraint in (own for term in terms for own in term.constraints or [term]):
+        columns = [Piece(constraint, *column) for column in enumerate(_columns(constraint))]
+        pieces += columns or [Piece(constraint)]
+    return pieces
 
 
 def _columns(constraint: Any) -> Sequence[str | None]:
@@ -147,6 +147,11 @@ def at_fault(claim: Claim, pieces: list[Piece], warn: bool = False) -> list[Piec
     return fewest(guess if guess and clash(guess) else pieces, clash)
 
 
+def is_tie(claim: Claim, pieces: list[Piece]) -> bool:
+    """Whether a linear tie between just these columns rules out their targets."""
+    return len(_dependent(claim, pieces)) == len(pieces)
+
+
 def _dependent(claim: Claim, pieces: list[Piece]) -> list[Piece]:
     """A guess that takes no solve: the fewest targets that break a linear tie of their columns."""
     sample = claim.pool.samples[0]
@@ -179,22 +184,32 @@ def _dependent(claim: Claim, pieces: list[Piece]) -> list[Piece]:
 
 
 def miss(claim: Claim, pieces: list[Piece], piece: Piece) -> Miss:
-    """The least violation of one piece that the others allow, as the checker certifies it."""
+    """The least violation of one piece that the others allow, from a certified solve."""
     constraint, j, column = piece
+    others = joined(other for other in pieces if other is not piece)
     excesses = []
     if isinstance(constraint, Moments):
         # With free mass a target is not a bound on one mean.
-        if claim.pool.normalize:
-            values = dense(constraint.sheet.values[:, [j]])[:, 0]
-            for sign, bound in ((-1, constraint.lower[j]), (1, constraint.upper[j])):
-                if np.isfinite(bound):
-                    excesses.append(expect(sign * (values - bound), sample=constraint.sample))
+        if not claim.pool.normalize:
+            return Miss(constraint, column, np.nan)
+        values = dense(constraint.sheet.values[:, [j]])[:, 0]
+        if (
+            is_tie(claim, pieces)
+            and (met := settle(claim.with_terms(group(others)))).status == "optimal"
+        ):
+            # The others fix this mean, so any weights that meet them show the miss.
+            sample, ratios = claim.pool[constraint.sample], met.witness.ratios
+            assert ratios is not None
+            excess = Solved(ratios).weights(sample) @ sample.select(values - constraint.lower[j])
+            return Miss(constraint, column, abs(float(excess)))
+        for sign, bound in ((-1, constraint.lower[j]), (1, constraint.upper[j])):
+            if np.isfinite(bound):
+                excesses.append(expect(sign * (values - bound), sample=constraint.sample))
     elif j is not None and all(np.isfinite(c.value).all() for c in _dense_constants(constraint)):
         entry = cp.vec(constraint.expr, order="C")[j]
         excesses = [entry, -entry] if isinstance(constraint, cp.constraints.Equality) else [entry]
     # Only the range of the ratios matters, and its closure has the same least violation.
     divergence = Bounded.between(ChiSquare(), *claim.divergence.ratio_range)
-    others = joined(other for other in pieces if other is not piece)
     for objective in (Objective(excess, -1) for excess in excesses if time_left()):
         terms = group([*others, objective.floor])
         judge = ValueJudge(objective.goal(divergence, claim.pool, terms, np.inf))

@@ -16,6 +16,7 @@ from cvxgel.problems.diagnosis.conflict import (
     at_fault,
     describe_misses,
     fewest,
+    is_tie,
     joined,
     miss,
     names_of,
@@ -67,9 +68,8 @@ def why_infeasible(claim: Claim, witness: Witness, thorough: bool) -> str:
             names = names_of(pieces, {term: rest for term, *rest in used})
             with within(_NARROWING_SECONDS):
                 remarks = describe_misses(miss(claim, pieces, p) for p in pieces[-_MISSES_SHOWN:])
-                alone = Claim(ChiSquare(), claim.pool, group(joined(pieces)))
-                if len(names) > 1 and time_left() and settle(alone).status == "infeasible":
-                    remarks.insert(0, "They contradict each other, even with signed weights.")
+                if len(pieces) > 1 and is_tie(claim, pieces):
+                    remarks.insert(0, "They contradict each other, as their columns are dependent.")
         causes.append(f"No {kind} meet {' and '.join(names)}{' together' * (len(names) > 1)}.")
         causes += remarks
     if bounds:
