@@ -118,6 +118,8 @@ def grade(seed):
     with warnings.catch_warnings(action="ignore"):
         try:
             truth = sign * solve_tightly(twin)
+            if twin.status == "optimal_inaccurate" and case is decision_case:
+                truth = twin.solve("SCS", eps=1e-8, max_iters=20_000)
         except cp.SolverError:
             return "no truth"
     if twin.status == "user_limit":

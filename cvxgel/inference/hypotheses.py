@@ -84,14 +84,23 @@ def constraint_test(
     terms, notes = zip(*(term.for_testing(pool, _FEWEST_ROWS) for term in claim.terms), strict=True)
     moved = list(filter(None, notes))
     solution = conclusive(solve_claim(claim.with_terms(terms)))
-    linear = linearize(solution)
-    columns = np.hstack([part.columns[:, part.binds] for part in linear])
+    direction = (
+        solution.instance.supports(solution.witness.direction)
+        if solution.witness.direction
+        else None
+    )
+    # Constraints that contradict each other need no data to refute them.
+    is_empty = direction is not None and not any(part.multipliers.any() for part in direction)
+    linear = [] if is_empty else linearize(solution)
+    columns = np.hstack(
+        [np.zeros((pool.size, 0)), *(part.columns[:, part.binds] for part in linear)]
+    )
     rank = (
         whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses)).shape[1]
         if columns.size
         else 0
     )
-    if calibration == "chi_bar":
+    if calibration == "chi_bar" and linear:
         calibrated = _least_favourable(claim, linear, options)
     elif rank:
         calibrated = calibrate(MeanTest(claim.divergence, pool, columns, rank), options)

@@ -342,3 +342,12 @@ def test_a_spare_instrument_keeps_the_allowance_for_one_treated_cluster():
         for z in ("t", "t + noise")
     )
     assert np.ptp(spare) == pytest.approx(np.ptp(plain), rel=0.2)
+
+
+@pytest.mark.parametrize("calibration", [None, "chi_bar"])
+def test_a_hypothesis_that_contradicts_itself_is_rejected(calibration):
+    m = gel.expect([1.0, 2, 3, 4, 5])
+    result = gel.inference.constraint_test(
+        gel.Problem(gel.EL(), [m >= 3, m <= 2]), calibration=calibration
+    )
+    assert (result.statistic, result.pvalue) == (np.inf, 0)
