@@ -1,5 +1,6 @@
 """All that relies on more than CVXPY's documented API. Each reliance has its own test."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,10 +25,12 @@ from cvxpy.atoms.geo_mean import GeoMean
 from cvxpy.atoms.matrix_frac import MatrixFrac
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.lin_ops.lin_utils import ID_COUNTER, get_id
 from cvxpy.reductions.complex2real.complex2real import Complex2Real
 from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.eval_params import replace_params_with_consts
+from cvxpy.transforms.partial_optimize import PartialProblem
 from cvxpy.utilities.canonical import Canonical
 from scipy import sparse
 
@@ -51,15 +54,65 @@ _INTERRUPTED = {"SCS": ("status_val", -5), "ECOS": ("exitFlag", -4)}
 
 
 class GuardedVariable(cp.Variable):
-    """A variable that no solver gets to see while it has a `refusal`."""
+    """A variable that CVXPY refuses to compile, with the words in `refusal`."""
 
-    refusal: str | None = None
+    refusal: str
+
+    def is_refused(self, problem: cp.Problem | None) -> bool:
+        """Whether to refuse in this problem, which is None if only an expression is rewritten."""
+        return True
 
     def copy(self, args: Any = None, id_objects: Any = None) -> Any:
         """CVXPY copies each leaf as it compiles a problem."""
-        if self.refusal:
+        if self.is_refused(_being_compiled()):
             raise ValueError(self.refusal)
         return super().copy(args, id_objects)
+
+
+def _being_compiled() -> cp.Problem | None:
+    """The problem for which CVXPY called our caller. Only the stack tells a leaf that."""
+    frame: Any = inspect.currentframe()
+    frame, problem = frame.f_back.f_back, None
+    while frame and frame.f_globals.get("__name__", "").startswith("cvxpy."):
+        owner = frame.f_locals.get("self")
+        if isinstance(owner, PartialProblem) and problem is not None:
+            return None  # It finds its own value, with the outer variables held fixed.
+        frame, problem = frame.f_back, owner if isinstance(owner, cp.Problem) else problem
+    return problem
+
+
+class IdsInUse:
+    """CVXPY counts ids from 1 in each process. Unpickling this skips those of the sender."""
+
+    def __getstate__(self) -> int:
+        return int(ID_COUNTER.count)
+
+    def __setstate__(self, count: int) -> None:
+        ID_COUNTER.count = max(ID_COUNTER.count, count)
+
+
+def keep_apart(written: Sequence[Any]) -> None:
+    """See that CVXPY, which goes by ids, merges none of these objects or their leaves."""
+    leaves: dict[int, Any] = {}
+    for leaf in (leaf for leaf in leaves_in(written) if not isinstance(leaf, cp.Constant)):
+        other = leaves.setdefault(leaf.id, leaf)
+        if getattr(leaf, "identity", id(leaf)) != getattr(other, "identity", id(other)):
+            raise ValueError(
+                f"{other.name()} and {leaf.name()} are two objects with one CVXPY id, as can "
+                "happen after unpickling, and may or may not be meant as one. Pickle together all "
+                "that shares a Variable or a Parameter, and load it before you make new ones"
+            )
+    constraints: dict[int, cp.Constraint] = {}
+    for constraint in (c for c in written if isinstance(c, cp.Constraint)):
+        while constraints.setdefault(constraint.id, constraint) is not constraint:
+            constraint.id = get_id()
+
+
+def is_copy(ours: cp.Constraint, theirs: cp.Constraint) -> bool:
+    """Whether these are one constraint, perhaps pickled. Other processes use its id too."""
+    return ours.id == theirs.id and (
+        [v.id for v in ours.variables()] == [v.id for v in theirs.variables()]
+    )
 
 
 class Annotated(Wrap):

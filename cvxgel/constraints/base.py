@@ -10,7 +10,7 @@ from uuid import uuid4
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.cvxpy_internals import parameters_in
+from cvxgel.checker.cvxpy_internals import IdsInUse, parameters_in
 from cvxgel.checker.witness import Solved
 from cvxgel.constraints.parameters import holds_expressions, present
 from cvxgel.data.arrays import Array
@@ -254,7 +254,7 @@ class Constraint(ABC):
         return hash(self.identity)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"identity": self.identity, "_work": {}}
+        return vars(self) | {"identity": self.identity, "_work": {}, "_ids": IdsInUse()}
 
     def __repr__(self) -> str:
         named = "" if self.name is None else f" {self.name!r}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import cvxpy as cp
 
+from cvxgel.checker.cvxpy_internals import keep_apart
 from cvxgel.constraints.base import Constraint, Source
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import Expectation, Weights
@@ -33,6 +34,7 @@ def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]
     """
     named: list[Constraint] = [c for c in constraints if isinstance(c, Constraint)]
     custom = [c for c in constraints if not isinstance(c, Constraint)]
+    keep_apart([*custom, *(term.parameters() for term in named)])
     if not custom:
         return named
     tied = {v.id for c in custom for v in c.variables() if isinstance(v, Weights)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from mmap import mmap
 from numbers import Integral
 from typing import Any
 
@@ -13,8 +14,7 @@ from cvxgel.data.arrays import EPS, Array, dense, glance
 from cvxgel.data.conversion import as_doubles, as_frame, as_given, precision_of, require_finite
 from cvxgel.data.labels import label_order, shared_index, with_column_labels, with_row_labels
 
-# Smaller arrays are copied, so that later edits cannot reach a problem. Larger ones are read in
-# place, which is what lets a memory map stay on disk.
+# Up to this size, one more copy of a table costs nothing that matters.
 COPY_LIMIT = 2**18
 # Where only dense data will do, sparse data are filled in up to this size.
 MOST_FILLED_IN = 2**27
@@ -44,7 +44,7 @@ class Sheet:
 
     @property
     def is_small(self) -> bool:
-        """Whether the values are a dense copy of our own, which no edit of the user's can reach."""
+        """Whether the values are dense, and few enough to copy freely."""
         return isinstance(self.values, np.ndarray) and self.values.size <= COPY_LIMIT
 
     @property
@@ -131,8 +131,19 @@ def _read_array(
         table, origin = _exactly(given.reshape(table.shape), table, argument, shift)
     elif short := precision_of(given.dtype):
         precision = short * (table != np.round(table)).any(axis=0)  # Dummies are exact.
-    table = table.copy() if table.size <= COPY_LIMIT else table
+    # Later edits of the user's must not reach a problem.
+    if table.size <= COPY_LIMIT:
+        table = table.copy()
+    elif values is given and not _is_read_only_map(given):
+        table = table.copy("K")
     return Sheet(table, columns, index, values.ndim == 1, precision, origin)
+
+
+def _is_read_only_map(values: Any) -> bool:
+    """An array's own flag says too little: pandas hands out read-only views of what it edits."""
+    while isinstance(values, np.ndarray | memoryview):
+        values = values.base if isinstance(values, np.ndarray) else values.obj
+    return isinstance(values, mmap) and memoryview(values).readonly
 
 
 def _name_of(series: Any) -> list[Any] | None:

@@ -75,14 +75,23 @@ class Problem:
     ) -> None:
         require_divergence(divergence)
         require_choice(normalize, "normalize", (True, False))
-        self.divergence = divergence
-        self.constraints = read_constraints(constraints)
+        self._given = divergence, read_constraints(constraints)
         self._terms = group(self.constraints)
         self._compiled = Compiled()
         self._masses = base_weights, counts, bool(normalize)
         if has_data(self._terms):  # Or else an objective has yet to bring the data.
             self._pool = read_pool(self._terms, *self._masses)
             self._divergence = divergence.for_pool(self._pool)
+
+    @property
+    def divergence(self) -> Divergence:
+        """The divergence. It cannot be assigned: for another, build a new problem."""
+        return self._given[0]
+
+    @property
+    def constraints(self) -> tuple[Constraint | cp.Constraint, ...]:
+        """The constraints. They cannot be assigned: for others, build a new problem."""
+        return self._given[1]
 
     @cached_property
     def _pool(self) -> Pool:

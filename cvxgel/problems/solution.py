@@ -12,6 +12,7 @@ import numpy as np
 from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.condition import Multiplier
+from cvxgel.checker.cvxpy_internals import is_copy
 from cvxgel.checker.directions import pinned_by
 from cvxgel.checker.exact.proof import Proof
 from cvxgel.checker.judge import Judge
@@ -408,9 +409,9 @@ def multiplier_of(claim: Claim, multipliers: Sequence[Multiplier], key: Any) -> 
     if not isinstance(key, cp.Constraint):
         return _look_up(claim.export(multipliers), key)
     for custom, condition, multiplier in claim.parts(multipliers):
-        if key.id in (ids := [constraint.id for constraint in custom.constraints]):
+        if any(matches := [is_copy(constraint, key) for constraint in custom.constraints]):
             found = dual_values(custom.constraints, condition.lifted, multiplier, 1.0)
-            if (parts := found[ids.index(key.id)]) is None:
+            if (parts := found[matches.index(True)]) is None:
                 raise ValueError(f"no multiplier can be given for {key}; ask for its variable's")
             return parts[0] if len(parts) == 1 else parts
     raise ValueError(f"{key} is not a constraint of the problem")

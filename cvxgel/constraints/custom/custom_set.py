@@ -58,9 +58,10 @@ class CustomSet(Constraint):
         self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
         self.weights = [v for v in self.variables if isinstance(v, Weights)]
         self._parameters = parameters_in(self.constraints)
-        self.is_complex = any(leaf.is_complex() for leaf in leaves_in(self.constraints))
-        for variable in self.terms():
-            variable.refusal = None
+        leaves = leaves_in(self.constraints)
+        self.is_complex = any(leaf.is_complex() for leaf in leaves)
+        # Constraints that were pickled one by one each have their own copy of a variable.
+        self._copies = list({id(v): v for v in leaves if isinstance(v, cp.Variable)}.values())
 
     def parameters(self) -> list[cp.Parameter]:
         return self._parameters
@@ -222,7 +223,7 @@ class CustomSet(Constraint):
         z = np.zeros(lifted.size) if solved.auxiliary is None else solved.auxiliary.copy()
         z[: lifted.known] = moments_of(condition.columns, solved.ratios)
         z += lifted.origin
-        for variable in self.variables:
+        for variable in self._copies:
             if variable.id in lifted.variables:
                 set_value(variable, lifted.variables[variable.id](z))
         prices = dual_values(self.constraints, condition.lifted, multiplier, _scale_of_w(condition))
@@ -230,7 +231,7 @@ class CustomSet(Constraint):
             set_dual_value(constraint, price)
 
     def clear(self) -> None:
-        for variable in self.variables:
+        for variable in self._copies:
             set_value(variable, None)
         for constraint in self.constraints:
             set_dual_value(constraint, None)

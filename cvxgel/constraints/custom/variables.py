@@ -1,32 +1,45 @@
 """CVXPY variables that stand for the reweighting in constraints of the user's own."""
 
+import os
 from collections.abc import Hashable
 from uuid import uuid4
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.cvxpy_internals import GuardedVariable
+from cvxgel.checker.cvxpy_internals import GuardedVariable, IdsInUse
 from cvxgel.constraints.custom.operators import MatchesLabels
 from cvxgel.data.arguments import read_count
 from cvxgel.data.labels import position_of
 from cvxgel.data.tables import Sheet, read_stack
 
 MAX_WEIGHTS = 2_000_000
+# Our ids lie from here to twice this: above CVXPY's own, and within its backend's 32 bits.
+_FIRST_ID = 2**30
+_SALT = uuid4().int
 
 
 class Linked(GuardedVariable):
-    """A variable that means something only once cvxgel has tied it to the weights."""
+    """A variable that means something only where cvxgel ties it to the weights."""
 
     rows: int
 
     def __init__(self, shape: int | tuple[int, ...], sample: Hashable, name: str | None) -> None:
         super().__init__(shape, name=name)
         self.sample, self.identity = sample, uuid4().int
+        # Each process, even a fork, counts from a random place, so that pickles can be mixed.
+        self.id = _FIRST_ID + (hash((_SALT, os.getpid())) + self.id) % _FIRST_ID
+        self._ids = IdsInUse()
         self.refusal = (
             f"{self.name()} comes from cvxgel's expect or weights, and in a plain cp.Problem it "
             "would be a free variable that constrains nothing. Pass its constraints to "
             "cvxgel.Problem, or as constraints= to worst_case or minimize_worst_case"
+        )
+
+    def is_refused(self, problem: cp.Problem | None) -> bool:
+        """Only `Problem.primal` and its extensions have a variable that `ties` this one."""
+        return problem is not None and not any(
+            self.id in getattr(variable, "ties", ()) for variable in problem.variables()
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from cvxpy.transforms import indicator
 
 from cvxgel.checker.claim import require_values
-from cvxgel.checker.cvxpy_internals import parameters_in, set_value, stacked_coordinates
+from cvxgel.checker.cvxpy_internals import keep_apart, parameters_in, set_value, stacked_coordinates
 from cvxgel.checker.decisions import DecisionJudge
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.checker.trees import fold
@@ -97,6 +97,7 @@ def minimize_worst_case(
     loss, indicated = _without_indicators(loss)
     ball = AmbiguitySet(loss, divergence, radius, constraints, base_weights)
     listed = _read_subject_to([*read_constraints(subject_to), *indicated], ball.loss)
+    keep_apart([ball.loss, *listed, *(c for term in ball.terms for c in term.constraints)])
     for variable in _variables(ball.loss, listed):
         set_value(variable, None)
     with within(seconds), np.errstate(all="ignore"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxgel.checker.cvxpy_internals import (
     GuardedVariable,
+    IdsInUse,
     Rebuilt,
     parameters_in,
     with_present_values,
@@ -38,7 +39,7 @@ class WorstCase(Rebuilt):
     """
 
     def __init__(self, ball: AmbiguitySet) -> None:
-        self._ball, self._loss = ball, ball.loss
+        self._ball, self._loss, self._ids = ball, ball.loss, IdsInUse()
         # The cones hold these at fixed values. A product of parameters is not DPP, which makes
         # CVXPY ask for a `copy` before each solve.
         self._fixed = [parameter for term in ball.terms for parameter in term.parameters()]

@@ -49,6 +49,8 @@ class UsersOwn(Block):
 class Handle(cp.Variable):
     """A variable that knows how to read its problem, and so stays with any extension of it."""
 
+    ties: frozenset[int] = frozenset()  # The ids of the variables that are tied to the weights.
+
     def __init__(self, size: int, name: str, read: Callable[[], Reading]) -> None:
         super().__init__(size, name=name)
         self.read = read
@@ -79,6 +81,7 @@ def primal_problem(form: Form) -> cp.Problem:
     }
     links = []
     for sample, w in weights.items():
+        w.ties = frozenset(variable.id for variable in problem.variables())
         links.append(
             cp.multiply(1 / sample.masses, sample.select(w)) == primal.ratios[sample.place]
         )
