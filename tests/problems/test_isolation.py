@@ -67,7 +67,7 @@ def test_pickled_copies_of_an_expect_variable_are_one_variable():
 
 @pytest.mark.parametrize("kind", [cp.Variable, cp.Parameter])
 def test_two_leaves_with_one_id_are_refused(kind):
-    m, leaf = gel.expect(Z), kind()
+    m, leaf = gel.expect(Z), kind(value=1.0)
     with pytest.raises(ValueError, match="one CVXPY id"):
         gel.Problem(gel.EL(), [m[0] >= leaf, m[1] >= copied(leaf)])
     x = cp.Variable()

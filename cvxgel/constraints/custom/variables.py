@@ -22,6 +22,7 @@ _SALT = uuid4().int
 class Linked(GuardedVariable):
     """A variable that means something only where cvxgel ties it to the weights."""
 
+    id: int
     rows: int
 
     def __init__(self, shape: int | tuple[int, ...], sample: Hashable, name: str | None) -> None:
