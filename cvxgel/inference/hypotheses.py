@@ -15,6 +15,7 @@ from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import whitening
 from cvxgel.problems.problem import Problem
 from cvxgel.problems.solution import solve_claim
+from cvxgel.solvers.cones.small_solves import proof_of_emptiness
 
 # Dominance is tested only at thresholds with about so many rows of each sample beyond them.
 _FEWEST_ROWS = 8
@@ -84,13 +85,11 @@ def constraint_test(
     terms, notes = zip(*(term.for_testing(pool, _FEWEST_ROWS) for term in claim.terms), strict=True)
     moved = list(filter(None, notes))
     solution = conclusive(solve_claim(claim.with_terms(terms)))
-    direction = (
-        solution.instance.supports(solution.witness.direction)
-        if solution.witness.direction
-        else None
-    )
     # Constraints that contradict each other need no data to refute them.
-    is_empty = direction is not None and not any(part.multipliers.any() for part in direction)
+    is_empty = solution.status == "infeasible" and any(
+        term.constraints and proof_of_emptiness(condition, None)
+        for _, term, condition in solution.instance.numbered()
+    )
     linear = [] if is_empty else linearize(solution)
     columns = np.hstack(
         [np.zeros((pool.size, 0)), *(part.columns[:, part.binds] for part in linear)]
