@@ -19,25 +19,27 @@ from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.elementwise.huber import HuberAtom
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.geo_mean import GeoMean
+from cvxpy.atoms.elementwise.power import Power, PowerApprox
+from cvxpy.atoms.geo_mean import GeoMean, GeoMeanApprox
 from cvxpy.atoms.matrix_frac import MatrixFrac
-from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.reductions.complex2real.complex2real import Complex2Real
 from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.eval_params import replace_params_with_consts
 from cvxpy.utilities.canonical import Canonical
+from cvxpy.utilities.solver_context import SolverInfo
 from scipy import sparse
 
 from cvxgel.data.arrays import Array, dense
 from cvxgel.data.matrices import fitted
 
 __all__ = [
-    "AddExpression", "AffAtom", "DivExpression", "Elementwise", "GeoMean", "HuberAtom",
-    "MatrixFrac", "MulExpression", "NegExpression", "Pnorm", "Power", "Promote", "QuadForm",
-    "Sum", "Wrap",
+    "AddExpression", "AffAtom", "DivExpression", "Elementwise", "GeoMean", "GeoMeanApprox",
+    "HuberAtom", "MatrixFrac", "MulExpression", "NegExpression", "Pnorm", "PnormApprox", "Power",
+    "PowerApprox", "Promote", "QuadForm", "Sum", "Wrap",
 ]  # fmt: skip
 
 # Atoms that only move, repeat or drop the entries of their arguments.
@@ -45,6 +47,11 @@ REARRANGEMENTS = (
     index, special_index, Promote, transpose, Hstack, Vstack, Concatenate, Wrap,
     cp.reshape, cp.broadcast_to,
 )  # fmt: skip
+
+# The cones in which the set of a support function is stated: all that need no approximation.
+_EXACT_CONES = SolverInfo(
+    supported_constraints=[cp.Zero, cp.NonNeg, cp.SOC, cp.PSD, cp.ExpCone, cp.PowCone3D]
+)
 
 # The raw statuses with which a backend reports that it caught Ctrl-C.
 _INTERRUPTED = {"SCS": ("status_val", -5), "ECOS": ("exitFlag", -4)}
@@ -103,6 +110,15 @@ def with_present_values(expression: cp.Expression) -> cp.Expression:
     return replace_params_with_consts(expression)
 
 
+def constant_value(constant: cp.Expression) -> Any:
+    """The value of a constant. It may hold variables that have none, as x**0 does."""
+    if not constant.variables():
+        return constant.value
+    if isinstance(constant, Power) and constant.p.value == 0:
+        return np.ones(constant.shape)
+    return constant.numeric([constant_value(argument) for argument in constant.args])
+
+
 def index_key(atom: cp.Expression) -> tuple[Any, ...] | None:
     """What stood between the brackets, if the atom is an indexing."""
     if not isinstance(atom, index | special_index):
@@ -127,9 +143,20 @@ def atom_jacobians(atom: cp.Expression, arguments: Sequence[Any]) -> list[Any] |
     ]
 
 
+def weighted_entries(mean: Any) -> Array:
+    """Which entries of a geometric mean its weights `w` belong to. The others have weight 0."""
+    return mean._keep
+
+
 def cone_form(expression: Any) -> tuple[Any, list[cp.Constraint]]:
     """CVXPY's own rewriting of an expression or a constraint, in affine terms and cones."""
-    return Dcp2Cone().canonicalize_tree(expression, False)
+    reduction = Dcp2Cone()
+    methods = reduction.cone_canon_methods
+    # Only this atom is told of the cones: others would warn that they could use them.
+    reduction.cone_canon_methods = methods | {
+        SuppFuncAtom: lambda atom, args, **_: methods[SuppFuncAtom](atom, args, _EXACT_CONES)
+    }
+    return reduction.canonicalize_tree(expression, False)
 
 
 def approximating_cones(constraint: cp.Constraint) -> list[cp.Constraint]:

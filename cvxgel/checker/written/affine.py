@@ -17,6 +17,7 @@ from cvxgel.checker.cvxpy_internals import (
     NegExpression,
     atom_jacobians,
     atom_value,
+    constant_value,
 )
 from cvxgel.checker.rows import compensated_dot
 from cvxgel.data.arrays import Array, dense
@@ -151,7 +152,7 @@ def apply_affine(atom: cp.Expression, *maps: Affine | None) -> Affine:
     """An affine atom, given the map of each argument, or None for a constant."""
     if isinstance(atom, cp.multiply | DivExpression):
         k = int(maps[0] is not None)  # The place of the constant.
-        factors = (dense(atom.args[k].value) + np.zeros(atom.shape)).flatten("F")
+        factors = (dense(constant_value(atom.args[k])) + np.zeros(atom.shape)).flatten("F")
         factors = 1 / factors if isinstance(atom, DivExpression) else factors
         return next(filter(None, maps)).broadcast(atom.shape).scaled(factors)
     if not isinstance(atom, (AddExpression, NegExpression, *REARRANGEMENTS)):
@@ -169,7 +170,7 @@ def apply_affine(atom: cp.Expression, *maps: Affine | None) -> Affine:
 
 def value_of(constant: cp.Expression) -> Affine:
     """A constant expression, at the present values of its Parameters."""
-    value = dense(constant.value) if constant.size else np.zeros(0)
+    value = dense(constant_value(constant)) if constant.size else np.zeros(0)
     return Affine.constant(np.asarray(value).reshape(constant.shape))
 
 
@@ -177,7 +178,7 @@ def _by_derivative(atom: cp.Expression, maps: Sequence[Affine | None]) -> Affine
     """Any other atom is linear in the arguments that are not constant."""
     inner = {k: affine for k, affine in enumerate(maps) if affine}
     at_zero = [
-        inner[k].shaped(inner[k].offset) if k in inner else argument.value
+        inner[k].shaped(inner[k].offset) if k in inner else constant_value(argument)
         for k, argument in enumerate(atom.args)
     ]
     inputs = sum(len(affine.offset) for affine in inner.values())

@@ -2,9 +2,13 @@
 
 A smooth atom is known by its tangents. An atom with kinks also has a definition in linear and
 matrix inequalities, as no one tangent is tight at a kink. Any other is read in its cone form.
+
+tests/checker/test_atoms.py holds each atom and option that is named here against its cone form.
 """
 
 from collections.abc import Sequence
+from functools import cache
+from inspect import signature
 from typing import Any
 
 import cvxpy as cp
@@ -13,13 +17,18 @@ from scipy import special
 
 from cvxgel.checker.cvxpy_internals import (
     GeoMean,
+    GeoMeanApprox,
     HuberAtom,
     MatrixFrac,
     Pnorm,
+    PnormApprox,
     Power,
+    PowerApprox,
     QuadForm,
     atom_jacobians,
     atom_value,
+    constant_value,
+    weighted_entries,
 )
 from cvxgel.data.arrays import Array, dense
 from cvxgel.data.matrices import Matrix, diagonal, fitted, from_entries, widened
@@ -27,7 +36,9 @@ from cvxgel.data.matrices import Matrix, diagonal, fitted, from_entries, widened
 SMOOTH = (
     Power, Pnorm, QuadForm, GeoMean, HuberAtom, MatrixFrac, cp.quad_over_lin, cp.exp, cp.log,
     cp.entr, cp.rel_entr, cp.kl_div, cp.logistic, cp.log_sum_exp, cp.xexp, cp.log_det, cp.tr_inv,
+    cp.log1p, PowerApprox, PnormApprox, GeoMeanApprox,
 )  # fmt: skip
+_TESTED_OPTIONS = {"axis", "keepdims", "max_denom", "p", "M"}
 # The argument that must be a symmetric matrix.
 MATRIX_ARGUMENT = {
     cp.lambda_max: 0, cp.lambda_sum_largest: 0, cp.log_det: 0, cp.tr_inv: 0, MatrixFrac: 1,
@@ -87,21 +98,38 @@ def levels_off(atom: Any) -> bool:
     return isinstance(atom, cp.exp | cp.logistic) or (isinstance(atom, Power) and atom.p.value < 0)
 
 
+@cache
+def _is_tested(kind: type) -> bool:
+    """Neither a subclass nor a new option inherits the trust in an atom."""
+    options = {name for name, x in signature(kind).parameters.items() if x.default is not x.empty}
+    return (kind in SMOOTH or kind in DEFINITIONS) and options <= _TESTED_OPTIONS
+
+
 def is_known(atom: cp.Expression) -> bool:
     """Whether the atom is read by its own value and slope."""
+    if not _is_tested(type(atom)):  # type: ignore[arg-type]
+        return False
     if type(atom) in MATRIX_ARGUMENT and atom.args[MATRIX_ARGUMENT[type(atom)]].ndim != 2:
         return False
     if isinstance(atom, cp.maximum | cp.minimum):
         # In its cone form an infinite constant is a bound that is absent.
-        return not any(x.is_constant() and np.isinf(dense(x.value)).any() for x in atom.args)
-    return isinstance(atom, SMOOTH) or type(atom) in DEFINITIONS
+        constants = (dense(constant_value(x)) for x in atom.args if x.is_constant())
+        return not any(np.isinf(constant).any() for constant in constants)
+    return True
+
+
+def is_even(power: Any) -> bool:
+    """Whether a power is |x|ᵖ on the whole line. In CVXPY's default form, x⁶ needs x ≥ 0."""
+    p = float(power.p.value)
+    return p > 0 and p % 2 == 0 and (type(power) is Power or int(p).bit_count() == 1)
 
 
 def rebuilt(atom: Any, arguments: list[cp.Expression]) -> cp.Expression:
     """The atom on other arguments, with the present values of its parameters."""
     if isinstance(atom, Power):
-        # CVXPY's default form takes the slope of a rounded exponent.
-        return cp.power(arguments[0], float(atom.p.value), approx=False)
+        # CVXPY's default form rounds the exponent. It is kept where it decides the domain.
+        p = float(atom.p.value)
+        return cp.power(arguments[0], p, approx=p > 0 and p % 2 == 0 and not is_even(atom))
     if isinstance(atom, HuberAtom):
         return cp.huber(arguments[0], atom.M.value)
     return atom.copy(arguments)
@@ -110,15 +138,19 @@ def rebuilt(atom: Any, arguments: list[cp.Expression]) -> cp.Expression:
 def domain(atom: Any) -> list[cp.Constraint]:
     """The constraints under which the atom's formula is the convex or concave function."""
     if isinstance(atom, Power):
-        is_even = atom.p.value >= 0 and atom.p.value % 2 == 0
-        return [] if is_even or atom.p.value == 1 else [atom.args[0] >= 0]
+        return [] if is_even(atom) or atom.p.value in (0, 1) else [atom.args[0] >= 0]
+    if isinstance(atom, GeoMean) and len(atom.w) == 1:
+        return []  # CVXPY takes it for affine.
     return [c for c in atom.domain if not isinstance(c, cp.constraints.Equality)]
 
 
-def lower_edges(atom: Any, domain: list[cp.Constraint]) -> list[tuple[int, float]]:
+def lower_edges(atom: Any, domain: list[cp.Constraint]) -> list[tuple[int, Array | float]]:
     """The arguments that its domain bounds from below, each with its bound."""
     bounds = [c for c in domain if isinstance(c, cp.constraints.Inequality) and c.variables()]
     places = {id(argument): k for k, argument in enumerate(atom.args)}
+    if isinstance(atom, GeoMean):
+        # An entry of weight 0 is free.
+        return [(0, np.where(_mean_powers(atom) > 0, 0.0, -np.inf))] if bounds else []
     return [(places[id(c.variables()[0])], float(np.max(c.args[0].value))) for c in bounds]
 
 
@@ -155,15 +187,42 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
         sizes = np.abs(x) / np.where(largest > 0, largest, 1.0)
         sums = np.maximum((sizes**power).sum(atom.axis, keepdims=True), 1.0)
         return [by_reduction(atom, np.sign(x) * sizes ** (power - 1) / sums ** (1 - 1 / power))]
-    if isinstance(atom, GeoMean) and atom.axis is None and x.shape == (len(atom.w),):
-        slopes = np.array(atom.w, dtype=float) * atom_value(atom, arguments) / x
-        return [fitted(slopes[None])]
+    if isinstance(atom, GeoMean):
+        powers = _mean_powers(atom)
+        # Each entry's power times the mean, over the entry; but an entry to the power 1 may be 0.
+        means = np.prod(x**powers, atom.axis, keepdims=True)
+        return [by_reduction(atom, np.where(powers % 1 == 0, powers, powers * means / x))]
+    if isinstance(atom, cp.lambda_sum_largest):
+        vectors = np.linalg.eigh(x)[1][:, ::-1]
+        shares = np.clip(atom.k - np.arange(len(x)), 0, 1)
+        return [by_reduction(atom, (vectors * shares) @ vectors.T)]
+    if isinstance(atom, cp.sum_largest):
+        # Tied entries take different ranks, so that the shares always add up to k.
+        places = _by_result(atom)
+        ranks = np.empty(x.size)
+        ranks[places] = np.argsort(np.argsort(-x.flatten("F")[places], axis=0), axis=0)
+        return [by_reduction(atom, np.clip(atom.k - ranks, 0, 1).reshape(x.shape, order="F"))]
     if isinstance(atom, cp.log_det):
         return [fitted(np.linalg.inv(x).reshape(1, -1))]
     if isinstance(atom, QuadForm):
         x, matrix = np.ravel(x), arguments[1]
         return [fitted((matrix @ x + x @ matrix)[None]), widened(np.zeros((1, 0)), matrix.size)]
     return atom_jacobians(atom, arguments)
+
+
+def _by_result(atom: Any) -> Array:
+    """The positions in the argument of a reduction, with a column for each result."""
+    x = atom.args[0]
+    axes = range(x.ndim) if atom.axis is None else np.atleast_1d(atom.axis).tolist()
+    positions = np.arange(x.size).reshape(x.shape, order="F")
+    return np.moveaxis(positions, axes, range(len(axes))).reshape(-1, atom.size, order="F")
+
+
+def _mean_powers(atom: Any) -> Array:
+    """The power of each entry of the argument of a geometric mean."""
+    powers = np.zeros(atom.args[0].size)
+    powers[_by_result(atom)[weighted_entries(atom)]] = np.array(atom.w, dtype=float)[:, None]
+    return powers.reshape(atom.args[0].shape, order="F")
 
 
 def _power_slope(atom: Any, x: Array) -> list[Array]:

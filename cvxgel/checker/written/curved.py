@@ -32,7 +32,7 @@ class Node(NamedTuple):
     place: slice
     sign: float  # 1 if convex, and -1 if concave.
     is_defined: bool  # Whether it also has a definition among the set's constraints.
-    edges: list[tuple[int, float]]  # The arguments that are bounded below, and their bounds.
+    edges: list[tuple[int, Array | float]]  # The arguments that are bounded below, and by what.
     definite: int | None  # The argument that must be a definite matrix, if any.
 
     def value(self, point: Sequence[Array]) -> Array:

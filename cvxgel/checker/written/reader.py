@@ -139,6 +139,11 @@ class Reader:
             return None
         self.can_rebind &= not parameters_in(expression)
         affine, cones = cone_form(expression)
+        if type(affine) is type(expression) and not isinstance(affine, AffAtom):
+            raise ValueError(
+                f"the atom {type(expression).__name__} has neither a tested slope nor a cone form; "
+                "write it with CVXPY's own atoms"
+            )
         self._add_all(cones)
         return self._reshaped(self._map(affine), expression.shape)
 

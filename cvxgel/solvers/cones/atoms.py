@@ -24,7 +24,9 @@ from cvxgel.checker.cvxpy_internals import (
     Power,
     QuadForm,
     atom_value,
+    weighted_entries,
 )
+from cvxgel.checker.written.atoms import is_even
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.divergences.cones import exact_power
 
@@ -96,7 +98,15 @@ class Restated(NamedTuple):
 
 def _power(atom: Any, x: Argument) -> Restated:
     power, size = float(atom.p.value), x.size
-    return Restated(Standard.of(exact_power, power), [Input(0, size)], size**power)
+    standard = Standard.of(exact_power, power)
+    if power > 0 and power % 2 == 0 and int(power).bit_count() > 1:
+        # CVXPY's two forms of such a power have different domains.
+        standard = Standard.of(_even_power if is_even(atom) else cp.power, power)
+    return Restated(standard, [Input(0, size)], size**power)
+
+
+def _even_power(x: cp.Expression, power: float) -> cp.Expression:
+    return exact_power(cp.abs(x), power)
 
 
 def _quad_over_lin(atom: Any, x: Argument, y: Argument) -> Restated:
@@ -119,7 +129,7 @@ def _norm(atom: Any, x: Argument) -> Restated:
 
 
 def _geo_mean(atom: Any, x: Argument) -> Restated:
-    standard = Standard.like(atom, *np.ravel(atom.w))
+    standard = Standard.like(atom, *np.ravel(atom.w), *weighted_entries(atom))
     if type(atom) is GeoMean and atom.axis is None and len(atom.w) == x.size.size:
         standard = Standard.of(_chain_of_means, tuple(map(float, atom.w)))
     return Restated(standard, [Input(0, x.size)], atom_value(atom, [x.size]))
