@@ -50,7 +50,7 @@ REARRANGEMENTS = (
 
 # The cones in which the set of a support function is stated: all that need no approximation.
 _EXACT_CONES = SolverInfo(
-    supported_constraints=[cp.Zero, cp.NonNeg, cp.SOC, cp.PSD, cp.ExpCone, cp.PowCone3D]
+    supported_constraints={cp.Zero, cp.NonNeg, cp.SOC, cp.PSD, cp.ExpCone, cp.PowCone3D}
 )
 
 # The raw statuses with which a backend reports that it caught Ctrl-C.
