@@ -31,8 +31,6 @@ from cvxgel.data.arrays import EPS, Array
 from cvxgel.divergences.cones import exact_power
 
 _LARGEST_EXPONENT = 300.0
-# The second-order cones of these powers admit a negative base, at which they have no value.
-_TWO_SIDED_FRACTIONS = (4 / 3, 8 / 3, 8 / 5, 8 / 7)
 
 
 class Argument(NamedTuple):
@@ -104,13 +102,7 @@ def _power(atom: Any, x: Argument) -> Restated:
     if power > 0 and power % 2 == 0 and int(power).bit_count() > 1:
         # CVXPY's two forms of such a power have different domains.
         standard = Standard.of(_even_power if is_even(atom) else cp.power, power)
-    elif np.isclose(power, _TWO_SIDED_FRACTIONS).any():
-        standard = Standard.of(_one_sided_power, power)
     return Restated(standard, [Input(0, size)], size**power)
-
-
-def _one_sided_power(x: cp.Expression, power: float) -> cp.Expression:
-    return exact_power(x, power) + cp.transforms.indicator([x >= 0])
 
 
 def _even_power(x: cp.Expression, power: float) -> cp.Expression:
