@@ -45,7 +45,7 @@ __all__ = [
 # Atoms that only move, repeat or drop the entries of their arguments.
 REARRANGEMENTS = (
     index, special_index, Promote, transpose, Hstack, Vstack, Concatenate, Wrap,
-    cp.reshape, cp.broadcast_to,
+    cp.reshape, cp.broadcast_to, cp.real,
 )  # fmt: skip
 
 # The cones in which the set of a support function is stated: all that need no approximation.

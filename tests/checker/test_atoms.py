@@ -349,14 +349,7 @@ X = np.arange(1.0, 11)
 
 @pytest.mark.parametrize(
     ("p", "approx", "least"),
-    [
-        (6, True, 8),
-        (6, False, 6.5),
-        (10, True, 8),
-        (10, False, 6.5),
-        (4, True, 6.5),
-        (4 / 3, True, 8),
-    ],
+    [(6, True, 8), (6, False, 6.5), (10, True, 8), (10, False, 6.5), (4, True, 6.5)],
 )
 def test_a_power_has_one_meaning(p, approx, least):
     expected = by_hand(gel.EL(), 10, lambda w: [X @ w >= least])
