@@ -382,3 +382,10 @@ def test_a_decision_at_a_tie_of_cvar():
     found = gel.minimize_worst_case(loss, gel.EL(), 0.05)
     assert (found.status, found.value) == ("optimal", pytest.approx(-1, abs=1e-6))
     assert found.certificate.lower <= -1 + 1e-9
+
+
+@pytest.mark.parametrize("program", ["primal", "dual"])
+def test_a_fractional_power_keeps_its_domain_in_every_program(program):
+    m = gel.expect(np.arange(1.0, 11))
+    problem = gel.Problem(gel.EL(), [cp.power(m - 8, 4 / 3) <= 1.5 ** (4 / 3)])
+    assert getattr(problem, program)().solve("CLARABEL") == pytest.approx(8.436177, rel=1e-5)

@@ -10,12 +10,14 @@ import numpy as np
 
 from cvxgel.checker.condition import Means
 from cvxgel.checker.cvxpy_internals import (
+    Power,
     leaves_in,
     parameters_in,
     real_form,
     set_dual_value,
     set_value,
 )
+from cvxgel.checker.trees import fold
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifted import LiftedSet
@@ -124,7 +126,11 @@ class CustomSet(Constraint):
             if sample.kept is not None:
                 links.append(first[~sample.kept] == 0)
         centre = np.concatenate([part.centre for part in columns])
-        return cp.hstack(moments) - centre, [*self.constraints, *links]
+        return cp.hstack(moments) - centre, [
+            *self.constraints,
+            *links,
+            *_power_domains(self.constraints),
+        ]
 
     def tightened(self, margin: float, unit: Array | None) -> Constraint | None:
         stricter = copy(self)
@@ -263,3 +269,17 @@ def _tightened(lifted: LiftedSet, margin: Array) -> LiftedSet:
 def _scale_of_w(condition: AsWritten) -> float:
     """2n."""
     return next((2 * part.sample.n / part.sample.share for part in condition.columns), 0.0)
+
+
+def _power_domains(constraints: Sequence[cp.Constraint]) -> list[cp.Constraint]:
+    """CVXPY's cones for a power such as 4/3 admit x < 0, against its own domain."""
+    found: list[cp.Constraint] = []
+
+    def note(atom: cp.Expression, _: list[bool]) -> bool:
+        if isinstance(atom, Power) and atom.p.value > 1 and atom.p.value % 1:
+            found.append(atom.args[0] >= 0)
+        return True
+
+    for side in (side for constraint in constraints for side in constraint.args):
+        fold(side, lambda part: part.is_affine() or None, note)
+    return found
