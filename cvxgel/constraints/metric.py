@@ -14,7 +14,7 @@ from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import EPS, ROUNDING, Array
 from cvxgel.data.columns import Columns, moments_of, snap_to_constants
 from cvxgel.data.conversion import read_array, require_finite
-from cvxgel.data.labels import label_order, list_some
+from cvxgel.data.labels import axis_labels, label_order, list_some
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.data.targets import read_target, target_precision
@@ -111,12 +111,12 @@ def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:
     if matrix.shape != (count, count):
         raise ValueError(f"cov must have shape ({count}, {count}), not {np.shape(cov)}")
     require_finite(matrix, "cov")
-    if sheet.columns is not None and list(getattr(cov, "columns", sheet.columns)) != sheet.columns:
-        across = label_order(cov.columns, sheet.columns, "cov")
-        labelled = set(getattr(cov, "index", ())) == set(sheet.columns)
-        matrix = matrix[
-            np.ix_(label_order(cov.index, sheet.columns, "cov") if labelled else across, across)
-        ]
+    if sheet.columns is not None and len(labels := axis_labels(cov, sheet.columns)) == 2:
+        rows, columns = labels[0], labels[0] if labels[1] is None else labels[1]
+        across = label_order(columns, sheet.columns, "cov")
+        labelled = rows is not None and set(rows) == set(sheet.columns)
+        down = label_order(rows, sheet.columns, "cov") if labelled else across
+        matrix = matrix[np.ix_(down, across)]
     size = np.sqrt(np.abs(np.diag(matrix)))
     if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(size, size)).any():
         raise ValueError("cov must be symmetric")

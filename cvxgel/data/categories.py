@@ -23,8 +23,10 @@ class Categories(NamedTuple):
     index: Any
 
 
-def read_categories(data: object) -> Categories:
+def read_categories(data: Any) -> Categories:
     """Read one categorical column, or several for their cross-classes."""
+    if getattr(data, "nlevels", 1) > 1:  # A MultiIndex, whose levels may have names.
+        return Categories(list(data), [n for n in data.names if n is not None], None)
     frame, names = as_frame(data, "data"), []
     if isinstance(data, Mapping):
         parts = {name: read_categories(column) for name, column in data.items()}
@@ -68,7 +70,9 @@ def read_shares(target: object, names: list[str]) -> tuple[dict[Hashable, float]
     return dict(zip(levels, values, strict=True)), total if are_counts else None
 
 
-def _levels_and_amounts(target: object, names: list[str]) -> tuple[list[Hashable], list[object]]:
+def _levels_and_amounts(target: Any, names: list[str]) -> tuple[list[Hashable], list[object]]:
+    if hasattr(target, "to_series") and hasattr(target, "indexes"):  # From xarray.
+        target = target.to_series()
     frame = as_frame(target, "target")
     if isinstance(frame, nw.DataFrame):
         # As from value_counts: the levels in the data's own columns, and one more column.
@@ -87,6 +91,10 @@ def _levels_and_amounts(target: object, names: list[str]) -> tuple[list[Hashable
     order = list(getattr(getattr(target, "index", None), "names", ()))
     if len(names) > 1 and order != names and set(order) == set(names):
         levels = [tuple(level[order.index(name)] for name in names) for level in levels]
+    elif len(order) == len(names) and any(
+        n in names and names[k] != n for k, n in enumerate(order)
+    ):
+        raise ValueError(f"the levels of target are named {order}, but those of the data {names}")
     return levels, [amount for _, amount in pairs]
 
 

@@ -25,6 +25,12 @@ def as_frame(data: Any, argument: str) -> Any:
     """A narwhals frame or series if `data` is one of any library's; else None."""
     if isinstance(data, (np.ndarray, list, tuple, dict, Real)):
         return None
+    if hasattr(data, "indexes") and hasattr(data, "to_pandas"):  # From xarray.
+        if not data.indexes and hasattr(data, "to_numpy") or len(data.dims) > 2:
+            return None
+        data = data.to_pandas()
+    elif hasattr(data, "to_struct_array") and not hasattr(data, "to_batches"):
+        data = nw.dependencies.get_pyarrow().table(data)  # Narwhals knows no record batches.
     try:
         found = nw.from_native(data, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -49,7 +55,10 @@ def as_given(data: object, argument: str) -> Array:
         for (name, dtype), (kinds, fault) in product(schema.items(), _NOT_NUMBERS.items()):
             if isinstance(dtype, kinds):
                 raise ValueError(f"{argument}{f', column {name!r},' if name else ''} {fault}")
-        return np.asarray(data)
+        if any(isinstance(dtype, nw.Int128 | nw.UInt128) for dtype in schema.values()):
+            # NumPy has no such type.
+            return np.array(frame.rows() if len(frame.shape) == 2 else frame.to_list(), object)
+        return np.asarray(frame.to_native())
     if str(getattr(data, "dtype", "")) == "category":
         raise ValueError(f"{argument} {_NOT_NUMBERS[nw.Categorical, nw.Enum]}")
     if isinstance(data, np.ma.MaskedArray):

@@ -4,14 +4,57 @@ from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import narwhals as nw
 import numpy as np
 
 from cvxgel.data.arrays import Array
+from cvxgel.data.conversion import as_frame
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RowLabels: TypeAlias = "pd.Index | None"  # Only pandas gives rows labels.
+RowLabels: TypeAlias = "pd.Index | None"  # Only pandas and xarray give rows labels.
+
+
+class Levelled(list):
+    """Column labels that are tuples, with the name of each level."""
+
+    def __init__(self, index: Any) -> None:
+        super().__init__(index)
+        self.names = list(index.names)
+
+
+def axis_labels(value: Any, like: Any = None) -> list[Any]:
+    """The labels on each axis of any container, or None there. It is empty if none has any.
+
+    The levels of a MultiIndex are put in the order of those of `like`.
+    """
+    if isinstance(value, NamedArray) and value.names is not None:
+        return [value.names] + [None] * (value.ndim - 1)
+    if not hasattr(value, "to_numpy") and not hasattr(value, "to_pandas"):
+        return []
+    if hasattr(value, "indexes") and hasattr(value, "to_numpy"):  # From xarray.
+        found = [value.indexes.get(dimension) for dimension in value.dims]
+    elif hasattr(value, "axes"):  # From pandas.
+        found = value.axes
+    else:
+        frame = as_frame(value, "the frame")
+        found = [None, frame.columns] if isinstance(frame, nw.DataFrame) else []
+    return [in_level_order(f, like) for f in found] if any(f is not None for f in found) else []
+
+
+def in_level_order(labels: Any, like: Any) -> Any:
+    """A MultiIndex with its levels in the order of those of `like`, if it has their names."""
+    ours, theirs = (list(getattr(each, "names", ())) for each in (labels, like))
+    is_shuffled = ours != theirs and len(ours) == len(theirs) and set(ours) == set(theirs)
+    return labels.reorder_levels(theirs) if is_shuffled else labels
+
+
+def same_labels(first: Any, second: Any) -> bool:
+    """Whether two axes have the same labels in the same order."""
+    if hasattr(first, "equals") and hasattr(second, "equals"):
+        return first is second or first.equals(in_level_order(second, first))
+    return list(first) == list(second)
 
 
 def shared_index(indexes: Sequence[tuple[str, RowLabels]]) -> RowLabels:
@@ -19,8 +62,9 @@ def shared_index(indexes: Sequence[tuple[str, RowLabels]]) -> RowLabels:
     known = [(name, index) for name, index in indexes if index is not None]
     for name, index in known[1:]:
         first_name, first = known[0]
-        if index is first or len(index) != len(first) or index.equals(first):
+        if len(index) != len(first) or same_labels(first, index):
             continue
+        index = in_level_order(index, first)
         if set(index) == set(first):
             fault = "the same row labels in different orders; sort them alike"
         else:
@@ -34,7 +78,7 @@ def shared_index(indexes: Sequence[tuple[str, RowLabels]]) -> RowLabels:
 
 def label_order(given: Iterable[Hashable], columns: Sequence[Hashable], argument: str) -> list[int]:
     """The position in `given` of each of `columns`."""
-    given = list(given)
+    given = list(in_level_order(given, columns))
     require_known(given, columns, argument, complete=True)
     if len(set(given)) < len(given):
         raise ValueError(f"{argument} has repeated labels, so they cannot be matched")

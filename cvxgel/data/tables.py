@@ -1,7 +1,7 @@
 """Rows of numbers with their labels, from any container."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +11,14 @@ from scipy import sparse
 
 from cvxgel.data.arrays import EPS, Array, dense, glance
 from cvxgel.data.conversion import as_doubles, as_frame, as_given, precision_of, require_finite
-from cvxgel.data.labels import label_order, shared_index, with_column_labels, with_row_labels
+from cvxgel.data.labels import (
+    Levelled,
+    axis_labels,
+    label_order,
+    shared_index,
+    with_column_labels,
+    with_row_labels,
+)
 
 # Smaller arrays are copied, so that later edits cannot reach a problem. Larger ones are read in
 # place, which is what lets a memory map stay on disk.
@@ -104,10 +111,16 @@ def read_sheet(
     if frame is not None:
         index = nw.maybe_get_index(frame)
         columns = list(frame.columns) if isinstance(frame, nw.DataFrame) else _name_of(frame)
+        if hasattr(data, "indexes"):  # In xarray, an axis without coordinates has no labels.
+            index, *across = axis_labels(data) or [None]
+            columns = None if across and across[0] is None else columns
+        if getattr(labels := getattr(frame.to_native(), "columns", None), "nlevels", 1) > 1:
+            columns = Levelled(labels)
     if isinstance(frame, nw.DataFrame) and len(set(frame.schema.dtypes())) > 1:
         data = {column.name: column.to_native() for column in frame.iter_columns()}
     if isinstance(data, Mapping):
-        return _read_columns(data, argument, shift)
+        sheet = _read_columns(data, argument, shift)
+        return replace(sheet, columns=columns) if isinstance(columns, Levelled) else sheet
 
     return _read_array(as_given(data, argument), argument, columns, index, shift)
 
@@ -218,7 +231,8 @@ def read_stack(data: Any, argument: str) -> tuple[Sheet, tuple[int, ...]]:
     shape = np.shape(data[0]) if is_list else getattr(data, "shape", ())[1:]
     if len(shape) > 1:
         stack = as_given(data, argument)
-        return read_sheet(stack.reshape(len(stack), -1), argument), shape
+        sheet = read_sheet(stack.reshape(len(stack), -1), argument)
+        return replace(sheet, index=next(iter(axis_labels(data)), None)), shape
     sheet = read_sheet(data, argument, keep_sparse=True)
     return sheet, () if sheet.is_vector else sheet.values.shape[1:]
 
@@ -239,6 +253,9 @@ def read_like(data: Any, sheet: Sheet, argument: str) -> Array:
         raise ValueError(
             f"{argument} has {other.values.shape[1]} column(s), but the data have {count}"
         )
-    if count == 1 or sheet.columns is None or other.columns in (None, sheet.columns):
+    if count == 1 or sheet.columns is None or other.columns is None:
         return other.values
-    return other.values[:, label_order(other.columns, sheet.columns, argument)]
+    given = list((axis_labels(data, sheet.columns) or [other.columns])[-1])
+    if given == sheet.columns:
+        return other.values
+    return other.values[:, label_order(given, sheet.columns, argument)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import as_given, precision_of, read_array
-from cvxgel.data.labels import NamedArray, require_known
+from cvxgel.data.labels import axis_labels, require_known
 from cvxgel.data.tables import Sheet
 
 
@@ -61,14 +61,13 @@ def target_precision(*values: Any) -> float:
     return worst
 
 
-def labelled_entries(value: Any, argument: str) -> dict[Any, Any] | None:
-    """The entries of a mapping, a Series or a frame of one row, by label."""
-    if hasattr(value, "columns") and len(value) == 1:
-        pairs = list(zip(value.columns, as_given(value, argument)[0], strict=True))
-    elif hasattr(value, "items") and not hasattr(value, "columns"):
+def labelled_entries(value: Any, argument: str, like: Any = None) -> dict[Any, Any] | None:
+    """The entries of a mapping, a labelled vector or a frame of one row, by label."""
+    labels = axis_labels(value, like)
+    if labels and labels[-1] is not None and (len(labels) == 1 or _is_one_row(value, labels)):
+        pairs = list(zip(labels[-1], as_given(value, argument).ravel(), strict=True))
+    elif hasattr(value, "items") and len(labels) < 2:
         pairs = list(value.items())
-    elif isinstance(value, NamedArray) and value.names is not None:
-        pairs = list(zip(value.names, np.asarray(value), strict=True))
     else:
         return None
     entries = dict(pairs)
@@ -77,10 +76,17 @@ def labelled_entries(value: Any, argument: str) -> dict[Any, Any] | None:
     return entries
 
 
+def _is_one_row(value: Any, labels: list[Any]) -> bool:
+    return len(labels) == 2 and len(value if labels[0] is None else labels[0]) == 1
+
+
 def _in_order(value: Any, sheet: Sheet, argument: str, absent: float | None) -> Any:
     if type(value) in (float, int, np.ndarray):
         return value
-    labelled = labelled_entries(value, argument)
+    if len(labels := axis_labels(value)) == 2 and labels[0] is not None:
+        is_column = np.shape(value)[0] > 1 and np.shape(value)[1:] == (1,)
+        value = value.T if is_column else value
+    labelled = labelled_entries(value, argument, sheet.columns)
     if labelled is not None and sheet.columns is not None:
         require_known(list(labelled), sheet.columns, argument, complete=absent is None)
         value = [labelled.get(column, absent) for column in sheet.columns]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.written.lifted import LiftedSet
+from cvxgel.constraints.custom.axes import axes_of
 from cvxgel.constraints.custom.variables import Expectation, Weights
 from cvxgel.data.arrays import Array, glance
 from cvxgel.data.columns import Columns, Identity, centre_near
@@ -22,6 +23,9 @@ def lay_out(
     pool: Pool,
 ) -> tuple[list[Columns], dict[int, Array], int]:
     """The columns; by the id of each variable, its place among their moments; and their number."""
+    rows = {sample.label: sample.index for sample in pool}
+    for constraint in constraints:
+        axes_of(constraint, rows)  # This refuses labels that disagree.
     precisions = _precisions(constraints)
     columns, coordinates, size = [], {}, 0
     # Small tables were copied on reading, so joining them costs nothing, and saves many passes.

@@ -7,9 +7,9 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.cvxpy_internals import GuardedVariable
-from cvxgel.constraints.custom.operators import MatchesLabels
+from cvxgel.constraints.custom.axes import Axis
+from cvxgel.constraints.custom.operators import MatchesLabels, MeetsPandas
 from cvxgel.data.arguments import read_count
-from cvxgel.data.labels import position_of
 from cvxgel.data.tables import Sheet, read_stack
 
 MAX_WEIGHTS = 2_000_000
@@ -39,20 +39,19 @@ class Expectation(MatchesLabels, Linked):
         shown = sheet.labels[0] if name is None and sheet.is_vector and sheet.columns else name
         super().__init__(shape, sample, shown)
         self.sheet, self.rows, self.given_name = sheet, sheet.rows, name
-        self.columns = None if sheet.is_vector else sheet.columns
+        is_labelled = sheet.columns is not None and not sheet.is_vector
+        self.cvxgel_axes = (Axis(sheet.columns, self.id),) if is_labelled else ()
 
     @property
     def labels(self) -> list[str]:
         """A name for each entry, in row-major order."""
         return [str([*at]) for at in np.ndindex(self.shape)] if self.ndim > 1 else self.sheet.labels
 
-    def __getitem__(self, key: object) -> cp.Expression:
-        is_label = self.columns is not None and isinstance(key, str)
-        return super().__getitem__(position_of(key, self.columns or []) if is_label else key)
 
-
-class Weights(Linked):
+class Weights(MeetsPandas, Linked):
     """A variable that stands for the weights themselves."""
+
+    is_weights = True
 
     def __init__(self, rows: int, sample: Hashable, name: str | None) -> None:
         super().__init__(rows, sample, name)

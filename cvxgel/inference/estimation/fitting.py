@@ -12,6 +12,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order
 from cvxgel.data.tables import read_sheet
+from cvxgel.data.targets import labelled_entries
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibrations.base import RESAMPLES, Options, Seed
 from cvxgel.inference.estimation.common_moments import ReadyMoments
@@ -193,8 +194,8 @@ def _read_start(start: Any, names: Sequence[str] | None, moments: Any) -> tuple[
         raise TypeError("fit needs start, a rough value of theta, before any divergence")
     if isinstance(names, str):
         names = [names]
-    if hasattr(start, "items") and all(isinstance(key, str) for key, _ in start.items()):
-        labels, start = map(list, zip(*start.items(), strict=True))
+    if (entries := labelled_entries(start, "start")) and all(isinstance(k, str) for k in entries):
+        labels, start = list(entries), list(entries.values())
         names = labels if names is None else names
         start = [start[j] for j in label_order(labels, list(names), "start")]
     theta = np.array(read_array(start, "start"), ndmin=1)

@@ -1,12 +1,13 @@
 """From formulas and a data frame to matrices, through the optional pandas and formulaic."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from cvxgel.data.conversion import as_frame, read_array
+from cvxgel.data.conversion import as_frame, as_given, read_array
 from cvxgel.data.labels import shared_index
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.inference.estimation.fitting import require_few_parameters
@@ -19,20 +20,31 @@ def read_frame(data: Any) -> Any:
     import pandas as pd
 
     frame = as_frame(data, "data")
+    if isinstance(frame, nw.DataFrame):
+        own = frame.to_native()
+        data = own if isinstance(own, pd.DataFrame) else {c.name: c for c in frame.iter_columns()}
+    elif not isinstance(data, Mapping):
+        raise TypeError("data must be a data frame, or a dict from names to columns")
     if isinstance(data, Mapping):
+        data = {name: _for_pandas(column) for name, column in data.items()}
         shared_index(
             [(f"column {k!r}", v.index) for k, v in data.items() if isinstance(v, pd.Series)]
         )
-    elif not isinstance(frame, nw.DataFrame):
-        raise TypeError("data must be a data frame, or a dict from names to columns")
-    elif not isinstance(data, pd.DataFrame):
-        data = {
-            column.name: pd.Categorical(column.to_list(), column.dtype.categories)
-            if isinstance(column.dtype, nw.Enum)
-            else column.to_numpy()
-            for column in frame.iter_columns()
-        }
     return pd.DataFrame(data).infer_objects()
+
+
+def _for_pandas(given: Any) -> Any:
+    """Another library's column, with its categories and its row labels."""
+    import pandas as pd
+
+    if not isinstance(column := as_frame(given, "data"), nw.Series):
+        return given
+    if isinstance(column.to_native(), pd.Series):
+        return column.to_native()
+    if isinstance(column.dtype, nw.Enum | nw.Categorical):
+        return pd.Categorical(column.to_list(), getattr(column.dtype, "categories", None))
+    is_long = isinstance(column.dtype, nw.Int128 | nw.UInt128)
+    return as_given(column, "data") if is_long else column.to_numpy()
 
 
 def join_terms(instruments: Any, frame: Any) -> str:
@@ -66,22 +78,45 @@ def read_formula(text: str, frame: Any, scope: Mapping[str, Any], sides: int = 2
             f"the terms of {text!r} must be numbers or categories, not dates"
         ) from error
     matrices = [built] if sides == 1 else list(built)
+    # A term such as I(x > 0) would hide a missing value, so the columns themselves are looked at.
+    used = {
+        v.root
+        for v in formula.required_variables.union(*(m.model_spec.variables for m in matrices))
+    }
+    used |= {name for _, name in re.findall(r"""Q\((["'])(.*?)\1\)""", text)}
+    _require_present({k: v for k, v in {**scope, **frame}.items() if k in used}, text, len(frame))
     # Formulaic drops the rows that have missing values, which we will not do in silence.
     if len(lost := np.setdiff1d(np.arange(len(frame)), matrices[0].index)):
-        used = [name for name in frame if name in formula.required_variables]
-        gaps = [name for name in used if frame[name].isna().iloc[lost[0]]]
-        cause = f"column {gaps[0]!r}" if gaps else f"a term of {text!r}"
-        raise ValueError(
-            f"{cause} has a missing value (NaN) in row {lost[0]}, and {len(lost)} row(s) have "
-            "one in all; drop or fill in those rows first"
-        )
+        raise ValueError(_missing(f"a term of {text!r}", lost))
     return [read_sheet(matrix.set_axis(frame.index), "the formula") for matrix in matrices]
+
+
+def _require_present(columns: Any, text: str, rows: int) -> None:
+    """Refuse a missing value in these columns, or in those of a table that `text` mentions."""
+    import pandas as pd
+
+    for name, column in columns.items():
+        if isinstance(column, Mapping | pd.DataFrame):
+            named = [k for k in column if re.search(rf"(?<!\w){re.escape(str(k))}(?!\w)", text)]
+            _require_present({k: column[k] for k in named or column}, text, rows)
+        elif isinstance(column, list | tuple) or getattr(column, "shape", ())[:1] == (rows,):
+            gaps = pd.isna(np.asarray(column))
+            if len(gaps) == rows and gaps.any():
+                raise ValueError(_missing(f"column {name!r}", np.unique(gaps.nonzero()[0])))
+
+
+def _missing(cause: str, rows: Any) -> str:
+    return (
+        f"{cause} has a missing value (NaN) in row {rows[0]}, and {len(rows)} row(s) have one in "
+        "all; drop or fill in those rows first"
+    )
 
 
 def _aligned(value: Any, name: str, frame: Any) -> Any:
     """An object from the caller's scope, whose row labels must be the frame's if it has any."""
     import pandas as pd
 
+    value = _for_pandas(value)
     if isinstance(value, dict):
         return {key: _aligned(entry, f"{name}[{key!r}]", frame) for key, entry in value.items()}
     if isinstance(value, pd.Series | pd.DataFrame) and len(value) == len(frame):
@@ -104,6 +139,8 @@ def _in_safe_types(frame: Any, factors: list[Any]) -> Any:
     alone = {factor.expr for factor in factors}
     frame = frame.reset_index(drop=True)
     for name in [name for name in frame if name in used]:
+        if str(frame[name].dtype).startswith("dictionary<"):  # Arrow's categories.
+            frame[name] = pd.Categorical(frame[name].tolist())
         column = frame[name]
         kind = pd.api.types.infer_dtype(frame[name])
         if kind == "categorical":

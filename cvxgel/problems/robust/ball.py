@@ -10,6 +10,7 @@ from cvxgel.checker.cvxpy_internals import parameters_in
 from cvxgel.checker.decisions import is_level
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge, ValueWitness
+from cvxgel.constraints.custom.axes import axes_of
 from cvxgel.constraints.listing import group, read_constraints, read_pool
 from cvxgel.constraints.moments import Moments
 from cvxgel.constraints.objectives import mean_goal
@@ -102,4 +103,6 @@ def _read_loss(loss: Any) -> tuple[cp.Expression, Any]:
         raise ValueError(
             f"loss must be convex by the rules of DCP, but is {loss.curvature.lower()}"
         )
-    return loss if loss.ndim == 1 else cp.vec(loss, order="F"), None
+    rows = next(iter(axes_of(loss)), None)
+    index = rows.labels if rows and hasattr(rows.labels, "equals") else None
+    return loss if loss.ndim == 1 else cp.vec(loss, order="F"), index
