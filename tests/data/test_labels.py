@@ -77,8 +77,8 @@ def test_labels_that_are_not_matched_are_refused(build):
 
 def test_weights_take_rows_that_agree():
     w = gel.weights(30)
-    found = solve(gel.ET(), gel.Moments(FRAME, T), w <= CAPS, w[1:3] >= w[:2], w[:5] <= CAPS[:5])
-    assert found.statistic == statistic(gel.Moments(X, T), w <= CAPS.to_numpy(), w[1:3] >= w[:2])
+    found = solve(gel.ET(), gel.Moments(FRAME, 0), w <= CAPS, w[1:3] >= w[:2], w[:5] <= CAPS[:5])
+    assert found.statistic == statistic(gel.Moments(X, 0), w <= CAPS.to_numpy(), w[1:3] >= w[:2])
 
 
 def test_a_product_that_pandas_cannot_form_says_what_to_write():
