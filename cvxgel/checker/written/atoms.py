@@ -30,6 +30,7 @@ from cvxgel.checker.cvxpy_internals import (
     constant_value,
     weighted_entries,
 )
+from cvxgel.checker.trees import fold
 from cvxgel.data.arrays import Array, dense
 from cvxgel.data.matrices import Matrix, diagonal, fitted, from_entries, widened
 
@@ -295,3 +296,17 @@ def as_inequalities(cone: cp.Constraint) -> list[cp.Constraint] | None:
         return None
     means = [cp.geo_mean(bases[:, j], powers[:, j], approx=False) for j in range(tops.size)]
     return [cp.hstack([tops, -tops]) <= cp.hstack(means * 2)]
+
+
+def power_domains(parts: Sequence[Any]) -> list[cp.Constraint]:
+    """CVXPY's cones for a power such as 4/3 admit x < 0, against its own domain."""
+    found: list[cp.Constraint] = []
+
+    def note(atom: cp.Expression, _: list[bool]) -> bool:
+        if isinstance(atom, Power) and atom.p.value > 1 and atom.p.value % 1:
+            found.append(atom.args[0] >= 0)
+        return True
+
+    for side in (x for p in parts for x in (p.args if isinstance(p, cp.Constraint) else [p])):
+        fold(side, lambda part: part.is_affine() or None, note)
+    return found

@@ -19,7 +19,7 @@ from cvxgel.checker.cvxpy_internals import (
     coordinates_of,
     real_form,
 )
-from cvxgel.checker.written.atoms import as_inequalities, is_known, rebuilt
+from cvxgel.checker.written.atoms import as_inequalities, is_known, power_domains, rebuilt
 from cvxgel.checker.written.reader import is_linear_atom
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.printing import PRODUCT, is_reversed
@@ -233,7 +233,7 @@ class CustomDual:
             atom = restated(rebuilt(atom, arguments), sizes).on(arguments)
         affine, cones = cone_form(atom)
         self._add(coefficient, cp.reshape(affine, atom.shape, order="F"))
-        for constraint in cones:
+        for constraint in [*cones, *power_domains([atom])]:
             self._impose(constraint)
         for stand_in, nested in inner:
             self._expand(nested, stand_in)
