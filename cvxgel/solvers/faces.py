@@ -13,6 +13,8 @@ from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.directions import examine, favoured_ends
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.matrix import MomentMatrix
+from cvxgel.solvers.sparse_hessian import SparseHessian
 
 # A nearly recessive direction is off by no more than this, beside its largest score.
 _NEARLY = 1e-3
@@ -115,7 +117,10 @@ def sharpen(form: Form, ray: Candidate) -> CheckedRay | None:
     direction = _cleaned(direction / size, spread, ROUNDING)
     if found := try_direction(form, Candidate(direction, is_ray=True)):
         return found
-    return None if form.matrix.width > max(form.size, _MOST_COLUMNS) else _level(form, direction)
+    is_too_wide = (
+        form.matrix.width > max(form.size, _MOST_COLUMNS) and not form.matrix.has_sparse_hessian
+    )
+    return None if is_too_wide else _level(form, direction)
 
 
 _MOST_COLUMNS = 20_000
@@ -126,9 +131,7 @@ def _level(form: Form, direction: Array) -> CheckedRay | None:
     matrix, product, spread = form.matrix, form.product, form.matrix.spread
     # Along collinear equalities the guess may hold any amount of a null vector. Take it out.
     everywhere = np.ones(form.size, dtype=bool)
-    direction = direction - _project(
-        direction * product.fixed, matrix.row_space(everywhere), spread
-    )
+    direction = direction - _project(matrix, direction * product.fixed, everywhere)
     direction = direction / (np.abs(direction * spread).max() or 1)
     scores = matrix.scores(direction)
     ends, level = _ends(form, scores), ~everywhere
@@ -137,13 +140,13 @@ def _level(form: Form, direction: Array) -> CheckedRay | None:
     for _ in range(6):
         now = _ends(form, scores)
         level |= np.isinf(now) | (now != ends)
-        conditions = matrix.row_space(level)
         # On a face the gain is exactly 0, which is one more linear condition.
         gain = product.support_point(direction) - matrix.moments(np.where(level, 0, ends))
-        if not gain @ direction > _NEARLY * np.abs(scores).max():
-            weight = np.sqrt(max(1, level.sum()) / form.size) / (np.abs(gain / spread).max() or 1)
-            conditions = np.vstack([conditions, weight * gain])
-        direction = product.recessive(_project(direction, conditions, spread))
+        weight = np.sqrt(max(1, level.sum()) / form.size) / (np.abs(gain / spread).max() or 1)
+        is_face = not gain @ direction > _NEARLY * np.abs(scores).max()
+        direction = product.recessive(
+            _project(matrix, direction, level, weight * gain if is_face else None)
+        )
         if not np.abs(direction * spread).max() > 10 * _NEARLY:
             return None
         direction = _cleaned(direction, spread, ROUNDING)
@@ -199,8 +202,19 @@ def _cleaned(direction: Array, spread: Array, threshold: Array | float) -> Array
     return np.where(np.abs(direction * spread) > threshold, direction, 0.0)
 
 
-def _project(direction: Array, conditions: Array, spread: Array) -> Array:
-    """The nearest direction with the same zeros that meets `conditions` to within rounding."""
+def _project(
+    matrix: MomentMatrix, direction: Array, level: Array, gain: Array | None = None
+) -> Array:
+    """The nearest direction with the same zeros that has scores of 0 on some rows, and no `gain`."""
+    more = np.zeros((0, matrix.width)) if gain is None else gain[None]
+    if matrix.has_sparse_hessian:
+        products, crosses, centres = matrix.sparse_hessian(
+            level / (matrix.pool.size * matrix.pool.masses)
+        )
+        return SparseHessian(products, np.r_[crosses, -more / 2], np.r_[centres, more]).null_part(
+            direction
+        )
+    conditions, spread = np.r_[matrix.row_space(level), more], matrix.spread
     used = direction != 0
     scaled = direction[used] * spread[used]
     _, values, axes = np.linalg.svd(conditions[:, used] / spread[used], full_matrices=False)

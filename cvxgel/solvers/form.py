@@ -54,7 +54,12 @@ class Form:
             self.divergence = block.restrict(self.divergence)
             self.is_complete &= block.is_complete
         self.product = Product(blocks)
-        self.matrix = MomentMatrix(self.pool, self.product.columns, self.product.size)
+        self.matrix = MomentMatrix(
+            self.pool,
+            self.product.columns,
+            self.product.size,
+            all(block.is_separable for block in blocks),
+        )
         # Each block that has caps on a sum of squares, with the place of their multipliers.
         self.caps = [
             (block, slice(stretch.stop - len(block.stiffness), stretch.stop))

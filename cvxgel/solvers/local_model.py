@@ -42,10 +42,23 @@ def gram_model(matrix: MomentMatrix, moments: Array, gram: Array | None) -> Quad
     return Quadratic(factor, moments, DEPENDENT * lengths + noise, noise)
 
 
+def sparse_model(matrix: MomentMatrix, moments: Array, curvature: Array, sizes: Array) -> Quadratic:
+    """The model with a sparse Hessian. `sizes` are those of the terms of the moments."""
+    noise = matrix.noise(sizes)
+    return Quadratic(matrix.sparse_hessian(curvature), moments, noise, noise)
+
+
 def precise_model(
     matrix: MomentMatrix, ratios: Array, curvature: Array, is_signed: bool, try_gram: bool = True
 ) -> Quadratic:
     """The model with precise sums for its slope, and QR for its curvature if need be."""
+    if matrix.has_sparse_hessian:
+        return sparse_model(
+            matrix,
+            matrix.moments(ratios),
+            curvature,
+            matrix.moment_sizes(np.abs(ratios) + is_signed),
+        )
     factor = None
     if try_gram and matrix.is_large and matrix.width <= matrix.pool.size:
         factor = matrix.gram_factor(matrix.gram(curvature))
@@ -61,7 +74,7 @@ def precise_model(
 
 def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> Step:
     """Maximize h(λ + Δ) - m'Δ - |RΔ|²/2, where R is the model's factor and m its gradient."""
-    if product.is_point:
+    if product.is_point and not model.is_sparse:
         target = product.fixed_values
         move, is_ray = minimize_freely(model, model.gradient - target)
         end = multipliers + move
@@ -83,9 +96,11 @@ def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> St
         dual_term = product.dual_term(multipliers)
         total = total + share * move
         rise = rise + max(gain, 0)
-        moments = model.gradient + (model.factor @ total) @ model.factor
+        moments = model.gradient + model.times(total)
         before = violation
         violation = product.residual(moments, model.gradient_noise)
+        if product.is_point:
+            break
         if gain <= 1e-10 * rise:
             stalls += violation > before / 2
             if violation <= 0.25 or stalls > 2:
@@ -98,7 +113,7 @@ def _shorten(
 ) -> tuple[float, float]:
     """A local model holds only near λ, so halve the move until h agrees. Gives share and gain."""
     dual_term = product.dual_term(multipliers)
-    slope, bend = model.gradient @ move, np.sum((model.factor @ move) ** 2) / 2
+    slope, bend = model.gradient @ move, model.bend(move) / 2
     noise = 8 * EPS * (abs(dual_term) + np.abs(model.gradient) @ np.abs(multipliers))
     doubt = is_ray * model.gradient_noise @ np.abs(move)
     best = (0.0, 0.0)
@@ -120,6 +135,12 @@ def _move_in_models(product: Product, model: Quadratic, multipliers: Array) -> t
     models = [
         block.local_model(*state) for block, *state in product.parts(multipliers, model.gradient)
     ]
+    low, high = np.concatenate([c.low for c in models]), np.concatenate([c.high for c in models])
+    slopes = np.concatenate([local.slope for local in models])
+    if model.is_sparse:
+        squares = [np.zeros(len(c.low)) if c.curvature is None else c.curvature**2 for c in models]
+        hessian = model.factor if product.is_box else model.factor.plus(np.concatenate(squares))
+        return hessian.minimize(model.gradient - slopes, model.gradient_noise / 16, low, high)
 
     def in_bases(values: Array, absolute: bool = False) -> Array:
         pieces = [
@@ -130,13 +151,13 @@ def _move_in_models(product: Product, model: Quadratic, multipliers: Array) -> t
         return np.concatenate(pieces, axis=-1)
 
     bends = [np.zeros((0, len(c.low))) if c.curvature is None else c.curvature for c in models]
+    bends = [np.diag(bend) if bend.ndim == 1 else bend for bend in bends]
     quadratic = Quadratic(
         np.concatenate([in_bases(model.factor), block_diag(*bends)]),
-        in_bases(model.gradient) - np.concatenate([local.slope for local in models]),
+        in_bases(model.gradient) - slopes,
         in_bases(model.factor_noise, absolute=True),
         in_bases(model.gradient_noise, absolute=True),
     )
-    low, high = np.concatenate([c.low for c in models]), np.concatenate([c.high for c in models])
     point, is_ray = minimize_between(quadratic, low, high)
     pieces = np.split(point, np.cumsum([len(local.low) for local in models[:-1]]))
     moves = [u if c.basis is None else c.basis @ u for c, u in zip(models, pieces, strict=True)]

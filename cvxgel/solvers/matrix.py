@@ -15,6 +15,7 @@ from cvxgel.data.columns import Columns
 from cvxgel.data.samples import Pool
 from cvxgel.solvers.quadratic import cholesky
 from cvxgel.solvers.runs import DenseRun, Run, SparseRun, UncentredRun
+from cvxgel.solvers.sparse_hessian import SparseHessian
 
 _RUN_ENTRIES = 2**15
 _FEWEST_ROWS = 512
@@ -22,6 +23,8 @@ _SPARSE_ROWS = 2**15
 # Up to this size the centred columns are kept. Above it they are formed again on each pass.
 _KEPT_ENTRIES = 2**19
 _COSTLY_PRODUCTS = 2**31
+# Up to this many sparse columns, their Hessian is as quick dense.
+_MOST_DENSE = 300
 # A centre within this many spreads of 0 can be taken off after a product.
 _NEAR = 16
 # A column counts as a combination of the others if it is one to this share of its length.
@@ -34,12 +37,16 @@ class MomentMatrix:
     So under the masses of the pool, its mean is its mean within the sample.
     """
 
-    def __init__(self, pool: Pool, columns: Sequence[Columns], width: int) -> None:
+    def __init__(
+        self, pool: Pool, columns: Sequence[Columns], width: int, is_separable: bool = False
+    ) -> None:
         self.pool, self.columns, self.width = pool, columns, width
         self.is_sparse = not all(isinstance(part.data, np.ndarray) for part in columns)
+        self.has_sparse_hessian = self.is_sparse and is_separable and width > _MOST_DENSE
         self.is_large = width * pool.size > _KEPT_ENTRIES
         # Whether a QR factor of all the rows would take seconds.
         self.is_costly_to_factor = width <= pool.size and pool.size * width**2 > _COSTLY_PRODUCTS
+        self.has_gram = width <= pool.size and not self.has_sparse_hessian
         self._kept: list[tuple[slice, Run, Array]] | None = None
 
     def runs(self, in_place: bool = False) -> Iterator[tuple[slice, Any, Array]]:
@@ -56,7 +63,9 @@ class MomentMatrix:
 
     def _form_runs(self, reuse: bool) -> Iterator[tuple[slice, Run, Array]]:
         step = max(_FEWEST_ROWS, _RUN_ENTRIES // self.width, self.width)
-        step = _SPARSE_ROWS if self.is_sparse else step
+        step = (
+            self.pool.size if self.has_sparse_hessian else _SPARSE_ROWS if self.is_sparse else step
+        )
         for sample in self.pool:
             on_sample = [c for c in self.columns if c.sample is sample]
             table = np.empty((0, 0))
@@ -154,6 +163,21 @@ class MomentMatrix:
         each = (run.gram(masses * curvature[at]) for at, run, masses in self.runs())
         return sum(each, np.zeros((self.width, self.width)))
 
+    def sparse_hessian(self, curvature: Array) -> SparseHessian:
+        """`gram`, without filling it in."""
+        parts = [run.hessian(masses * curvature[at]) for at, run, masses in self.runs()]
+        products, crosses, centres = zip(*parts, strict=True)
+        return SparseHessian(sum(products[1:], products[0]), np.array(crosses), np.array(centres))
+
+    def hessian_entries(self) -> int:
+        """A bound on how many entries the sparse Hessian has."""
+        pairs = 0
+        for sample in self.pool:
+            parts = [part.data for part in self.columns if part.sample is sample]
+            lengths = sum(np.diff(x.indptr) if sparse.issparse(x) else x.shape[1] for x in parts)
+            pairs += int(np.square(np.broadcast_to(lengths, sample.size), dtype=float).sum())
+        return min(pairs, self.width**2)
+
     def orthogonal_factor(self, curvature: Array) -> Array:
         """R with R'R = P curvature ξξ', by QR, which does not square the conditioning."""
         factor: Any = np.zeros((0, self.width))
@@ -207,12 +231,12 @@ class MomentMatrix:
 
     @cached_property
     def base(self) -> tuple[Array, Array | None]:
-        """Pξ, and Pξξ' unless there are more columns than rows."""
+        """Pξ, and Pξξ' if it `has_gram`."""
         first = second = None
         for _, run, masses in self.runs(in_place=self.is_large and self.pool.samples[0].is_uniform):
             moments = run.moments(masses)
             first = moments if first is None else first + moments
-            if self.width <= self.pool.size:
+            if self.has_gram:
                 gram = run.base_gram(masses, moments)
                 second = gram if second is None else second + gram
         assert first is not None

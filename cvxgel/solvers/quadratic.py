@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from math import prod, sqrt
 from operator import truediv
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
 from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.solvers.sparse_hessian import SparseHessian
 
 # Beyond this condition number, a Gram matrix has lost too much of what QR would keep.
 _MAX_CONDITION = 1e9
@@ -22,12 +23,27 @@ _WIDE = 50
 class Quadratic(NamedTuple):
     """|factor @ u|² / 2 + gradient @ u, with the rounding error of each column and entry."""
 
-    factor: Array
+    factor: Any  # An array, or else the Hessian itself if that is sparse.
     gradient: Array
     factor_noise: Array
     gradient_noise: Array
     is_cholesky: bool = False  # Whether `factor` came from `cholesky`.
     is_precise: bool = False  # Whether products with the columns need extra precision.
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether `factor` is a `SparseHessian`."""
+        return type(self.factor) is SparseHessian
+
+    def times(self, move: Array) -> Array:
+        """The Hessian times a move."""
+        return self.factor.times(move) if self.is_sparse else self.factor.dot(move).dot(self.factor)
+
+    def bend(self, move: Array) -> float:
+        """The squared length of a move, in the metric of the Hessian."""
+        if self.is_sparse:
+            return max(float(move @ self.factor.times(move)), 0.0)
+        return float((bent := self.factor.dot(move)).dot(bent))
 
 
 def cholesky(gram: Array) -> Array | None:

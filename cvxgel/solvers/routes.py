@@ -22,6 +22,7 @@ NEWTON = "NEWTON"
 CONIC = ("CLARABEL", "SCS", "ECOS")  # In the order of falling back.
 
 MAX_NEWTON_COLUMNS = 10_000
+MAX_SPARSE_COLUMNS, MAX_HESSIAN_ENTRIES = 2_000_000, 100_000_000
 MAX_CONIC_ROWS = 2_000_000
 MAX_CONIC_ENTRIES = 50_000_000
 # Past these, the conic backends run only when they are asked for, or when nothing else can.
@@ -52,34 +53,43 @@ def _width(form: Form) -> int:
 
 def refusal(form: Form, solver: str) -> str | None:
     """Why this route cannot take this problem, if it cannot."""
-    rows = form.size
+    rows, matrix = form.size, form.matrix
     if solver != NEWTON:
         if solver not in installed_solvers():
             return "it is not installed"
         if rows <= MAX_CONIC_ROWS and rows * _width(form) <= MAX_CONIC_ENTRIES:
             return None
-        way = (
-            "rewrite the constraints on weights(n) with expect or Bounded, and "
-            if is_per_row(form)
-            else ""
-        )
         return (
             f"{rows:,} rows by {_width(form):,} columns is past the conic route's limit of "
-            f"{MAX_CONIC_ROWS:,} rows or {MAX_CONIC_ENTRIES:,} entries; {way}use solver='NEWTON'"
+            f"{MAX_CONIC_ROWS:,} rows or {MAX_CONIC_ENTRIES:,} entries"
         )
     if is_per_row(form):
         return (
-            "NEWTON cannot take this constraint on weights(n), which has no small dual; use a "
-            "conic solver such as 'CLARABEL', or write it with expect or Bounded"
+            "NEWTON cannot take this constraint on weights(n), which has no small dual unless it "
+            "is written with expect or Bounded"
         )
-    width = form.matrix.width
-    if width > MAX_NEWTON_COLUMNS and (rows > MAX_NEWTON_COLUMNS or not form.product.is_box):
+    if matrix.has_sparse_hessian:
+        if matrix.width <= MAX_SPARSE_COLUMNS and matrix.hessian_entries() <= MAX_HESSIAN_ENTRIES:
+            return None
         return (
-            f"{width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}; a "
-            "Ridge or a NormBall with norm=2 on fewer rows than that has no limit on its columns, "
-            f"and solver='CLARABEL' takes up to {MAX_CONIC_ENTRIES:,} entries"
+            f"{matrix.width:,} sparse columns, with up to {matrix.hessian_entries():,} pairs that share a row, are past the "
+            f"Newton route's limit of {MAX_SPARSE_COLUMNS:,} columns or {MAX_HESSIAN_ENTRIES:,} pairs"
+        )
+    if matrix.width > MAX_NEWTON_COLUMNS and (rows > MAX_NEWTON_COLUMNS or not form.product.is_box):
+        return (
+            f"{matrix.width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}, which "
+            "does not hold for sparse data under equalities, bounds and ridges, nor for a Ridge or "
+            "a NormBall with norm=2 on fewer rows than that"
         )
     return None
+
+
+def require_route(form: Form, solver: str) -> None:
+    """Refuse a problem that this route cannot take. The message names the other only if it can."""
+    if reason := refusal(form, solver):
+        other = CONIC[0] if solver == NEWTON else NEWTON
+        of_other = refusal(Form.of(form.claim, by_newton=other == NEWTON), other)
+        raise ValueError(f"{reason}; {f'and {of_other}' if of_other else f'use solver={other!r}'}")
 
 
 def slowness(form: Form, solver: str) -> str | None:
@@ -98,8 +108,7 @@ def slowness(form: Form, solver: str) -> str | None:
 @np.errstate(all="ignore")
 def solve_by(form: Form, solver: str, judge: Judge, start: Array | None = None) -> Outcome:
     """Run one route to its certificate, restating a custom set for as long as that may help."""
-    if reason := refusal(form, solver):
-        raise ValueError(reason)
+    require_route(form, solver)
     route: Route = newton if solver == NEWTON else partial(conic, solver)
     best = outcome = exchange(form, route, judge, start)
     while outcome.status == "inconclusive" and time_left():
@@ -131,12 +140,12 @@ def solve_afresh(judge: Judge, solver: str | None) -> tuple[str, Outcome]:
     if solver is not None:
         return solver, solve_by(form, solver, judge)
     tried: dict[str, Outcome] = {}
-    if (reason := refusal(form, NEWTON)) is None:
+    if not refusal(form, NEWTON):
         tried[NEWTON] = outcome = solve_by(form, NEWTON, judge)
         if outcome.status != "inconclusive" or slowness(form, CONIC[0]):
             return NEWTON, outcome
-    elif too_large := refusal(form, CONIC[0]):
-        raise ValueError(too_large if is_per_row(form) else reason)
+    elif refusal(form, CONIC[0]):
+        require_route(form, NEWTON)
     form = Form.of(judge.claim, by_newton=False)
     for name in CONIC:
         if name in installed_solvers() and (time_left() or not tried):

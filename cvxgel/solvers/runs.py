@@ -1,13 +1,15 @@
 """A run of consecutive rows of the moment matrix, dense or sparse, behind one protocol."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from cvxgel.data.arrays import Array
+from cvxgel.data.matrices import scale_rows
 from cvxgel.solvers.precise import split_product
 
 # BLAS's symmetric product does half the work, but is slower up to this many columns.
@@ -102,11 +104,17 @@ class UncentredRun(NamedTuple):
         return masses[0] * gram
 
 
-class SparseRun(NamedTuple):
+@dataclass(frozen=True)
+class SparseRun:
     """Ξ = data - centre, where taking the centre off would fill the matrix in."""
 
     data: Any
     centre: Array
+
+    @cached_property
+    def by_column(self) -> Any:
+        """The transpose of the data, stored by its rows."""
+        return self.data.T.tocsr()
 
     def scores(self, multipliers: Array, precise: bool = False) -> Array:
         return self.data @ multipliers - self.centre @ multipliers
@@ -120,10 +128,14 @@ class SparseRun(NamedTuple):
         coarse = (weights + grid) - grid
         return coarse @ self.data, (weights - coarse) @ self.data, -weights.sum() * self.centre
 
+    def hessian(self, weights: Array) -> tuple[Any, Array, Array]:
+        """`gram`, as the parts of a `SparseHessian`."""
+        products = self.by_column @ scale_rows(self.data, weights)
+        return products, self.by_column @ weights - weights.sum() / 2 * self.centre, self.centre
+
     def gram(self, weights: Array) -> Array:
-        products = (self.data.T @ (sparse.diags_array(weights) @ self.data)).toarray()
-        cross = np.outer(self.centre, weights @ self.data - weights.sum() / 2 * self.centre)
-        return products - cross - cross.T
+        products, cross, centre = self.hessian(weights)
+        return products.toarray() - np.outer(cross, centre) - np.outer(centre, cross)
 
     def base_gram(self, masses: Array, moments: Array) -> Array:
         return self.gram(masses)

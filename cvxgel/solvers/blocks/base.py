@@ -42,7 +42,7 @@ class LocalModel(NamedTuple):
     low: Array
     high: Array
     basis: Array | None = None  # None is the identity.
-    curvature: Array | None = None
+    curvature: Array | None = None  # A vector stands for a diagonal matrix.
 
 
 class Conic(NamedTuple):
@@ -93,6 +93,8 @@ class Block:
     is_set = True
     # Whether it is bounds on the moments, `lower` and `upper`, and no more.
     is_box = False
+    # Whether h is a sum over the multipliers, which keeps a sparse Hessian sparse.
+    is_separable = False
     # Without closed forms a block has only its cones, and a step on it takes a conic solve.
     closed_form = True
     # If False, it is only a relaxation of its condition, and `audit` tightens it.

@@ -18,7 +18,7 @@ from cvxgel.solvers.blocks.base import Block, Conic, LocalModel
 class Box(Block):
     """lower ≤ m ≤ upper, with h(λ) = Σ min(λ lower, λ upper)."""
 
-    is_box = True
+    is_box = is_separable = True
 
     def __init__(
         self, condition: Any, columns: Sequence[Columns], lower: Array, upper: Array

@@ -16,7 +16,7 @@ from cvxgel.solvers.blocks.base import Block, Conic, LocalModel
 class QuadraticPenalty(Block):
     """g(m) = ‖m‖² / (2δ), with h(λ) = -δ ‖λ‖² / 2."""
 
-    is_set = False
+    is_set, is_separable = False, True
 
     def __init__(self, condition: Any, columns: Columns, delta: float) -> None:
         super().__init__(condition, [columns], len(columns.centre))
@@ -33,7 +33,7 @@ class QuadraticPenalty(Block):
 
     def local_model(self, multipliers: Array, moments: Array) -> LocalModel:
         far = np.full(self.size, np.inf)
-        curvature = np.sqrt(self.delta) * np.eye(self.size)
+        curvature = np.full(self.size, np.sqrt(self.delta))
         return LocalModel(self.support_point(multipliers), -far, far, None, curvature)
 
     def conic(self, unit: Array) -> Conic:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxgel.data.arrays import Array, constant
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.local_model import gram_model, precise_model
+from cvxgel.solvers.local_model import gram_model, precise_model, sparse_model
 from cvxgel.solvers.quadratic import Quadratic
 
 # A row whose curvature falls below this has changed too much for an old Hessian to serve.
@@ -25,7 +25,7 @@ class Expansion(NamedTuple):
     curvature: Array  # ψ'' by row.
     mean_psi: float  # If this is not finite, the rest is of no use.
     moments: Array
-    gram: Array | None  # P ψ''ξξ', unless there are more columns than rows.
+    gram: Array | None  # P ψ''ξξ', if the matrix `has_gram`.
     # If `curvature` and `gram` are those of an earlier point: the Hessian as corrected since.
     corrected: Array | None = None
 
@@ -45,7 +45,7 @@ def origin(form: Form) -> Expansion:
 
 def expand(form: Form, scores: Array, floor: float) -> Expansion:
     """Expand Pψ at these scores, with ψ'' no less than `floor`."""
-    size, has_gram = form.size, form.matrix.width <= form.size
+    size, has_gram = form.size, form.matrix.has_gram
     whole = None
     for rows, run, masses in form.matrix.runs():
         value, ratios, curvature = form.psi(scores[rows], rows)
@@ -92,6 +92,9 @@ def _bfgs(hessian: Array, move: Array, change: Array) -> Array:
 
 def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
     """The second-order model of Pψ: from the Gram matrix if that can be trusted, else by QR."""
+    if form.matrix.has_sparse_hessian:
+        curvature = _floored(form, here.curvature, floor)
+        return sparse_model(form.matrix, here.moments, curvature, form.matrix.spread)
     for gram in (here.corrected, here.gram):
         if gram is not None and (model := gram_model(form.matrix, here.moments, gram)) is not None:
             return model

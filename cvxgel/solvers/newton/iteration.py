@@ -119,23 +119,23 @@ def _with_step(point: Point, stepper: Stepper, floor: float) -> Iterate | None:
     """The point with its Newton step, unless the model there has overflowed."""
     form, multipliers, dual_term, here, rise, price = point
     model = quadratic_model(form, here, floor)
-    if not isfinite(
-        sum(model.gradient.tolist()) + (0 if model.is_cholesky else model.factor.sum())
-    ):
+    is_sound = model.is_cholesky or isfinite(
+        (model.factor.sizes if model.is_sparse else model.factor).sum()
+    )
+    if not (is_sound and isfinite(sum(model.gradient.tolist()))):
         return None
     # At an earlier optimum h was λ'm, which will do for a scale.
     value = (multipliers.dot(here.moments) if dual_term is None else dual_term) - here.mean_psi
     step = stepper(form, model, multipliers, value, here.mean_psi)
-    bent = model.factor.dot(step.move)
     if dual_term is None or (step.rise != rise and not price and multipliers.any()):
         # The step's moments m lie in the set, so h(λ) is at most λ'm + g(m).
         dual_term = step.dual_term - (step.end - multipliers) @ (
-            model.gradient + bent @ model.factor
+            model.gradient + model.times(step.move)
         )
         price = step.price
     elif step.rise != rise:
         dual_term += price * (step.rise - rise)
-    return Iterate(form, multipliers, dual_term, here, price, model, step, float(bent.dot(bent)))
+    return Iterate(form, multipliers, dual_term, here, price, model, step, model.bend(step.move))
 
 
 def _reuse_rate(form: Form) -> float:
@@ -143,7 +143,9 @@ def _reuse_rate(form: Form) -> float:
 
     The wider the data, the more passes a new Hessian costs, and the longer an old one pays.
     """
-    return min(0.1, form.matrix.width / 300) if form.matrix.is_large else 0.0
+    return (
+        min(0.1, form.matrix.width / 300) if form.matrix.is_large and form.matrix.has_gram else 0.0
+    )
 
 
 def _is_enough(current: Iterate, share: float, rise: float) -> bool:

@@ -46,8 +46,7 @@ class RisingStep:
         self, form: Form, model: Quadratic, multipliers: Array, value: float, mean_psi: float
     ) -> Step:
         product, lever, before = self._binding(form.product), self.lever, None
-        bent = model.factor.dot(lever)
-        bend = self._bend or lever.dot(lever) ** 2 / (bent.dot(bent) or 1.0)  # A guess at dν/dt.
+        bend = self._bend or lever.dot(lever) ** 2 / (model.bend(lever) or 1.0)  # A guess at dν/dt.
         rise, highest, self.edge = self.rise, np.inf, None
         for trial in range(_MAX_TRIALS):
             moments = model.gradient - rise * lever
@@ -63,14 +62,14 @@ class RisingStep:
                 if slope > 0:
                     highest, self.edge = rise, Candidate(step.move, is_ray=True)
                 continue
-            price, bent = float(lever.dot(step.end)), model.factor.dot(step.move)
+            price = float(lever.dot(step.end))
             step = Step(step.move, step.end, step.dual_term + rise * price, False, {}, rise, price)
             left = (
                 self.budget
                 - step.dual_term
                 + mean_psi
                 + model.gradient.dot(step.move)
-                + bent.dot(bent) / 2
+                + model.bend(step.move) / 2
             )
             if before and (seen := (price - before.price) / (rise - before.rise)) > 0:
                 bend = seen
