@@ -10,6 +10,7 @@ from scipy import sparse
 from cvxgel.checker.condition import Support
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
+from cvxgel.data.matrices import scale_rows
 from cvxgel.data.samples import Pool, Sample
 
 _RUN_ENTRIES, _SPARSE_RUN_ENTRIES = 2**16, 2**20
@@ -71,11 +72,11 @@ class RowRun:
                 yield k, place, weights, sizes, self.masses
             elif not isinstance(xi, np.ndarray):
                 # Summing a column at a time is pairwise, where a sparse product would not be.
-                terms = sparse.csc_array(sparse.diags_array(weights) @ xi)
-                centre = columns.centre
+                terms = sparse.csc_array(scale_rows(xi, weights))
+                centre, absolute = columns.centre, abs(xi)
                 moments = terms.sum(axis=0) - weights.sum() * centre
-                size = sizes @ abs(xi) + sizes.sum() * np.abs(centre)
-                yield k, columns.place, moments, size, self.masses @ abs(xi)
+                size = sizes @ absolute + sizes.sum() * np.abs(centre)
+                yield k, columns.place, moments, size, self.masses @ absolute
             elif len(xi) < len(weights):
                 mass = fsum(weights) if compensated else np.add.reduce(weights)
                 size = (mass if sizes is weights else np.add.reduce(sizes)) * abs(xi[0])

@@ -219,8 +219,15 @@ class Moments(Constraint):
             return crossed
         data = condition.columns[0].sample.select(self.sheet.values)
         columns = sparse.csc_array(data) if sparse.issparse(data) else data
+
+        def values(j: int) -> Array:
+            if not sparse.issparse(columns):
+                return columns[:, j]
+            stored = columns.data[columns.indptr[j] : columns.indptr[j + 1]]
+            return np.r_[stored, np.zeros(int(len(stored) < columns.shape[0]))]
+
         found = (
-            range_obstacle(label, dense(columns[:, [j]]), lower, upper, signed, may_vanish)
+            range_obstacle(label, values(j), lower, upper, signed, may_vanish)
             for j, (label, lower, upper) in enumerate(
                 zip(self.sheet.labels, self.lower, self.upper, strict=True)
             )

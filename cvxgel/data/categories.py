@@ -44,7 +44,10 @@ def read_categories(data: Any) -> Categories:
         if not isinstance(entries, list | tuple | range):
             raise TypeError("data must be a categorical column, or a frame of several")
         index = None
-        columns = [[tuple(x) if isinstance(x, list) else x for x in entries]]
+        is_flat = getattr(data, "ndim", 0) == 1 and data.dtype != object
+        columns = [
+            entries if is_flat else [tuple(x) if isinstance(x, list) else x for x in entries]
+        ]
     if len({len(column) for column in columns}) != 1 or not columns[0]:
         raise ValueError("data must have at least one row, and columns of equal lengths")
     levels = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))

@@ -115,8 +115,10 @@ def sharpen(form: Form, ray: Candidate) -> CheckedRay | None:
     if not 0 < size < np.inf:
         return None
     direction = _cleaned(direction / size, spread, ROUNDING)
-    if found := try_direction(form, Candidate(direction, is_ray=True)):
-        return found
+    # A projection is costly on thousands of columns, and an empty level needs none.
+    for dust in (0.0, _NEARLY)[: 1 + form.matrix.has_sparse_hessian]:
+        if found := try_direction(form, Candidate(_cleaned(direction, spread, dust), is_ray=True)):
+            return found
     is_too_wide = (
         form.matrix.width > max(form.size, _MOST_COLUMNS) and not form.matrix.has_sparse_hessian
     )

@@ -63,9 +63,7 @@ class MomentMatrix:
 
     def _form_runs(self, reuse: bool) -> Iterator[tuple[slice, Run, Array]]:
         step = max(_FEWEST_ROWS, _RUN_ENTRIES // self.width, self.width)
-        step = (
-            self.pool.size if self.has_sparse_hessian else _SPARSE_ROWS if self.is_sparse else step
-        )
+        step = max(_SPARSE_ROWS, 64 * self.width) if self.is_sparse else step
         for sample in self.pool:
             on_sample = [c for c in self.columns if c.sample is sample]
             table = np.empty((0, 0))
@@ -132,7 +130,9 @@ class MomentMatrix:
             parts += [sparse.csr_array((count, columns.start - end)), data]
             end = columns.place.stop
         parts.append(sparse.csr_array((count, self.width - end)))
-        return SparseRun(sparse.hstack(parts, "csr") / share, centre / share)
+        table = sparse.hstack([part for part in parts if part.shape[1]], "csr")
+        table.data /= share
+        return SparseRun(table, centre / share)
 
     def scores(self, multipliers: Array, precise: bool = False) -> Array:
         """x = Ξλ."""

@@ -119,7 +119,7 @@ def weighting_races():
         assert solution.status == "optimal"
         return solution.statistic
 
-    def margins():
+    def margins(codes=codes, shares=shares):
         pairs = zip(codes, shares, strict=True)
         return solved(gel.ET(), *(gel.Margins(own, dict(enumerate(s))) for own, s in pairs))
 
@@ -130,6 +130,14 @@ def weighting_races():
         return 2 * n * w @ np.log(n * w)
 
     yield "Four margins, 402 levels, n = 200,000", margins, "20 sweeps of raking", raking, 1e-6
+    many = [*codes[:3], rng.permutation(np.arange(n) % 14_898)]
+    yield (
+        "Four margins, 15,000 levels, n = 200,000",
+        lambda: margins(many, [*shares[:3], rng.dirichlet(np.full(14_898, 30))]),
+        "402 levels",
+        margins,
+        None,
+    )
     xi = sample(n, 10) + 0.1
     means = gel.Moments(xi)
     yield (

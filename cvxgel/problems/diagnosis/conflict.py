@@ -21,7 +21,7 @@ from cvxgel.data.labels import list_some
 from cvxgel.divergences import Bounded, ChiSquare
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.objectives.ascent import Ascent
-from cvxgel.solvers.routes import settle
+from cvxgel.solvers.routes import QUICK_CONIC_ENTRIES, settle
 
 _ELEMENTWISE = cp.constraints.Inequality, cp.constraints.Equality
 # Ties are sought among at most so many columns. One is a Gram eigenvalue of this relative size, and
@@ -208,6 +208,8 @@ def miss(claim: Claim, pieces: list[Piece], piece: Piece) -> Miss:
     elif j is not None and all(np.isfinite(c.value).all() for c in _dense_constants(constraint)):
         entry = cp.vec(constraint.expr, order="C")[j]
         excesses = [entry, -entry] if isinstance(constraint, cp.constraints.Equality) else [entry]
+    if claim.pool.size * len(pieces) > QUICK_CONIC_ENTRIES:  # The program would take minutes.
+        return Miss(constraint, column, np.nan)
     # Only the range of the ratios matters, and its closure has the same least violation.
     divergence = Bounded.between(ChiSquare(), *claim.divergence.ratio_range)
     for objective in (Objective(excess, -1) for excess in excesses if time_left()):
