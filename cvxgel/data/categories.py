@@ -46,7 +46,7 @@ def read_categories(data: Any) -> Categories:
         index = None
         is_flat = getattr(data, "ndim", 0) == 1 and data.dtype != object
         columns = [
-            entries if is_flat else [tuple(x) if isinstance(x, list) else x for x in entries]
+            list(entries) if is_flat else [tuple(x) if isinstance(x, list) else x for x in entries]
         ]
     if len({len(column) for column in columns}) != 1 or not columns[0]:
         raise ValueError("data must have at least one row, and columns of equal lengths")

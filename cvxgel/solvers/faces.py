@@ -207,7 +207,7 @@ def _cleaned(direction: Array, spread: Array, threshold: Array | float) -> Array
 def _project(
     matrix: MomentMatrix, direction: Array, level: Array, gain: Array | None = None
 ) -> Array:
-    """The nearest direction with the same zeros that has scores of 0 on some rows, and no `gain`."""
+    """The nearest direction with the same zeros whose scores are 0 on some rows, with no `gain`."""
     more = np.zeros((0, matrix.width)) if gain is None else gain[None]
     if matrix.has_sparse_hessian:
         products, crosses, centres = matrix.sparse_hessian(

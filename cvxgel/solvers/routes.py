@@ -72,14 +72,15 @@ def refusal(form: Form, solver: str) -> str | None:
         if matrix.width <= MAX_SPARSE_COLUMNS and matrix.hessian_entries() <= MAX_HESSIAN_ENTRIES:
             return None
         return (
-            f"{matrix.width:,} sparse columns, with up to {matrix.hessian_entries():,} pairs that share a row, are past the "
-            f"Newton route's limit of {MAX_SPARSE_COLUMNS:,} columns or {MAX_HESSIAN_ENTRIES:,} pairs"
+            f"{matrix.width:,} sparse columns, with up to {matrix.hessian_entries():,} pairs that "
+            f"share a row, are past the Newton route's limit of {MAX_SPARSE_COLUMNS:,} columns or "
+            f"{MAX_HESSIAN_ENTRIES:,} pairs"
         )
     if matrix.width > MAX_NEWTON_COLUMNS and (rows > MAX_NEWTON_COLUMNS or not form.product.is_box):
         return (
-            f"{matrix.width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}, which "
-            "does not hold for sparse data under equalities, bounds and ridges, nor for a Ridge or "
-            "a NormBall with norm=2 on fewer rows than that"
+            f"{matrix.width:,} columns is past the Newton route's limit of {MAX_NEWTON_COLUMNS:,}, "
+            "which does not hold for sparse data under equalities, bounds and ridges, nor for a "
+            "Ridge or a NormBall with norm=2 on fewer rows than that"
         )
     return None
 

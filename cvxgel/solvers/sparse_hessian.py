@@ -73,17 +73,16 @@ class SparseHessian(NamedTuple):
         """The nearest vector with the same zeros that H takes to 0."""
         used, x = x != 0, x.copy()
         part = self.on(used)
+        roots = np.sqrt(part.sizes)
         for _ in range(3 * used.any()):
-            x[used] -= part.solve(
-                part.times(x[used]),
-                EPS * np.sqrt(part.sizes) * np.abs(np.sqrt(part.sizes) * x[used]).max() / 16,
-            )
+            noise = EPS / 16 * roots * np.abs(roots * x[used]).max()
+            x[used] -= part.solve(part.times(x[used]), noise)
         return x
 
     def minimize(
         self, gradient: Array, noise: Array, low: Array, high: Array
     ) -> tuple[Array, bool]:
-        """As `minimize_between`, by Newton steps on the free entries that slide along the bounds."""
+        """As `minimize_between`, by Newton steps that slide along the bounds."""
         point, slope = np.zeros(len(gradient)), gradient
         for _ in range(_MAX_ROUNDS):
             is_held = ((point <= low) & (slope >= -noise)) | ((point >= high) & (slope <= noise))
