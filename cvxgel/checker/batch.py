@@ -19,7 +19,7 @@ class BatchClaim:
 
     In a stack it has the rows ``xi[b, i]``, and there are no `factors`. One row of `masses` may
     serve all members, and a mass may be 0.
-    With a `delta` the constraint becomes the penalty |Qξ|² / (2δ).
+    A column with a positive `delta`, which may be one for each, pays the penalty (Qξ)² / (2δ).
     """
 
     divergence: "Divergence"
@@ -28,7 +28,7 @@ class BatchClaim:
     factors: Array | None
     n: float
     normalize: bool
-    delta: float | None = None
+    delta: Array | float = 0.0
 
     @property
     def is_stack(self) -> bool:
@@ -79,12 +79,13 @@ def check_batch(claim: BatchClaim, mu: Array, lam: Array, ratios: Array, tol: fl
     missed_mass = (mass - 1) * claim.normalize
     mass_size = np.abs(weights).sum(axis=1) if divergence.is_signed else mass
     feasible = np.abs(missed_mass) <= ZERO_SUM * mass_size
-    if claim.delta is None:
-        feasible &= (np.abs(moments) <= ZERO_SUM * sizes).all(axis=1)
-        upper += VIOLATION_CHARGE * np.abs(np.vecdot(lam, moments) + mu * missed_mass)
-    else:
-        lower -= claim.delta * np.vecdot(lam, lam) / 2
-        upper += np.vecdot(moments, moments) / (2 * claim.delta)
+    delta = np.broadcast_to(claim.delta, moments.shape[1])
+    held = delta == 0 if delta.any() else slice(None)
+    feasible &= (np.abs(moments) <= ZERO_SUM * sizes)[:, held].all(axis=1)
+    upper += VIOLATION_CHARGE * np.abs(np.vecdot(lam[:, held], moments[:, held]) + mu * missed_mass)
+    if delta.any():
+        lower -= np.square(lam) @ delta / 2
+        upper += np.square(moments[:, delta > 0]) @ (0.5 / delta[delta > 0])
     lower, upper = 2 * claim.n * lower, 2 * claim.n * upper
     return np.where(feasible & bounds_meet(lower, upper, tol), np.maximum(lower, 0), np.nan)
 
@@ -92,7 +93,7 @@ def check_batch(claim: BatchClaim, mu: Array, lam: Array, ratios: Array, tol: fl
 @np.errstate(all="ignore")
 def separates(claim: BatchClaim, mu: Array, lam: Array) -> Array:
     """Whether each member is proved infeasible: Σ p r x must be μ, and no ratios can reach that."""
-    if claim.delta is not None:
+    if np.any(claim.delta):
         return np.zeros(len(claim), dtype=bool)
     low, high = claim.divergence.ratio_range
     mu = mu * claim.normalize

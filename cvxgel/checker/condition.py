@@ -46,7 +46,7 @@ class Finding(NamedTuple):
 class Condition(ABC):
     """One constraint, on the user's own data."""
 
-    # A penalty rules out no weights, so it has no part in a proof of infeasibility.
+    # A penalty rules out no weights, so a proof of infeasibility must draw no loss from it.
     is_penalty = False
     checked_by = "numpy"
     is_written = False  # Whether it is read from CVXPY expressions.

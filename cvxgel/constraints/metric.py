@@ -4,20 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import polar
 
 from cvxgel.checker.condition import Means
-from cvxgel.checker.finite import Metric
+from cvxgel.checker.finite import Metric, varies_along
 from cvxgel.checker.witness import Solved
 from cvxgel.constraints.base import Constraint, SummaryLine, linear_slopes, read_multiplier
 from cvxgel.data.arguments import require_choice
-from cvxgel.data.arrays import EPS, ROUNDING, Array
+from cvxgel.data.arrays import EPS, ROUNDING, Array, dense
 from cvxgel.data.columns import Columns, moments_of, snap_to_constants
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import axis_labels, label_order, list_some
 from cvxgel.data.samples import Pool
-from cvxgel.data.tables import Sheet, read_sheet
-from cvxgel.data.targets import read_target, target_precision
+from cvxgel.data.tables import MOST_FILLED_IN, Sheet, read_sheet
+from cvxgel.data.targets import read_per_column, read_target, target_precision
+
+# An eigenvalue of R below this share of the largest is rounding. Those of a roughness penalty fall
+# as q⁻⁴, so there is little room above it.
+_NULL = 16 * EPS
 
 
 class MetricConstraint(Constraint):
@@ -38,7 +43,18 @@ class MetricConstraint(Constraint):
     def _legend(self) -> str:
         named = {None: "the identity", "sample": "Pξξ′", "diagonal": "the diagonal of Pξξ′"}
         metric = "the matrix cov" if isinstance(self.cov, np.ndarray) else named[self.cov]
+        if self._equalities:
+            metric += ", which is singular: R⁻¹ inverts it on its range, and N spans its null space"
         return f"ξ is the data less the target, for {list_some(self.sheet.labels)}; R is {metric}."
+
+    @property
+    def _equalities(self) -> tuple[str, ...]:
+        """What a singular R adds to the primal."""
+        cov = self.cov
+        if not isinstance(cov, np.ndarray):
+            return ()
+        is_regular = cov.all() if cov.ndim == 1 else _spectrum(cov)[-1].all()
+        return () if is_regular else ("N′m_# = 0",)
 
     def _metric(self, pool: Pool, symmetric: bool) -> Metric:
         """R with a root of its inverse. Any root will do for a set that sees only lengths."""
@@ -46,11 +62,13 @@ class MetricConstraint(Constraint):
 
         def build() -> Metric:
             data, target = sample.values_of(self.sheet, self.title), self.target
-            columns, root = Columns(sample, data, target, 0, self.rounding), None
-            if self.cov is not None:
-                xi = columns.centred()
-                root = inverse_root(self.cov, xi, sample.masses, target, symmetric, self.rounding)
-            return Metric(columns, self.cov, root, symmetric)
+            columns, root, null = Columns(sample, data, target, 0, self.rounding), None, None
+            if (cov := self.cov) is not None:
+                # A given diagonal has no use for ξ, which is as large as the data.
+                xi = data if np.ndim(cov) == 1 else columns.centred()
+                root = inverse_root(cov, xi, sample.masses, target, symmetric, self.rounding)
+                null = null_directions(cov, xi, None if symmetric else root)
+            return Metric(columns, cov, root, symmetric, null)
 
         def has_same_target(old: Metric) -> bool:
             return self.sheet.is_small and np.array_equal(old.columns.centre, self.target)
@@ -58,10 +76,7 @@ class MetricConstraint(Constraint):
         return build() if self.cov is None else self.kept("metric", pool, build, has_same_target)
 
     def _to_user(self, metric: Metric, eta: Array) -> Array:
-        return (
-            metric.support(metric.zeros() if eta is None else eta, 0.0).multipliers
-            / metric.columns.sample.share
-        )
+        return metric.support(eta, 0.0).multipliers / metric.columns.sample.share
 
     def export(self, condition: Any, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._to_user(condition.metric, multiplier).copy())}
@@ -81,12 +96,16 @@ class MetricConstraint(Constraint):
         return self.sheet, slopes
 
     def adopt(self, condition: Any, given: Mapping[Any, Any]) -> Array:
-        root, share = condition.metric.root, condition.metric.columns.sample.share
-        lam = share * read_multiplier(given, self, self.sheet)
+        metric = condition.metric
+        root, null = metric.root, metric.null
+        lam = metric.columns.sample.share * read_multiplier(given, self, self.sheet)
         if root is None or root.ndim == 1:
-            return lam if root is None else lam / root
-        size = np.abs(root).max(axis=1) + np.finfo(float).tiny
-        return np.linalg.lstsq(root / size[:, None], lam / size)[0]
+            return lam if root is None else np.r_[lam / _positive(root) * (root > 0), lam @ null]
+        if null.shape[1]:  # N is brought to the size of T, lest either be taken for rounding.
+            factor = np.abs(root).max() / np.abs(null).max(axis=0)
+            both = _coordinates(np.c_[root, null * factor], lam)
+            return both * np.r_[np.ones(metric.width), factor]
+        return _coordinates(root, lam)
 
     def _whitened_moments(self, metric: Metric, solved: Solved) -> Array:
         moments = moments_of([metric.columns], solved.ratios)
@@ -102,14 +121,18 @@ class MetricConstraint(Constraint):
 
 
 def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:
-    """Check `cov`: None, a name, or a symmetric matrix matched to the columns."""
+    """Check `cov`: None, a name, or a symmetric matrix. A diagonal one becomes a vector."""
     if cov is None or isinstance(cov, str):
         require_choice(cov, "cov", (None, "identity", "sample", "diagonal"))
         return None if cov == "identity" else cov
     count = sheet.values.shape[1]
-    matrix = np.atleast_2d(read_array(cov, "cov"))
+    if np.ndim(cov) == 1 or isinstance(cov, Mapping):
+        return _nonnegative(read_per_column(dense(cov), sheet, "cov"))
+    matrix = (
+        sparse.csr_array(cov) if sparse.issparse(cov) else np.atleast_2d(read_array(cov, "cov"))
+    )
     if matrix.shape != (count, count):
-        raise ValueError(f"cov must have shape ({count}, {count}), not {np.shape(cov)}")
+        raise ValueError(f"cov must have shape ({count},) or {count, count}, not {np.shape(cov)}")
     require_finite(matrix, "cov")
     if sheet.columns is not None and len(labels := axis_labels(cov, sheet.columns)) == 2:
         rows, columns = labels[0], labels[0] if labels[1] is None else labels[1]
@@ -117,10 +140,24 @@ def read_cov(cov: Any, sheet: Sheet) -> str | Array | None:
         labelled = rows is not None and set(rows) == set(sheet.columns)
         down = label_order(rows, sheet.columns, "cov") if labelled else across
         matrix = matrix[np.ix_(down, across)]
+    if (matrix != 0).sum() == np.count_nonzero(matrix.diagonal()):
+        return _nonnegative(read_array(matrix.diagonal().copy(), "cov"))
+    if sparse.issparse(matrix) and count**2 > MOST_FILLED_IN:
+        raise ValueError(
+            f"a cov that is not diagonal is filled in, and this is past the limit of "
+            f"{MOST_FILLED_IN:,} entries; use fewer columns, or a basis in which it is diagonal"
+        )
+    matrix = read_array(dense(matrix), "cov")
     size = np.sqrt(np.abs(np.diag(matrix)))
     if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(size, size)).any():
         raise ValueError("cov must be symmetric")
     return (matrix + matrix.T) / 2
+
+
+def _nonnegative(diagonal: Array) -> Array:
+    if diagonal.min() < 0:
+        raise ValueError("cov must be positive semidefinite, but has a negative diagonal entry")
+    return diagonal
 
 
 def inverse_root(
@@ -131,7 +168,7 @@ def inverse_root(
     symmetric: bool = False,
     rounding: Any = 0.0,
 ) -> Array:
-    """A matrix T with T T' = R⁻¹ on the span of the rows `xi`, or the diagonal of one.
+    """A matrix T with T T' = R⁻¹ on the range of R, or the diagonal of one.
 
     Columns are brought to one scale first, so that their units cannot decide the rank.
     """
@@ -145,21 +182,10 @@ def inverse_root(
         keep = roots > np.abs(axes) @ noise
         keep[0] = True
         root = axes[keep].T / _positive(roots[keep]) / size[:, None]
+    elif cov.ndim == 1:
+        return (cov > 0) / np.sqrt(_positive(cov))
     else:
-        size = _positive(np.sqrt(np.abs(np.diag(cov))))
-        values, vectors = np.linalg.eigh(cov / np.outer(size, size))
-        if values[0] < -1e-8:
-            raise ValueError("cov must be positive semidefinite, but has a negative eigenvalue")
-        keep = values > ROUNDING * len(values)
-        null = vectors[:, ~keep] / size[:, None]
-        if (
-            not keep.any()
-            or (np.abs(xi @ null) > 1e-6 * np.abs(xi).max(axis=0) @ np.abs(null)).any()
-        ):
-            raise ValueError(
-                "cov is singular along a direction in which data - target is not 0; add a "
-                "small multiple of the identity to it, or state that direction with Moments"
-            )
+        size, values, vectors, keep = _spectrum(cov)
         root = vectors[:, keep] / np.sqrt(values[keep]) / size[:, None]
     if not symmetric:
         return root
@@ -168,6 +194,34 @@ def inverse_root(
         span = np.linalg.qr(root * size[:, None] ** 2)[0]
         root = span @ (span.T @ root)
     return root @ polar(root)[0].T
+
+
+def null_directions(cov: str | Array, xi: Array, root: Array | None) -> Any:
+    """Columns N that span RN = 0, if a given R is singular. A plain `root` may show it is not."""
+    if isinstance(cov, str) or (root is not None and root.shape == cov.shape == (len(cov),) * 2):
+        return None
+    if cov.ndim == 1:
+        return None if cov.all() else sparse.eye_array(len(cov), format="csc")[:, cov == 0]
+    size, _, vectors, keep = _spectrum(cov)
+    null = vectors[:, ~keep] / size[:, None]
+    # Directions in which the rows are 0 but for rounding must stand apart, to be left out.
+    scaled = null / _positive(np.abs(xi).max(axis=0) @ np.abs(null))
+    turned = scaled @ np.linalg.svd(np.linalg.qr(xi @ scaled, mode="r"))[2].T
+    return null if varies_along(xi, turned).all() else turned
+
+
+def _spectrum(cov: Array) -> tuple[Array, Array, Array, Array]:
+    """The scale of each column; the eigenpairs at that scale; and which are not 0."""
+    size = _positive(np.sqrt(np.abs(np.diag(cov))))
+    values, vectors = np.linalg.eigh(cov / np.outer(size, size))
+    if values[0] < -1e-8:
+        raise ValueError("cov must be positive semidefinite, but has a negative eigenvalue")
+    return size, values, vectors, values > _NULL * values[-1]
+
+
+def _coordinates(basis: Array, vector: Array) -> Array:
+    size = np.abs(basis).max(axis=1) + np.finfo(float).tiny
+    return np.linalg.lstsq(basis / size[:, None], vector / size)[0]
 
 
 def _positive(values: Array) -> Array:

@@ -1,8 +1,10 @@
 """Moments within a distance of their target."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linprog
 
 from cvxgel.checker.finite import DUAL_ORDER, InBall
 from cvxgel.checker.witness import Solved
@@ -27,9 +29,11 @@ class NormBall(MetricConstraint):
     radius : float
         At 0 the constraint is an equality.
     norm : {1, 2, inf}, default 2
-    cov : array_like or {"sample", "diagonal"}, optional
+    cov : array_like, sparse matrix or {"sample", "diagonal"}, optional
         The matrix R: the identity by default; the second moments S of the sample about the
-        target; or the diagonal of S. The square root is the symmetric one.
+        target; or the diagonal of S. A vector is the diagonal of R. The square root is the
+        symmetric one. If R is singular, the means must equal the target along its null directions,
+        and R is inverted on the others.
     sample : str, optional
         The label of the sample that it speaks of, in a problem with several.
     name : str, optional
@@ -67,6 +71,19 @@ class NormBall(MetricConstraint):
     def condition(self, pool: Pool) -> InBall:
         return InBall(self._metric(pool, symmetric=self.norm != 2), self.radius, self.norm)
 
+    def adopt(self, condition: InBall, given: Mapping[Any, Any]) -> Array:
+        multiplier, null = super().adopt(condition, given), condition.metric.null_space
+        eta, nu = condition.metric.split(multiplier)
+        if self.norm == 2 or np.ndim(condition.metric.cov) < 2 or not (null.size and eta.any()):
+            return multiplier
+        # A singular T gives the same λ for every η + Nc. The shortest of them proves the most.
+        null, size = np.linalg.qr(null)[0], np.abs(eta).max()
+        tops = np.ones((len(eta), 1)) if self.norm == 1 else np.eye(len(eta))
+        cost = np.r_[np.zeros(null.shape[1]), np.ones(tops.shape[1])]
+        rows = np.block([[null, -tops], [-null, -tops]])
+        shift = linprog(cost, rows, np.r_[-eta, eta] / size, bounds=(None, None)).x
+        return np.r_[eta + size * null @ shift[: null.shape[1]], nu]
+
     def tightened(self, margin: float, unit: Array | None) -> Constraint | None:
         is_curved = self.norm == 2 and self.radius > 0 and len(self.target) > 1
         return self.resized(self.radius * (1 - margin)) if is_curved else None
@@ -79,23 +96,20 @@ class NormBall(MetricConstraint):
 
     def statement(self, normalize: bool) -> Statement:
         norm, dual_norm = {1: ("1", "∞"), 2: ("2", "2"), np.inf: ("∞", "1")}[self.norm]
+        equalities, length = self._equalities, f"‖R^{{1/2}} λ_#‖_{dual_norm}"
+        if equalities and self.norm != 2:
+            length = f"min_c ‖R^{{1/2}} λ_# + Nc‖_{dual_norm}"
         return Statement(
             self._legend,
-            (f"‖R^{{−1/2}} m_#‖_{norm} ≤ {self.radius:.7g}",),
-            f"−{self.radius:.7g} ‖R^{{1/2}} λ_#‖_{dual_norm}",
+            (f"‖R^{{−1/2}} m_#‖_{norm} ≤ {self.radius:.7g}", *equalities),
+            f"−{self.radius:.7g} {length}",
         )
 
     def summary(self, condition: InBall, multiplier: Array, solved: Solved) -> list[SummaryLine]:
         norm, radius, metric = self.norm, condition.radius, condition.metric
         distance = float(np.linalg.norm(self._whitened_moments(metric, solved), norm))
-        price = (
-            -float(
-                np.linalg.norm(
-                    metric.zeros() if multiplier is None else multiplier, DUAL_ORDER[norm]
-                )
-            )
-            / metric.columns.sample.share
-        )
+        eta = metric.split(multiplier)[0]
+        price = -float(np.linalg.norm(eta, DUAL_ORDER[norm])) / metric.columns.sample.share
         ball = SummaryLine(
             f"{norm:g}-norm", f"at most {radius:.10g}", distance, radius - distance, price
         )

@@ -27,8 +27,8 @@ class Ridge(MetricConstraint):
     target : float, array_like or mapping, default 0
     delta : float
         The smaller, the stronger the penalty. At 0 it is an equality.
-    cov : array_like or {"sample", "diagonal"}, optional
-        The matrix R, as in `NormBall`.
+    cov : array_like, sparse matrix or {"sample", "diagonal"}, optional
+        The matrix R, as in `NormBall`. Its null directions are equalities.
     sample : str, optional
         The label of the sample that it speaks of, in a problem with several.
     name : str, optional
@@ -70,7 +70,7 @@ class Ridge(MetricConstraint):
         legend = f"{self._legend} δ = {self.delta:.7g}."
         if self.delta == 0:
             return Statement(legend, ("m_# = 0",))
-        return Statement(legend, dual="−δ λ_#′R λ_#/2", penalty="m_#′R^{−1} m_#/(2δ)")
+        return Statement(legend, self._equalities, "−δ λ_#′R λ_#/2", penalty="m_#′R^{−1} m_#/(2δ)")
 
     def why_untestable(self) -> str | None:
         return "Ridge cannot be calibrated here; use ridge_test"

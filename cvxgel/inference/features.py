@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from cvxgel.constraints.metric import inverse_root
+from cvxgel.checker.finite import varies_along
+from cvxgel.constraints.metric import inverse_root, null_directions
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import Sheet
 from cvxgel.data.targets import read_per_column
+from cvxgel.inference.whitening import whitening
 
 # A Gram matrix made in single precision may be asymmetric, or indefinite, by this share.
 _GRAM_ROUNDING = 1e-6
@@ -28,15 +30,31 @@ def read_gram(sheet: Sheet, sample: Sample) -> Array:
 
 def features_of_rows(
     sheet: Sheet, mean: Any, cov: Any, sample: Sample, delta: float | None
-) -> Array:
-    """Rows with the same inner products as ξR^(-1/2), in columns that are orthogonal under P."""
+) -> tuple[Array, Array]:
+    """The equalities of a singular R, and rows with the same inner products as ξR^(-1/2).
+
+    All the columns are orthogonal under P.
+    """
     target = np.zeros(sheet.values.shape[1])
     xi = sample.select(sheet.values)
     if mean is not None:
         xi = xi - (target := read_per_column(mean, sheet, "mean"))
+    held = xi[:, :0]
     if cov is not None:
         loading = inverse_root(cov, xi, sample.masses, target)
+        if (null := null_directions(cov, xi, loading)) is not None:
+            held = (xi @ null)[:, varies_along(xi, null)]
         xi = xi * loading if loading.ndim == 1 else xi @ loading
+    if held.size:
+        held = held @ whitening(held, np.zeros(held.shape[1]), sample.masses)
+        # Columns whose means are held at 0 can be taken out of the others at no cost.
+        size = np.abs(xi).max()
+        xi -= held @ ((held.T * sample.masses) @ xi)
+        xi *= np.abs(xi).max() > ROUNDING * size * len(xi)
+    return held, _orthogonal(xi, sample, delta)
+
+
+def _orthogonal(xi: Array, sample: Sample, delta: float | None) -> Array:
     if xi.shape[1] > len(xi):
         gram = xi @ xi.T
         if delta is None or delta > _TINY_DELTA * (sample.masses @ gram.diagonal()):

@@ -68,7 +68,11 @@ def batch_statistics(
         member = claim.members(slice(b, b + 1))
         rows = np.flatnonzero(member.masses[0])
         xi = (member.xi if member.factors is None else member.factors.T * member.xi)[rows]
-        term = Moments(xi) if member.delta is None else Ridge(xi, delta=member.delta)
+        term = (
+            Ridge(xi, delta=1, cov=np.zeros(xi.shape[1]) + member.delta)
+            if np.any(member.delta)
+            else Moments(xi)
+        )
         sample = Sample(member.masses[0, rows], member.n, None, member.normalize)
         solution = Likelihood(claim.divergence.on_rows(rows), sample).solve(term)
         statistics[b] = solution.statistic

@@ -38,7 +38,8 @@ class RidgeResult(Result):
     c, d : float
         The effective dimensions.
     eigenvalues : ndarray
-        The nonzero eigenvalues :math:`s_j` of :math:`R^{-1}S`, largest first.
+        The nonzero eigenvalues :math:`s_j` of :math:`R^{-1}S`, largest first. Each equality of
+        a singular R has the eigenvalue inf.
     solution : Solution
         Its weights are those of the rows. Its multipliers are along the eigenvectors.
     """
@@ -104,9 +105,10 @@ def ridge_test(
         Hilbert space.
     delta : float, optional
         By default :math:`\operatorname{tr}(R^{-1}S)/n`, which is free of scale.
-    cov : array_like or {"identity", "diagonal", "sample"}, optional
+    cov : array_like, sparse matrix or {"identity", "diagonal", "sample"}, optional
         R, as in `Ridge`. "diagonal" suits columns in different units. "sample" only divides T
-        by 1 + δ, and so does not help with large q.
+        by 1 + δ, and so does not help with large q. A vector is the diagonal of R. The null
+        directions of a singular R, such as a roughness penalty, are tested without any penalty.
     calibration : {"three_moment", "sign_flip", "normal"}, optional
         - "three_moment", the default for chi-square, matches three moments of T under random
           signs. Where the rows look skewed, the default resamples them, or for large q corrects
@@ -174,22 +176,27 @@ class _RidgeTest:
     def run(self, mean: Any = None) -> RidgeResult:
         sample = self.likelihood.sample
         if not self.is_gram:
-            features = features_of_rows(self.sheet, mean, self.cov, sample, self.delta)
+            held, features = features_of_rows(self.sheet, mean, self.cov, sample, self.delta)
         elif mean is None:
             features = features_of_gram(read_gram(self.sheet, sample), sample)
+            held = features[:, :0]
         else:
             raise ValueError("with gram, test another mean by giving the gram of the rows less it")
         values = sample.masses @ np.square(features)
         delta = self.delta or float(values.sum()) / sample.size or 1.0
-        shares = values / (values + delta)
+        shares = np.r_[np.ones(count := held.shape[1]), values / (values + delta)]
+        cov = np.r_[np.zeros(count), np.ones(len(values))]
+        features, values = np.c_[held, features], np.r_[np.full(count, np.inf), values]
         c, d = float(shares[: self.kept].sum()), float(np.square(shares[: self.kept]).sum())
         if self.options.calibration == "normal" and shares.sum() - c > 0.1 * np.sqrt(2 * d):
             raise ValueError(
                 f"truncate={self.kept} leaves out {shares.sum() - c:.3g} of the statistic's mean, "
                 "so calibration='normal' would reject true hypotheses; keep more eigenvalues"
             )
-        calibrated = calibrate_ridge(self.likelihood, features, delta, c, d, self.options)
-        solution = self.likelihood.solve(Ridge(sample.restore(features), delta=delta))
+        calibrated = calibrate_ridge(self.likelihood, features, delta * cov, c, d, self.options)
+        solution = self.likelihood.solve(
+            Ridge(sample.restore(features), delta=delta, cov=cov if count else None)
+        )
         return RidgeResult(
             "the rows have mean 0", solution.statistic, int(np.count_nonzero(values)),
             solution, calibrated, delta, c, d, values[values > 0], self.run,

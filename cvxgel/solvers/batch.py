@@ -43,7 +43,9 @@ class Batch:
         self.columns = np.ones((*members, width, self.size)).mT  # Each column is contiguous.
         np.multiply(claim.xi.mT, scales[..., None], out=self.columns.mT[..., first:, :])
         self.target = (np.arange(width) < first).astype(float)
-        self.penalty = np.r_[np.zeros(first), claim.delta * scales**2 if claim.delta else [0] * q]
+        self.penalty = np.r_[
+            np.zeros(first), claim.delta * scales**2 if np.any(claim.delta) else [0] * q
+        ]
         # Where members share their rows, every Hessian is a sum over one table of products.
         self._products = None
         if not members and width <= _DIRECT_WIDTH and self.size * width**2 <= _TABLE_ENTRIES:
@@ -147,7 +149,7 @@ def _iterate(batch: Batch, ready_at: float) -> tuple[Array, Array]:
         verdicts = np.full(len(members), np.nan)
         if ready.any():
             verdicts[ready] = _checked(batch, trial, step, ratios, curvature)[ready]
-        if passes >= _PASSES_TO_SEPARATE and not (ready.all() or claim.delta):
+        if passes >= _PASSES_TO_SEPARATE and not (ready.all() or np.any(claim.delta)):
             verdicts[~ready] = _separated(batch[~ready], multipliers[~ready])
         statistics[members], lam[members] = verdicts, batch.lam(multipliers + step)
         if not (left := np.isnan(verdicts)).any():
@@ -187,6 +189,6 @@ def _checked(batch: Batch, start: Array, step: Array, ratios: Array, curvature: 
     predicted = batch.scores(step)
     predicted *= curvature
     predicted += ratios
-    if claim.delta and claim.normalize:
+    if np.all(claim.delta) and claim.normalize:
         predicted /= np.vecdot(claim.masses, predicted)[:, None]
     return check_batch(claim, end[:, 0], batch.lam(end), predicted, DEFAULT_TOL)

@@ -99,8 +99,8 @@ def _moved(form: Form, ratios: Array, room: Array, shares: Array) -> Array:
 
 def _onto_sets(form: Form, ratios: Array) -> Array:
     """Meet every set that has closed forms, by Newton's own model about λ = 0."""
-    closed = [block for block in form.blocks if block.closed_form and block.is_set]
-    part = form if len(closed) == len(form.blocks) else Form(form.claim, closed)
+    closed = [own for block in form.blocks if block.closed_form and (own := block.set_part())]
+    part = form if closed == list(form.blocks) else Form(form.claim, closed)
     for _ in range(_PASSES if closed else 0):
         room = _room(form, ratios)
         model = precise_model(part.matrix, ratios, room, form.divergence.is_signed)

@@ -107,6 +107,14 @@ def races():
         lambda: curves @ curves.T,
         None,
     )
+    rows, variances = curves[:, :20_000].copy(), np.geomspace(0.01, 100, 20_000)
+    yield (
+        "Ridge with a diagonal cov, n = 200, q = 20,000",
+        lambda: statistic(gel.Ridge(rows, delta=1000, cov=variances)),
+        "rescaled by hand",
+        lambda: statistic(gel.Ridge(rows / np.sqrt(variances), delta=1000)),
+        1e-6,
+    )
 
 
 def weighting_races():

@@ -256,7 +256,7 @@ def test_the_batch_lane_allows_for_huge_multipliers():
     "change", [lambda t: t * 1.0000001, lambda t: t * [1, 0], lambda t: t[:, ::-1], lambda t: -t]
 )
 def test_a_root_is_multiplied_back(change):
-    ball = gel.NormBall(np.eye(2), radius=1, norm=1, cov=np.diag([4.0, 9]))
+    ball = gel.NormBall(np.eye(2), radius=1, norm=1, cov=[[4.0, 1], [1, 9]])
     metric = claim_of(gel.EL(), ball).conditions[1].metric
     assert metric.is_true
     assert not Metric(metric.columns, metric.cov, change(metric.root), True).is_true

@@ -78,7 +78,7 @@ def test_inputs_are_neither_changed_nor_watched():
         (lambda: gel.NormBall(FRAME, radius=-1), "radius must be at least 0"),
         (lambda: gel.NormBall(FRAME, radius=1, norm=3), "norm must be one of"),
         (lambda: gel.Ridge(FRAME, delta=1, cov=[[1, 2], [2, 1]]), "positive semidefinite"),
-        (lambda: gel.Ridge(FRAME, delta=1, cov=np.ones((2, 2))), "singular"),
+        (lambda: gel.Ridge(FRAME, delta=1, cov=[1, -1]), "positive semidefinite"),
     ],
 )
 def test_bad_data_are_named(build, message):

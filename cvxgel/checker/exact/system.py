@@ -83,7 +83,8 @@ class System:
         movable = [
             j
             for j, (k, row) in enumerate(self.rows)
-            if not self.blocks[k].penalty and (prices[j] or row.is_equality and not row.is_tangent)
+            if not (self.blocks[k].penalty and row.is_tangent)
+            and (prices[j] or row.is_equality and not row.is_tangent)
         ]
         if self.others or len(level_rows):
             # The multipliers that can best afford it take up the difference.

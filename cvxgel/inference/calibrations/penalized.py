@@ -1,4 +1,7 @@
-"""The law of the statistic of a `Ridge`. The columns of `features` are orthogonal under P."""
+"""The law of the statistic of a `Ridge`. The columns of `features` are orthogonal under P.
+
+Each has its own `delta`, which is 0 for an equality.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -26,7 +29,7 @@ _CONSTANT = 1e-20
 
 
 def calibrate_ridge(
-    likelihood: Likelihood, features: Array, delta: float, c: float, d: float, options: Options
+    likelihood: Likelihood, features: Array, delta: Array, c: float, d: float, options: Options
 ) -> Calibrated:
     """By default, the law under random signs, unless the rows are seen to be skewed."""
     sample, name = likelihood.sample, options.calibration
@@ -55,7 +58,7 @@ def calibrate_ridge(
 def flipped_ridge(
     likelihood: Likelihood,
     features: Array,
-    delta: float,
+    delta: Array,
     count: int,
     generator: np.random.Generator,
 ) -> Array:
@@ -73,7 +76,7 @@ def flipped_ridge(
 def resampled_ridge(
     likelihood: Likelihood,
     features: Array,
-    delta: float,
+    delta: Array,
     count: int,
     generator: np.random.Generator,
 ) -> Array:

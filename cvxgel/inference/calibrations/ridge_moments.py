@@ -9,7 +9,7 @@ from cvxgel.data.samples import Sample
 _MOST_ROWS = 2000
 
 
-def hat_factor(features: Array, sample: Sample, delta: float) -> Array:
+def hat_factor(features: Array, sample: Sample, delta: Array | float) -> Array:
     """V."""
     masses = sample.masses
     return (

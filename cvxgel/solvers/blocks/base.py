@@ -128,6 +128,10 @@ class Block:
         """The values of those moments."""
         return np.zeros(0)
 
+    def set_part(self) -> "Block | None":
+        """What is left of it without its penalty."""
+        return self if self.is_set else None
+
     def support_point(self, multipliers: Array) -> Array:
         """The m at which the infimum that defines h is reached."""
         raise NotImplementedError

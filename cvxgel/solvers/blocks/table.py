@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from cvxgel.checker.condition import Condition
 from cvxgel.checker.finite import Between, InBall, Metric, Penalized
@@ -24,6 +25,7 @@ from cvxgel.solvers.blocks.penalty import QuadraticPenalty
 from cvxgel.solvers.blocks.polyhedron import Polyhedron, has_few_rows
 from cvxgel.solvers.blocks.row_by_row import RowByRow
 from cvxgel.solvers.blocks.search import Peaks
+from cvxgel.solvers.blocks.singular import WithEqualities
 from cvxgel.solvers.blocks.subspace import Subspace
 
 
@@ -33,18 +35,22 @@ def block_for(condition: Condition, setting: Setting) -> Block:
 
 
 def _whitened(metric: Metric, build: Callable[[Columns], Block]) -> Block:
-    """A block on the columns ξT, in which the metric is the plain one."""
+    """A block on the columns ξT, in which the metric is the plain one, and on any ξN."""
     columns, root, basis = metric.columns, metric.root, None
-    is_wide = not metric.symmetric and len(metric.zeros()) > columns.sample.size
+    is_wide = not metric.symmetric and metric.width > columns.sample.size
     if root is None and not is_wide:
         return build(columns)
     xi = dense(columns.centred())
+    held = xi @ metric.null
     xi = xi if root is None else xi * root if root.ndim == 1 else xi @ root
     if is_wide:
         # The moments lie in the span of the n rows, so n coordinates are enough.
         basis, triangle = np.linalg.qr(xi.T)
         xi = triangle.T
     block = build(Columns(columns.sample, xi, np.zeros(xi.shape[1])))
+    if count := held.shape[1]:
+        block = WithEqualities(block, Columns(columns.sample, held, np.zeros(count)))
+        basis = None if basis is None else block_diag(basis, np.eye(count))
     block.is_in_users_units, block.basis = False, basis
     return block
 
