@@ -17,6 +17,7 @@ MEANS = np.array([1.3, 0.9, 1.1, 0.7])
 CENTRE = np.array([1.0, 1.1, 0.9, 1.0])
 COV = np.array([[2, 0.5, 0, 0], [0.5, 1, 0.2, 0], [0, 0.2, 1.5, -0.3], [0, 0, -0.3, 1]])
 CORNERS = np.array([[1, 1, 1, 1], [1.1, 1, 0.8, 0.9], [0.9, 1.2, 1, 1.1]]).T
+LARGE_MATRIX = "a cap on 30 × 30 second moments"
 
 
 def in_hull(m, p):
@@ -100,6 +101,25 @@ def re_solves(data, constrain):
     return [again(ours, statistic), again(by_hand, value)]
 
 
+def second_moments(seconds, order=30, n=2000):
+    """A cap on a matrix of second moments. By hand, only its distinct entries are linked."""
+    data = np.random.default_rng(n).normal(size=(n, order))
+    products, cap = data[:, :, None] * data[:, None, :], 1.05 * np.eye(order)
+
+    def mine():
+        matrix = cp.reshape(gel.expect(products.reshape(n, -1)), cap.shape, order="C")
+        return statistic(gel.Problem(gel.EL(), [matrix << cap]))
+
+    def theirs():
+        r, matrix = cp.Variable(n), cp.Variable(cap.shape, symmetric=True)
+        i, j = np.triu_indices(order)
+        linked = [cp.sum(r) == n, products[:, i, j].T @ r == n * matrix[i, j]]
+        return value(cp.Problem(cp.Minimize(-2 * cp.sum(cp.log(r))), [*linked, matrix << cap]))
+
+    np.testing.assert_allclose(mine(), theirs(), rtol=1e-4)
+    return median_times([mine, theirs], seconds)[0]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="run only the sets that have one")
@@ -116,6 +136,9 @@ def main():
             (mine, theirs), _ = median_times(calls, options.seconds)
             cells.append(f"{1e3 * mine:.2f}; {1e3 * theirs:.1f}; {theirs / mine:.1f}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    if any(word in LARGE_MATRIX for word in options.words):
+        mine, theirs = second_moments(options.seconds)
+        print(f"| {LARGE_MATRIX} | | | {1e3 * mine:.0f}; {1e3 * theirs:.0f}; {theirs / mine:.1f} |")
 
 
 if __name__ == "__main__":

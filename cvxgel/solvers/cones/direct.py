@@ -11,8 +11,9 @@ from scipy import sparse
 
 from cvxgel.data.arrays import Array
 from cvxgel.data.matrices import Matrix, entries
-from cvxgel.divergences.cones import Cones
+from cvxgel.divergences.cones import ConeProgram, Cones
 from cvxgel.solvers.cones.backends import SETTINGS, SMALL_ATTEMPTS, BackendError, guarded
+from cvxgel.solvers.cones.projections import by_projections, suits
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 
 _VERDICTS = {
@@ -55,6 +56,7 @@ class Backend:
 
     def __init__(self) -> None:
         self._kept: tuple[Pattern, clarabel.DefaultSolver] | None = None
+        self._prices = np.zeros(0)  # The last that projections found.
 
     def solve(
         self, pattern: Pattern, values: Array, offset: Array, squares: Array, linear: Array
@@ -62,7 +64,16 @@ class Backend:
         """The status, x, and the multiplier of each row. `values` are the entries of A.
 
         The status is "optimal", "infeasible" or "unbounded". Other settings are tried if need be.
+        Over a large semidefinite cone, projections are tried before Clarabel.
         """
+        if suits(pattern.cones, len(linear)):
+            shape = len(offset), len(linear)
+            matrix = sparse.csc_array((values, pattern.rows, pattern.starts), shape).tocsr()
+            guess = self._prices if len(self._prices) == len(offset) else np.zeros(len(offset))
+            program = ConeProgram(matrix, offset, pattern.cones)
+            if projected := by_projections(program, squares, linear, guess):
+                self._prices = projected[1]
+                return "optimal", *projected
         numbers = {"P": squares, "q": linear, "A": values, "b": offset}
         for attempt, options in enumerate(_ATTEMPTS):
             if not (seconds := time_left()):

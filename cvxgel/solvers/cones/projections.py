@@ -1,0 +1,222 @@
+"""A step over a large semidefinite cone, by projections: the proximal method of multipliers.
+
+An interior method factors the whole of a dense system some twenty times, and cannot start from
+the last step. Here only the directions in which a cone binds are formed, and the last multipliers
+are nearly right. Each round is solved by semismooth Newton steps (Zhao, Sun and Toh, 2010).
+"""
+
+from collections.abc import Callable, Iterator
+from math import isqrt
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.divergences.cones import TIGHT_CLARABEL, ConeProgram, Cones, triangle
+from cvxgel.solvers.deadline import time_left
+
+# Below this order of matrix, Clarabel is as quick.
+_LEAST_ORDER = 10
+# All is dense here, which pays only if there are few variables for each entry of the matrices.
+_VARIABLES_PER_ENTRY, _MOST_ENTRIES = 6, 2**25
+# The weight of a violation grows in each round, until it would magnify rounding too much.
+_FIRST_WEIGHT, _GROWTH, _LAST_WEIGHT = 10.0, 10.0, 1e5
+_FEASIBLE, _STATIONARY = TIGHT_CLARABEL["tol_feas"], 1e-10
+# A round ends when its slope is below this share of the move of the multipliers.
+_ROUGH = 1e-2
+# A cone whose rows are smaller than this share of the largest may hold only rounding.
+_FAINT = 1e-3
+# So may a direction of a matrix with less than this share of the largest square.
+_FLATTEST = 1e-8
+# How firmly a variable with no curvature is held near where the last round left it.
+_TETHER = 1e-2
+_MOST_STEPS, _MOST_HALVINGS, _SUFFICIENT = 100, 30, 1e-4
+
+# The nearest point of a dual cone; and a map from G to an F with F'F = G'JG, for its Jacobian J.
+Projection = tuple[Array, Callable[[Array], Array]]
+
+
+def _free(v: Array) -> Projection:
+    return v, lambda rows: rows
+
+
+def _nonnegative(v: Array) -> Projection:
+    return np.maximum(v, 0), lambda rows: rows[v > 0]
+
+
+def _second_order(v: Array) -> Projection:
+    length = float(np.linalg.norm(v[1:]))
+    if length <= abs(v[0]):
+        return _free(v) if v[0] > 0 else (0 * v, lambda rows: rows[:0])
+    axis, share = v[1:] / length, (1 + v[0] / length) / 2
+
+    def root(rows: Array) -> Array:
+        along = axis @ rows[1:]
+        across = rows[1:] - np.outer(axis, along)
+        return np.vstack([np.sqrt(0.5) * (rows[0] + along), np.sqrt(share) * across])
+
+    return share * np.r_[length, v[1:]], root
+
+
+def _semidefinite(v: Array) -> Projection:
+    order = isqrt(2 * len(v))
+    lower = triangle(order)
+    values, vectors = np.linalg.eigh((v @ lower).reshape(order, order))
+    sizes, kept = values[values > 0], vectors[:, values > 0]
+
+    def root(rows: Array) -> Array:
+        # Among the eigenvectors J is diagonal, and it is 0 unless one of the pair is kept.
+        shares = np.where(values > 0, 1, 2 * sizes[:, None] / (sizes[:, None] + np.abs(values)))
+        half = kept.T @ (lower.T @ rows).reshape(order, -1)
+        turned = vectors.T @ half.reshape(len(sizes), order, rows.shape[1])
+        return (np.sqrt(shares)[..., None] * turned).reshape(-1, rows.shape[1])
+
+    return lower @ ((kept * sizes) @ kept.T).ravel(), root
+
+
+_ONTO_DUAL = {"zero": _free, "nonneg": _nonnegative, "soc": _second_order, "psd": _semidefinite}
+
+
+def suits(cones: tuple[Cones, ...], width: int) -> bool:
+    """Whether a program in so many variables is likely to be solved sooner by projections."""
+    entries = [run.width for run in cones if run.kind == "psd"]
+    return (
+        isqrt(2 * max(entries, default=0)) >= _LEAST_ORDER
+        and cones[0].kind == "zero"
+        and all(run.kind in _ONTO_DUAL for run in cones)
+        and width <= _VARIABLES_PER_ENTRY * sum(entries)
+        and width * sum(run.count * run.width for run in cones) <= _MOST_ENTRIES
+    )
+
+
+def by_projections(
+    program: ConeProgram, squares: Array, linear: Array, guess: Array
+) -> tuple[Array, Array] | None:
+    """The x and the multipliers that `Backend` asks for, from a guess at the latter; or None.
+
+    The first rows are equalities. Each that has a variable of its own is solved for it.
+    """
+    matrix, offset, (links, *cones) = sparse.csr_array(program.matrix), *program[1:]
+    first = sparse.csc_array(matrix[: links.count])
+    first.eliminate_zeros()
+    [own] = np.nonzero((np.diff(first.indptr) == 1) & (squares == 0))
+    solved, chosen = np.unique(first.indices[first.indptr[own]], return_index=True)
+    own = own[chosen]
+    pivots = first.data[first.indptr[own]]
+    rows, others = np.delete(np.arange(len(offset)), solved), np.delete(np.arange(len(linear)), own)
+    # x[own] = base - slopes @ x[others].
+    base, slopes = offset[solved] / pivots, first[:, others].toarray()[solved] / pivots[:, None]
+    on_own = matrix[rows][:, own]
+    reduced = ConeProgram(
+        matrix[rows][:, others].toarray() - on_own @ slopes,
+        offset[rows] - on_own @ base,
+        (Cones("zero", links.count - len(solved)), *cones),
+    )
+    prices = guess.copy()
+    found = _minimize(reduced, squares[others], linear[others] - linear[own] @ slopes, prices[rows])
+    if found is None:
+        return None
+    x = np.zeros(len(linear))
+    x[others], prices[rows] = found
+    x[own], prices[solved] = base - slopes @ x[others], -(linear[own] + found[1] @ on_own) / pivots
+    return x, prices
+
+
+def _each_cone(program: ConeProgram) -> Iterator[tuple[Callable[[Array], Projection], slice]]:
+    for run, rows in program.runs():
+        width = run.width if run.width > 1 else max(run.count, 1)  # Single rows go together.
+        for start in range(rows.start, rows.stop, width):
+            yield _ONTO_DUAL[run.kind], slice(start, start + width)
+
+
+def _whitening(columns: Array) -> tuple[Array, Array]:
+    """The map S -> TST that gives these triangles one size in all directions, and its inverse.
+
+    It keeps the cone, and undoes the correlation of the data, which would slow the rounds.
+    """
+    order = isqrt(2 * len(columns))
+    lower = triangle(order)
+    side_by_side = (lower.T @ columns).reshape(order, -1)
+    values, vectors = np.linalg.eigh(side_by_side @ side_by_side.T)
+    roots = np.sqrt(np.maximum(values / (values[-1] or 1.0), _FLATTEST))
+    there, back = (vectors / roots) @ vectors.T, (vectors * roots) @ vectors.T
+    return lower @ np.kron(there, there) @ lower.T, lower @ np.kron(back, back) @ lower.T
+
+
+def _minimize(
+    program: ConeProgram, squares: Array, linear: Array, prices: Array
+) -> tuple[Array, Array] | None:
+    """Restate each cone so that its rows have size 1, and solve."""
+    cones, table = list(_each_cone(program)), np.c_[program.matrix, program.offset]
+    prices, maps, unit = prices.copy(), [], np.ones(len(squares))
+    for rows in (rows for onto, rows in cones if onto is _semidefinite):
+        there, back = _whitening(table[rows][:, np.r_[squares > 0, True]])
+        table[rows], prices[rows] = there @ table[rows], back @ prices[rows]
+        maps.append((rows, there))
+        # A variable with no curvature should move the matrix about as much as the others do.
+        lengths = np.linalg.norm(table[rows, :-1], axis=0)
+        if usual := lengths[squares > 0].max(initial=0):
+            is_flat = (squares == 0) & (lengths > 0)
+            unit[is_flat] = usual / lengths[is_flat]
+    matrix = table[:, :-1] * unit
+    sizes = np.linalg.norm(matrix, axis=1)
+    least = _FAINT * np.linalg.norm(program.matrix, axis=1).max() or 1.0
+    for _, rows in cones:
+        sizes[rows] = max(sizes[rows].max(), least)
+    found = _rounds(
+        cones, matrix / sizes[:, None], table[:, -1] / sizes, squares, linear * unit, prices * sizes
+    )
+    if found is None:
+        return None
+    prices = found[1] / sizes
+    for rows, there in maps:
+        prices[rows] = there @ prices[rows]
+    return found[0] * unit, prices
+
+
+def _rounds(
+    cones: list[tuple[Callable[[Array], Projection], slice]],
+    matrix: Array,
+    offset: Array,
+    squares: Array,
+    linear: Array,
+    prices: Array,
+) -> tuple[Array, Array] | None:
+    """Each round minimizes the augmented Lagrangian, and takes the multipliers that it implies."""
+    is_flat = squares == 0
+    x = centre = np.where(is_flat, 0, -(linear + prices @ matrix) / (squares + is_flat))
+    weight, tether = _FIRST_WEIGHT, _TETHER * is_flat
+
+    def at(x: Array) -> tuple[float, Array, Array, list[Projection]]:
+        """The value and the slope of this round's function, and the multipliers that x implies."""
+        pushed = prices + weight * (matrix @ x - offset)
+        parts = [onto(pushed[rows]) for onto, rows in cones]
+        implied, pull = np.concatenate([part[0] for part in parts]), tether * (x - centre)
+        added = (implied @ implied + pull @ (x - centre)) / (2 * weight)
+        value = (squares * x / 2 + linear) @ x + added
+        return value, squares * x + linear + implied @ matrix + pull / weight, implied, parts
+
+    value, slope, implied, parts = at(x)
+    for _ in range(_MOST_STEPS):
+        if not (np.isfinite(value) and time_left()):
+            break
+        move, drift = np.abs(implied - prices), np.abs(tether * (x - centre)).max()
+        allowed, steepness = _STATIONARY * max(1.0, np.abs(implied).max()), np.abs(slope).max()
+        if max(steepness, drift / weight) <= allowed and move.max() <= _FEASIBLE * weight:
+            return x, implied
+        if steepness <= max(allowed, _ROUGH * max(move.max(), drift) / np.sqrt(weight)):
+            prices, centre, weight = implied, x, min(_GROWTH * weight, _LAST_WEIGHT)
+            value, slope, implied, parts = at(x)
+        root = np.vstack([f(matrix[rows]) for (_, f), (_, rows) in zip(parts, cones, strict=True)])
+        hessian = weight * (root.T @ root) + np.diag(squares + tether / weight)
+        _, step, failed = lapack.dposv(hessian, -slope)
+        noise = ROUNDING * (abs(value) + np.abs(linear) @ np.abs(x) + implied @ implied)
+        for share in 0.5 ** np.arange(0 if failed else _MOST_HALVINGS):
+            trial = at(x + share * step)
+            if trial[0] <= value + _SUFFICIENT * share * (slope @ step) + noise:
+                break
+        else:
+            break
+        x, (value, slope, implied, parts) = x + share * step, trial
+    return None
