@@ -67,6 +67,18 @@ def test_correlated_data_in_any_units_give_the_same_statistic():
     assert found == pytest.approx(by_hand(SETS["cap"]), rel=1e-6)
 
 
+@pytest.mark.usefixtures("no_interior_steps")
+def test_the_largest_mean_under_a_cap_spends_the_budget():
+    matrix = cp.reshape(gel.expect(products(DATA)), EYE.shape, order="C")
+    found = gel.Problem(gel.EL(), SETS["cap"](matrix)).maximize(gel.expect(DATA[:, 0]), budget=40)
+    r = cp.Variable(N)
+    plain = SETS["cap"](cp.reshape(products(DATA).T @ r / N, EYE.shape, order="C"))
+    plain += [cp.sum(r) == N, -2 * cp.sum(cp.log(r)) <= 40]
+    truth = cp.Problem(cp.Maximize(DATA[:, 0] @ r), plain).solve("CLARABEL", max_step_fraction=0.8)
+    assert found.status == "optimal"
+    assert found.value == pytest.approx(truth / N, rel=1e-6)
+
+
 def test_clarabel_takes_over_a_step_that_does_not_converge(monkeypatch):
     monkeypatch.setattr(projections, "_MOST_STEPS", 1)
     assert solved(DATA, SETS["cap"]) == pytest.approx(by_hand(SETS["cap"]), rel=1e-6)

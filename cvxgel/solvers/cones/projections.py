@@ -150,8 +150,9 @@ def _minimize(
     """Restate each cone so that its rows have size 1, and solve."""
     cones, table = list(_each_cone(program)), np.c_[program.matrix, program.offset]
     prices, maps, unit = prices.copy(), [], np.ones(len(squares))
+    shaping = np.r_[(squares > 0) | ~squares.any(), True]  # A step in a level has no curvature.
     for rows in (rows for onto, rows in cones if onto is _semidefinite):
-        there, back = _whitening(table[rows][:, np.r_[squares > 0, True]])
+        there, back = _whitening(table[rows][:, shaping])
         table[rows], prices[rows] = there @ table[rows], back @ prices[rows]
         maps.append((rows, there))
         # A variable with no curvature should move the matrix about as much as the others do.
