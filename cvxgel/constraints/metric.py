@@ -29,7 +29,9 @@ class MetricConstraint(Constraint):
     """A constraint on R^(-1/2) Q(data - target)."""
 
     def __init__(self, data: Any, cov: Any, sample: Any, name: str | None) -> None:
-        self.sheet = sheet = read_sheet(data, "data", shift=True, gaps=True)
+        self.sheet = sheet = read_sheet(
+            data, "data", shift=True, gaps=True, keep_sparse=self.is_penalty and cov is None
+        )
         self.name, self.rows, self.index, self.sample = name, sheet.rows, sheet.index, sample
         self.cov = read_cov(cov, sheet)
 

@@ -88,3 +88,19 @@ def test_a_refusal_names_no_route_that_would_refuse(monkeypatch):
         with pytest.raises(ValueError, match="pairs") as error:
             problem.solve(solver)
         assert "use solver" not in str(error.value)
+
+
+@pytest.mark.parametrize("levels", [12, 1200])
+def test_a_sparse_ridge_has_its_closed_form(levels):
+    """Under chi-square each level's share is a weighted mean of its own and its target."""
+    n, delta = 6 * levels, 0.5 / levels
+    target = np.random.default_rng(0).dirichlet(np.full(levels, 50))
+    ridge = gel.Ridge(dummies(np.arange(n) % levels), target, delta=delta)
+    problem = gel.Problem(gel.ChiSquare(), [ridge])
+    truth = n * np.sum((target - 1 / levels) ** 2) / (1 / levels + delta)
+    assert (solution := problem.solve()).statistic == pytest.approx(truth)
+    if levels < 100:
+        assert problem.verify().ok
+        assert problem.dual().solve("CLARABEL") == pytest.approx(truth, rel=1e-5)
+        assert solution.prove().status == "optimal"
+        assert all(map(str, (problem.explain(), solution.summary(), solution.derivative(ridge))))

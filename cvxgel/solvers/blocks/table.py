@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from cvxgel.checker.condition import Condition
@@ -38,7 +39,7 @@ def _whitened(metric: Metric, build: Callable[[Columns], Block]) -> Block:
     """A block on the columns ξT, in which the metric is the plain one, and on any ξN."""
     columns, root, basis = metric.columns, metric.root, None
     is_wide = not metric.symmetric and metric.width > columns.sample.size
-    if root is None and not is_wide:
+    if root is None and (not is_wide or sparse.issparse(columns.data)):
         return build(columns)
     xi = dense(columns.centred())
     held = xi @ metric.null
