@@ -35,6 +35,7 @@ from cvxgel.divergences import (
 )
 from cvxgel.duals.by_hand.users_dual import DualCheck
 from cvxgel.duals.explanation import Explanation
+from cvxgel.problems.balance import Balance
 from cvxgel.problems.divergence_check import DivergenceReport, check_divergence
 from cvxgel.problems.extreme import Extreme
 from cvxgel.problems.problem import Problem
@@ -52,6 +53,7 @@ __version__ = "0.2.0"
 __all__ = [
     "EL",
     "ET",
+    "Balance",
     "Bounded",
     "Certificate",
     "ChiSquare",

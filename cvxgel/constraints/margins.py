@@ -1,17 +1,20 @@
 """The shares of the levels of a categorical column."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.finite import Between
 from cvxgel.checker.witness import Solved
 from cvxgel.constraints.moments import Moments
+from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.categories import dummies, read_categories, read_shares
 from cvxgel.data.labels import list_some
-from cvxgel.data.tables import Sheet
+from cvxgel.data.tables import MOST_FILLED_IN, Sheet
 
 
 class Margins(Moments):
@@ -29,6 +32,9 @@ class Margins(Moments):
         From each level to its share or its count. Shares may miss a total of 1 by rounding, and
         are then rescaled. A pandas Series will do, and so will a frame with the data's columns
         and one more.
+    missing : {"refuse", "ignore"}, default "refuse"
+        With "ignore", the shares hold among the rows that have a value, and the weight of the
+        other rows is free. A cross-class is missing if any of its columns is.
     sample : str, optional
         The label of the sample that it speaks of, in a problem with several.
     name : str, optional
@@ -54,8 +60,16 @@ class Margins(Moments):
     exact_kind = "margins"
 
     def __init__(
-        self, data: Any, target: Any, *, sample: Any = None, name: str | None = None
+        self,
+        data: Any,
+        target: Any,
+        *,
+        missing: str = "refuse",
+        sample: Any = None,
+        name: str | None = None,
     ) -> None:
+        require_choice(missing, "missing", ("refuse", "ignore"))
+        self.missing = missing
         self._categories = categories = read_categories(data)
         self.rows = len(categories.levels)
         self.index = categories.index
@@ -70,12 +84,30 @@ class Margins(Moments):
         self.sheet = Sheet(values, levels, categories.index, is_vector=False, gaps=gaps)
         self.amounts = np.array([shares[level] for level in levels])
         self.lower = self.upper = self.given_target = self.amounts / self.amounts.sum()
-        self.has_bounds, self.rounding = False, 0.0
+        self.has_bounds, self.rounding, self.is_present = False, 0.0, None
+        if gaps is not None and self.missing == "ignore":
+            self._ignore(gaps[:, 0])
+
+    def _ignore(self, rows: Array) -> None:
+        """A row with no value counts as each level in its target share, and so meets the target."""
+        shape, shares = self.sheet.values.shape, self.lower
+        if len(rows) * len(shares) > MOST_FILLED_IN:
+            raise ValueError(
+                f"{len(rows):,} missing values by {len(shares):,} levels is past the limit of "
+                f"{MOST_FILLED_IN:,}; give the missing values a level and a target of their own"
+            )
+        self.is_present = np.ones(shape[0], dtype=bool)
+        self.is_present[rows] = False
+        spread = sparse.csr_array(1.0 * ~self.is_present[:, None]) @ sparse.csr_array(shares[None])
+        self.sheet = replace(self.sheet, values=self.sheet.values + spread, gaps=None)
+
+    def observed(self) -> tuple[Sheet, Array | None, Array, Array]:
+        return self.sheet, self.is_present, self.lower, self.upper
 
     def obstacle(
         self, condition: Between, direction: Array, signed: bool, may_vanish: bool
     ) -> str | None:
-        rows = condition.columns[0].data.sum(axis=0)
+        rows = (condition.columns[0].data == 1).sum(axis=0)
         if len(bare := np.flatnonzero((rows == 0) & (self.lower > 0))):
             levels = list_some([self.sheet.labels[j] for j in bare])
             return (

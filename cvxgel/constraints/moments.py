@@ -168,6 +168,13 @@ class Moments(Constraint):
         score = "max(λ_#, 0)′(ξ_{#i} − l) + min(λ_#, 0)′(ξ_{#i} − u)"
         return Statement(legend, ("l Σ_i w_i ≤ m_# ≤ u Σ_i w_i",), score=score)
 
+    def observed(self) -> tuple[Sheet, Array | None, Array, Array]:
+        """The data, a mask of the rows that count if not all do, and the bounds on their means.
+
+        :meta private:
+        """
+        return self.sheet, None, self.lower, self.upper
+
     def _by_column(self, condition: Between, multiplier: Array) -> Array:
         sample = condition.columns[0].sample
         return (

@@ -34,6 +34,7 @@ from cvxgel.data.labels import with_row_labels
 from cvxgel.data.reports import Printable, Report
 from cvxgel.data.samples import Sample
 from cvxgel.data.tables import read_stack
+from cvxgel.problems.balance import Balance, balance_of
 from cvxgel.problems.diagnosis.data_derivative import derivative_in_data
 from cvxgel.problems.diagnosis.infeasibility import why_infeasible
 from cvxgel.problems.diagnosis.sensitivity import derivative
@@ -248,6 +249,25 @@ class Solution(Printable):
         chosen.require_present(sheet, "expectation")
         means = chosen.restore(Solved(self.witness.ratios).weights(chosen)) @ sheet.values
         return means.reshape(shape) if len(shape) > 1 else sheet.by_column(means)
+
+    def balance(self) -> Balance:
+        r"""Each column's mean before and after, its target, and the standardized differences.
+
+        .. math:: d = (\text{mean} - \text{target}) / \text{sd}_P
+
+        It covers `Moments`, `Margins`, `NormBall` and `Ridge`. For an `expect` variable it gives the
+        means alone. With free mass, the means are those of the weights rescaled to sum to 1.
+
+        Examples
+        --------
+        >>> import cvxgel as gel
+        >>> [row] = gel.Problem(gel.ET(), [gel.Moments([0, 2], 1.5)]).solve().balance().rows
+        >>> row.before, round(row.after, 9), row.difference_before
+        (1.0, 1.5, -0.5)
+        """
+        self._require(self.has_weights, "weights")
+        assert self.witness.ratios is not None
+        return balance_of(self.instance, self.witness.ratios)
 
     @property
     def collapsed(self) -> bool:

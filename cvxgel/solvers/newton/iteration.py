@@ -30,6 +30,8 @@ _SUFFICIENT = 0.1
 # falls after a good step and rises after a bad one, as in the Levenberg-Marquardt method.
 _FIRST_FLOOR = 1e-8
 _MOST_HALVINGS = 40
+# Rows whose masses are below this share of the largest may be lost in the Hessian's rounding.
+_UNSEEN = 1e-12
 
 
 class Point(NamedTuple):
@@ -85,6 +87,8 @@ def iterate(form: Form, start: Array | None, stepper: Stepper | None = None) -> 
         if share > 0:
             floor = floor / 100 if share == 1 else min(1.0, floor / (16 * share))
             point, previous = following, current.decrement
+        elif current.step.is_ray and (further := _along_ray(current)):
+            point, previous = further, np.inf
         elif floor < 1:
             floor = min(1.0, max(1e4 * floor, 1e-16))
             point = point._replace(here=expand(form, here.scores, floor))
@@ -180,6 +184,28 @@ def _line_search(current: Iterate, floor: float, reuse: bool) -> tuple[float, Po
             break
     there = expand(form, here.scores + best_share * change, floor) if best_share else here
     return best_share, _part_way(current, best_share, there)
+
+
+def _along_ray(current: Iterate) -> Point | None:
+    """The best point on a ray of the model, which may end at rows of too little mass to be seen."""
+    form, here, ray = current.form, current.here, current.step.move
+    if form.masses.min() > _UNSEEN * form.masses.max() or form.caps or not form.product.closed_form:
+        return None
+    change = form.matrix.scores(ray, precise=True)
+    if not (size := np.abs(change).max()) > 0:
+        return None
+    ray, change = ray / size, change / size
+    gain, low, high = form.product.dual_term(ray), 0.0, np.inf
+    for _ in range(3 * _MOST_HALVINGS):
+        distance = 1 + 2 * low if high == np.inf else (low + high) / 2
+        value, ratios, _ = form.psi(here.scores + distance * change)
+        rises = np.isfinite(value).all() and form.masses @ (ratios * change) < gain
+        low, high = (distance, high) if rises else (low, distance)
+    if low == 0 or high == np.inf:
+        return None
+    end = form.product.admissible(current.multipliers + low * ray)
+    there = expand(form, here.scores + low * change, _FIRST_FLOOR)
+    return Point(form, end, form.product.dual_term(end), there)
 
 
 def _search_with_caps(current: Iterate, floor: float, reuse: bool) -> tuple[float, Point]:
