@@ -84,7 +84,8 @@ class Margins(Moments):
         self.sheet = Sheet(values, levels, categories.index, is_vector=False, gaps=gaps)
         self.amounts = np.array([shares[level] for level in levels])
         self.lower = self.upper = self.given_target = self.amounts / self.amounts.sum()
-        self.has_bounds, self.rounding, self.is_present = False, 0.0, None
+        self.has_bounds, self.rounding = False, 0.0
+        self.is_present: Array | None = None
         if gaps is not None and self.missing == "ignore":
             self._ignore(gaps[:, 0])
 

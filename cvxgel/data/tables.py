@@ -248,7 +248,8 @@ def _read_sparse(data: Any, argument: str, keep_sparse: bool, gaps: bool) -> She
     if not keep_sparse or data.ndim == 1 or 0 in data.shape:
         if np.prod(data.shape, dtype=float) > MOST_FILLED_IN:
             raise ValueError(
-                f"{argument} is too large to fill in; only Moments, expect and a Ridge with no cov stay sparse"
+                f"{argument} is too large to fill in; only Moments, expect and a Ridge with no "
+                "cov stay sparse"
             )
         return read_sheet(data.toarray(), argument, gaps=gaps)
     values = sparse.csr_array(data, copy=True)

@@ -224,10 +224,17 @@ class Divergence(ABC):
         x : cvxpy.Expression
         masses : ndarray
         """
+        return self.perspective_dcp(x, masses, cp.Constant(1.0))
+
+    def perspective_dcp(self, x: cp.Expression, masses: Array, scale: cp.Expression) -> Dcp:
+        r"""The DCP form of :math:`\sum_i \text{masses}_i \, s \, \psi(x_i / s)` in x and the `scale` s.
+
+        :meta private:
+        """
         ratios, costs = cp.Variable(len(masses)), cp.Variable(len(masses))
         cost, constraints = self.cost_dcp(ratios)
         epigraph = ConeProgram.compile([ratios, costs], [cost <= costs, *constraints])
-        return epigraph.support(cp.hstack([cp.multiply(masses, x), -masses]))
+        return epigraph.support(cp.hstack([cp.multiply(masses, x), -masses * scale]))
 
     def expression(
         self, weights: cp.Expression, base_weights: ArrayLike | None = None

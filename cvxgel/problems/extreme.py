@@ -14,12 +14,13 @@ from cvxgel.checker.values import AtLevel, Goal, ValueJudge
 from cvxgel.checker.witness import Witness
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.margins import describe_totals
-from cvxgel.constraints.parameters import present
+from cvxgel.constraints.parameters import held, present
 from cvxgel.constraints.summary import constraint_table, describe_certificate, weights_table
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.reports import Heading, Printable, Report
 from cvxgel.data.typeset import Equations
+from cvxgel.duals.derivation.value import value_dual
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.qualification import explain_solution
 from cvxgel.problems.solution import Solution, multiplier_of, solve_claim
@@ -191,9 +192,40 @@ class Extreme(Printable):
             reason += (
                 " With no budget, the bound is that of a direction along which the dual rises."
             )
-        return explain_solution(
-            self.solution, [Heading("Objective"), reason, Equations([bound]), self.message]
-        )
+        with held(self.solution.instance.parameters):
+            return explain_solution(
+                self.solution, [Heading("Objective"), reason, Equations([bound]), self.message]
+            )
+
+    def dual(self) -> cp.Problem:
+        r"""The dual as a plain CVXPY problem, whose optimal value is also `value`.
+
+        .. math:: \min_{\lambda, \mu,\, s \ge 0} \; s \frac{\text{budget}}{2n} - h(\lambda) - \mu
+                  + s \, P\psi\big((f + \mu + \lambda' \xi) / s\big)
+
+        That is for the maximum of a mean f; a minimum is the maximum of -f. The multipliers in its
+        ``var_dict`` are all multiplied by one positive number, which brings them near 1. After
+        `minimize_worst_case` it is the dual of the worst case at the best decision.
+
+        See Also
+        --------
+        check_dual, explain
+        """
+        goal, source, level, factor, of_budget = self._dual_prices()
+        claim = source.instance
+        # A direction has no size of its own, so it is scaled to the objective's.
+        price = 1 / (factor if of_budget else np.sqrt(claim.pool.n) * self.certificate.scale or 1.0)
+        with held(claim.parameters):
+            return value_dual(claim, goal, level, price)
+
+    def _dual_prices(self) -> "Prices":
+        prices = self._priced()
+        if prices.goal.denominator:
+            raise ValueError(
+                "a ratio a / b has no one dual; at its value t, take that of a - t * b, whose "
+                "best value is 0"
+            )
+        return prices
 
     def __repr__(self) -> str:
         return f"<Extreme: {self.message}>"
@@ -208,6 +240,7 @@ def read_budget(budget: object) -> float:
 class Prices(NamedTuple):
     """The multipliers of the bound on a value: `factor` times those in the witness of `source`."""
 
+    goal: Goal
     source: Solution
     level: float
     factor: float
@@ -221,6 +254,7 @@ class Prices(NamedTuple):
         price = goal.price(source.instance, witness.direction or witness.multipliers)
         factor = 1 / (price * (goal.denominator(ratios) if goal.denominator else 1) or np.inf)
         return cls(
+            goal,
             source,
             level,
             factor,

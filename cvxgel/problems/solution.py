@@ -255,8 +255,8 @@ class Solution(Printable):
 
         .. math:: d = (\text{mean} - \text{target}) / \text{sd}_P
 
-        It covers `Moments`, `Margins`, `NormBall` and `Ridge`. For an `expect` variable it gives the
-        means alone. With free mass, the means are those of the weights rescaled to sum to 1.
+        It covers `Moments`, `Margins`, `NormBall` and `Ridge`. An `expect` variable gets only
+        its means. With free mass, the means are those of the weights rescaled to sum to 1.
 
         Examples
         --------

@@ -99,7 +99,9 @@ def _require_present(columns: Any, text: str, rows: int) -> None:
         if isinstance(column, Mapping | pd.DataFrame):
             named = [k for k in column if re.search(rf"(?<!\w){re.escape(str(k))}(?!\w)", text)]
             _require_present({k: column[k] for k in named or column}, text, rows)
-        elif isinstance(column, list | tuple) or getattr(column, "shape", ())[:1] == (rows,):
+        elif isinstance(column, list | tuple) or (
+            isinstance(shape := getattr(column, "shape", None), tuple) and shape[:1] == (rows,)
+        ):
             gaps = pd.isna(np.asarray(column))
             if len(gaps) == rows and gaps.any():
                 raise ValueError(_missing(f"column {name!r}", np.unique(gaps.nonzero()[0])))

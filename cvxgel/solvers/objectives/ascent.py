@@ -80,9 +80,9 @@ class Ascent(Standing):
             if self._offer(AtLevel(self.level, outcome.witness)) or self._bound_a_ratio():
                 return True
             proof = outcome.certificate
-            if self._form.is_complete and (not proof.has_weights or len(levels) > _PATIENCE):
+            if self._form.is_complete and (proof.upper == np.inf or len(levels) > _PATIENCE):
                 return False
-            if proof.has_weights and self._form.is_complete:
+            if self._form.is_complete:
                 over = proof.upper - self.goal.budget
                 # Rounding can swallow a small step of the level, so the steps grow.
                 self._held_back = max(0.0, self._held_back * (6 if over > 0 else 1) + 1.5 * over)

@@ -154,7 +154,7 @@ class Standing:
             return None
         outcome = prove(form, Candidate(self._start, found.candidate.ratios), judge)
         self._latest = outcome.answer(NEWTON)
-        return outcome if outcome.status == "optimal" else None
+        return outcome if outcome.certificate.upper < np.inf else None
 
     def _offer(self, reached: AtLevel | None, ceiling: AtLevel | None = None) -> bool:
         """Keep whichever bounds are better than those so far. Gives whether they now meet."""

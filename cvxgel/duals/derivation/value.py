@@ -1,0 +1,56 @@
+"""The dual of an objective: the bound of `checker.values`, minimized over the multipliers.
+
+    max f  =  t + min [s budget/2n - h(λ) - μ + s Pψ(x/s)] / ν     over λ, μ and s ≥ 0
+
+Here ν is the multiplier of f ≥ t. All of it is homogeneous, so ν is held fixed. Only a penalty's
+term is not, and enters as its perspective. With no budget s = 0, and ψ gives way to the support
+function of the range of the ratios.
+"""
+
+import cvxpy as cp
+import numpy as np
+
+from cvxgel.checker.claim import Claim
+from cvxgel.checker.values import Goal
+from cvxgel.divergences.base import between
+from cvxgel.divergences.cones import ConeProgram, Dcp
+from cvxgel.duals.derivation.dual import Dual, finite_form
+
+
+def value_dual(claim: Claim, goal: Goal, level: float, price: float) -> cp.Problem:
+    """`claim` holds the objective to `level`. With ν at `price`, the multipliers are of size 1."""
+    dual = Dual(*finite_form(claim))
+    pool, rows = claim.pool, claim.pool.size
+    of_objective = dual.parts[goal.place - len(claim.normalized)]
+    if constraints := claim.terms[goal.place - len(claim.normalized)].constraints:
+        nu = of_objective.unknowns[constraints[-1].id][1][0].symbol
+    else:
+        [nu] = of_objective.slopes.values()
+    s, scores = cp.Variable(name="s", nonneg=True), cp.Variable(rows, name="scores")
+    needed = [nu / price == 1, *dual.constraints]
+    needed += [scores[sample.place] == score for sample, score in dual.row_scores.items()]
+    needed += [link for part in dual.parts for each in part.variables for link in each.link()]
+    gain = sum(sample.share * mu for sample, mu in dual.mass.items())
+    for term, part in zip(claim.terms, dual.parts, strict=True):
+        if term.is_penalty:
+            needed.append(cp.perspective(-sum(part.objective), s) <= (paid := cp.Variable()))
+        gain += -paid if term.is_penalty else sum(part.objective)
+    masses = rows * np.array(pool.masses)  # Backends solve a sum far better than a mean.
+    if goal.budget < np.inf:
+        psi, in_cones = claim.divergence.perspective_dcp(scores, masses, s)
+        psi += rows * goal.budget / (2 * pool.n) * s
+    else:
+        ratios, (low, high) = cp.Variable(rows), claim.divergence.ratio_range
+        psi, in_cones = _over_range(cp.multiply(masses, scores), ratios, between(ratios, low, high))
+        needed.append(s == 0)
+    rise = cp.Variable(name="rise")
+    needed += [*in_cones, psi - rows * gain <= np.sqrt(rows) * rise]
+    value = level + rise / (np.sqrt(rows) * price)
+    return cp.Problem(cp.Minimize(value) if goal.sign > 0 else cp.Maximize(-value), needed)
+
+
+def _over_range(slope: cp.Expression, ratios: cp.Variable, bounds: list[cp.Constraint]) -> Dcp:
+    """The largest slope'r."""
+    if not bounds:
+        return cp.Constant(0.0), [slope == 0]
+    return ConeProgram.compile([ratios], bounds).support(slope)
