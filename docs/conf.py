@@ -2,6 +2,9 @@
 
 import dataclasses
 import re
+from pathlib import Path
+
+import jupytext
 
 import cvxgel
 
@@ -27,7 +30,7 @@ sphinx_gallery_conf = {
     "filename_pattern": r"\.py",
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
-    # The scripts themselves open as notebooks.
+    # The gallery's own notebooks would drop the empty cell that follows each exercise.
     "notebook_extensions": set(),
     "write_computation_times": False,
 }
@@ -46,6 +49,23 @@ def _inline_formulas(paragraph):
     return re.sub(r"(?m)\\ $", "", text)
 
 
+def offer_notebook(app, name, source):
+    """Write each script of the gallery as a notebook, and link to it from its page."""
+    script = Path(app.srcdir, f"{name}.py")
+    if name.startswith("gallery/") and script.exists():
+        notebook, path = jupytext.read(script, fmt="py:percent"), script.with_suffix(".ipynb")
+        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        # Without Jupytext's own metadata, which would tie the student's copy to a script.
+        notebook.metadata = {"kernelspec": kernel}
+        jupytext.write(notebook, path)
+        link = f":download:`Download Jupyter notebook: {path.name} <{path.name}>`"
+        button = (
+            f"    .. container:: sphx-glr-download sphx-glr-download-jupyter\n\n      {link}\n\n"
+        )
+        beside = "    .. container:: sphx-glr-download sphx-glr-download-python"
+        source[0] = source[0].replace(beside, button + beside)
+
+
 def hide_constructors_of_results(app, what, name, obj, options, signature, returns):
     """Users are handed results, and never build them."""
     return ("", None) if what == "class" and dataclasses.is_dataclass(obj) else None
@@ -54,3 +74,4 @@ def hide_constructors_of_results(app, what, name, obj, options, signature, retur
 def setup(app):
     app.connect("autodoc-process-signature", hide_constructors_of_results)
     app.connect("source-read", dollars_to_roles)
+    app.connect("source-read", offer_notebook)

@@ -100,11 +100,19 @@ assert abs(np.mean(simulated <= 3.84) - 0.95) < 0.03
 # %% [markdown]
 # **Exercise 1** (by hand). The sample is 0 and 1, and $\theta = 0.75$. The constraints leave only
 # one choice of weights. Find it, and $W$. *Check:* $W$ = 0.5754.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). For the sample 1, 2, 3, 4, 5 and $\theta = 3.5$, find the ratios that
 # make the Cauchy-Schwarz inequality an equality, and the approximation to $W$. *Check:* the last
 # ratio and the approximation are 1.5 and 0.625.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Take `gel.datasets.nile()["volume"]`, the yearly flow of the Nile. Find
 # the two values of $\theta$ at which $W = 3.84$, with `solve` above and `scipy.optimize.brentq`, on
 # each side of the sample mean. *Check:* the interval is 886.8 and 953.2.
+
+# %%

@@ -102,11 +102,19 @@ plt.show()
 # %% [markdown]
 # **Exercise 1** (by hand). Repeat the calculation for $\theta = 4$. What happens to the first row?
 # *Check:* $\lambda$, $W$ and the first ratio are 0.5, 2.5 and 0.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). Use EL's charge $r - 1 - \log r$ in $L$. Show that a row chooses
 # $r = 1/(1 - x)$, and that $D = \mu + P \log(1 - x)$. Evaluate $2nD$ at $\mu = 0$ and
 # $\lambda = 0.25$, with $\theta = 3.5$. *Check:* 0.6364.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Write $L$ as a function, for the quadratic charge and $\theta = 3.5$.
 # Test both inequalities of the saddle point at 1,000 random choices. Then evaluate $L$ at
 # $r_i = 1$, with $\mu^*$ and $\lambda^*$. *Check:* 0.125.
+
+# %%

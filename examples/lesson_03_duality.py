@@ -60,7 +60,9 @@ $\xi_i$ and $\lambda$ are vectors, and the score is $x_i = \mu + \lambda'\xi_i$.
 # A line that touches $W$ from below is its tangent. So $2n\lambda$ is what one more unit of the
 # target costs.
 #
-# `explain` measures by how much a solution misses each of the four conditions, and the gap.
+# **The whole derivation.** `explain` writes all of this out for one problem. Here it is for the
+# numbers 1 to 5 and the target 3.5. In its text $p_i$ is $1/n$, and the subscript 1 numbers our
+# constraint.
 
 # %%
 import matplotlib.pyplot as plt
@@ -72,8 +74,35 @@ y = np.arange(1.0, 6.0)
 mean = gel.Moments(y, 3.5)
 problem = gel.Problem(gel.EL(), [mean])
 solution = problem.solve()
-for condition, error in problem.explain().kkt.items():
-    print(f"{condition:24} error {error:.0e}")
+print(problem.explain())
+
+# %% [markdown]
+# Read it from the top, with this lesson beside it.
+#
+# - The **primal** is $2nI(r)$. It gives the mean $Pr\xi$ a name of its own, $m$.
+#
+# - The **Lagrangian** prices the mass by $\mu$, and the link between $m$ and the weights by
+#   $\lambda$.
+#
+# - The **conjugates** minimize it. Each row leaves $-\psi(x_i)$, and $m$ leaves nothing, as it must
+#   be 0.
+#
+# - What remains is the **dual**, $2nD$. The **weights** follow from its scores, by stationarity.
+#
+# - The **shorter form** drops $\mu$, which is 0 under EL. Exercise 2 asks why.
+#
+# - The table of **KKT conditions** says by how much the solution misses each, and then gives the
+#   prices. Here $\lambda$ is 0.2603, so the target costs 2.603 for each unit.
+#
+# - The **constraint qualification** is the reason that the dual has a maximum. That is lesson 5.
+#
+# **Strong duality, observed.** `verify` solves the primal, in the $n$ weights, by general solvers.
+# It solves the dual, in the two multipliers, by Newton's method. They must all reach one value.
+
+# %%
+verification = problem.verify()
+print(verification)
+assert verification.ok
 
 # %% [markdown]
 # `certify` evaluates both bounds, on the scale of $W$, for any weights, $\lambda$ and $\mu$.
@@ -113,14 +142,25 @@ plt.show()
 # %% [markdown]
 # **Exercise 1** (by hand). **Exponential tilting**, or ET, charges $c(r) = r \log r - r + 1$. Find
 # $\psi$ and $\psi'$. *Check:* $\psi(1)$ and $\psi'(1)$ are 1.718 and 2.718.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). For EL with equalities, multiply $r_i (1 - x_i) = 1$ out and average, to
 # show that the best $\mu$ is 0. Then get a lower bound on $W$ for the five numbers and
 # $\theta = 3.5$, from $\lambda = 0.2$. *Check:* the bound is 0.6022.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). `gel.Moments(y, lower=b)` asks that the mean be at least $b$. Solve it
 # under EL for $b = 2.5$ and $b = 3.5$, and read each multiplier. Which KKT condition explains the
 # first? *Check:* the multipliers are 0 and 0.2603.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 4** (by code). Predict $W$ at $\theta = 3.55$ from the solution at 3.5 and its price,
 # and then solve. Why must the prediction be too low? *Check:* the two values are 0.7676 and 0.7748.
+
+# %%

@@ -89,12 +89,20 @@ plt.show()
 # %% [markdown]
 # **Exercise 1** (by hand). Take the first Newton step for the numbers 1 to 5 and $\theta = 3.5$.
 # Why is it the solution of lesson 2? *Check:* $(\mu, \lambda)$ = 0.125 and 0.25.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by code). Write `newton(xi, psi)` in at most 30 lines. `psi(x)` should return
 # $\psi$, $\psi'$ and $\psi''$, with $\psi = \infty$ outside its domain; `np.errstate(all="ignore")`
 # silences NumPy there. Run it under EL on `xi` above, and pass the result to `certify`. *Check:*
 # the status is "optimal", and $W$ = 2.606.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Change only `psi`, to that of ET from lesson 3, and certify under
 # `gel.ET()`. Then go back to EL and move the target to (1500, 700), where the full step leaves the
 # domain. *Check:* the two statistics are 2.893 and 161.4.
+
+# %%

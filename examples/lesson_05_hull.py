@@ -92,15 +92,26 @@ plt.show()
 # %% [markdown]
 # **Exercise 1** (by hand). The sample is 1, 2, 3, 5, 5 and the target is 5. Find ET's weights and
 # its statistic. *Check:* $W$ = 9.163.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). The rows are the corners of the unit square, and the target is (1.5,
 # 0.5). Give a separating direction of length 1, and the largest $d'\xi_i$ for it. *Check:* for the
 # best such direction it is -0.5.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). On the numbers 1 to 5 under ET, solve for the targets $5 - 10^{-k}$,
 # with $k = 2, 4, 6$. Watch $W$ settle while $\lambda$ does not. *Check:* the multipliers are 4.615,
 # 9.21 and 13.82.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 4** (by code). Outside the hull quasi-EL's statistic grows as $1/\varepsilon$. Compute
 # $\varepsilon W$ for the numbers 1 to 5, the target 6 and $\varepsilon = 10^{-6}$. *Check:* about
 # 0.8334.
+
+# %%

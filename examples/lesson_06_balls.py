@@ -28,6 +28,22 @@ charging for their distance from it. What does each do to the dual? Are they the
 # is the 1-norm $\sum_j |\lambda_j|$. In the ball of the 1-norm it is best to spend everything on
 # the largest $|\lambda_j|$, so its dual is the maximum norm.
 #
+# **Subgradients.** A norm has a kink at 0, so we cannot just set the dual's derivative to 0. A
+# **subgradient** of a convex function $f$ at $\lambda$ is the slope $s$ of any plane that touches
+# it there from below: $f(\nu) \ge f(\lambda) + s'(\nu - \lambda)$ for every $\nu$. Where $f$ is
+# smooth, the gradient is the only one. At 0, the absolute value has every slope from -1 to 1. A
+# point minimizes $f$ just when 0 is a subgradient there.
+#
+# The smooth part of the dual has the gradient $-m$ in $\lambda$. So at the maximum, $-m/\rho$ is a
+# subgradient of the dual norm. For the box, that reads one mean at a time:
+#
+# $$m_j = -\rho \operatorname{sign} \lambda_j \text{ if } \lambda_j \ne 0,$$
+#
+# $$|m_j| \le \rho \text{ if } \lambda_j = 0.$$
+#
+# This is complementary slackness again. The kink holds a multiplier at exactly 0 for as long as its
+# mean stays inside the box.
+#
 # **A penalty.** For $g(m) = \|m\|_2^2/2\delta$, with some $\delta > 0$, setting the derivative to 0
 # gives $m = -\delta\lambda$. So $h(\lambda) = -\delta \|\lambda\|_2^2/2$. This is the **ridge**. In
 # both cases a term is *subtracted* from the dual, and it pulls $\lambda$ towards 0. Relaxing the
@@ -62,6 +78,19 @@ for delta, radius, ridge, ball in zip(deltas, radii, ridges, balls, strict=True)
     assert np.isclose(ridge.statistic, ball.statistic + 60 * radius**2 / delta)
 
 # %% [markdown]
+# In a box of radius 0.25 the first mean is on a side, with the subgradient -1. The second is
+# inside, so its multiplier is at the kink.
+
+# %%
+box = gel.NormBall(xi, radius=0.25, norm=np.inf)
+boxed = solve(box)
+lam, subgradient = boxed.multiplier(box), -boxed.expectation(xi) / 0.25
+print("multipliers", lam.round(4), "and subgradient", subgradient.round(4))
+assert np.isclose(subgradient[0], np.sign(lam[0]))
+assert abs(subgradient[1]) < 1
+assert np.isclose(lam[1], 0)
+
+# %% [markdown]
 # **The picture.** On the left, the grey curves join the means $m$ that cost the same to reach. Each
 # solution is where a curve first touches its ball. The 1-norm's is at a corner, where one mean hits
 # its target exactly. The box's is on a side, where the other mean is free, and so has the
@@ -94,13 +123,28 @@ plt.show()
 # %% [markdown]
 # **Exercise 1** (by hand). Find $h(\lambda)$ at $\lambda = (3, -4)$ for the balls of radius 0.1 in
 # the 1-norm, the 2-norm and the maximum norm. *Check:* -0.4, -0.5 and -0.7.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). Take one column with mean $\bar\xi$ and variance $V$, and the quadratic
 # charge. With the best $\mu$, the dual of lesson 2 is $-\lambda\bar\xi - \lambda^2 V/2$. Add the
 # ridge's term and maximize. Evaluate $W$ for the numbers 1 to 5, $\theta = 3.5$ and $\delta = 2$.
 # *Check:* $W$ = 0.3125.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). A box charges the dual for $\sum_j |\lambda_j|$, which makes many
 # multipliers exactly 0. Take `np.random.default_rng(0).normal(size=(100, 20))` as $\xi$, and a box
 # of radius 0.1 under EL. Count the multipliers that are not 0. Check that their means are on the
 # boundary. *Check:* there are 10.
+
+# %%
+
+# %% [markdown]
+# **Exercise 4** (by hand). Take exercise 2 with the ball $|m| \le \rho$ in place of the ridge. Use
+# subgradients to maximize $-\lambda\bar\xi - \lambda^2 V/2 - \rho|\lambda|$. Find $\lambda$ for
+# $\rho = 0.2$, and the least radius at which it is 0. *Check:* 0.15 and 0.5.
+
+# %%

@@ -44,9 +44,8 @@ own? And how can we tell whether we derived it rightly?
 # problem. Its `solve` calls a solver, such as Clarabel, and fills in `value` on the problem and on
 # its variables.
 #
-# In cvxgel, `expect` makes a CVXPY variable that stands for $m$. `explain` prints the whole
-# derivation, and `dual` gives its result as a CVXPY problem. In its text 120 is $2n$, `p_i` is
-# $1/n$, and the subscript 1 numbers our constraint.
+# In cvxgel, `expect` makes a CVXPY variable that stands for $m$. `dual` gives the result of
+# `explain` as a CVXPY problem. In its text 120 is $2n$, and the subscript 1 numbers our constraint.
 
 # %%
 import cvxpy as cp
@@ -125,18 +124,66 @@ right.legend(loc="lower left")
 plt.show()
 
 # %% [markdown]
+# **A cone of matrices.** A symmetric matrix $S$ is **positive semidefinite**, written
+# $S \succeq 0$, if $v'Sv \ge 0$ for every $v$: no eigenvalue is negative. These matrices form a
+# cone. Its multiplier is a symmetric matrix $Z$, and $\lambda' m$ becomes $\operatorname{tr} ZS$,
+# the sum of the products of their entries.
+#
+# This cone is its own dual cone. Taking $S = vv'$ gives $\operatorname{tr} ZS = v'Zv$, so
+# $Z \succeq 0$ is needed. It is also enough, since every $S$ in the cone is a sum of such $vv'$.
+#
+# Let us ask for a second moment of at least 1 in every direction: $S = Pr\xi\xi'$ with
+# $S - I \succeq 0$, where $I$ is the identity. As with $Am \ge b$, the dual gains the term
+# $\operatorname{tr} Z$ and the condition $Z \succeq 0$. The score is $\mu + \xi_i' Z \xi_i$.
+# Complementary slackness becomes $Z(S - I) = 0$, so $Z$ prices only the directions in which the
+# bound binds. Here there is one. In CVXPY, $\succeq$ is `>>`.
+
+# %%
+S = gel.expect(xi[:, :, None] * xi[:, None, :], name="S")
+spread = gel.Problem(gel.EL(), [S >> np.eye(2)])
+widened = spread.solve()
+Z, slack = widened.multiplier(S), S.value - np.eye(2)
+print("eigenvalues of Z:    ", np.linalg.eigvalsh(Z).round(4))
+print("eigenvalues of S - I:", np.linalg.eigvalsh(slack).round(4))
+assert np.allclose(Z @ slack, 0, atol=1e-5)
+
+Y = cp.Variable((2, 2), PSD=True)
+scores = mu + cp.sum(cp.multiply(xi @ Y, xi), axis=1)
+by_hand = cp.Problem(cp.Maximize(2 * n * (mu + cp.trace(Y)) + 2 * cp.sum(cp.log(1 - scores))))
+print(f"our dual gives {by_hand.solve(solver='CLARABEL'):.5f}, and W = {widened.statistic:.5f}")
+assert np.isclose(by_hand.value, widened.statistic)
+
+# %% [markdown]
 # **Exercise 1** (by hand). Write $\lambda = (-1, 3)$ as $A'\nu$. Is it in the dual cone? Do the
 # same for $\lambda = (-3, 1)$. *Check:* the two $\nu$, one after the other, are 2, 3, -2 and 1.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). Let $C$ be the set of $m$ with $|m_j - z| \le 0.05$ for both $j$ and
 # some number $z$. Write $m = z(1, 1) + u$, and find $h$ with its condition. *Check:* $h$ at
 # $\lambda = (2, -2)$ is -0.2.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Write the dual for the set of exercise 2 in CVXPY, under EL and with
 # `xi` above. The constraint is `cp.abs(m - cp.Variable()) <= 0.05`. Pass your dual to `check_dual`.
 # Then put the maximum norm in place of the 1-norm in your dual, and read the message. Why is that
 # slip exactly a factor of 1/2 here? *Check:* the first passes, with the optimum 6.197.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 4** (by code). Add 0.5 to the second column of `xi`, and 0.3 to the first. Build the
 # problem and the wrong dual again. Only one constraint now binds. Compare its optimum with $W$.
 # *Check:* they are 10.06 and 3.508.
+
+# %%
+
+# %% [markdown]
+# **Exercise 5** (by hand). Let $Z$ have the rows $(1, 2)$ and $(2, 1)$. No entry is negative, but
+# it is outside the dual cone. Show that by an $S = vv'$ with $\|v\|_2 = 1$. *Check:* the least
+# $\operatorname{tr} ZS$ is -1.
+
+# %%

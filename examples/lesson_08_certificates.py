@@ -28,6 +28,7 @@ And what does rounding do to the proof?
 # %%
 from fractions import Fraction
 
+import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
 
@@ -112,14 +113,67 @@ right.legend()
 plt.show()
 
 # %% [markdown]
+# **A real duality gap.** So far the bounds could always be made to meet. Here is a convex problem
+# where they cannot. Take the five numbers under EL, with their mean $m$ and a variable $z$ of our
+# own, and require
+#
+# $$\begin{pmatrix} 0 & m - 3.5 \\ m - 3.5 & z \end{pmatrix} \succeq 0.$$
+#
+# The determinant is $-(m - 3.5)^2$, and must not be negative. So this is a roundabout way to say
+# $m = 3.5$, and $W$ is lesson 3's 0.6375.
+#
+# Now give the constraint a multiplier $Z \succeq 0$, as in lesson 7. The coefficient of $z$ must
+# vanish, so $Z_{22} = 0$. The determinant of $Z$ then forces $Z_{12} = 0$, and so
+# $\lambda = 2Z_{12} = 0$. No multiplier can put a price on the mean. The dual's maximum is 0, and
+# the **gap** is all of $W$.
+#
+# Slater's condition fails, since the matrix is never strictly inside the cone. Put any
+# $\epsilon > 0$ in its corner, and a large $z$ allows every mean, so $W$ drops to 0. The dual
+# bounds $W$ by lines from below, and no line can follow that jump. This is worse than the edge in
+# lesson 5, where ET's dual came as close to $W$ as we liked.
+#
+# A solver that forgives a tiny miss sees the problem with $\epsilon > 0$. A certificate must not,
+# so no solve can be called optimal on these multipliers. The gap belongs to the way that the set
+# was written: as `Moments`, it has none.
+
+# %%
+m, z = gel.expect(five, name="m"), cp.Variable(name="z")
+
+
+def with_corner(corner):
+    return gel.Problem(gel.EL(), [cp.bmat([[corner, m - 3.5], [m - 3.5, z]]) >> 0]).solve()
+
+
+gapped = with_corner(0)
+print(f"{gapped.status}: {gapped.certificate.lower:.4f} <= W <= {gapped.certificate.upper:.4f}")
+print(f"with 0.001 in the corner, W = {with_corner(0.001).statistic:.4f}")
+print(f"as Moments, W = {best.statistic:.4f}")
+assert gapped.certificate.lower <= best.statistic <= gapped.certificate.upper + 1e-6
+
+# %% [markdown]
 # **Exercise 1** (by hand). With the best $\mu$, lesson 2's dual for the five numbers is
 # $D = 0.5\lambda - \lambda^2$. How far below $W$ is the lower bound from $\lambda = 0.251$?
 # *Check:* 1e-05.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). The weights (0.1, 0.15, 0.2, 0.25, 0.3) have the mean 3.5. Repair them
 # for the target 3.54 by changing only the first and the last, and give the upper bound on $W$ under
 # the quadratic charge. *Check:* 0.73.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Under ET, ask for the shares 0.1, 0.2 and 0.7 with
 # `gel.Moments(np.eye(3), ...)`. The solve is optimal, but `prove` cannot close its bounds. Use
 # `Fraction` to find out why. *Check:* the three doubles add up to 1 plus -2.776e-17.
+
+# %%
+
+# %% [markdown]
+# **Exercise 4** (by code). Close the gap by adding $z \le 100$, with 0.001 in the corner and then
+# with $10^{-5}$. Show by hand that this says $|m - 3.5| \le 10\sqrt{\epsilon}$, so that $W$ no
+# longer jumps. *Check:* the two statistics are 0.08465 and 0.558.
+
+# %%

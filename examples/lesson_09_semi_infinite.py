@@ -79,12 +79,20 @@ plt.show()
 # **Exercise 1** (by hand). Let $g(t) = t - t^2$ on the cell $[0.4, 0.6]$. Bound it from above by
 # plain interval arithmetic, and then by the mean value theorem. Its true maximum is 0.25. *Check:*
 # the bounds are 0.44 and 0.27.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). For the numbers 1 to 5, require that the mean of $t(y - 2.5)$ be at most
 # 0 for every $t$ in $[1, 2]$. Show that this is one constraint, and that its dual measure is not
 # unique. What is the same for all of them, under the quadratic charge? *Check:*
 # $\int t \, d\lambda(t)$ = -0.25.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Write the exchange method for this lesson's family. Start from
 # $t = 0.5$, solve with `gel.Moments`, and seek the worst $t$ on a grid of 2,001 points, measuring
 # each violation as a share of its bound. *Check:* after eight rounds $W$ is about 7.46.
+
+# %%

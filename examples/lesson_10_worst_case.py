@@ -44,8 +44,9 @@ with the least mean loss on past demands is tuned to that sample's luck. Which o
 #
 # **The best decision.** For fixed nonnegative ratios, $Pr\ell$ is convex in $b$. A maximum of
 # convex functions is convex, so $F$ is too. At any $b$, the worst ratios give a curve $Pr\ell$ that
-# touches $F$ there and lies below it everywhere. The tangents of such curves bound the least $F$
-# from below, which is how `minimize_worst_case` certifies its answer.
+# touches $F$ there and lies below it everywhere. A subgradient of that curve, as in lesson 6, is
+# thus one of $F$. Such lines bound the least $F$ from below, which is how
+# `minimize_worst_case` certifies its answer.
 
 # %%
 import cvxpy as cp
@@ -64,6 +65,25 @@ print(f"order {robust:.1f}, where the plain sample says {plain:.1f}")
 print(best.certificate)
 interval = gel.inference.mean_interval(loss.value, calibration="chi2")
 assert np.isclose(best.value, interval.high)
+
+# %% [markdown]
+# **The price of the budget.** Fix that order. `maximize` finds the same worst case, with the cap
+# stated on the scale of $W$, as a **budget** $B = 2n\rho$. Its `budget_multiplier` is $dF/dB$,
+# which is $t/2n$. Let us check it twice: against a slightly larger budget, and in the dual above.
+# Under EL the ratios are $1/(1 - x_i)$, so any row gives $\eta$.
+
+# %%
+free, mean_loss, budget = gel.Problem(gel.EL(), []), gel.expect(loss.value), 2 * 40 * radius
+worst = free.maximize(mean_loss, budget=budget)
+rise = free.maximize(mean_loss, budget=budget + 0.01).value - worst.value
+print(f"the multiplier is {worst.budget_multiplier:.3f}, and F rises at the rate {rise / 0.01:.3f}")
+assert np.isclose(worst.budget_multiplier, rise / 0.01, rtol=1e-2)
+
+t = 2 * 40 * worst.budget_multiplier
+eta = loss.value[0] - t * (1 - 1 / (40 * worst.weights[0]))
+dual = eta + t * radius - t * np.log(1 - (loss.value - eta) / t).mean()
+print(f"at t = {t:.1f} the dual is {dual:.4f}, and F = {worst.value:.4f}")
+assert np.isclose(dual, best.value)
 
 # %% [markdown]
 # **The picture.** On the left, the worst case lies above the sample's mean loss, and is least at a
@@ -102,11 +122,19 @@ plt.show()
 # %% [markdown]
 # **Exercise 1** (by hand). The losses are 1, 2, 3, 4, 5, and the radius is 0.0625 under the
 # quadratic charge. Find $F$ and $t$. Compare with lesson 2. *Check:* $F$ and $t$ are 3.5 and 4.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). Under ET, eliminate $\eta$ to show that
 # $F = \min_t \; t\rho + t \log P e^{\ell/t}$. Evaluate the bound at $t = 4$, for the same losses
 # and radius. *Check:* 3.497.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Suppose that the mean demand is known to equal the sample's. Pass
 # `constraints=[gel.Moments(demand, demand.mean())]` to `minimize_worst_case`. Why can the value
 # only fall? *Check:* it is 73.35.
+
+# %%

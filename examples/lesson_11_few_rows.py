@@ -91,10 +91,18 @@ plt.show()
 # **Exercise 1** (by hand). One column has 5 rows from a continuous law that is symmetric about the
 # target. What is the chance that EL's $W$ is infinite? No critical value can bring the size of the
 # test below that. *Check:* 0.0625.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). $S$ has the eigenvalues 9, 1, and a hundred of 0.01. Find the effective
 # dimension at $\delta = 1$. *Check:* $c$ = 2.39.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). Take `np.random.default_rng(0).normal(size=(8, 30))` and $\delta = 1$.
 # Compute $T_\delta$ from its formula under all 256 changes of signs, and compare their mean with
 # the `c` of `ridge_test(xi, delta=1)`. *Check:* both are 5.913.
+
+# %%

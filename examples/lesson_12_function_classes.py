@@ -77,10 +77,18 @@ assert waves.pvalue > 0.05
 # %% [markdown]
 # **Exercise 1** (by hand). Of 100 rows, 50 lie below $t$, and the curve says 0.4. Find $W(t)$.
 # *Check:* 4.082.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 2** (by hand). The Berk-Jones critical value for $n = 100$ at 95% is 10.753. Below the
 # smallest row, $k = 0$. How high does the band reach there? *Check:* 0.05235.
-#
+
+# %%
+
+# %% [markdown]
 # **Exercise 3** (by code). For 20 independent functions, $\sup_t W(t)$ tends to the largest of 20
 # variables with the law $\chi^2_1$. Find its 95% point. Compare with `waves.critical_value()`: why
 # is that smaller? *Check:* for independent functions it is 9.096.
+
+# %%

@@ -5,6 +5,7 @@ import re
 import runpy
 from pathlib import Path
 
+import jupytext
 import matplotlib
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import cvxgel as gel
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LESSONS = sorted((ROOT / "examples").glob("lesson_*.py"))
 BLOCK = re.compile(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
 
@@ -41,9 +43,17 @@ def test_example(path):
     assert pyplot.get_fignums()
 
 
-@pytest.mark.parametrize(
-    "lesson", sorted((ROOT / "examples").glob("lesson_*.py")), ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda p: p.stem)
+def test_notebook_has_an_empty_cell_after_each_exercise(lesson):
+    cells = jupytext.read(lesson).cells
+    places = [i for i, cell in enumerate(cells) if cell.source.startswith("**Exercise ")]
+    assert len(places) == lesson.read_text("utf-8").count("**Exercise ")
+    for i in places:
+        assert cells[i].cell_type == "markdown"
+        assert (cells[i + 1].cell_type, cells[i + 1].source) == ("code", "")
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda p: p.stem)
 def test_solutions_reach_the_checks_that_the_lesson_prints(lesson):
     path = lesson.parent / "solutions" / lesson.name.replace("lesson", "solution")
     text = " ".join(line.removeprefix("# ") for line in lesson.read_text("utf-8").splitlines())

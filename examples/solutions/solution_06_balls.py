@@ -23,3 +23,13 @@ is_used = solution.multiplier(box) != 0
 assert np.allclose(np.abs(solution.expectation(xi))[is_used], 0.1)
 answer = is_used.sum()
 assert np.allclose(answer, 10, rtol=1e-3, atol=0)
+
+# %% Exercise 4
+# The mean of ξ is -0.5 and V = 2, so 0.5 - 2λ = ρ s, with s a subgradient of |λ|.
+# Either λ > 0 and s = 1, or λ = 0 and s = 0.5/ρ, which must be at most 1.
+for radius in (0.2, 0.49, 0.51):
+    ball = gel.NormBall(np.arange(1, 6) - 3.5, radius=radius)
+    lam = gel.Problem(gel.ChiSquare(), [ball]).solve().multiplier(ball)
+    assert np.isclose(lam, max(0.5 - radius, 0) / 2)
+answer = [(0.5 - 0.2) / 2, 0.5]
+assert np.allclose(answer, [0.15, 0.5], rtol=1e-3, atol=0)

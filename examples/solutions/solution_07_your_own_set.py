@@ -44,3 +44,10 @@ answer = [
     gel.Problem(gel.EL(), [A @ gel.expect(xi) >= 0]).solve().statistic,
 ]
 assert np.allclose(answer, [10.06, 3.508], rtol=1e-3, atol=0)
+
+# %% Exercise 5
+# tr ZS = v'Zv is least at the eigenvector of the least eigenvalue.
+Z, v = np.array([[1, 2], [2, 1]]), np.array([1, -1]) / np.sqrt(2)
+answer = np.trace(Z @ np.outer(v, v))
+assert np.isclose(answer, np.linalg.eigvalsh(Z)[0])
+assert np.allclose(answer, -1, rtol=1e-3, atol=0)

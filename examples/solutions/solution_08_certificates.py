@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import cvxpy as cp
 import numpy as np
 
 import cvxgel as gel
@@ -28,3 +29,14 @@ solution = gel.Problem(gel.ET(), [gel.Moments(np.eye(3), [0.1, 0.2, 0.7])]).solv
 assert (solution.status, solution.prove().upper) == ("optimal", np.inf)
 answer = float(sum(map(Fraction, (0.1, 0.2, 0.7))) - 1)
 assert np.allclose(answer, -2.776e-17, rtol=1e-3, atol=0)
+
+# %% Exercise 4
+# The determinant gives (m - 3.5)² <= ε z <= 100 ε, so the mean need only reach 3.5 - 10 √ε.
+five = np.arange(1.0, 6.0)
+m, z, answer = gel.expect(five), cp.Variable(), []
+for corner in (1e-3, 1e-5):
+    matrix = cp.bmat([[corner, m - 3.5], [m - 3.5, z]])
+    answer.append(gel.Problem(gel.EL(), [matrix >> 0, z <= 100]).solve().statistic)
+    nearest = gel.Moments(five, 3.5 - 10 * np.sqrt(corner))
+    assert np.isclose(answer[-1], gel.Problem(gel.EL(), [nearest]).solve().statistic)
+assert np.allclose(answer, [0.08465, 0.558], rtol=1e-3, atol=0)
