@@ -1,20 +1,25 @@
 """The shares of the levels of a categorical column."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.finite import Between
 from cvxgel.checker.witness import Solved
+from cvxgel.constraints.base import Statement, read_multiplier
 from cvxgel.constraints.moments import Moments
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.categories import dummies, read_categories, read_shares
+from cvxgel.data.columns import Columns
 from cvxgel.data.labels import list_some
-from cvxgel.data.tables import MOST_FILLED_IN, Sheet
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.data.tables import Sheet
 
 
 class Margins(Moments):
@@ -87,20 +92,51 @@ class Margins(Moments):
         self.has_bounds, self.rounding = False, 0.0
         self.is_present: Array | None = None
         if gaps is not None and self.missing == "ignore":
-            self._ignore(gaps[:, 0])
+            self.is_present = values.sum(axis=1) > 0
+            self.sheet = replace(self.sheet, gaps=None)
 
-    def _ignore(self, rows: Array) -> None:
-        """A row with no value counts as each level in its target share, and so meets the target."""
-        shape, shares = self.sheet.values.shape, self.lower
-        if len(rows) * len(shares) > MOST_FILLED_IN:
-            raise ValueError(
-                f"{len(rows):,} missing values by {len(shares):,} levels is past the limit of "
-                f"{MOST_FILLED_IN:,}; give the missing values a level and a target of their own"
-            )
-        self.is_present = np.ones(shape[0], dtype=bool)
-        self.is_present[rows] = False
-        spread = sparse.csr_array(1.0 * ~self.is_present[:, None]) @ sparse.csr_array(shares[None])
-        self.sheet = replace(self.sheet, values=self.sheet.values + spread, gaps=None)
+    def condition(self, pool: Pool) -> Between:
+        if self.is_present is None:
+            return super().condition(pool)
+        sample, zeros = pool[self.sample], np.zeros(len(self.lower))
+        data = sample.values_of(self.sheet, self.title) @ _proportions(self.lower)
+        return Between([Columns(sample, data, zeros)], zeros, zeros)
+
+    def statement(self, normalize: bool) -> Statement:
+        if self.is_present is None:
+            return super().statement(normalize)
+        legend = (
+            "ξ is the indicator of each level, less that of another times their targets' ratio."
+        )
+        return Statement(legend, ("m_# = 0",))
+
+    def _by_column(self, condition: Between, multiplier: Array) -> Array:
+        found = super()._by_column(condition, multiplier)
+        return found if self.is_present is None else _proportions(self.lower) @ found
+
+    def adopt(self, condition: Between, given: Mapping[Any, Any]) -> Array:
+        if self.is_present is None:
+            return super().adopt(condition, given)
+        lam = condition.columns[0].sample.share * read_multiplier(given, self, self.sheet)
+        # The column of the largest share is 0. Fill it, or the system is singular.
+        largest = sparse.diags_array(1.0 * (np.arange(len(lam)) == np.argmax(self.lower)))
+        return np.atleast_1d(spsolve(_proportions(self.lower) + largest, lam - lam @ self.lower))
+
+    def _achieved(self, sample: Sample, weights: Array) -> Array:
+        found = super()._achieved(sample, weights)
+        return found if self.is_present is None else found * weights.sum() / (found.sum() or np.nan)
+
+    def narrowed(self, columns: list[int]) -> Moments:
+        other = super().narrowed(columns)
+        if self.is_present is not None:
+            # A row with no value counts as each level in its target share.
+            filled = sparse.csr_array(np.outer(~self.is_present, other.lower))
+            other.sheet = replace(other.sheet, values=other.sheet.values + filled)
+            other.is_present = None  # type: ignore[attr-defined]
+        return other
+
+    def culprits(self, condition: Between, direction: Array) -> str:
+        return super().culprits(condition, direction) if self.is_present is None else self.title
 
     def observed(self) -> tuple[Sheet, Array | None, Array, Array]:
         return self.sheet, self.is_present, self.lower, self.upper
@@ -108,19 +144,35 @@ class Margins(Moments):
     def obstacle(
         self, condition: Between, direction: Array, signed: bool, may_vanish: bool
     ) -> str | None:
-        rows = (condition.columns[0].data == 1).sum(axis=0)
+        rows = (condition.columns[0].sample.select(self.sheet.values) == 1).sum(axis=0)
         if len(bare := np.flatnonzero((rows == 0) & (self.lower > 0))):
             levels = list_some([self.sheet.labels[j] for j in bare])
             return (
                 f"the level {levels} has no weight, as all its rows have a base weight or a count "
                 f"of 0, so its share cannot be {self.lower[bare].sum():.10g}"
             )
+        if self.is_present is not None:
+            return None
         return super().obstacle(condition, direction, signed, may_vanish)
 
     def data_slopes(
         self, key: Any, condition: Between, multiplier: Array, solved: Solved
     ) -> tuple[Sheet, Array]:
         raise ValueError(f"the data of {self.title} are categories, so W has no derivative in them")
+
+
+def _proportions(shares: Array) -> sparse.csr_array:
+    """Column k is e_k - (s_k / s_j) e_j: shares among some rows hold if these proportions do.
+
+    Comparing each level with the total would fill the columns in. Level j is instead the parent of
+    k in a heap of the shares, so that a row enters three columns and no ratio is above 1.
+    """
+    levels = np.argsort(-shares, kind="stable")
+    parents = levels[np.maximum(np.arange(len(levels)) - 1, 0) // 2]
+    ratios = shares[levels] / np.where(shares[parents] > 0, shares[parents], 1.0)
+    return sparse.eye_array(len(levels), format="csr") - sparse.csr_array(
+        (ratios, (parents, levels)), shape=(len(levels),) * 2
+    )
 
 
 def describe_totals(claim: Claim) -> list[str]:

@@ -21,7 +21,7 @@ from cvxgel.constraints.ranges import describe_bounds, range_obstacle
 from cvxgel.data.arrays import Array, dense, glance
 from cvxgel.data.columns import Columns, centre_near, snap_to_constants
 from cvxgel.data.labels import list_some
-from cvxgel.data.samples import Pool
+from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.data.targets import read_target, target_precision
 
@@ -201,9 +201,12 @@ class Moments(Constraint):
         has_no_bound = np.isinf(np.where(lam > 0, condition.lower, condition.upper))
         return np.where((is_shared | is_trace) & has_no_bound, 0.0, lam)
 
+    def _achieved(self, sample: Sample, weights: Array) -> Array:
+        return weights @ sample.select(self.sheet.values)
+
     def summary(self, condition: Between, multiplier: Array, solved: Solved) -> list[SummaryLine]:
         weights = solved.weights(sample := condition.columns[0].sample)
-        achieved = weights @ sample.select(self.sheet.values)
+        achieved = self._achieved(sample, weights)
         mass = weights.sum()
         lines = self.sheet.labels, self.lower, self.upper, achieved
         rows = []

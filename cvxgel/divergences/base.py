@@ -227,7 +227,7 @@ class Divergence(ABC):
         return self.perspective_dcp(x, masses, cp.Constant(1.0))
 
     def perspective_dcp(self, x: cp.Expression, masses: Array, scale: cp.Expression) -> Dcp:
-        r"""The DCP form of :math:`\sum_i \text{masses}_i \, s \, \psi(x_i / s)` in x and the `scale` s.
+        r"""The DCP form of :math:`\sum_i \text{masses}_i \, s \, \psi(x_i / s)`; s is `scale`.
 
         :meta private:
         """

@@ -12,7 +12,7 @@ from cvxgel.solvers.blocks.base import Setting
 from cvxgel.solvers.blocks.table import block_for
 from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.newton.route import newton
+from cvxgel.solvers.newton.light_rows import newton_with_floors
 from cvxgel.solvers.outcome import Answer, Outcome
 from cvxgel.solvers.routes import NEWTON, refusal, solve_afresh
 
@@ -67,7 +67,7 @@ def _from_earlier(earlier: Form, multipliers: Array, judge: Judge) -> Outcome | 
     if [*map(type, claim.conditions)] != [*map(type, earlier.claim.conditions)]:
         return None
     form, start = carried_over(earlier, multipliers, claim, by_newton=True)
-    return None if refusal(form, NEWTON) else exchange(form, newton, judge, start)
+    return None if refusal(form, NEWTON) else exchange(form, newton_with_floors, judge, start)
 
 
 def carried_over(

@@ -123,6 +123,14 @@ class Form:
         form.outer = (*self.outer, self)
         return form
 
+    def with_masses(self, masses: Array) -> "Form":
+        """The same blocks on rows of other masses, for a route's own use: the claim stays."""
+        form, pool, matrix = copy(self), copy(self.pool), self.matrix
+        form.masses = pool.masses = masses
+        form.pool = pool
+        form.matrix = MomentMatrix(pool, matrix.columns, matrix.width, matrix.has_sparse_hessian)
+        return form
+
     def at(self, multipliers: Array, guess: Array | None = None) -> tuple["Form", Array]:
         """The scores of some multipliers, and the form with its caps' tangents at their ratios.
 

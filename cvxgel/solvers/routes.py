@@ -13,7 +13,7 @@ from cvxgel.solvers.cones.small_solves import proof_of_emptiness
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.newton.route import newton
+from cvxgel.solvers.newton.light_rows import newton_with_floors
 from cvxgel.solvers.outcome import Outcome, tighter
 from cvxgel.solvers.primal.route import conic
 from cvxgel.solvers.proving import Route
@@ -110,7 +110,7 @@ def slowness(form: Form, solver: str) -> str | None:
 def solve_by(form: Form, solver: str, judge: Judge, start: Array | None = None) -> Outcome:
     """Run one route to its certificate, restating a custom set for as long as that may help."""
     require_route(form, solver)
-    route: Route = newton if solver == NEWTON else partial(conic, solver)
+    route: Route = newton_with_floors if solver == NEWTON else partial(conic, solver)
     best = outcome = exchange(form, route, judge, start)
     while outcome.status == "inconclusive" and time_left():
         found = outcome.candidate.cones

@@ -33,6 +33,26 @@ def test_ignored_values_leave_the_shares_to_the_other_rows(divergence):
         gel.Problem(divergence, [gel.Margins(region, SHARES)])
 
 
+def test_ignored_values_have_multipliers_a_dual_and_a_proof():
+    region = gel.Margins(PEOPLE["region"], {"n": 0.2, "s": 0.5, "w": 0.3}, missing="ignore")
+    found = (problem := gel.Problem(gel.ET(), [region])).solve()
+    lam, logs = found.multiplier(region), np.log(found.weights).groupby(PEOPLE["region"]).mean()
+    assert np.ptp(logs - lam) == pytest.approx(0, abs=1e-6)
+    assert problem.certify(multipliers={region: lam + 3}).status == "optimal"
+    assert problem.dual().solve("CLARABEL") == pytest.approx(found.statistic, rel=1e-6)
+    assert float(found.prove().upper) == pytest.approx(found.statistic)
+
+
+def test_ignored_values_keep_many_levels_sparse():
+    codes = np.where(rng.random(40_000) < 0.2, np.nan, rng.integers(2000, size=40_000))
+    shares = dict(enumerate(rng.dirichlet(np.full(2000, 30))))
+    other = gel.Margins(np.arange(40_000) % 7, dict.fromkeys(range(7), 1 / 7))
+    found = gel.Problem(gel.ET(), [gel.Margins(codes, shares, missing="ignore"), other]).solve()
+    totals = pd.Series(found.weights).groupby(codes).sum()
+    assert dict(totals / totals.sum()) == pytest.approx(shares)
+    assert found.instance.conditions[1].columns[0].data.nnz < 3 * len(codes)
+
+
 def test_the_balance_table():
     income, base = PEOPLE["income"], rng.uniform(size=300) * (np.arange(300) > 9)
     mean = np.average(income, weights=base)
@@ -57,6 +77,8 @@ def test_the_answer_may_lie_on_rows_of_almost_no_mass(orders):
     tiny = 10.0**-orders
     found = gel.Problem(gel.ET(), terms, base_weights=[1, tiny, tiny, 1]).solve()
     assert found.statistic == pytest.approx(8 * (0.6 * np.log(0.6) + 0.4 * np.log(0.8 / tiny)))
+    found = gel.Problem(gel.EL(), terms, base_weights=[1, tiny, tiny, 1]).solve()
+    assert found.statistic == pytest.approx(8 * np.log(0.5 / 0.3))
 
 
 @pytest.mark.parametrize("gap", [0, 0.6])
@@ -75,3 +97,11 @@ def test_entropic_transport_matches_sinkhorn_in_logarithms(gap):
     terms = [gel.Margins(rows, dict(enumerate(a))), gel.Margins(columns, dict(enumerate(b)))]
     found = gel.Problem(gel.ET(), terms, base_weights=np.exp(logs).ravel()).solve()
     assert found.weights == pytest.approx(np.exp(logs + f[:, None] + g).ravel(), abs=1e-7)
+
+
+def test_a_clash_among_the_rows_that_have_a_value():
+    region = gel.Margins(PEOPLE["region"], SHARES, missing="ignore", name="region")
+    in_north = gel.Moments(PEOPLE["region"] == "n", lower=0.6, name="north")
+    problem = gel.Problem(gel.ET(), [region, in_north])
+    assert problem.solve().status == "infeasible"
+    assert all(name in str(problem.conflict()) for name in ("region", "north", "0.1"))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flint import fmpq
+from scipy import sparse
 
 from cvxgel.checker.exact.blocks import (
     ExactCondition,
@@ -20,6 +21,7 @@ from cvxgel.checker.exact.numbers import (
     exact,
     exact_vector,
 )
+from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool, Sample
 
 if TYPE_CHECKING:
@@ -37,11 +39,15 @@ def mass_block(sample: Sample, pool: Pool, mu: float) -> ExactCondition:
 def margins_block(term: "Margins", given: Given) -> ExactCondition:
     """The shares are rescaled exactly."""
     amounts = exact_vector(term.amounts)
-    return moments_block(term, given, [amount / sum(amounts) for amount in amounts])
+    total = sum(amounts)
+    shares = [amount / total for amount in amounts]
+    return moments_block(term, given, shares, term.is_present)
 
 
-def moments_block(term: "Moments", given: Given, shares: Vector | None = None) -> ExactCondition:
-    """A row for each equality, and for each finite bound."""
+def moments_block(
+    term: "Moments", given: Given, shares: Vector | None = None, among: Array | None = None
+) -> ExactCondition:
+    """A row for each equality, and for each finite bound. A mask gives the rows that count."""
     sample, count = given.pool[term.sample], len(term.lower)
     lam = [entry * share_of_pool(sample, given.pool) for entry in exact_vector(given.exported)]
     # With mass 1 a bound is a constant. Otherwise it counts once for each unit of mass.
@@ -61,9 +67,10 @@ def moments_block(term: "Moments", given: Given, shares: Vector | None = None) -
             if np.isfinite(bound):
                 entries = unit_row(count + 2, {j: sign, place: -sign * exact(bound)})
                 rows.append(ExactRow(entries, max(sign * lam[j], fmpq(0))))
-    return ExactCondition(
-        [table_of(sample, sample.select(term.sheet.values), with_ones=True)], rows
-    )
+    values = term.sheet.values
+    if among is not None:
+        values = sparse.hstack([values, 1.0 * among[:, None]], format="csr")
+    return ExactCondition([table_of(sample, sample.select(values), with_ones=among is None)], rows)
 
 
 def effective_size_block(term: "EffectiveSize", given: Given) -> ExactCondition:

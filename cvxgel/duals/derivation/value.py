@@ -27,7 +27,9 @@ def value_dual(claim: Claim, goal: Goal, level: float, price: float) -> cp.Probl
     else:
         [nu] = of_objective.slopes.values()
     s, scores = cp.Variable(name="s", nonneg=True), cp.Variable(rows, name="scores")
-    needed = [nu / price == 1, *dual.constraints]
+    # A backend's tolerances are absolute below 1, so a small objective needs small multipliers.
+    held = min(price, 1.0)
+    needed = [nu / price == held / price, *dual.constraints]
     needed += [scores[sample.place] == score for sample, score in dual.row_scores.items()]
     needed += [link for part in dual.parts for each in part.variables for link in each.link()]
     gain = sum(sample.share * mu for sample, mu in dual.mass.items())
@@ -44,8 +46,8 @@ def value_dual(claim: Claim, goal: Goal, level: float, price: float) -> cp.Probl
         psi, in_cones = _over_range(cp.multiply(masses, scores), ratios, between(ratios, low, high))
         needed.append(s == 0)
     rise = cp.Variable(name="rise")
-    needed += [*in_cones, psi - rows * gain <= np.sqrt(rows) * rise]
-    value = level + rise / (np.sqrt(rows) * price)
+    needed += [*in_cones, psi - rows * gain <= rows * rise]
+    value = level + rise / held
     return cp.Problem(cp.Minimize(value) if goal.sign > 0 else cp.Maximize(-value), needed)
 
 

@@ -164,8 +164,8 @@ def _dependent(claim: Claim, pieces: list[Piece]) -> list[Piece]:
     if not (sample.normalize and 1 < len(fixed) <= _MOST_TIED):
         return []
     tables, targets = [np.ones((sample.size, 1))], [np.ones(1)]
-    for term in joined(fixed):
-        assert isinstance(term, Moments)
+    for whole, chosen in _by_constraint(fixed):
+        term = whole.narrowed([piece.place for piece in chosen])
         values = sample.select(term.sheet.values)
         centre = 0.0 if sparse.issparse(values) else values.mean(axis=0)
         tables.append(values if sparse.issparse(values) else values - centre)
@@ -192,7 +192,7 @@ def miss(claim: Claim, pieces: list[Piece], piece: Piece) -> Miss:
         # With free mass a target is not a bound on one mean.
         if not claim.pool.normalize:
             return Miss(constraint, column, np.nan)
-        values = dense(constraint.sheet.values[:, [j]])[:, 0]
+        values = dense(constraint.narrowed([j]).sheet.values)[:, 0]
         if (
             is_tie(claim, pieces)
             and (met := settle(claim.with_terms(group(others)))).status == "optimal"

@@ -35,7 +35,7 @@ _SQUARED_ROUNDING = 1e-28
 
 
 def newton(
-    form: Form, start: Array | None, trace: list[Iteration]
+    form: Form, start: Array | None, trace: list[Iteration], most: int = _MAX_ITERATIONS
 ) -> Iterator[tuple[Form, Candidate]]:
     """Yield candidates, each with its form, until one is accepted, or the iterates lead nowhere."""
     scale, before, last, rejections = 2 * form.n, None, None, 0
@@ -44,7 +44,7 @@ def newton(
         if form.product.closed_form
         else (_MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS)
     )
-    for last in islice(iterate(form, start), iterations):
+    for last in islice(iterate(form, start), min(iterations, most)):
         form, multipliers, dual_term, here, _, model, step, decrement = last
         if not time_left():
             break
