@@ -33,7 +33,7 @@ from cvxgel.divergences import (
     Logit,
     QuasiEL,
 )
-from cvxgel.duals.by_hand.users_dual import DualCheck
+from cvxgel.duals.by_hand.grading import DualCheck
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.balance import Balance
 from cvxgel.problems.divergence_check import DivergenceReport, check_divergence

@@ -14,11 +14,14 @@ from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.constraints import Constraint
 from cvxgel.constraints.listing import group, has_data, read_constraints, read_pool
 from cvxgel.constraints.objectives import Objective
-from cvxgel.data.arguments import read_count, read_number, require_choice
+from cvxgel.data.arguments import read_number, require_choice
 from cvxgel.data.samples import Pool
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.duals.by_hand.candidate import certify
-from cvxgel.duals.by_hand.users_dual import DualCheck, UsersDual
+from cvxgel.duals.by_hand.dual_function import DualFunction
+from cvxgel.duals.by_hand.grading import DualCheck, grade
+from cvxgel.duals.by_hand.standard import Standard
+from cvxgel.duals.by_hand.users_dual import UsersDual
 from cvxgel.duals.derivation.dual import Dual, finite_form
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.conflict import Conflict, minimal_conflict
@@ -306,35 +309,36 @@ class Problem:
         *,
         points: int = 48,
     ) -> DualCheck:
-        """Test whether your own CVXPY problem is a dual of this one.
+        """Grade your own CVXPY problem as a dual of this one: "exact", "weaker" or "wrong".
 
         Its optimum must be W, and at each of many seeded feasible points, extreme ones included,
-        its objective must not exceed the true dual function. Passing is evidence, not proof.
+        its objective must not exceed the true dual function. To be exact it must also reach that
+        function at as many seeded feasible multipliers. Passing is evidence, not proof.
 
         Parameters
         ----------
         dual : cvxpy.Problem
             On the scale of W. A minimization stands for the maximization of its negative.
         multipliers : dict
-            From each key that `certify` takes to an expression in the variables of `dual`.
+            From each key that `certify` takes to an affine expression in the variables of `dual`.
         mass_multiplier : cvxpy.Expression or dict, optional
             μ. Leave it out if you have eliminated it.
         points : int, default 48
-            How many feasible points to try. Each takes a conic solve of `dual`.
+            How many points to try in each direction. Each takes a few conic solves.
 
         Returns
         -------
         DualCheck
         """
-        if not isinstance(dual, cp.Problem):
-            raise TypeError("dual must be a cvxpy.Problem")
         ours = solve_claim(self.claim(), diagnose=False)
-        optimum = Ruling(ours.instance, ours.witness, ours.certificate)
-        theirs = UsersDual(optimum, dual, multipliers, mass_multiplier)
-        points = read_count(points, "points")
+        function = DualFunction(
+            ours.instance, Ruling(ours.instance, ours.witness, ours.certificate)
+        )
+        standard = Standard(function, function.statistic)
+        theirs = UsersDual(standard, dual, standard.read(multipliers), mass_multiplier)
         if not ours.has_weights:
             raise ValueError(f"there is no finite W to compare with. {ours.message}")
-        return theirs.check(points)
+        return grade(theirs, points)
 
     def primal(self) -> cp.Problem:
         """The primal as a plain CVXPY problem, whose optimal value is W.

@@ -17,11 +17,12 @@ from cvxgel.checker.judge import Judge, Ruling
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.base import Constraint
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import Array, glance
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order, list_some
 from cvxgel.data.targets import labelled_entries
 from cvxgel.data.typeset import as_plain
+from cvxgel.divergences.cones import Dcp
 from cvxgel.duals.derivation.dual import custom_dual
 from cvxgel.duals.derivation.symbols import DualPart, sum_of
 from cvxgel.solvers.completion import adopted, carried, with_mass
@@ -83,6 +84,17 @@ class DualFunction:
         found = self.at(given, mass)
         return Judge(self.claim)(found.witness).weakened(found.shortfall).lower, found.fault
 
+    def natural(self, key: object, size: int) -> Array:
+        """About how large the entries of a multiplier are, where W is near 1."""
+        sheet, natural = getattr(key, "sheet", None), np.ones(size)
+        if sheet is not None and sheet.values.shape[1] == size:
+            spread = glance(sheet.values).std(axis=0)
+            natural = 1 / np.where(spread > 0, spread, 1.0)
+        for k, term, _ in self.claim.numbered():
+            for constraint in (c for c in term.constraints if c is key):
+                natural = np.resize(self.part(k).unknowns[constraint.id][1][0].size, size)
+        return natural / np.sqrt(self.claim.pool.n)
+
     @np.errstate(all="ignore")
     def at(
         self,
@@ -124,7 +136,7 @@ class DualFunction:
             if priced := [c for c in term.constraints if c in given]:
                 parts[k] = self.part(k)
                 fixed |= {v.id: v for c in priced for v in _assign(parts[k], c, given[c])}
-        unchecked: list[cp.Constraint] = []
+        unchecked = self._held_slopes(parts, slopes)
         for part in parts.values():
             for text, constraints in part.requirements:
                 for constraint in constraints:
@@ -149,6 +161,15 @@ class DualFunction:
             {k: gain for k, gain in gains.items() if not parts[k].slopes.keys() & slopes},
             [],
         )
+
+    def _held_slopes(
+        self, parts: dict[int, DualPart], slopes: dict[Key, ArrayLike]
+    ) -> list[cp.Constraint]:
+        """Constraints that take the place of entries of `slopes`. Here a given λ overrules."""
+        return []
+
+    def _psi(self, scores: cp.Variable, weights: Array) -> Dcp:
+        return self.claim.divergence.psi_dcp(scores, weights)
 
     def _complete(
         self,
@@ -181,7 +202,7 @@ class DualFunction:
             gain += sample.share * mu
             scores.append(score + mu)
         x, scale = cp.Variable(pool.size), 2 * pool.n
-        psi, needed = claim.divergence.psi_dcp(x, scale * np.array(pool.masses))
+        psi, needed = self._psi(x, scale * np.array(pool.masses))
         values = {key: np.array(variable.value) for key, variable in fixed.items()}
         held = [variable == values[key] for key, variable in fixed.items()]
         program = cp.Problem(

@@ -1,0 +1,100 @@
+"""check_dual calls textbook duals exact, and their mutations never."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import cvxgel as gel
+from tests.duals.test_by_hand import N, X, el_dual
+from tests.duals.textbook_duals import CENTRE, SETS, P
+
+NAMES = list(SETS)
+Z = np.random.default_rng(0).normal(size=(80, 3)) + [0.3, 0.1, -0.2]
+
+
+def grade(name, mutate=lambda lam, h, conditions: (h, conditions), short=False, points=4):
+    constrain, derive, _ = SETS[name]
+    rows = X - 0.1 * (name == "no rule")
+    lam, h, conditions = derive()
+    h, conditions = mutate(lam, h, conditions)
+    dual, mu = el_dual(lam, h, conditions, rows)
+    if short:
+        dual, mu = cp.Problem(cp.Maximize(2 * cp.sum(cp.log(1 + h - rows @ lam))), conditions), None
+    problem = gel.Problem(gel.EL(), constrain(m := gel.expect(rows)))
+    return problem.check_dual(dual, {m: lam}, mu, points=points)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_textbook_duals_are_exact_and_mutations_are_not(name):
+    short = NAMES.index(name) % 2
+    report = grade(name, short=short)
+    assert (report.verdict, report.ok, report.point) == ("exact", True, None), report.message
+    assert not grade(name, lambda lam, h, c: (h - 0.002 * cp.norm1(lam), c), short).ok
+
+
+@pytest.mark.parametrize("short", [False, True])
+@pytest.mark.parametrize(("unit", "shift"), [(1, 0), (1e4, 50)])
+@pytest.mark.parametrize(
+    ("written", "extra", "verdict"),
+    [
+        (0.8, lambda lam: [], "exact"),
+        (80, lambda lam: [], "weaker"),
+        (0.81, lambda lam: [], "weaker"),
+        (0.79, lambda lam: [], "wrong"),
+        (0.8, lambda lam: [lam[2] == 0], "weaker"),
+    ],
+)
+def test_a_slack_bound_counts(written, extra, verdict, unit, shift, short):
+    bounds = gel.Moments(unit * (Z + shift), upper=unit * (np.array([0, 0.8, 0.8]) + shift))
+    lam, mu = cp.Variable(3, name="lam"), cp.Variable()
+    h = lam @ [0, written, 0.8]
+    mu = -h if short else mu
+    objective = 160 * (0 if short else mu + h) + 2 * cp.sum(cp.log(1 - mu - Z @ lam))
+    dual = cp.Problem(cp.Maximize(objective), [lam <= 0, *extra(lam)])
+    report = gel.Problem(gel.EL(), [bounds]).check_dual(dual, {bounds: lam / unit}, points=6)
+    assert report.optimum == pytest.approx(report.statistic, rel=1e-5)
+    # The short form has room below the dual function, in which 0.79 is still a valid bound.
+    assert report.verdict == verdict or (short and written == 0.79 and not report.ok), report
+    if written == 80:
+        assert report.point["lam"][1] < 0
+    assert lam.value[1:] == pytest.approx(0, abs=1e-5)
+
+
+def test_an_added_sign_condition_is_shown_by_multipliers_that_break_it():
+    report = grade("equality", lambda lam, h, conditions: (h, [lam[0] <= 0]), points=8)
+    assert report.verdict == "weaker"
+    assert "leaves out" in report.message
+    assert next(iter(report.point.values()))[0] > 0
+
+
+def test_a_dropped_constraint_by_its_own_multiplier():
+    m, a, b = gel.expect(X), cp.Variable(nonneg=True), cp.Variable(nonneg=True)
+    problem = gel.Problem(gel.ET(), [tight := m[0] <= 0, slack := m[1] <= 2])
+
+    def verdict(b):
+        softmax = np.log(N) - cp.log_sum_exp(-a * X[:, 0] - b * (X[:, 1] - 2))
+        dual = cp.Problem(cp.Maximize(2 * N * softmax))
+        return problem.check_dual(dual, {tight: a, slack: b}, points=4).verdict
+
+    assert (verdict(b), verdict(0)) == ("exact", "weaker")
+
+
+def test_the_short_form_for_two_samples():
+    first, second = gel.expect(X[:25, 0], sample="a"), gel.expect(X[25:, 1], sample="b")
+    nu, level = cp.Variable(), cp.Variable()
+    logs = [cp.log(1 + (nu * X[:25, 0] - level) * N / 25)]
+    logs += [cp.log(1 - (nu * X[25:, 1] - level) * N / 35)]
+    dual = cp.Problem(cp.Maximize(2 * cp.sum(cp.hstack(logs))))
+    problem = gel.Problem(gel.EL(), [same := first - second == 0])
+    assert problem.check_dual(dual, {same: nu}, points=4).verdict == "exact"
+
+
+def test_a_cause_is_named_only_on_evidence():
+    inverted = grade(
+        "quadratic form", lambda lam, h, c: (-0.1 * cp.norm(np.linalg.cholesky(P).T @ lam), c)
+    )
+    assert inverted.verdict == "wrong"
+    assert not any(guess in inverted.message for guess in ("constant", "norm", "condition"))
+    euclidean = grade("1-norm", lambda lam, h, c: (-0.1 * cp.norm(lam), c))
+    assert "with the inf-norm its optimum is W" in euclidean.message
+    assert "norm" not in grade("2-norm", lambda lam, h, c: (h - 0.3 * CENTRE @ lam, c)).message
