@@ -20,6 +20,9 @@ from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.reports import Heading, Printable, Report
 from cvxgel.data.typeset import Equations
+from cvxgel.duals.by_hand.grading import DualCheck, grade
+from cvxgel.duals.by_hand.users_dual import UsersDual
+from cvxgel.duals.by_hand.value_standard import ValueStandard
 from cvxgel.duals.derivation.value import value_dual
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.qualification import explain_solution
@@ -211,21 +214,62 @@ class Extreme(Printable):
         --------
         check_dual, explain
         """
-        goal, source, level, factor, of_budget = self._dual_prices()
-        claim = source.instance
-        # A direction has no size of its own, so it is scaled to the objective's.
-        price = 1 / (factor if of_budget else np.sqrt(claim.pool.n) * self.certificate.scale or 1.0)
+        claim, goal, level, usual = self._for_dual()
         with held(claim.parameters):
-            return value_dual(claim, goal, level, price)
+            return value_dual(claim, goal, level, 1 / usual)
 
-    def _dual_prices(self) -> "Prices":
-        prices = self._priced()
-        if prices.goal.denominator:
+    def check_dual(
+        self,
+        dual: cp.Problem,
+        multipliers: Mapping[Any, object],
+        mass_multiplier: cp.Expression | Mapping[Any, cp.Expression] | None = None,
+        *,
+        budget_multiplier: cp.Expression | None = None,
+        points: int = 48,
+    ) -> DualCheck:
+        r"""Grade your own CVXPY problem as a dual of this objective, as `Problem.check_dual` does.
+
+        .. math:: \beta \cdot \text{budget} - h(\lambda) - \mu
+                  + s \, P\psi\big((f + \mu + \lambda' \xi) / s\big), \qquad s = 2 n \beta
+
+        That is the true dual function for the maximum of a mean f; a minimum is the maximum of -f.
+        After `minimize_worst_case`, write your dual for the losses at the best decision.
+
+        Parameters
+        ----------
+        dual : cvxpy.Problem
+            In the units of the value. It minimizes for a maximum, and maximizes for a minimum.
+        multipliers : dict
+            From each key that `multiplier` takes to an affine expression in the variables of
+            `dual`. It is empty if there are no constraints.
+        mass_multiplier : cvxpy.Expression or dict, optional
+            μ. Leave it out if you have eliminated it.
+        budget_multiplier : cvxpy.Expression, optional
+            β, which is that of a radius divided by 2n. Leave it out if you have eliminated it.
+        points : int, default 48
+            How many points to try in each direction.
+
+        Returns
+        -------
+        DualCheck
+        """
+        claim, goal, level, usual = self._for_dual()
+        with held(claim.parameters):
+            standard = ValueStandard(claim, goal, level, self.value, self.certificate.scale, usual)
+            given = standard.read_all(multipliers, budget_multiplier)
+            return grade(UsersDual(standard, dual, given, mass_multiplier), points)
+
+    def _for_dual(self) -> tuple[Claim, Goal, float, float]:
+        """The claim that holds the objective to a level, and the usual size of s."""
+        goal, source, level, factor, of_budget = self._priced()
+        if goal.denominator:
             raise ValueError(
                 "a ratio a / b has no one dual; at its value t, take that of a - t * b, whose "
                 "best value is 0"
             )
-        return prices
+        # A direction has no size of its own, so it is scaled to the objective's.
+        natural = np.sqrt(source.instance.pool.n) * self.certificate.scale or 1.0
+        return source.instance, goal, level, factor if of_budget else natural
 
     def __repr__(self) -> str:
         return f"<Extreme: {self.message}>"

@@ -20,6 +20,9 @@ from cvxgel.solvers.primal.reading import read_problem
 _DISTANCES = (0.3, 1.0, 3.0, 30.0)
 # The pull of a target on the objective, beside W. The strongest drives a point to the boundary.
 _PULLS = (1.0, 10.0, 1e3)
+# A multiplier is held to within this share of its size, since a backend's point may lie just
+# outside a condition of the dual.
+HELD = 1e-6
 
 
 class Moving(NamedTuple):
@@ -42,6 +45,12 @@ def maximize(objective: cp.Expression, constraints: list[cp.Constraint]) -> str:
     with suppress(BackendError):
         return run_small(cp.Problem(cp.Maximize(objective), constraints))
     return "failed"
+
+
+def pinned(entries: cp.Expression, wanted: Array, natural: Array) -> list[cp.Constraint]:
+    """The constraints that hold a vector at some values."""
+    miss = cp.multiply(entries - wanted, 1 / (np.abs(wanted) + natural))
+    return [miss <= HELD, miss >= -HELD]
 
 
 def pulled(

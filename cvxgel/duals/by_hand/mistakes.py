@@ -20,7 +20,7 @@ from cvxgel.solvers.outcome import InconclusiveError
 
 # Multipliers count as right if their bound is within this share of W. It only picks the
 # words for a slip, so it can afford to forgive rounded multipliers.
-_NEARLY = 1e-3
+NEARLY = 1e-3
 
 
 def usual_factors(n: float) -> dict[float, str]:
@@ -55,7 +55,7 @@ def likely_slip(
 
     def is_right(multipliers: Mapping[Key, ArrayLike]) -> bool:
         with suppress(InconclusiveError):
-            return function.lower(multipliers, best)[0] >= (1 - _NEARLY) * statistic
+            return function.lower(multipliers, best)[0] >= (1 - NEARLY) * statistic
         return False
 
     if not 0 < statistic < np.inf or not given:

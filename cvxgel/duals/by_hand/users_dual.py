@@ -14,13 +14,9 @@ from cvxgel.constraints.custom.printing import Printer
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import by_sample
 from cvxgel.duals.by_hand.dual_function import Key
-from cvxgel.duals.by_hand.exploring import Moving, maximize, pulled
+from cvxgel.duals.by_hand.exploring import Moving, maximize, pinned, pulled
 from cvxgel.duals.by_hand.standard import Standard
 from cvxgel.solvers.outcome import InconclusiveError
-
-# A multiplier is held to within this share of its size, since a backend's point may lie just
-# outside a condition of the dual.
-_HELD = 1e-6
 
 _Sum = list[tuple[float, cp.Expression]]  # Each term, with its factor.
 
@@ -110,9 +106,7 @@ class UsersDual:
         pins, point = [], {}
         for key, value in held.items():
             point[standard.title(key)] = wanted = _flat(target[key]).value
-            size = np.abs(wanted) + standard.natural(key, wanted.size)
-            miss = cp.multiply(_flat(value) - wanted, 1 / size)
-            pins += [miss <= _HELD, miss >= -_HELD]
+            pins += pinned(_flat(value), wanted, standard.natural(key, wanted.size))
         status = maximize(self.objective / standard.unit, [*self.dual.constraints, *pins])
         if status == "infeasible":
             return Trial(point, -np.inf, true, short)

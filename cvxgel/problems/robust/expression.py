@@ -20,7 +20,9 @@ from cvxgel.divergences import Divergence
 from cvxgel.divergences.base import minimum_of
 from cvxgel.divergences.cones import ConeProgram
 from cvxgel.duals.derivation.dual import Dual
+from cvxgel.problems.extreme import Extreme
 from cvxgel.problems.robust.ball import AmbiguitySet
+from cvxgel.problems.solution import Solution
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.outcome import InconclusiveError
 
@@ -57,9 +59,11 @@ class WorstCase(Rebuilt):
         return self._loss.variables()
 
     def _weights(self) -> Array | None:
-        if (losses := self._loss.value) is None:
-            return None
-        ball = self._ball
+        return None if self._loss.value is None else np.array(self._solved().weights)
+
+    def _solved(self) -> Extreme | Solution:
+        """The worst case, or the centre of the ball if all weights in it give the same mean."""
+        ball, losses = self._ball, self._loss.value
         centre = self._ball.centre(DEFAULT_TOL)
         if refused := ball.refusal(centre, 1, DEFAULT_TOL):
             error = ValueError if refused.status == "infeasible" else InconclusiveError
@@ -67,7 +71,16 @@ class WorstCase(Rebuilt):
         found = ball.worst(read_column(losses, "loss").values[:, 0], centre, DEFAULT_TOL)
         if found and found.status != "optimal":
             raise InconclusiveError(found.message)
-        return np.array((found or centre).weights)
+        return found or centre
+
+    @property
+    def extreme(self) -> Extreme:
+        """The worst case of the present losses, with its multipliers, `dual` and `check_dual`."""
+        if self._loss.value is None:
+            raise ValueError("the loss has no value yet; solve your problem first")
+        if not isinstance(found := self._solved(), Extreme):
+            raise ValueError("all weights in the ball give the same mean, so there is no dual")
+        return found
 
     @property
     def weights(self) -> Any:
