@@ -253,9 +253,9 @@ class Extreme(Printable):
         -------
         DualCheck
         """
-        claim, goal, level, usual = self._for_dual()
+        claim, goal, _, usual = self._for_dual()
         with held(claim.parameters):
-            standard = ValueStandard(claim, goal, level, self.value, self.certificate.scale, usual)
+            standard = ValueStandard(goal, self.value, self.certificate.scale, usual)
             given = standard.read_all(multipliers, budget_multiplier)
             return grade(UsersDual(standard, dual, given, mass_multiplier), points)
 

@@ -56,17 +56,17 @@ class _Perspective(DualFunction):
         # Near r = 0 the function is linear in μ, up to a cliff that the least error would cross.
         # So μ steps back from it, and the step is made good.
         step = _STEP / np.sqrt(claim.pool.n) if ratio and ratio < _NEAR_ZERO else 0.0
-        lowered = [None if mu is None else mu - step for mu in mass]
-        found, shortfall, fault = self.at(given, lowered)
+        halfway, lowered = ([None if mu is None else mu - k * step for mu in mass] for k in (0.5, 1))
+        found, shortfall, fault = self.at(given, halfway)
         if fault:
             return -np.inf, fault
 
-        def witness(r: float, mass: list[float | None]) -> Witness:
+        def witness(r: float) -> Witness:
             scaled = claim.scaled(found.multipliers, 1 / r)
-            return Witness(with_mass(claim, scaled, [mu and mu / r for mu in mass]))
+            return Witness(with_mass(claim, scaled, [mu and mu / r for mu in lowered]))
 
-        def at(r: float, mass: list[float | None] = lowered) -> float:
-            return r * (self.judge(witness(r, mass)).lower - self.budget) - shortfall
+        def at(r: float) -> float:
+            return r * (self.judge(witness(r)).lower - self.budget) - shortfall
 
         def loss(log_r: float) -> float:
             # Outside the domain of ψ, the way back is towards a larger r.
@@ -79,8 +79,9 @@ class _Perspective(DualFunction):
         if ratio == _LEAST and not np.isclose(value, at(2 * ratio), rtol=0.1, atol=1.0):
             return -np.inf, "the scores have no largest mean over the weights"
         if mass != lowered:
-            value = min(value + 2 * claim.pool.n * step, at(ratio, [None] * len(mass)))
-        return value, "".join(super()._rows_outside(witness(ratio, lowered)))
+            best = self.value(given, [None] * len(mass), ratio)[0]
+            value = min(value + 2 * claim.pool.n * step, best)
+        return value, "".join(super()._rows_outside(witness(ratio)))
 
     def _rows_outside(self, witness: Witness) -> list[str]:
         return []  # That depends on r.
@@ -103,23 +104,22 @@ class _Perspective(DualFunction):
 
 
 class ValueStandard(Standard):
-    """Minus the bound on the largest f. `claim` holds f to `level`, and `usual` is a usual s."""
+    """Minus the bound on the largest f. `scale` is that of the value, and `usual` a usual s."""
 
     name = "the value"
 
-    def __init__(
-        self, claim: Claim, goal: Goal, level: float, value: float, scale: float, usual: float
-    ) -> None:
+    def __init__(self, goal: Goal, value: float, scale: float, usual: float) -> None:
+        # Below its best value, the objective leaves the set an interior.
+        self.level = goal.sign * value - scale
+        claim = goal.at(self.level)
         self.has_budget = goal.budget < np.inf
         self.perspective = _Perspective(claim, goal.budget if self.has_budget else 0.0)
         super().__init__(self.perspective, -goal.sign * value)
         self.sign, self.origin = -goal.sign, self.optimum
         self.unit = max(scale, _OF_VALUE * abs(value)) or 1.0
-        self.level, self.usual, self.place = level, usual, goal.place - len(claim.normalized)
+        self.usual, self.place = usual, goal.place - len(claim.normalized)
         term = claim.given[self.place]
         self.floor: Key = term.constraints[-1] if term.constraints else term
-        # A worst case holds its loss by a named constraint, whose column is centred.
-        self.centre = 0.0 if term.constraints else claim.conditions[goal.place].columns[0].centre[0]
 
     def read_all(self, multipliers: object, budget_multiplier: object) -> dict[Any, Any]:
         """The user's multipliers, with any β among them."""
@@ -168,7 +168,7 @@ class ValueStandard(Standard):
             ratio = max(float(given[BUDGET]) / price, _LEAST)
         ours = self._rescaled(given, -1) | {self.floor: 1 / self.usual}
         shifts = [
-            None if mu is None else (mu / sample.share + self.centre) / self.usual
+            None if mu is None else mu / (sample.share * self.usual)
             for sample, mu in zip(self.claim.pool, mass, strict=True)
         ]
         value, fault = self.perspective.value(ours, shifts, ratio)
