@@ -90,8 +90,9 @@ assert not report.ok
 print(problem.check_dual(cp.Problem(objective, [nu >= 0]), {m: A.T @ nu}, mu, points=12).message)
 
 # %% [markdown]
-# Passing is evidence and not proof, since only finitely many points were tried. A failure comes
-# with the point that shows it.
+# The verdict "exact" is evidence and not proof, since only finitely many points were tried. A valid
+# bound that has the right optimum but falls short of $2nD$ elsewhere is "weaker". That verdict and
+# "wrong" come with the point that shows it.
 #
 # **The picture.** On the left, the cheapest point of the cone is its tip, where both constraints
 # bind. On the right is the dual cone, whose edges are perpendicular to the cone's. The best

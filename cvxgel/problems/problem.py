@@ -313,7 +313,7 @@ class Problem:
 
         Its optimum must be W, and at each of many seeded feasible points, extreme ones included,
         its objective must not exceed the true dual function. To be exact it must also reach that
-        function at as many seeded feasible multipliers. Passing is evidence, not proof.
+        function at as many seeded feasible multipliers. "exact" is evidence, not proof.
 
         Parameters
         ----------

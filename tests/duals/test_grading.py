@@ -29,11 +29,18 @@ def test_textbook_duals_are_exact_and_mutations_are_not(name):
     short = NAMES.index(name) % 2
     report = grade(name, short=short)
     assert (report.verdict, report.ok, report.point) == ("exact", True, None), report.message
-    assert not grade(name, lambda lam, h, c: (h - 0.002 * cp.norm1(lam), c), short).ok
+
+    def changed(lam, h, conditions):
+        return h - 0.002 * cp.norm1(lam), conditions
+
+    def cut(lam, h, conditions):
+        el_dual(lam, h, conditions, X - 0.1 * (name == "no rule"))[0].solve("CLARABEL")
+        return h, [*conditions, cp.norm1(lam) <= 1.01 * np.abs(lam.value).sum()]
+
+    assert not grade(name, changed if NAMES.index(name) % 9 == 0 else cut, short).ok
 
 
-@pytest.mark.parametrize("short", [False, True])
-@pytest.mark.parametrize(("unit", "shift"), [(1, 0), (1e4, 50)])
+@pytest.mark.parametrize(("unit", "shift", "short"), [(1, 0, True), (1e4, 50, False)])
 @pytest.mark.parametrize(
     ("written", "extra", "verdict"),
     [

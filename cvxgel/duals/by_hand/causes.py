@@ -78,6 +78,9 @@ def _slips_in_objective(theirs: UsersDual, probes: list[Probe]) -> Iterator[str]
             return
     by_term = np.array([probe.terms for probe in probes]).T
     for (_, term), values in zip(theirs.terms, by_term, strict=True):
+        if fits(claimed - values):
+            yield f"Its term {theirs.printer(term)} does not belong."
+            continue
         if fits(claimed - 2 * values):
             yield (
                 f"Its term {theirs.printer(term)} has the wrong sign: it is added where it must "

@@ -18,6 +18,8 @@ from cvxgel.duals.by_hand.exploring import Moving, maximize, pinned, pulled
 from cvxgel.duals.by_hand.standard import Standard
 from cvxgel.solvers.outcome import InconclusiveError
 
+_SHARES = (0.3, 0.1, 0.03, 0.01)  # Of the way from the optimum to a target, in turn.
+
 _Sum = list[tuple[float, cp.Expression]]  # Each term, with its factor.
 
 
@@ -64,11 +66,12 @@ class UsersDual:
         if not all(x.is_affine() for _, x in self.moving):
             raise ValueError("multipliers must be affine; give each a variable in your dual")
 
+    @np.errstate(all="ignore")
     def solve(self, objective: cp.Expression | None = None) -> tuple[str, Probe | None]:
         """The status and the best point of the dual, or of another objective over its points."""
         objective = self.objective / self.standard.unit if objective is None else objective
-        status = maximize(objective, self.dual.constraints)
-        if status != "optimal" or not np.isfinite(claimed := self._value()):
+        status, claimed = self._maximize(objective, [])
+        if status != "optimal":
             return status, None
         multipliers, mass = self._multipliers(), _values(self.mass)
         terms = np.array([factor * np.sum(term.value) for factor, term in self.terms])
@@ -93,10 +96,18 @@ class UsersDual:
             targets = [held | probe.multipliers for probe in probes]
         else:
             targets = standard.feasible_multipliers(points)
+        best = held | probes[0].multipliers
         for target in targets:
             with suppress(InconclusiveError):
-                if trial := self._trial(held, {key: target[key] for key in held}):
-                    yield trial
+                if (trial := self._trial(held, {key: target[key] for key in held})) is None:
+                    continue
+                yield trial
+                if max(trial.claimed, trial.short) == -np.inf:
+                    # That was outside the domain of the short form, so it says little about one.
+                    nearer = ({k: _between(best[k], target[k], s) for k in held} for s in _SHARES)
+                    inside = (each for each in nearer if standard.without_mass(each)[1] > -np.inf)
+                    if (near := next(inside, None)) and (trial := self._trial(held, near)):
+                        yield trial
 
     def _trial(self, held: dict[Any, Any], target: dict[Any, Any]) -> Trial | None:
         standard = self.standard
@@ -107,10 +118,10 @@ class UsersDual:
         for key, value in held.items():
             point[standard.title(key)] = wanted = _flat(target[key]).value
             pins += pinned(_flat(value), wanted, standard.natural(key, wanted.size))
-        status = maximize(self.objective / standard.unit, [*self.dual.constraints, *pins])
+        status, claimed = self._maximize(self.objective / standard.unit, pins)
         if status == "infeasible":
             return Trial(point, -np.inf, true, short)
-        if status != "optimal" or not np.isfinite(claimed := self._value()):
+        if status != "optimal":
             return None
         point = self._point()
         if not (standard.agree(claimed, true) or standard.agree(claimed, short)):
@@ -120,8 +131,16 @@ class UsersDual:
         return Trial(point, claimed, true, short)
 
     @np.errstate(all="ignore")
-    def _value(self) -> float:
-        return np.asarray(self.objective.value).item()
+    def _maximize(self, aim: cp.Expression, pins: list[cp.Constraint]) -> tuple[str, float]:
+        """The status, and the value of the user's objective, which is a part of `aim`."""
+        objective, constraints = self.objective, [*self.dual.constraints, *pins]
+        status = maximize(aim, constraints)
+        if status == "optimal" and not np.isfinite(objective.value):
+            # On the edge of its domain, as where a perspective is 0, only the backend has a value.
+            objective = self.standard.unit * cp.Variable()
+            aim = aim.tree_copy({id(self.objective): objective})
+            status = maximize(aim, [*constraints, objective <= self.objective])
+        return status, np.asarray(objective.value).item() if status == "optimal" else np.nan
 
     def _point(self) -> dict[str, Array]:
         return {self.printer(v): np.array(v.value)[()] for v in self.dual.variables()}
@@ -141,6 +160,12 @@ def _parts(value: Any) -> list[cp.Expression]:
 
 def _flat(value: Any) -> cp.Expression:
     return cp.hstack([cp.vec(part, "C") for part in _parts(value)])
+
+
+def _between(start: Any, end: Any, share: float) -> Any:
+    if isinstance(end, list | tuple):
+        return [_between(*pair, share) for pair in zip(start, end, strict=True)]
+    return (1 - share) * np.asarray(start) + share * np.asarray(end)
 
 
 def _values(value: Any) -> Any:

@@ -56,7 +56,9 @@ class _Perspective(DualFunction):
         # Near r = 0 the function is linear in μ, up to a cliff that the least error would cross.
         # So μ steps back from it, and the step is made good.
         step = _STEP / np.sqrt(claim.pool.n) if ratio and ratio < _NEAR_ZERO else 0.0
-        halfway, lowered = ([None if mu is None else mu - k * step for mu in mass] for k in (0.5, 1))
+        halfway, lowered = (
+            [None if mu is None else mu - k * step for mu in mass] for k in (0.5, 1)
+        )
         found, shortfall, fault = self.at(given, halfway)
         if fault:
             return -np.inf, fault
