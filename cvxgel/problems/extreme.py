@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.certificate import Certificate
+from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge
 from cvxgel.checker.witness import Witness
@@ -50,7 +50,7 @@ class Extreme(Printable):
         Why it is infeasible or inconclusive.
     """
 
-    certificate: Certificate
+    certificate: ValueCertificate
     value: float
     budget: float
     note: str = ""

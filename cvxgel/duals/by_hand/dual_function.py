@@ -91,8 +91,8 @@ class DualFunction:
             spread = glance(sheet.values).std(axis=0)
             natural = 1 / np.where(spread > 0, spread, 1.0)
         for k, term, _ in self.claim.numbered():
-            for constraint in (c for c in term.constraints if c is key):
-                natural = np.resize(self.part(k).unknowns[constraint.id][1][0].size, size)
+            if isinstance(key, cp.Constraint) and any(c is key for c in term.constraints):
+                natural = np.resize(self.part(k).unknowns[key.id][1][0].size, size)
         return natural / np.sqrt(self.claim.pool.n)
 
     @np.errstate(all="ignore")

@@ -40,7 +40,7 @@ _OF_VALUE = 1e-3
 
 
 class _Perspective(DualFunction):
-    """r [D(multipliers / r) − budget]. The multipliers keep their usual size, however small r is."""
+    """r [D(multipliers / r) − budget]. The multipliers keep their size, however small r is."""
 
     def __init__(self, claim: Claim, budget: float) -> None:
         super().__init__(claim)
