@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 
 import cvxgel as gel
@@ -27,7 +28,7 @@ def grade(name, mutate=lambda lam, h, conditions: (h, conditions), short=False, 
 @pytest.mark.parametrize("name", NAMES)
 def test_textbook_duals_are_exact_and_mutations_are_not(name):
     short = NAMES.index(name) % 2
-    report = grade(name, short=short)
+    report = grade(name, short=short, points=2)
     assert (report.verdict, report.ok, report.point) == ("exact", True, None), report.message
 
     def changed(lam, h, conditions):
@@ -37,7 +38,8 @@ def test_textbook_duals_are_exact_and_mutations_are_not(name):
         el_dual(lam, h, conditions, X - 0.1 * (name == "no rule"))[0].solve("CLARABEL")
         return h, [*conditions, cp.norm1(lam) <= 1.01 * np.abs(lam.value).sum()]
 
-    assert not grade(name, changed if NAMES.index(name) % 9 == 0 else cut, short).ok
+    mutate, verdict = (cut, "weaker") if NAMES.index(name) % 10 else (changed, "wrong")
+    assert grade(name, mutate, short, points=2).verdict == verdict
 
 
 @pytest.mark.parametrize(("unit", "shift", "short"), [(1, 0, True), (1e4, 50, False)])
@@ -58,7 +60,7 @@ def test_a_slack_bound_counts(written, extra, verdict, unit, shift, short):
     mu = -h if short else mu
     objective = 160 * (0 if short else mu + h) + 2 * cp.sum(cp.log(1 - mu - Z @ lam))
     dual = cp.Problem(cp.Maximize(objective), [lam <= 0, *extra(lam)])
-    report = gel.Problem(gel.EL(), [bounds]).check_dual(dual, {bounds: lam / unit}, points=6)
+    report = gel.Problem(gel.EL(), [bounds]).check_dual(dual, {bounds: lam / unit}, points=4)
     assert report.optimum == pytest.approx(report.statistic, rel=1e-5)
     # The short form has room below the dual function, in which 0.79 is still a valid bound.
     assert report.verdict == verdict or (short and written == 0.79 and not report.ok), report
@@ -84,6 +86,17 @@ def test_a_dropped_constraint_by_its_own_multiplier():
         return problem.check_dual(dual, {tight: a, slack: b}, points=4).verdict
 
     assert (verdict(b), verdict(0)) == ("exact", "weaker")
+
+
+def test_a_dropped_term_with_labels():
+    lam, zero = cp.Variable(3), gel.Moments(Z)
+    slack = gel.Moments(pd.DataFrame({"a": Z[:, 0] ** 2}), upper=5)
+    dual = cp.Problem(cp.Maximize(2 * cp.sum(cp.log(1 - Z @ lam))))
+    report = gel.Problem(gel.EL(), [zero, slack]).check_dual(
+        dual, {zero: lam, slack: {"a": 0}}, points=4
+    )
+    assert report.verdict == "weaker"
+    assert report.point["Moments (2)"] < 0
 
 
 def test_the_short_form_for_two_samples():

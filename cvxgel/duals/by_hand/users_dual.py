@@ -114,9 +114,10 @@ class UsersDual:
         true, short = standard.without_mass(target)
         if true == -np.inf:
             return None
-        pins, point = [], {}
+        pins, point = [], dict[str, Array]()
         for key, value in held.items():
-            point[standard.title(key)] = wanted = _flat(target[key]).value
+            title, wanted = standard.title(key), _flat(target[key]).value
+            point[f"{title} ({len(point) + 1})" if title in point else title] = wanted
             pins += pinned(_flat(value), wanted, standard.natural(key, wanted.size))
         status, claimed = self._maximize(self.objective / standard.unit, pins)
         if status == "infeasible":
@@ -155,6 +156,10 @@ def _parts(value: Any) -> list[cp.Expression]:
         return [part for entry in value for part in _parts(entry)]
     if value is None:
         return []
+    if isinstance(value, Mapping):
+        if any(isinstance(entry, cp.Expression) for entry in value.values()):
+            raise TypeError("give a term's multiplier as one expression, in its columns' order")
+        value = list(value.values())
     return [value if isinstance(value, cp.Expression) else cp.Constant(np.asarray(value, float))]
 
 
@@ -165,7 +170,7 @@ def _flat(value: Any) -> cp.Expression:
 def _between(start: Any, end: Any, share: float) -> Any:
     if isinstance(end, list | tuple):
         return [_between(*pair, share) for pair in zip(start, end, strict=True)]
-    return (1 - share) * np.asarray(start) + share * np.asarray(end)
+    return (1 - share) * np.resize(_flat(start).value, np.shape(end)) + share * np.asarray(end)
 
 
 def _values(value: Any) -> Any:
