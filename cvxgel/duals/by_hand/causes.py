@@ -76,6 +76,9 @@ def _slips_in_objective(theirs: UsersDual, probes: list[Probe]) -> Iterator[str]
                 f"{standard.name}."
             )
             return
+    if len(probes) > 1 and fits(claimed - (offset := claimed[0] - true[0])):
+        yield f"A constant is missing: its objective is always off by {standard.show(offset)}."
+        return
     by_term = np.array([probe.terms for probe in probes]).T
     for (_, term), values in zip(theirs.terms, by_term, strict=True):
         if fits(claimed - values):
@@ -89,8 +92,6 @@ def _slips_in_objective(theirs: UsersDual, probes: list[Probe]) -> Iterator[str]
         for factor, name in factors.items():
             if fits(claimed + (1 / factor - 1) * values):
                 yield f"Its term {theirs.printer(term)} is off by a factor of {name}."
-    if len(probes) > 1 and fits(claimed - (offset := claimed[0] - true[0])):
-        yield f"A constant is missing: its objective is always off by {standard.show(offset)}."
 
 
 def _slips_in_norms(theirs: UsersDual) -> Iterator[str]:
