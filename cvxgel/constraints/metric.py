@@ -19,6 +19,7 @@ from cvxgel.data.labels import axis_labels, label_order, list_some
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import MOST_FILLED_IN, Sheet, read_sheet
 from cvxgel.data.targets import read_per_column, read_target, target_precision
+from cvxgel.data.typeset import either, inline
 
 # An eigenvalue of R below this share of the largest is rounding. Those of a roughness penalty fall
 # as q⁻⁴, so there is little room above it.
@@ -43,10 +44,11 @@ class MetricConstraint(Constraint):
 
     @property
     def _legend(self) -> str:
-        named = {None: "the identity", "sample": "Pξξ′", "diagonal": "the diagonal of Pξξ′"}
+        second, inverse = inline("Pξξ′"), either("R⁻¹", "R^{−1}")
+        named = {None: "the identity", "sample": second, "diagonal": f"the diagonal of {second}"}
         metric = "the matrix cov" if isinstance(self.cov, np.ndarray) else named[self.cov]
         if self._equalities:
-            metric += ", which is singular: R⁻¹ inverts it on its range, and N spans its null space"
+            metric += f", which is singular: {inverse} inverts it on its range, and N spans its null space"
         return f"ξ is the data less the target, for {list_some(self.sheet.labels)}; R is {metric}."
 
     @property

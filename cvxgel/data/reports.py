@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple, Self
 
-from cvxgel.data.typeset import Equations, as_latex
+from cvxgel.data.latex import as_latex, displayed, tabulated
+from cvxgel.data.typeset import as_mathml, as_plain, as_text, passages
 
 
 class Table(NamedTuple):
@@ -25,6 +26,7 @@ class Table(NamedTuple):
     def text(self) -> str:
         """The table in aligned columns."""
         cells, numeric = self._cells()
+        cells = [list(map(as_text, line)) for line in cells]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         if any(self.header):
             cells.insert(1, ["-" * width for width in widths])
@@ -51,11 +53,26 @@ class Table(NamedTuple):
 
     def latex(self) -> str:
         """The table in LaTeX."""
-        cells, numeric = self._cells()
-        columns = "".join("r" if right else "l" for right in numeric)
-        # The braces keep a leading star from being read as part of the line break before it.
-        rows = "".join("{}" + " & ".join(map(as_latex, line)) + " \\\\\n" for line in cells)
-        return f"\\begin{{tabular}}{{{columns}}}\n{rows}\\end{{tabular}}"
+        return tabulated(*self._cells())
+
+
+class Equations(NamedTuple):
+    """Formulas, one to a line."""
+
+    lines: list[str]
+
+    def text(self) -> str:
+        """Indented."""
+        return "\n".join("    " + as_plain(line) for line in self.lines)
+
+    def html(self) -> str:
+        """In MathML, which every notebook and browser typesets without a script."""
+        opening = '<div style="padding:0.3em 2em;overflow:auto hidden"><math displaystyle="true">'
+        return "".join(f"{opening}{as_mathml(line)}</math></div>" for line in self.lines)
+
+    def latex(self) -> str:
+        """As displayed equations. They need amsmath."""
+        return displayed(self.lines)
 
 
 class Heading(NamedTuple):
@@ -98,7 +115,7 @@ class Report(str):
         :meta private:
         """
         parts = tuple(part for part in parts if part)
-        report = cls("\n\n".join(part if isinstance(part, str) else part.text() for part in parts))
+        report = cls("\n\n".join(as_text(p) if isinstance(p, str) else p.text() for p in parts))
         report._parts = parts
         return report
 
@@ -134,4 +151,8 @@ def show(cell: Any) -> str:
 
 def as_html(text: str) -> str:
     """Users' text stays text. A dollar in its own element cannot open a formula in a notebook."""
-    return escape(text).replace("$", "<span>$</span>").replace("\n", "<br>")
+    return "".join(
+        escape(words).replace("$", "<span>$</span>").replace("\n", "<br>")
+        + (formula and f"<math>{as_mathml(formula)}</math>")
+        for words, formula in passages(text)
+    )

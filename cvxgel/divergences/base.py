@@ -33,6 +33,7 @@ class Formulas(NamedTuple):
     """A divergence's lines in `Problem.explain`, written as they read.
 
     ``_`` and ``^`` start a subscript and a superscript, braces group, and quotes hold words.
+    The prime ``′`` is a derivative after φ or ψ, and otherwise a transpose.
 
     Attributes
     ----------

@@ -18,8 +18,7 @@ from cvxgel.constraints.parameters import held, present
 from cvxgel.constraints.summary import constraint_table, describe_certificate, weights_table
 from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
-from cvxgel.data.reports import Heading, Printable, Report
-from cvxgel.data.typeset import Equations
+from cvxgel.data.reports import Equations, Printable, Report
 from cvxgel.duals.derivation.value import value_dual
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.qualification import explain_solution
@@ -193,9 +192,7 @@ class Extreme(Printable):
                 " With no budget, the bound is that of a direction along which the dual rises."
             )
         with held(self.solution.instance.parameters):
-            return explain_solution(
-                self.solution, [Heading("Objective"), reason, Equations([bound]), self.message]
-            )
+            return explain_solution(self.solution, [reason, Equations([bound]), self.message])
 
     def dual(self) -> cp.Problem:
         r"""The dual as a plain CVXPY problem, whose optimal value is also `value`.

@@ -39,6 +39,8 @@ _POWERS = {2: "square", 0.5: "sqrt", -1: "inv_pos"}
 class Printer:
     """It gives each variable that has no name a short one."""
 
+    signs = ("<=", ">=", "==", "<<", ">>")
+
     def __init__(self, variables: Iterable[cp.Variable]) -> None:
         self.names: dict[int, str] = {}
         for variable in variables:
@@ -55,20 +57,22 @@ class Printer:
         if isinstance(constraint, cp.PSD):
             return self._semidefinite(constraint.args[0])
         if not isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
-            return self._call(type(constraint).__name__, constraint.args)
+            return self._call(type(constraint).__name__, constraint.args)[0]
         left, right = constraint.args
         is_equality = isinstance(constraint, cp.constraints.Equality)
+        at_most, at_least, equal = self.signs[:3]
         if is_reversed(constraint):
-            return f"{self(right)} >= {self(left)}"
-        return f"{self(left)} {'==' if is_equality else '<='} {self(right)}"
+            return f"{self(right)} {at_least} {self(left)}"
+        return f"{self(left)} {equal if is_equality else at_most} {self(right)}"
 
     def _semidefinite(self, matrix: cp.Expression) -> str:
         *first, last = matrix.args if isinstance(matrix, AddExpression) else [matrix]
+        below, above = self.signs[3:]
         if not first or not isinstance(last, NegExpression):
-            return f"{self(matrix)} >> 0"
+            return f"{self(matrix)} {above} 0"
         larger, smaller = self._sum(first), self(last.args[0])
         is_flipped = all(term.is_constant() for term in first)
-        return f"{smaller} << {larger}" if is_flipped else f"{larger} >> {smaller}"
+        return f"{smaller} {below} {larger}" if is_flipped else f"{larger} {above} {smaller}"
 
     def __call__(self, expression: cp.Expression, binding: int = SUM) -> str:
         """In brackets, if it binds less tightly than `binding`."""
@@ -77,48 +81,60 @@ class Printer:
 
     def _written(self, atom: cp.Expression) -> tuple[str, int]:
         if isinstance(atom, cp.Variable):
-            return self.names.get(atom.id, atom.name()), ATOM
+            return self._name(self.names.get(atom.id, atom.name())), ATOM
         if isinstance(atom, cp.Parameter):
-            return atom.name(), ATOM
+            return self._name(atom.name()), ATOM
         if (
             atom.is_constant()
             and not atom.parameters()
             and not isinstance(atom, Promote | NegExpression)
         ):
-            return show_constant(atom.value), ATOM
+            return self._constant(atom.value)
         if isinstance(atom, Promote | Wrap | cp.broadcast_to) or _is_idle_reshape(atom):
             return self._written(atom.args[0])
-        if (key := index_key(atom)) is not None:
-            return f"{self(atom.args[0], ATOM)}[{_show_key(key, atom.args[0])}]", ATOM
+        if index_key(atom) is not None:
+            return self._entry(atom), ATOM
         if isinstance(atom, AddExpression):
             differenced = _differenced(atom)
             return (
                 (self._sum(atom.args), SUM)
                 if differenced is None
-                else (self._call("diff", [differenced]), ATOM)
+                else self._call("diff", [differenced])
             )
         if isinstance(atom, NegExpression):
             return f"-{self(atom.args[0], PRODUCT)}", PRODUCT
         for kind, sign in ((cp.multiply, "*"), (MulExpression, "@"), (DivExpression, "/")):
             if isinstance(atom, kind):
-                return (f"{self(atom.args[0], PRODUCT)} {sign} {self(atom.args[1], ATOM)}", PRODUCT)
-        return self._function(atom), ATOM
+                return self._product(atom, sign), PRODUCT
+        return self._function(atom)
+
+    def _name(self, name: str) -> str:
+        return name
+
+    def _constant(self, value: ArrayLike) -> tuple[str, int]:
+        return show_constant(value), ATOM
+
+    def _entry(self, atom: cp.Expression) -> str:
+        return f"{self(atom.args[0], ATOM)}[{_show_key(index_key(atom) or (), atom.args[0])}]"
+
+    def _product(self, atom: cp.Expression, sign: str) -> str:
+        return f"{self(atom.args[0], PRODUCT)} {sign} {self(atom.args[1], ATOM)}"
 
     def _sum(self, terms: Sequence[cp.Expression]) -> str:
         texts = [self(term) for term in terms]
         return texts[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in texts[1:])
 
-    def _function(self, atom: cp.Expression) -> str:
+    def _function(self, atom: cp.Expression) -> tuple[str, int]:
         name = type(atom).__name__.removesuffix("Approx")
         name = _NAMES.get(name, name)
         arguments = list(atom.args)
         options = []
         if name == "transpose":
-            return f"{self(arguments[0], ATOM)}.T"
+            return f"{self(arguments[0], ATOM)}.T", ATOM
         if name == "vstack" and all(type(row).__name__ == "Hstack" for row in arguments):
-            return f"bmat([{', '.join(self._list(row.args) for row in arguments)}])"
+            return f"bmat([{', '.join(self._list(row.args) for row in arguments)}])", ATOM
         if name in ("hstack", "vstack", "concatenate"):
-            return f"{name}({self._list(arguments)})"
+            return f"{name}({self._list(arguments)})", ATOM
         if type(atom) in _NORMS:
             name, options = "norm", [_NORMS[type(atom)]]
         elif isinstance(atom, Pnorm):
@@ -139,7 +155,7 @@ class Printer:
         elif isinstance(atom, cp.reshape):
             name, options = ("vec", []) if atom.ndim == 1 else (name, [str(atom.shape)])
         elif not all(isinstance(argument, cp.Expression) for argument in arguments):
-            return f"{name}(...)"
+            return f"{name}(...)", ATOM
         if getattr(atom, "axis", None) is not None and arguments[0].ndim > 1:
             options.append(f"axis={atom.axis}")
         return self._call(name, arguments, options)
@@ -149,8 +165,8 @@ class Printer:
 
     def _call(
         self, name: str, arguments: Sequence[cp.Expression], options: Sequence[str] = ()
-    ) -> str:
-        return f"{name}({', '.join([*map(self, arguments), *options])})"
+    ) -> tuple[str, int]:
+        return f"{name}({', '.join([*map(self, arguments), *options])})", ATOM
 
 
 def is_reversed(constraint: cp.Constraint) -> bool:

@@ -16,6 +16,7 @@ from cvxgel.data.columns import moments_of
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column, read_like, read_sheet
+from cvxgel.data.typeset import inline
 
 
 class KernelBall(Constraint):
@@ -129,7 +130,7 @@ class KernelBall(Constraint):
     def statement(self, normalize: bool) -> Statement:
         return Statement(
             "ξ is the kernel at the row, less its mean over the reference. Like λ it is a function "
-            "in the kernel's Hilbert space H, whose inner product is written with ′.",
+            f"in the kernel's Hilbert space H, whose inner product is written {inline('λ′ξ')}.",
             (f"‖m_#‖_H ≤ {self.radius:.7g}",),
             f"−{self.radius:.7g} ‖λ_#‖_H",
         )

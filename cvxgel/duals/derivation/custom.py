@@ -5,7 +5,6 @@ maximum that its conjugate gives, from the outside in, until L is affine in the 
 The coefficient of a mean must then cancel its λ, and that of any other variable must vanish.
 """
 
-from copy import copy
 from typing import Any
 
 import cvxpy as cp
@@ -22,11 +21,12 @@ from cvxgel.checker.cvxpy_internals import (
 from cvxgel.checker.written.atoms import as_inequalities, is_known, power_domains, rebuilt
 from cvxgel.checker.written.reader import is_linear_atom
 from cvxgel.constraints.custom.custom_set import CustomSet
+from cvxgel.constraints.custom.mathematics import Typesetter
 from cvxgel.constraints.custom.printing import PRODUCT, is_reversed
 from cvxgel.constraints.custom.variables import Linked, Weights
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
-from cvxgel.data.typeset import as_plain, quoted
+from cvxgel.data.typeset import either, inline, quoted
 from cvxgel.duals.derivation.cones import dual_cone
 from cvxgel.duals.derivation.linear import Legend, adjoint, as_matrices, pairing
 from cvxgel.duals.derivation.rules import PricedAtom, conjugate_of
@@ -62,9 +62,8 @@ class CustomDual:
         self.pool = pool
         self.sizes = sizes
         self.part = DualPart()
-        self.printer = copy(custom.printer)
+        self.printer = Typesetter(custom.printer, first)
         self.following = first
-        self.printer.names = dict(self.printer.names)
         # By the id of each variable: it, and the terms of its coefficient in L.
         self._coefficients: dict[int, tuple[cp.Variable, list[Named]]] = {}
         constraints = custom.constraints
@@ -92,8 +91,9 @@ class CustomDual:
             term.removeprefix("−") for term in self.part.lagrangian[count:]
         )
         if _is_ball(constraint) and unknowns:
-            norm, nu = as_plain(self.part.requirements[-1].text).split(" ≤ ")
+            norm, nu = self.part.requirements[-1].text.split(" ≤ ")
             cost = times(-np.asarray(constraint.args[1].value).item(), norm)
+            nu, norm, cost = map(inline, (nu, norm, cost))
             self.part.remarks.append(f"The best {nu} is {norm}, which makes its term {cost}.")
 
     def _impose(self, constraint: cp.Constraint, is_written: bool = False) -> list[Unknown]:
@@ -128,9 +128,8 @@ class CustomDual:
             left, right = constraint.args[:: -1 if is_reversed(constraint) else 1]
             is_zero = self.printer(right) == "0"
             shown = self.printer(left) + (
-                f" - {self.printer(right, PRODUCT)}" if not is_zero else ""
+                either(" - ", "−") + self.printer(right, PRODUCT) if not is_zero else ""
             )
-        shown = shown.removesuffix(" - 0")
         if price.ndim > 1 and min(price.shape) > 1:
             return around("tr(@′#)", price).replace("#", bracketed(shown), 1)
         return transposed(price) + bracketed(shown)

@@ -4,6 +4,7 @@ import numpy as np
 
 from cvxgel.constraints.base import Constraint
 from cvxgel.data.arrays import glance
+from cvxgel.data.typeset import inline
 from cvxgel.duals.derivation.symbols import (
     DualPart,
     Named,
@@ -63,7 +64,7 @@ def named_part(term: Constraint, block: Block, number: int, normalize: bool) -> 
     part.requirements.append(Requirement(", ".join(statement.signs), constraints))
     if letter == "η":
         part.remarks.append(
-            f"dual() solves for the coordinates η_{number} of λ_{number}, in which its norm is "
-            "the plain one."
+            f"dual() solves for the coordinates {inline(f'η_{number}')} of "
+            f"{inline(f'λ_{number}')}, in which its norm is the plain one."
         )
     return part

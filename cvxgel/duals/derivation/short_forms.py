@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from cvxgel.data.arrays import Array
-from cvxgel.data.typeset import as_plain
+from cvxgel.data.typeset import inline
 from cvxgel.duals.derivation.dual import Dual
 from cvxgel.duals.derivation.symbols import join, sum_of, times
 
@@ -44,7 +44,8 @@ def short_form(dual: Dual) -> ShortForm | None:
         )
         formula = f"W = {total_of} log({join(['1', h, times(-1, s)])})"
         reason = (
-            "Multiply 1 = r (1 − x) by p and sum over the rows: at the optimum the weighted mean "
+            f"Multiply {inline('1 = r (1 − x)')} by {inline('p')} and sum over the rows: at the "
+            "optimum the weighted mean "
             f"score is 0, so μ is {'minus the terms of the constraints' if h else '0'}."
         )
         return ShortForm(reason, formula, lambda h, s, p: float(p @ np.log(1 + h - s)))
@@ -56,11 +57,12 @@ def _quadratic(h: str, s: str, normalize: bool) -> ShortForm:
     formula = f"W = 2n max [{join([h, '−λ′P ξ', f'−λ′{spread} λ/2'])}]"
     name = "covariance" if normalize else "matrix of second moments"
     reason = (
-        f"With all the λ stacked, and the ξ alike, the scores are {as_plain(s)} = λ′ξ, and the "
-        f"dual is a quadratic. Pξ is the sample's mean, and {spread} its {name}."
+        f"With all the λ stacked, and the ξ alike, the scores are {inline(s + ' = λ′ξ')}, and the "
+        f"dual is a quadratic. {inline('Pξ')} is the sample's mean, and {inline(spread)} its {name}."
     )
     if not h:
-        reason += f" If λ is free, its maximum is the quadratic form n (Pξ)′{spread}^(−1) Pξ."
+        form = inline(f"n (Pξ)′{spread}^{{−1}} Pξ")
+        reason += f" If λ is free, its maximum is the quadratic form {form}."
     return ShortForm(
         reason, formula, lambda h, s, p: h - p @ s - p @ np.square(s - normalize * (p @ s)) / 2
     )

@@ -172,7 +172,7 @@ def around(template: str, term: Named) -> str:
 
 def bracketed(text: str) -> str:
     """Users' text as a factor."""
-    return quoted(text) if text.isidentifier() else f"({quoted(text)})"
+    return quoted(text) if as_plain(text).isidentifier() else f"({quoted(text)})"
 
 
 def transposed(term: Named) -> str:

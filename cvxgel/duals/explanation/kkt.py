@@ -11,8 +11,9 @@ from cvxgel.checker.indexed.measure import DualMeasure, points_and_numbers
 from cvxgel.checker.judge import Ruling
 from cvxgel.constraints.custom.custom_set import point_of
 from cvxgel.constraints.custom.dual_values import dual_values
+from cvxgel.constraints.custom.mathematics import symbol_of
 from cvxgel.constraints.custom.printing import show_constant
-from cvxgel.data.typeset import as_plain
+from cvxgel.data.typeset import either, inline
 from cvxgel.duals.derivation.dual import Dual
 
 _MOST_SHOWN = 9
@@ -43,14 +44,14 @@ def kkt_conditions(ruling: Ruling, dual: Dual) -> list[KktCondition]:
     count = sum(len(part.unknowns) or 1 for part in dual.parts)
     primal = "(1)" if count == 1 else f"(1) to ({count})"
     if claim.pool.normalize:
-        primal = f"Σ w = 1, {primal}"
-    signs = [as_plain(requirement.text) for requirement in dual.requirements if requirement.text]
+        primal = f"{inline('Σ w = 1')}, {primal}"
+    signs = [inline(requirement.text) for requirement in dual.requirements if requirement.text]
     if len(signs) > 2:
         signs = [*signs[:2], "..."]
     return [
         KktCondition("primal feasibility", primal, residual),
-        KktCondition("dual feasibility", ", ".join(["ψ(x_i) < ∞", *signs]), outside),
-        KktCondition("stationarity", "r_i = ψ′(x_i)", float(drift.max(initial=0))),
+        KktCondition("dual feasibility", ", ".join([inline("ψ(x_i) < ∞"), *signs]), outside),
+        KktCondition("stationarity", inline("r_i = ψ′(x_i)"), float(drift.max(initial=0))),
         KktCondition("complementary slackness", "2n Σ multiplier × slack = 0", gap - scale * young),
         KktCondition("duality gap", "primal − dual = 0", gap),
     ]
@@ -77,7 +78,7 @@ def slackness(ruling: Ruling, dual: Dual) -> list[KktCondition]:
                 if k - len(lifted.nodes) in matrices:
                     miss += prices @ np.vecdot(vectors @ lifted.curved[k].matrix(z), vectors)
             scaled = float(2 * claim.pool.n * miss)
-            found.append(KktCondition(f"   for ({number})", f"{as_plain(text)} = 0", scaled))
+            found.append(KktCondition(f"   for ({number})", inline(f"{text} = 0"), scaled))
     return found
 
 
@@ -88,7 +89,7 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
     for (term, condition, multiplier, solved), part in pairs:
         if (custom := term.written(claim.pool)) is None:
             [value] = term.export(condition, multiplier).values()
-            symbol = as_plain(part.slopes[term].text).replace("η", "λ")
+            symbol = inline(part.slopes[term].text.replace("η", "λ"))
             rows.append((symbol, term.title, _shown(value), ""))
             continue
         values = condition.lifted.rows(point_of(condition, solved))
@@ -106,10 +107,12 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
             slack = _shown(-values[where.rows].squeeze(), 3) if is_inequality else ""
             for (symbol, *_), value in zip(unknowns, price or (), strict=False):
                 shown = _shown(value / (2 * claim.pool.n))
-                rows.append((as_plain(symbol.text), custom.label_of(constraint), shown, slack))
+                rows.append((inline(symbol.text), custom.label_of(constraint), shown, slack))
         for variable, value in term.export(condition, multiplier).items() if custom is term else ():
-            formula = as_plain(part.slopes[variable].text)
-            rows.append((f"λ_{custom.printer(variable)}", f"= {formula}", _shown(value), ""))
+            formula = inline(part.slopes[variable].text)
+            name = custom.printer(variable)
+            symbol = either(f"λ_{name}", f"λ_{{{symbol_of(name)}}}")
+            rows.append((symbol, f"= {formula}", _shown(value), ""))
     return rows
 
 

@@ -1,5 +1,6 @@
 """The derivation of the dual of the user's own problem, with a solution's numbers in it."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,36 +13,73 @@ from cvxgel.checker.judge import Ruling
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.constraints.summary import constraint_table
 from cvxgel.data.labels import list_some
-from cvxgel.data.reports import Heading, Passage, Report, Rounded, Table
-from cvxgel.data.typeset import Equations, as_latex, as_plain, quoted
+from cvxgel.data.latex import as_latex
+from cvxgel.data.reports import Equations, Heading, Passage, Report, Rounded, Table
+from cvxgel.data.typeset import either, inline, quoted
 from cvxgel.duals.derivation.dual import Dual
 from cvxgel.duals.derivation.short_forms import short_form
 from cvxgel.duals.derivation.symbols import join, of_sample, weighted
 from cvxgel.duals.explanation.kkt import KktCondition, kkt_conditions, multiplier_rows, slackness
 from cvxgel.solvers.form import Form
 
+_TITLES = {
+    "primal": "Primal",
+    "lagrangian": "Lagrangian",
+    "conjugates": "Conjugates",
+    "dual": "Dual",
+    "weights": "From multipliers to weights",
+    "short_form": "Shorter form",
+    "objective": "Objective",
+    "kkt_conditions": "KKT conditions",
+    "qualification": "Constraint qualification",
+}
 
-class Explanation(Report):
+
+class Section(Report):
+    """Part of a derivation: plain text, which a notebook typesets."""
+
+    @property
+    def latex(self) -> str:
+        """LaTeX that fits the text width of the article class. It needs the package amsmath."""
+        code = "\n\n".join(as_latex(p) if isinstance(p, str) else p.latex() for p in self._parts)
+        # A blank line before a display would leave an empty line on the page.
+        return re.sub(r"\n(?=\n\\(?:begin|\[))", "", code)
+
+    def _repr_latex_(self) -> str:
+        return self.latex
+
+
+class Explanation(Section):
     """What `Problem.explain` returns: plain text, which a notebook typesets.
+
+    Each section prints by itself, without its heading, and has its own ``latex``.
 
     Attributes
     ----------
+    latex : str
+        The body of a LaTeX document that fits the article class. It needs the package amsmath.
+    setting, primal, lagrangian, conjugates, dual, weights, kkt_conditions, qualification : str
+        The sections. ``setting`` says what the symbols are.
+    short_form, objective : str or None
+        The sections that only some problems have.
     kkt : dict
         By how much the solution misses each KKT condition. Empty unless it is optimal.
     qualified : bool or None
         Whether the constraint qualification holds. None if that could not be decided.
     """
 
+    setting: Section
+    primal: Section
+    lagrangian: Section
+    conjugates: Section
+    dual: Section
+    weights: Section
+    short_form: Section | None
+    objective: Section | None
+    kkt_conditions: Section
+    qualification: Section
     kkt: dict[str, float]
     qualified: bool | None
-
-    @property
-    def latex(self) -> str:
-        """The body of a LaTeX document. It needs the package amsmath."""
-        return "\n\n".join(as_latex(p) if isinstance(p, str) else p.latex() for p in self._parts)
-
-    def _repr_latex_(self) -> str:
-        return self.latex
 
 
 def explain(
@@ -58,25 +96,35 @@ def explain(
     claim, pool, is_solved = ruling.claim, ruling.claim.pool, ruling.certificate.has_weights
     dual = Dual(Form.of(claim, by_newton=False), ruling.witness if is_solved else None)
     setting = (
-        f"{claim.divergence!r} on n = {pool.n:,.0f} rows. Row i has the base mass p, the ratio "
-        "r and the weight w = p r."
+        f"{claim.divergence!r} on {inline('n')} = {pool.n:,.0f} rows. Row {inline('i')} has the "
+        f"base mass {inline('p')}, the ratio {inline('r')} and the weight {inline('w = p r')}."
     )
     if len(pool.samples) > 1:
         shares = ", ".join(f"{sample.label}: {sample.n:,.0f}" for sample in pool)
-        setting += f" Sample k has the share s_k of the rows ({shares}), and its own sums."
+        setting += (
+            f" Sample {inline('k')} has the share {inline('s_k')} of the rows ({shares}), and its "
+            "own sums."
+        )
     kkt = kkt_conditions(ruling, dual) if is_solved else []
     qualified, verdict = qualification
-    explanation = Explanation.of(
-        "\n".join([setting, *(line for part in dual.parts for line in part.legend)]),
-        *_derivation(dual),
-        *_shorter(ruling, dual),
-        *objective,
-        Heading("KKT conditions"),
-        message,
-        *(_numbers(ruling, dual, kkt) if kkt else _without_numbers(ruling)),
-        Heading("Constraint qualification"),
-        verdict,
-    )
+    legend = (line for part in dual.parts for line in part.legend)
+    sections: dict[str, Sequence[Passage]] = {
+        "setting": ["\n".join([setting, *legend])],
+        **_derivation(dual),
+        "short_form": _shorter(ruling, dual),
+        "objective": objective,
+        "kkt_conditions": [
+            message,
+            *(_numbers(ruling, dual, kkt) if kkt else _without_numbers(ruling)),
+        ],
+        "qualification": [verdict],
+    }
+    whole = list(sections["setting"])
+    for name, title in _TITLES.items():
+        whole += [Heading(title), *sections[name]] if sections[name] else []
+    explanation = Explanation.of(*whole)
+    for name, parts in sections.items():
+        setattr(explanation, name, Section.of(*parts) if parts else None)
     explanation.kkt = {condition.name: condition.miss for condition in kkt}
     explanation.qualified = qualified
     return explanation
@@ -91,7 +139,7 @@ def _within(symbol: str, ends: tuple[float, float], sign: str) -> str:
     return "" if limits == symbol else f' "for" {limits}'
 
 
-def _derivation(dual: Dual) -> list[Passage]:
+def _derivation(dual: Dual) -> dict[str, list[Passage]]:
     divergence, pool, parts = dual.form.divergence, dual.form.pool, dual.parts
     ends = float(np.min(divergence.ratio_range[0])), float(np.max(divergence.ratio_range[1]))
     with np.errstate(all="ignore"):
@@ -114,53 +162,60 @@ def _derivation(dual: Dual) -> list[Passage]:
     primal = ["Σ_i w_i = 1", *lines("primal")] if pool.normalize else lines("primal")
     gain = "" if dual.gain.text == "0" else dual.gain.text
     has_unit_vectors = any("e_{" in line for line in lines("definitions") + requirements)
-    return [
-        Heading("Primal"),
-        Equations(
-            [
-                f"W = 2n min [{cost}]",
-                *(f'"where" {line}' for line in lines("moments")),
-                *(f'"subject to" {line}' for line in primal),
-            ]
-        ),
-        Heading("Lagrangian"),
-        "Each constraint enters with a multiplier, and so does the link of each mean to the "
-        "weights. At any feasible point, L is at most the primal objective.",
-        Equations([f"L = {first}", *(f'"   " {join(["0", line])[2:]}' for line in others)]),
-        Heading("Conjugates"),
-        "The terms in r split by row, and give each row a score x. Minimizing over its ratio "
-        "leaves the conjugate.",
-        Equations(
-            [
-                'min_r [φ^*(r − 1) − r x] = −ψ(x) "with" ψ(x) = x + φ(x)',
-                f"φ^*(r − 1) = {formulas.conjugate}{_within('r', ends, sign)}",
-                f"φ(x) = {formulas.phi}{_within('x', divergence.domain, '<')}",
-            ]
-        ),
-        "The means, and any other variables, are minimized out next. Where L is affine in one, "
-        "its coefficient must vanish.",
-        Equations(lines("steps")) if lines("steps") else "",
-        "\n".join(dict.fromkeys(lines("remarks"))),
-        Heading("Dual"),
-        Equations(
-            [
-                f"W = 2n max [{join([gain, '−' + dual.psi_text])}]",
-                *(f'"where" {line}' for line in scores + lines("definitions")),
-                *(f'"subject to" {line}' for line in requirements),
-                *(f'"with" {line}' for line in lines("constants")),
-            ]
-        ),
-        "e_j is the unit vector of entry j, counted from 0." if has_unit_vectors else "",
-        Heading("From multipliers to weights"),
-        Equations([f'w_i = p_i ψ′(x_i) "with" ψ′(x) = {formulas.ratio}']),
-    ]
+    return {
+        "primal": [
+            Equations(
+                [
+                    f"W = 2n min [{cost}]",
+                    *(f'"where" {line}' for line in lines("moments")),
+                    *(f'"subject to" {line}' for line in primal),
+                ]
+            ),
+        ],
+        "lagrangian": [
+            "Each constraint enters with a multiplier, and so does the link of each mean to the "
+            f"weights. At any feasible point, {inline('L')} is at most the primal objective.",
+            Equations([f"L = {first}", *(f'"   " {join(["0", line])[2:]}' for line in others)]),
+        ],
+        "conjugates": [
+            f"The terms in {inline('r')} split by row, and give each row a score {inline('x')}. "
+            "Minimizing over its ratio leaves the conjugate.",
+            Equations(
+                [
+                    'min_r [φ^*(r − 1) − r x] = −ψ(x) "with" ψ(x) = x + φ(x)',
+                    f"φ^*(r − 1) = {formulas.conjugate}{_within('r', ends, sign)}",
+                    f"φ(x) = {formulas.phi}{_within('x', divergence.domain, '<')}",
+                ]
+            ),
+            "The means, and any other variables, are minimized out next. Where "
+            f"{inline('L')} is affine in one, its coefficient must vanish.",
+            Equations(lines("steps")) if lines("steps") else "",
+            "\n".join(dict.fromkeys(lines("remarks"))),
+        ],
+        "dual": [
+            Equations(
+                [
+                    f"W = 2n max [{join([gain, '−' + dual.psi_text])}]",
+                    *(f'"where" {line}' for line in scores + lines("definitions")),
+                    *(f'"subject to" {line}' for line in requirements),
+                    *(f'"with" {line}' for line in lines("constants")),
+                ]
+            ),
+            f"{inline('e_j')} is the unit vector of entry {inline('j')}, counted from 0."
+            if has_unit_vectors
+            else "",
+        ],
+        "weights": [
+            Equations([f'w_i = p_i ψ′(x_i) "with" ψ′(x) = {formulas.ratio}']),
+        ],
+    }
 
 
 def _shorter(ruling: Ruling, dual: Dual) -> list[Passage]:
     """The short form, with its own value at the solution's multipliers."""
     if (short := short_form(dual)) is None:
         return []
-    parts: list[Passage] = [Heading("Shorter form"), short.reason, Equations([short.formula])]
+    parts: list[Passage] = [short.reason, Equations([short.formula])]
     if ruling.certificate.has_weights and not ruling.witness.faces:
         claim = ruling.claim
         count = len(claim.normalized)
@@ -177,18 +232,40 @@ def _shorter(ruling: Ruling, dual: Dual) -> list[Passage]:
 def _numbers(ruling: Ruling, dual: Dual, kkt: list[KktCondition]) -> list[Passage]:
     mass = partial(ruling.claim.mass_multiplier, ruling.witness.multipliers)
     masses = [
-        (as_plain(mu.text), "mass", show_constant(mass(sample)), "")
+        (inline(mu.text), "mass", show_constant(mass(sample)), "")
         for sample, mu in dual.mass.items()
     ]
     kkt = [*kkt[:-1], *slackness(ruling, dual), kkt[-1]]
-    return [
+    tables = [
         Table(
             ("condition", "formula", "miss"),
             [(name, text, Rounded(miss)) for name, text, miss in kkt],
         ),
         Table(("multiplier", "of", "value", "slack"), masses + multiplier_rows(ruling, dual)),
-        *constraint_table(ruling.claim, ruling.witness),
     ]
+    table, note = constraint_table(ruling.claim, ruling.witness)
+    numbers = _numbered(ruling, dual)
+    return [
+        *(
+            Table(header, [(row[0], numbers.get(row[1], row[1]), *row[2:]) for row in rows])
+            for header, rows in (*tables, table)
+        ),
+        note,
+    ]
+
+
+def _numbered(ruling: Ruling, dual: Dual) -> dict[str, str]:
+    """Where a table is typeset, a constraint's number stands for its code."""
+    numbers: dict[str, list[str]] = {}
+    for (_, term, _), part in zip(ruling.claim.numbered(), dual.parts, strict=True):
+        if (custom := term.written(ruling.claim.pool)) is None:
+            continue
+        for constraint, (number, _) in zip(
+            custom.constraints, part.unknowns.values(), strict=False
+        ):
+            if not constraint.label:
+                numbers.setdefault(custom.label_of(constraint), []).append(f"({number})")
+    return {code: either(code, found[0]) for code, found in numbers.items() if len(found) == 1}
 
 
 def _without_numbers(ruling: Ruling) -> list[Passage]:
