@@ -48,8 +48,12 @@ class MetricConstraint(Constraint):
         named = {None: "the identity", "sample": second, "diagonal": f"the diagonal of {second}"}
         metric = "the matrix cov" if isinstance(self.cov, np.ndarray) else named[self.cov]
         if self._equalities:
-            metric += f", which is singular: {inverse} inverts it on its range, and N spans its null space"
-        return f"ξ is the data less the target, for {list_some(self.sheet.labels)}; R is {metric}."
+            metric += (
+                f", which is singular: {inverse} inverts it on its range, and "
+                f"{inline('N')} spans its null space"
+            )
+        columns = list_some(self.sheet.labels)
+        return f"ξ is the data less the target, for {columns}; {inline('R')} is {metric}."
 
     @property
     def _equalities(self) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.data.targets import read_target, target_precision
+from cvxgel.data.typeset import inline
 
 # A target further than this many times the data's size outside their range may be a total.
 _LIKE_A_TOTAL = 1.0
@@ -151,14 +152,13 @@ class Moments(Constraint):
         columns = list_some(self.sheet.labels)
         if not self.has_bounds:
             return Statement(f"ξ is the data less the target, for {columns}.", ("m_# = 0",))
-        legend = f"ξ is the data, for {columns}, with the bounds l and u."
+        legend = f"ξ is the data, for {columns}, with the bounds {inline('l')} and {inline('u')}."
         if np.isinf(self.upper).all() or np.isinf(self.lower).all():
             bound, ends, sign = (
                 ("l", self.lower, "≥") if np.isinf(self.upper).all() else ("u", self.upper, "≤")
             )
-            legend = (
-                f"ξ is the data, for {columns}, with the bound {bound} = {show_constant(ends)}."
-            )
+            given = inline(f'{bound} = "{show_constant(ends)}"')
+            legend = f"ξ is the data, for {columns}, with the bound {given}."
             if normalize:
                 return Statement(
                     legend, (f"m_# {sign} {bound}",), f"λ_#′{bound}", (f"λ_# {sign} 0",)

@@ -8,8 +8,22 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxgel.checker.cvxpy_internals import index_key
-from cvxgel.constraints.custom.printing import ATOM, PRODUCT, SUM, Printer, show_constant
+from cvxgel.checker.cvxpy_internals import (
+    AddExpression,
+    DivExpression,
+    Elementwise,
+    NegExpression,
+    Promote,
+    index_key,
+)
+from cvxgel.constraints.custom.printing import (
+    ATOM,
+    MOST_ENTRIES,
+    PRODUCT,
+    SUM,
+    Printer,
+    show_constant,
+)
 from cvxgel.data.arrays import dense
 from cvxgel.data.typeset import NUMBER, either, of_numbers, quoted
 
@@ -57,6 +71,7 @@ _FORMULAS = {
     "NonPos": ("{0} ≤ 0", SUM),
     "Zero": ("{0} = 0", SUM),
 }
+_BY_ENTRY = AddExpression, NegExpression, DivExpression, cp.multiply, Elementwise
 _ORDERS = {"inf": "∞", '"nuc"': "*"}
 
 
@@ -67,19 +82,22 @@ class Mathematics(Printer):
 
     def __init__(self, printer: Printer, first: int) -> None:
         self.names, self.first = printer.names, first
-        self.arrays: dict[tuple[tuple[int, ...], bytes], str] = {}
+        self._arrays: list[str] = []  # The shape of each that has a name.
+        # While it is set, an expression is written as its entry there: Σ_j log m_j.
+        self._index = ""
+        # The expression is kept so that its id is not used again.
+        self._known: dict[tuple[int, str], tuple[cp.Expression, tuple[str, int]]] = {}
 
     def constraint(self, constraint: cp.Constraint) -> str:
         """With the shape of each array that it is the first to name."""
-        known = len(self.arrays)
+        known = len(self._arrays)
         if isinstance(constraint, cp.PowCone3D):
             x, y, z = (self(side, ATOM) for side in constraint.args)
             formula = f'{x}^a {y}^{{1 − a}} ≥ |{z}| "with" a = {self(constraint.alpha)}'
         else:
             formula = super().constraint(constraint)
-        new = list(self.arrays.items())[known:]
-        given = ", ".join(f"{name} ∈ ℝ^{{{'×'.join(map(str, key[0]))}}}" for key, name in new)
-        return f'{formula} "for the given" {given}' if new else formula
+        given = ", ".join(self._arrays[known:])
+        return f'{formula} "for the given" {given}' if given else formula
 
     def _name(self, name: str) -> str:
         return symbol_of(name)
@@ -87,21 +105,51 @@ class Mathematics(Printer):
     def _constant(self, value: ArrayLike) -> tuple[str, int]:
         shown = show_constant(value)
         if shown.startswith("<"):
-            array = np.asarray(dense(value))
-            name = f"{'c' if array.ndim == 1 else 'C'}_{{{self.first + len(self.arrays)}}}"
-            return self.arrays.setdefault((array.shape, array.tobytes()), name), ATOM
+            shape = np.shape(value)
+            name = f"{'c' if len(shape) == 1 else 'C'}_{{{self.first + len(self._arrays)}}}"
+            self._arrays.append(f"{name} ∈ ℝ^{{{'×'.join(map(str, shape))}}}")
+            return name, ATOM
         formula = of_numbers(shown) or f"({shown.replace('j', 'i')})"
         return formula, SUM if formula[0] == "−" else PRODUCT if "e" in formula else ATOM
 
     def _written(self, atom: cp.Expression) -> tuple[str, int]:
-        text, tightness = super()._written(atom)
-        return ("−" + text[1:], SUM) if text[0] in "-−" else (text, tightness)
+        if (key := (id(atom), self._index)) not in self._known:
+            text, tightness = self._at_index(atom) if self._index else super()._written(atom)
+            found = ("−" + text[1:], SUM) if text[0] in "-−" else (text, tightness)
+            self._known[key] = atom, found
+        return self._known[key][1]
+
+    def _at_index(self, atom: cp.Expression) -> tuple[str, int]:
+        """An index goes inside what acts entry by entry."""
+        if _is_scalar(atom):
+            return self._at(atom, "")
+        if atom.is_constant() and not atom.parameters() and atom.size <= MOST_ENTRIES:
+            entries = np.unique(dense(atom.value))
+            if entries.size == 1:
+                return self._constant(entries[0])
+        if (
+            isinstance(atom, _BY_ENTRY)
+            and not atom.is_constant()
+            and all(_is_scalar(a) or a.shape == atom.shape for a in atom.args)
+            and not self._at(atom, "")[0].startswith("Δ")
+        ):
+            return super()._written(atom)
+        whole = self._at(atom, "")
+        if whole[0].endswith(")_j") and whole[1] == ATOM and self._index == "j":
+            return whole[0][1:-3], ATOM
+        return _subscripted(whole, self._index), ATOM
+
+    def _at(self, expression: cp.Expression, index: str) -> tuple[str, int]:
+        outer, self._index = self._index, index
+        written = self._written(expression)
+        self._index = outer
+        return written
 
     def _entry(self, atom: cp.Expression) -> str:
         indexed, key = atom.args[0], index_key(atom) or ()
         columns = getattr(indexed, "columns", None)
         if columns and isinstance(key[0], Integral) and isinstance(columns[key[0]], str):
-            return self._subscripted(indexed, quoted(columns[key[0]]))
+            return _subscripted(self._written(indexed), quoted(columns[key[0]]))
         places = []
         for entry, size in zip(key, indexed.shape, strict=False):
             if not isinstance(entry, slice | Integral) or any(k is None or k is ... for k in key):
@@ -113,12 +161,7 @@ class Mathematics(Printer):
             listed = chosen if len(chosen) < 5 else [*chosen[:2], "…", chosen[-1]]
             text = ", ".join(map(str, listed))
             places.append(text if len(chosen) == 1 else f"({text})")
-        return self._subscripted(indexed, ", ".join(places))
-
-    def _subscripted(self, expression: cp.Expression, index: str) -> str:
-        base = self(expression, ATOM)
-        is_bare = re.fullmatch(r'\w|"[^"]*"', base) or base[-1] in ")|"
-        return f"{base if is_bare else f'({base})'}_{{{index}}}"
+        return _subscripted(self._written(indexed), ", ".join(places))
 
     def _sum(self, terms: Sequence[cp.Expression]) -> str:
         return " + ".join(map(self, terms)).replace("+ −", "− ")
@@ -126,17 +169,17 @@ class Mathematics(Printer):
     def _product(self, atom: cp.Expression, sign: str) -> str:
         left, right = atom.args
         # The reach of a sum or a maximum must be plain.
-        first = self(left, ATOM if re.search("Σ|max|min|log|/", self(left)) else PRODUCT)
+        first = self(left, ATOM if re.search("Σ|Π|max|min|log|/|∘", self(left)) else PRODUCT)
         if re.fullmatch(f"−{NUMBER}", self(left)):
             first = self(left)
-        second = self(right, ATOM if sign == "/" else PRODUCT)
+        second = self(right, ATOM if sign == "/" or "∘" in self(right) else PRODUCT)
         if sign == "/":
             return f"{first}/{second}"
         if sign == "@" and left.ndim == 1 and left.size > 1:
             if right.ndim == 2:
                 return f"{self(right, ATOM)}′{self(left, ATOM)}"
-            return f"{self(left, ATOM)}′{second}"
-        if sign == "*" and not any(map(_is_scalar, atom.args)):
+            return f"{self(left, ATOM)}′{self(right, ATOM) if second[0].isdigit() else second}"
+        if sign == "*" and not self._index and not any(map(_is_scalar, atom.args)):
             return f"{first} ∘ {self(right, ATOM)}"
         return f"{first} · {second}" if second[0].isdigit() else f"{first} {second}"
 
@@ -150,7 +193,7 @@ class Mathematics(Printer):
             rows = [atom] if name == "Hstack" else atom.args
             return f"⟦{'; '.join(map(self._row, rows))}⟧", ATOM
         if name == "GeoMean" and getattr(atom, "axis", None) is None:
-            entry, shares = self._subscripted(atom.args[0], "j"), np.array(atom.w, dtype=float)
+            entry, shares = _factor(self._at(atom.args[0], "j")), np.array(atom.w, dtype=float)
             if np.ptp(shares) == 0:
                 return f"(Π_j {entry})^{{1/{shares.size}}}", PRODUCT
             return f"Π_j {entry}^{{{self._constant(shares)[0]}_j}}", PRODUCT
@@ -175,7 +218,7 @@ class Mathematics(Printer):
         option = options[0] if options else "F" if is_matrix and not axes else "2"
         option = _ORDERS.get(option, option)
         if along and name == "norm":
-            line = self._subscripted(first, "·, j" if axes == ["0"] else "j, ·")
+            line = _subscripted(self._written(first), "·, j" if axes == ["0"] else "j, ·")
             return f"(‖{line}‖_{{{option}}})_j", ATOM
         is_unusual = bool(axes) and not (along and "{entry}" in template)
         if not template or is_unusual or (name == "SOC" and first.size > 1):
@@ -186,14 +229,21 @@ class Mathematics(Printer):
         j = "jkl"[depth % 3]
         j += f", {'klj'[depth % 3]}" if is_matrix and not axes else ""
         factors = [self(argument, ATOM) for argument in arguments]
-        return template.replace(" ∘", " ∘" * (first.size > 1)).format(
+        if name == "norm" and is_matrix and option not in ("2", "*", "F"):
+            texts = [f"vec({texts[0]})"]
+        entry = (
+            self._at(first, along.replace("j", j) if along else j)
+            if "{entry}" in template
+            else ("", ATOM)
+        )
+        return template.replace(" ∘", " ∘" * (first.size > 1 and not self._index)).format(
             *texts,
             a=factors[0],
             b=factors[-1],
             all=", ".join(texts),
             k=option,
             j=j,
-            entry=self._subscripted(first, along.replace("j", j) if along else j),
+            entry=entry[0] if "({entry})" in template else _factor(entry, PRODUCT),
         ), tightness
 
 
@@ -204,8 +254,18 @@ def symbol_of(name: str) -> str:
     return quoted(name)
 
 
+def _factor(written: tuple[str, int], binding: int = ATOM) -> str:
+    return f"({written[0]})" if written[1] < binding else written[0]
+
+
+def _subscripted(written: tuple[str, int], index: str) -> str:
+    base = _factor(written)
+    is_bare = re.fullmatch(r'\w|"[^"]*"|\(.*\)|⟦.*⟧', base)
+    return f"{base if is_bare else f'({base})'}_{{{index}}}"
+
+
 def _is_scalar(factor: cp.Expression) -> bool:
-    return factor.size == 1 or type(factor).__name__ == "Promote"
+    return factor.size == 1 or isinstance(factor, Promote)
 
 
 class Typesetter:

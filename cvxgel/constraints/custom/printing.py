@@ -26,7 +26,7 @@ from cvxgel.data.arrays import dense
 
 # How tightly each kind of expression binds.
 SUM, PRODUCT, ATOM = range(3)
-_MOST_ENTRIES = 9
+MOST_ENTRIES = 9
 _NAMES = {
     "Sum": "sum", "Hstack": "hstack", "Vstack": "vstack", "Trace": "trace", "QuadForm": "quad_form",
     "GeoMean": "geo_mean", "HuberAtom": "huber", "MatrixFrac": "matrix_frac", "diag_vec": "diag",
@@ -177,7 +177,7 @@ def is_reversed(constraint: cp.Constraint) -> bool:
     return left.is_constant() and not right.is_constant()
 
 
-def show_constant(value: ArrayLike, most: int = _MOST_ENTRIES) -> str:
+def show_constant(value: ArrayLike, most: int = MOST_ENTRIES) -> str:
     """A number, a short list, or the shape of a larger array."""
     if np.prod(shape := np.shape(value)) > most:
         return f"<{'×'.join(map(str, shape))} array>"

@@ -14,6 +14,7 @@ from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import Sheet, read_column
+from cvxgel.data.typeset import inline
 
 
 class Dominates(IndexedConstraint):
@@ -91,9 +92,10 @@ class Dominates(IndexedConstraint):
         return Dominance(sample, sample.select(self.data), other, y, self.order, self.over)
 
     def statement(self, normalize: bool) -> Statement:
-        function = "1 where the data are at most t" if self.order == 1 else "max(t − data, 0)"
+        f, u, t, shortfall = map(inline, ("f", "u", "t", 'max(t − "data", 0)'))
+        function = f"1 where the data are at most {t}" if self.order == 1 else shortfall
         legend = (
-            f"f is {function}, and u is the mean of the same for the reference, for t from "
+            f"{f} is {function}, and {u} is the mean of the same for the reference, for {t} from "
             f"{self.over[0]:.7g} to {self.over[1]:.7g}"
         )
         return family_statement(legend, [UPPER])

@@ -14,6 +14,7 @@ from cvxgel.constraints.ranges import range_obstacle
 from cvxgel.data.arrays import Array
 from cvxgel.data.columns import Columns
 from cvxgel.data.conversion import read_array, require_finite
+from cvxgel.data.typeset import inline
 
 
 class IndexedConstraint(Constraint):
@@ -119,7 +120,7 @@ def family_statement(legend: str, sides: list[int]) -> Statement:
         for bound, sign, measure in (bounds[side] for side in sides)
     ]
     return Statement(
-        f"{legend}. Its multiplier is a measure on t.",
+        f"{legend}. Its multiplier is a measure on {inline('t')}.",
         tuple(f'Σ_i w_i {excess} {sign} 0 "for all" t' for excess, sign, _ in parts),
         signs=tuple(f"{measure} {sign} 0" for _, sign, measure in parts),
         score=" + ".join(f"∫ {excess} d{measure}(t)" for excess, _, measure in parts),

@@ -19,6 +19,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.samples import Pool
 from cvxgel.data.tables import read_column
+from cvxgel.data.typeset import inline
 
 MAX_KNOTS = 2_000_000
 
@@ -173,7 +174,8 @@ class ForAll(IndexedConstraint):
 
     def statement(self, normalize: bool) -> Statement:
         over = " by ".join(f"[{a:.7g}, {b:.7g}]" for a, b in self.box)
-        return family_statement(f"f is the function, for t in {over}", list(self.indexed.bounds))
+        legend = f"{inline('f')} is the function, for {inline('t')} in {over}"
+        return family_statement(legend, list(self.indexed.bounds))
 
 
 _NO_EQUALITY = (

@@ -45,8 +45,8 @@ def short_form(dual: Dual) -> ShortForm | None:
         formula = f"W = {total_of} log({join(['1', h, times(-1, s)])})"
         reason = (
             f"Multiply {inline('1 = r (1 − x)')} by {inline('p')} and sum over the rows: at the "
-            "optimum the weighted mean "
-            f"score is 0, so μ is {'minus the terms of the constraints' if h else '0'}."
+            "optimum the weighted mean score is 0, so μ is "
+            f"{'minus the terms of the constraints' if h else '0'}."
         )
         return ShortForm(reason, formula, lambda h, s, p: float(p @ np.log(1 + h - s)))
     return None
@@ -58,7 +58,8 @@ def _quadratic(h: str, s: str, normalize: bool) -> ShortForm:
     name = "covariance" if normalize else "matrix of second moments"
     reason = (
         f"With all the λ stacked, and the ξ alike, the scores are {inline(s + ' = λ′ξ')}, and the "
-        f"dual is a quadratic. {inline('Pξ')} is the sample's mean, and {inline(spread)} its {name}."
+        f"dual is a quadratic. {inline('Pξ')} is the sample's mean, and {inline(spread)} its "
+        f"{name}."
     )
     if not h:
         form = inline(f"n (Pξ)′{spread}^{{−1}} Pξ")

@@ -96,7 +96,7 @@ def explain(
     claim, pool, is_solved = ruling.claim, ruling.claim.pool, ruling.certificate.has_weights
     dual = Dual(Form.of(claim, by_newton=False), ruling.witness if is_solved else None)
     setting = (
-        f"{claim.divergence!r} on {inline('n')} = {pool.n:,.0f} rows. Row {inline('i')} has the "
+        f"{claim.divergence!r} on {inline('n =')} {pool.n:,.0f} rows. Row {inline('i')} has the "
         f"base mass {inline('p')}, the ratio {inline('r')} and the weight {inline('w = p r')}."
     )
     if len(pool.samples) > 1:
