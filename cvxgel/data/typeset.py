@@ -59,10 +59,10 @@ def of_numbers(text: str) -> str | None:
     if not _NUMBERS.fullmatch(text) or text.count("[") != text.count("]"):
         return None
     text = text.replace("inf", "∞").replace(" -", " −").replace("[-", "[−")
-    if text.startswith("[[") and not text.startswith("[[["):
-        return "⟦" + text[2:-2].replace("], [", "; ") + "⟧"
     if "," not in text:
         text = text.strip("[]")
+    if text.startswith("[[") and not text.startswith("[[["):
+        return "⟦" + text[2:-2].replace("], [", "; ") + "⟧"
     return re.sub("^-", "−", text).translate(str.maketrans("[]", "()"))
 
 

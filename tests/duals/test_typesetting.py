@@ -38,6 +38,8 @@ def squeezed(latex):
         (cp.sum(M, axis=0) == 1, "Σ_{j} M_{j, ·} = 1"),
         (cp.sum(cp.norm(M, axis=0)) <= 1, "Σ_{j} ‖M_{·, j}‖_{2} ≤ 1"),
         (cp.norm1(M) <= cp.log_det(M), "‖vec(M)‖_{1} ≤ log det(M)"),
+        (m[np.array([True, False, True])] <= M[0], "m_{(0, 2)} ≤ M_{0, ·}"),
+        (cp.bmat([[m[0], 1], [1, m[1]]]) >> 0, "⟦m_{0}, 1; 1, m_{1}⟧ ⪰ 0"),
         (np.eye(2) >> M, "M ⪯ ⟦1, 0; 0, 1⟧"),
         (np.ones((5, 3)) @ m <= 1, 'C_{1} m ≤ 1 "for the given" C_{1} ∈ ℝ^{5×3}'),
     ],

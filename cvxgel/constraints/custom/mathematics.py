@@ -129,7 +129,7 @@ class Mathematics(Printer):
                 return self._constant(entries[0])
         if (
             isinstance(atom, _BY_ENTRY)
-            and not atom.is_constant()
+            and (isinstance(atom, NegExpression) or not atom.is_constant())
             and all(_is_scalar(a) or a.shape == atom.shape for a in atom.args)
             and not self._at(atom, "")[0].startswith("Δ")
         ):
@@ -151,20 +151,22 @@ class Mathematics(Printer):
         if columns and isinstance(key[0], Integral) and isinstance(columns[key[0]], str):
             return _subscripted(self._written(indexed), quoted(columns[key[0]]))
         places = []
-        for entry, size in zip(key, indexed.shape, strict=False):
-            if not isinstance(entry, slice | Integral) or any(k is None or k is ... for k in key):
-                return super()._entry(atom).replace("...", "…")
+        is_plain = all(isinstance(entry, slice | Integral) for entry in key)
+        if not is_plain and not (indexed.ndim == len(key) == np.ndim(key[0]) == 1):
+            return super()._entry(atom).replace("...", "…")
+        for entry, size in zip([*key, *[slice(None)] * indexed.ndim], indexed.shape, strict=False):
             chosen = np.ravel(np.arange(size)[entry]).tolist()
-            if len(chosen) == size > 1 and chosen[0] == 0:
+            if size > 1 and chosen == list(range(size)):
                 places.append("·")
                 continue
-            listed = chosen if len(chosen) < 5 else [*chosen[:2], "…", chosen[-1]]
+            listed = chosen if len(chosen) < 5 or not is_plain else [*chosen[:2], "…", chosen[-1]]
             text = ", ".join(map(str, listed))
             places.append(text if len(chosen) == 1 else f"({text})")
         return _subscripted(self._written(indexed), ", ".join(places))
 
     def _sum(self, terms: Sequence[cp.Expression]) -> str:
-        return " + ".join(map(self, terms)).replace("+ −", "− ")
+        texts = [text for text in map(self, terms) if text not in ("0", "−0")]
+        return " + ".join(texts).replace("+ −", "− ") or "0"
 
     def _product(self, atom: cp.Expression, sign: str) -> str:
         left, right = atom.args
@@ -216,7 +218,7 @@ class Mathematics(Printer):
         template, tightness = _FORMULAS.get(name, ("", ATOM))
         along = {"0": "j, ·", "1": "·, j"}.get(axes[0]) if axes and first.ndim == 2 else None
         option = options[0] if options else "F" if is_matrix and not axes else "2"
-        option = _ORDERS.get(option, option)
+        option = _ORDERS.get(option, option).replace("-", "−")
         if along and name == "norm":
             line = _subscripted(self._written(first), "·, j" if axes == ["0"] else "j, ·")
             return f"(‖{line}‖_{{{option}}})_j", ATOM
@@ -278,8 +280,7 @@ class Typesetter:
     def __call__(self, expression: cp.Expression, binding: int = SUM) -> str:
         """In brackets, if it binds less tightly than `binding`."""
         code = self._code(expression, binding).removesuffix(" - 0")
-        formula = self._formula(expression, binding).removesuffix(" − 0")
-        return code if code == "0" else either(code, formula)
+        return code if code == "0" else either(code, self._formula(expression, binding))
 
     def constraint(self, constraint: cp.Constraint) -> str:
         """A comparison has its constant side on the right."""
