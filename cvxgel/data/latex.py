@@ -20,6 +20,7 @@ from cvxgel.data.latex_math import (
 from cvxgel.data.typeset import of_numbers, passages, tokens_of
 
 _INDENT, _LEAD = 20.0, 56.0  # In points: of a line that continues, and of the words "subject to".
+_RULE = " \\\\ \\hline \\rule{0pt}{2.6ex}\n"  # With room under it for an exponent.
 _IN_PROSE = {symbol: f"${name}$" for symbol, name in FOREIGN.items()} | ESCAPED | {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
@@ -37,7 +38,7 @@ def _paragraph(prose: str) -> str:
         stretches = re.split(rf"(?<=\S{{{LONGEST_WORD}}})(?<=[\W_])(?=\w)|(?<=\w{{30}})", words)
         code += r"\allowbreak{}".join(s.translate(str.maketrans(_IN_PROSE)) for s in stretches)
         lines = broken(pieces_of(iter(tokens_of(formula)), is_small=True), LINE / 4)
-        code += "$" + r" \allowbreak ".join(line.code for line in lines) + "$" if lines else ""
+        code += " ".join(f"${'{} ' * bool(k)}{line.code}$" for k, line in enumerate(lines))
         width += text_width(words) + sum(line.width for line in lines)
     # TeX would sooner run into the margin than stretch a line that has names or formulas in it.
     return code if width < LINE - _INDENT else f"{{\\sloppy {code}\\par}}"
@@ -86,7 +87,7 @@ def tabulated(cells: list[list[str]], numeric: list[bool]) -> str:
         columns = "".join("r" if numeric[j] else "l" for j in part)
         arrays += [
             f"\\[\\begin{{array}}{{{columns}}}\n"
-            + " \\\\\n".join(header) + " \\\\ \\hline\n" + " \\\\\n".join(page)
+            + " \\\\\n".join(header) + _RULE + " \\\\\n".join(page)
             + "\n\\end{array}\\]"
             for page in _pages(body)
         ]  # fmt: skip
@@ -95,7 +96,8 @@ def tabulated(cells: list[list[str]], numeric: list[bool]) -> str:
 
 def _cell(cell: str) -> list[Piece]:
     if numbers := of_numbers(cell):
-        return pieces_of(iter(tokens_of(numbers)), LINE / 4)
+        pieces = pieces_of(iter(tokens_of(numbers)), LINE / 4)
+        return pieces if "," in numbers else broken(pieces, LINE)
     return [
         piece
         for words, formula in passages(cell)

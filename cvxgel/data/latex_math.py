@@ -182,7 +182,7 @@ def _set(
     if token in _RELATIONS:
         return [Piece(code, 13.4, _BEFORE_RELATION)]
     if token in _SIGNS and follows_operand:
-        return [Piece(code, 12.3, _BEFORE_SIGN + _PER_BRACKET * (token not in "+−"))]
+        return [Piece(code, 12.3, _BEFORE_SIGN if token in "+−" else _ANYWHERE)]
     if token in _SIGNS:
         return [Piece(f"{{{code}}}", 7.8)]
     if token in _OPERATORS:

@@ -96,7 +96,8 @@ def tokens_of(formula: str) -> list[str]:
         elif token[0].isdigit() and "e" in token:
             digits, power = token.split("e")
             exponent = ["−"] * (int(power) < 0) + [str(abs(int(power)))]
-            tokens += [digits, "×", "10", "^", "{", *exponent, "}"]
+            number = [digits, "×"] * (digits != "1") + ["10", "^", "{", *exponent, "}"]
+            tokens += ["(", *number, ")"] if last == "/" else number
         else:
             tokens.append(token)
     return tokens

@@ -75,6 +75,7 @@ def test_the_markup_is_well_formed(name):
     bare = re.sub(r"\\.", "", latex)
     assert bare.count("{") == bare.count("}")
     assert not re.search("[%#]", bare)
+    assert not re.search(r"allowbreak(?!\{\})", latex)  # MathJax lacks it; prose may have it.
     # MathJax would print a command inside \text as it stands.
     assert not re.search(r"\\text\{[^}]*[\\$_&^]", latex)
 
