@@ -80,6 +80,12 @@ def test_the_markup_is_well_formed(name):
     assert not re.search(r"\\text\{[^}]*[\\$_&^]", latex)
 
 
+def test_an_atom_that_is_a_vector_is_bracketed_after_its_price():
+    mean = gel.expect(X)
+    explanation = gel.Problem(gel.EL(), [cp.square(mean) <= 0.01]).explain()
+    assert r"\nu_{1}^{\top}(m^{2})=" in squeezed(explanation.conjugates.latex)
+
+
 def test_a_long_sum_is_broken_between_its_terms():
     terms = [f"0.125 (a_{k} − b_{k})" for k in range(200)]
     latex = displayed([" + ".join(terms)])

@@ -22,7 +22,7 @@ from cvxgel.checker.written.atoms import as_inequalities, is_known, power_domain
 from cvxgel.checker.written.reader import is_linear_atom
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.mathematics import Typesetter
-from cvxgel.constraints.custom.printing import PRODUCT, is_reversed
+from cvxgel.constraints.custom.printing import ATOM, PRODUCT, is_reversed
 from cvxgel.constraints.custom.variables import Linked, Weights
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Pool
@@ -213,7 +213,8 @@ class CustomDual:
         maximum = f"max_{{{symbols}}} [{join([*linear, *(cost.text for cost in costs)])}]"
         if where:
             maximum += f' "over" {where}'
-        self.part.steps.append(f"{transposed(coefficient)}{quoted(self.printer(atom))} = {maximum}")
+        factor = quoted(self.printer(atom, PRODUCT if atom.size == 1 else ATOM))
+        self.part.steps.append(f"{transposed(coefficient)}{factor} = {maximum}")
         self.part.remarks.append(f"For {self.printer(atom)} this uses {found.name}.")
         self.part.objective += costs
         self.part.requirements += found.requirements
