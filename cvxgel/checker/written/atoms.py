@@ -151,7 +151,7 @@ def lower_edges(atom: Any, domain: list[cp.Constraint]) -> list[tuple[int, Array
     places = {id(argument): k for k, argument in enumerate(atom.args)}
     if isinstance(atom, GeoMean):
         # An entry of weight 0 is free.
-        return [(0, np.where(_mean_powers(atom) > 0, 0.0, -np.inf))] if bounds else []
+        return [(0, np.where(mean_powers(atom) > 0, 0.0, -np.inf))] if bounds else []
     return [(places[id(c.variables()[0])], float(np.max(c.args[0].value))) for c in bounds]
 
 
@@ -189,7 +189,7 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
         sums = np.maximum((sizes**power).sum(atom.axis, keepdims=True), 1.0)
         return [by_reduction(atom, np.sign(x) * sizes ** (power - 1) / sums ** (1 - 1 / power))]
     if isinstance(atom, GeoMean):
-        powers = _mean_powers(atom)
+        powers = mean_powers(atom)
         # Each entry's power times the mean, over the entry; but an entry to the power 1 may be 0.
         means = np.prod(x**powers, atom.axis, keepdims=True)
         return [by_reduction(atom, np.where(powers % 1 == 0, powers, powers * means / x))]
@@ -199,7 +199,7 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
         return [by_reduction(atom, (vectors * shares) @ vectors.T)]
     if isinstance(atom, cp.sum_largest):
         # Tied entries take different ranks, so that the shares always add up to k.
-        places = _by_result(atom)
+        places = by_result(atom)
         ranks = np.empty(x.size)
         ranks[places] = np.argsort(np.argsort(-x.flatten("F")[places], axis=0), axis=0)
         return [by_reduction(atom, np.clip(atom.k - ranks, 0, 1).reshape(x.shape, order="F"))]
@@ -211,7 +211,7 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
     return atom_jacobians(atom, arguments)
 
 
-def _by_result(atom: Any) -> Array:
+def by_result(atom: Any) -> Array:
     """The positions in the argument of a reduction, with a column for each result."""
     x = atom.args[0]
     axes = range(x.ndim) if atom.axis is None else np.atleast_1d(atom.axis).tolist()
@@ -219,10 +219,10 @@ def _by_result(atom: Any) -> Array:
     return np.moveaxis(positions, axes, range(len(axes))).reshape(-1, atom.size, order="F")
 
 
-def _mean_powers(atom: Any) -> Array:
+def mean_powers(atom: Any) -> Array:
     """The power of each entry of the argument of a geometric mean."""
     powers = np.zeros(atom.args[0].size)
-    powers[_by_result(atom)[weighted_entries(atom)]] = np.array(atom.w, dtype=float)[:, None]
+    powers[by_result(atom)[weighted_entries(atom)]] = np.array(atom.w, dtype=float)[:, None]
     return powers.reshape(atom.args[0].shape, order="F")
 
 

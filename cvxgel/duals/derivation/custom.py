@@ -29,7 +29,8 @@ from cvxgel.data.samples import Pool
 from cvxgel.data.typeset import as_plain, quoted
 from cvxgel.duals.derivation.cones import dual_cone
 from cvxgel.duals.derivation.linear import Legend, adjoint, as_matrices, pairing
-from cvxgel.duals.derivation.rules import PricedAtom, conjugate_of
+from cvxgel.duals.derivation.priced import PricedAtom
+from cvxgel.duals.derivation.rules import conjugate_of
 from cvxgel.duals.derivation.sizes import Sizes
 from cvxgel.duals.derivation.symbols import (
     DualPart,
@@ -130,10 +131,7 @@ class CustomDual:
             shown = self.printer(left) + (
                 f" - {self.printer(right, PRODUCT)}" if not is_zero else ""
             )
-        shown = shown.removesuffix(" - 0")
-        if price.ndim > 1 and min(price.shape) > 1:
-            return around("tr(@′#)", price).replace("#", bracketed(shown), 1)
-        return transposed(price) + bracketed(shown)
+        return _product(price, shown.removesuffix(" - 0"))
 
     def _multiplier(
         self, letter: str, side: cp.Expression, shape: tuple[int, ...] | None = None
@@ -188,9 +186,12 @@ class CustomDual:
         unit = float(np.exp(np.log(self.sizes.multiplier(moving, moving.shape)).mean()))
 
         def slope(k: int) -> Named:
-            shape = atom.shape if isinstance(atom, Elementwise) else None
-            side = moving if atom.args[k].is_constant() else atom.args[k]
-            slopes.append((self._multiplier("u", side, shape).symbol, atom.args[k]))
+            side = atom.args[k]
+            shape = atom.shape if isinstance(atom, Elementwise) else side.shape
+            if side.is_constant():
+                side = moving if isinstance(atom, Elementwise) else cp.sum(moving)
+            self.part.atoms.append((self._multiplier("u", side, shape), self.printer(atom)))
+            slopes.append((self.part.variables[-1].symbol, atom.args[k]))
             return in_units(slopes[-1][0], unit)
 
         def helper(letter: str, shape: tuple[int, ...]) -> Named:
@@ -198,15 +199,15 @@ class CustomDual:
 
         found = None
         if is_known(atom):
-            size = self.sizes.size(atom.args[0])
-            found = conjugate_of(
-                PricedAtom(atom, in_units(price, unit), slope, helper, size, self._legend.name)
-            )
+            sizes = [self.sizes.size(argument) for argument in atom.args]
+            # One price for every entry reads as a number.
+            shown = in_units(Named(price, price.text.removesuffix(" · 1")), unit)
+            found = conjugate_of(PricedAtom(atom, shown, slope, helper, sizes, self._legend.name))
         if found is None:
             self._through_cones(atom, coefficient)
             return
         costs = [] if found.cost is None else [scaled(-1, in_units(found.cost, 1 / unit))]
-        linear = [transposed(u) + bracketed(self.printer(x)) for u, x in slopes]
+        linear = [_product(u, self.printer(x)) for u, x in slopes]
         where = ", ".join(
             requirement.text for requirement in found.requirements if requirement.text
         )
@@ -288,6 +289,13 @@ class CustomDual:
         link = f"{symbol}{'′' if variable.size > 1 else ' '}({name} − {mean})"
         self.part.lagrangian.insert(0, weighted(sample, link))
         self.part.scores.append((sample, Named(score, text)))
+
+
+def _product(price: Named, shown: str) -> str:
+    """The formula of the inner product of a multiplier with users' text."""
+    if price.ndim > 1 and min(price.shape) > 1:
+        return around("tr(@′#)", price).replace("#", bracketed(shown), 1)
+    return transposed(price) + bracketed(shown)
 
 
 def _is_ball(constraint: cp.Constraint) -> bool:

@@ -9,56 +9,14 @@ it does so for −f. Where it returns None, the atom is shown through its cone f
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from cvxgel.checker.cvxpy_internals import Elementwise, HuberAtom, Pnorm, Power, QuadForm
-from cvxgel.data.arrays import Array, dense
-from cvxgel.duals.derivation.symbols import (
-    Named,
-    Requirement,
-    grouped,
-    relation,
-    scaled,
-    sum_of,
-    times,
-)
-from cvxgel.solvers.cones.atoms import square_root
-
-# A quadratic form that is worse conditioned than this is written through its square root,
-# since its inverse would lose half the digits.
-_INVERTIBLE = 1e8
-
-
-class PricedAtom(NamedTuple):
-    """An atom f with its price p, and the means to make the variables that its rule needs."""
-
-    atom: cp.Expression
-    price: Named
-    slope: Callable[[int], Named]  # Makes the multiplier u of an argument.
-    helper: Callable[
-        [str, tuple[int, ...]], Named
-    ]  # Makes another variable, from a letter and a shape.
-    size: Array  # About how large the first argument is.
-    constant: Callable[[str, Array], str]  # Names a matrix in the legend.
-
-
-class Conjugate(NamedTuple):
-    """The name of a conjugate, where it is finite, and its cost there if that is not 0."""
-
-    name: str
-    requirements: list[Requirement]
-    cost: Named | None = None
-
-
-def _sum(u: Named) -> Named:
-    return Named(cp.sum(u), u.text if u.size == 1 else f"1′{u.text}")
-
-
-def _over(u: Named) -> str:
-    return "Σ " if u.size > 1 else ""
+from cvxgel.checker.cvxpy_internals import GeoMean, HuberAtom, MatrixFrac, Pnorm, Power, QuadForm
+from cvxgel.duals.derivation import perspectives
+from cvxgel.duals.derivation.priced import Conjugate, PricedAtom
+from cvxgel.duals.derivation.symbols import Named, grouped, relation, scaled, sum_of
 
 
 def _absolute(f: PricedAtom) -> Conjugate:
@@ -68,17 +26,19 @@ def _absolute(f: PricedAtom) -> Conjugate:
     )
 
 
-def _norm(f: PricedAtom) -> Conjugate | None:
+def _norm(f: PricedAtom) -> Conjugate:
+    """Below the order 1 it is concave, and the inequality turns round."""
     order = {cp.norm1: 1, cp.norm_inf: np.inf}.get(type(f.atom)) or f.atom.p
-    if order < 1:
-        return None
     dual = 1 if order == np.inf else np.inf if order == 1 else order / (order - 1)
-    u = f.slope(0)
+    u = scaled(1 if order >= 1 else -1, f.slope(0))
     shown = "∞" if dual == np.inf else f"{float(dual):.7g}"
-    flat = cp.vec(u, order="F")
-    norm = cp.norm(flat, dual) if dual in (1, 2, np.inf) else cp.pnorm(flat, dual, approx=False)
-    name = f"the dual norm, which is the {shown}-norm"
-    return Conjugate(name, [relation(Named(norm, f"‖{u.text}‖_{{{shown}}}"), "≤", f.price)])
+    if dual in (1, 2, np.inf):
+        norms = cp.norm(f.columns(u), dual, axis=0)
+    else:
+        norms = cp.hstack([cp.pnorm(column, dual, approx=False) for column in f.columns(u).T])
+    bound = f.each(Named(norms, f"‖{u.text}‖_{{{shown}}}"), "≤" if order >= 1 else "≥", f.prices)
+    signs = [] if order >= 1 else [relation(u, "≥", 0)]
+    return Conjugate(f"the dual norm, which is the {shown}-norm", [*signs, bound])
 
 
 def _matrix_norm(f: PricedAtom) -> Conjugate:
@@ -94,111 +54,34 @@ def _matrix_norm(f: PricedAtom) -> Conjugate:
 
 
 def _extreme(f: PricedAtom) -> Conjugate:
-    """max and min, of one vector or entry by entry of several."""
+    """max and min, of one array or entry by entry of several."""
     sign = 1 if isinstance(f.atom, cp.max | cp.maximum) else -1
     slopes = [f.slope(k) for k in range(len(f.atom.args))]
-    added = _sum(slopes[0]) if len(slopes) == 1 else sum_of(slopes)
+    if len(slopes) == 1:
+        added = f.each(f.total(slopes[0]), "=", scaled(sign, f.prices))
+    else:
+        added = relation(sum_of(slopes), "=", scaled(sign, f.price))
     signs = [relation(u, "≥" if sign > 0 else "≤", 0) for u in slopes]
     name = "the conjugate of a maximum, which is the indicator of a simplex"
-    return Conjugate(name, [*signs, relation(added, "=", scaled(sign, f.price))])
+    return Conjugate(name, [*signs, added])
 
 
 def _sum_largest(f: PricedAtom) -> Conjugate:
     u = f.slope(0)
-    count = scaled(min(f.atom.k, u.size), f.price)
-    needed = [relation(u, "≥", 0), relation(u, "≤", f.price), relation(_sum(u), "=", count)]
-    return Conjugate(
-        "the conjugate of sum_largest, which is the indicator of a capped simplex", needed
-    )
+    count = scaled(min(f.atom.k, u.size // f.atom.size), f.prices)
+    capped = f.each(Named(cp.max(f.columns(u), axis=0), u.text), "≤", f.prices)
+    name = "the conjugate of sum_largest, which is the indicator of a capped simplex"
+    return Conjugate(name, [relation(u, "≥", 0), capped, f.each(f.total(u), "=", count)])
 
 
-def _largest_eigenvalue(f: PricedAtom) -> Conjugate:
-    u = f.slope(0)
-    needed = [relation(u, "⪰", 0), relation(Named(cp.trace(u), f"tr {u.text}"), "=", f.price)]
+def _largest_eigenvalues(f: PricedAtom) -> Conjugate:
+    u, is_sum = f.slope(0), isinstance(f.atom, cp.lambda_sum_largest)
+    count = scaled(min(f.atom.k, u.shape[0]) if is_sum else 1, f.price)
+    needed = [relation(u, "⪰", 0), relation(Named(cp.trace(u), f"tr {u.text}"), "=", count)]
+    if is_sum:
+        room = Named(f.price * np.eye(u.shape[0]) - u, f"{grouped(f.price.text)} I − {u.text}")
+        return Conjugate("the conjugate of lambda_sum_largest", [*needed, relation(room, "⪰", 0)])
     return Conjugate("the conjugate of lambda_max, which is the indicator of a spectraplex", needed)
-
-
-def _log_sum_exp(f: PricedAtom) -> Conjugate:
-    u, p = f.slope(0), grouped(f.price.text)
-    entropy = Named(cp.sum(cp.rel_entr(u, f.price)), f"Σ {u.text} log({u.text}/{p})")
-    name = "the conjugate of log_sum_exp, which is the negative entropy"
-    return Conjugate(name, [relation(_sum(u), "=", f.price)], entropy)
-
-
-def _exponential(f: PricedAtom) -> Conjugate:
-    u, p = f.slope(0), grouped(f.price.text)
-    cost = cp.sum(cp.rel_entr(u, f.price) - u)
-    return Conjugate(
-        "the conjugate of exp", [], Named(cost, f"{_over(u)}{u.text} (log({u.text}/{p}) − 1)")
-    )
-
-
-def _logarithm(f: PricedAtom) -> Conjugate | None:
-    if isinstance(f.atom, cp.log1p):
-        return None
-    u, p = f.slope(0), grouped(f.price.text)
-    cost = cp.rel_entr(f.price, -cp.multiply(f.size, u)) + cp.multiply(np.log(f.size) - 1, f.price)
-    return Conjugate(
-        "the conjugate of −log", [], Named(cp.sum(cost), f"{_over(u)}{p} (log(−{p}/{u.text}) − 1)")
-    )
-
-
-def _quadratic(root: cp.Expression, size: float, f: PricedAtom, numerator: str) -> Named:
-    """|root|²/(4p). Multiplying through by `size` gives the three sides of its cone one scale."""
-    cost = size * cp.quad_over_lin(root, 4 * size * cp.sum(f.price))
-    return Named(cost, f"{numerator}/({times(4, f.price.text)})")
-
-
-def _sum_squares(f: PricedAtom) -> Conjugate | None:
-    if not f.atom.args[1].is_constant():
-        return None
-    u = f.slope(0)
-    below = np.asarray(f.atom.args[1].value).item()
-    size = float(np.linalg.norm(f.size) / np.sqrt(below))
-    cost = _quadratic(np.sqrt(below) * u, size, f, times(below, f"‖{u.text}‖^2"))
-    return Conjugate("the conjugate of a sum of squares", [], cost)
-
-
-def _quadratic_form(f: PricedAtom) -> Conjugate | None:
-    if not f.atom.args[1].is_constant():
-        return None
-    matrix = dense(f.atom.args[1].value) * (1 if f.atom.is_convex() else -1)
-    u = f.slope(0)
-    root = square_root(matrix)
-    name = f.constant("P", matrix)
-    flat = cp.vec(u, order="F")
-    size = float(np.linalg.norm(np.abs(root) @ np.ravel(f.size))) or 1.0
-    sizes = np.linalg.norm(root, axis=0)
-    if len(root) == u.size and sizes.all() and np.linalg.cond(root / sizes) ** 2 < _INVERTIBLE:
-        cost = _quadratic(np.linalg.inv(root.T) @ flat, size, f, f"{u.text}′{name}^{{−1}} {u.text}")
-        return Conjugate(
-            "the conjugate of a quadratic form, which has the inverse matrix", [], cost
-        )
-    v = f.helper("v", (len(root),))
-    in_range = relation(Named(flat, u.text), "=", Named(root.T @ v, f"{name}^{{1/2}} {v.text}"))
-    cost = _quadratic(v, size, f, f"‖{v.text}‖^2")
-    return Conjugate(
-        "the conjugate of a singular quadratic form, which is finite on its range", [in_range], cost
-    )
-
-
-def _square(f: PricedAtom) -> Conjugate | None:
-    """square, and huber, which is a square with its slope capped."""
-    is_huber = isinstance(f.atom, HuberAtom)
-    if not is_huber and f.atom.p.value != 2:
-        return None
-    u = f.slope(0)
-    bound = f.helper("t", u.shape)
-    sized = cp.multiply(f.size, f.price)
-    sides = [cp.vec(side, order="F") for side in (bound + sized, bound - sized, u)]
-    needed = [Requirement("", [cp.SOC(sides[0], cp.vstack(sides[1:]))])]
-    if is_huber:
-        cap = scaled(2 * float(f.atom.M.value), f.price)
-        needed.append(relation(Named(cp.abs(u), f"|{u.text}|"), "≤", cap))
-    cost = Named(
-        cp.sum(cp.multiply(f.size, bound)), f"{_over(u)}{u.text}^2/({times(4, f.price.text)})"
-    )
-    return Conjugate(f"the conjugate of {'huber' if is_huber else 'a square'}", needed, cost)
 
 
 RULES: dict[type, Callable[[PricedAtom], Conjugate | None]] = {
@@ -213,23 +96,26 @@ RULES: dict[type, Callable[[PricedAtom], Conjugate | None]] = {
     cp.maximum: _extreme,
     cp.minimum: _extreme,
     cp.sum_largest: _sum_largest,
-    cp.lambda_max: _largest_eigenvalue,
-    cp.log_sum_exp: _log_sum_exp,
-    cp.exp: _exponential,
-    cp.log: _logarithm,
-    cp.quad_over_lin: _sum_squares,
-    QuadForm: _quadratic_form,
-    Power: _square,
-    HuberAtom: _square,
+    cp.lambda_max: _largest_eigenvalues,
+    cp.log_sum_exp: perspectives.log_sum_exp,
+    cp.logistic: perspectives.logistic,
+    cp.exp: perspectives.exponential,
+    cp.log: perspectives.logarithm,
+    cp.entr: perspectives.entropy,
+    cp.rel_entr: perspectives.entropy,
+    cp.kl_div: perspectives.entropy,
+    Power: perspectives.power,
+    HuberAtom: perspectives.power,
+    GeoMean: perspectives.geo_mean,
+    cp.quad_over_lin: perspectives.quad_over_lin,
+    QuadForm: perspectives.quad_form,
+    cp.log_det: perspectives.log_det,
+    MatrixFrac: perspectives.matrix_frac,
+    cp.tr_inv: perspectives.matrix_frac,
 }
 
 
 def conjugate_of(priced: PricedAtom) -> Conjugate | None:
-    """The rule's answer. A reduction along an axis has none."""
-    atom = priced.atom
-    if isinstance(atom, cp.lambda_sum_largest) or not (
-        isinstance(atom, Elementwise) or atom.size == 1
-    ):
-        return None
-    rule = next((rule for kind, rule in RULES.items() if isinstance(atom, kind)), None)
+    """The answer of the atom's rule, if it has one."""
+    rule = next((rule for kind, rule in RULES.items() if isinstance(priced.atom, kind)), None)
     return rule and rule(priced)

@@ -85,6 +85,7 @@ class DualPart:
     # By the id of a CVXPY constraint: its number, and the parts of its multiplier.
     unknowns: dict[int, tuple[int, list[Unknown]]] = field(default_factory=dict)
     variables: list[Unknown] = field(default_factory=list)
+    atoms: list[tuple[Unknown, str]] = field(default_factory=list)  # Each slope u, with its atom.
     # λ for each `expect` and `weights` variable, or the multipliers of a named term's block.
     slopes: dict[Constraint | cp.Variable, Named] = field(default_factory=dict)
 

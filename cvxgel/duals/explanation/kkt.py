@@ -14,6 +14,7 @@ from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.data.typeset import as_plain
 from cvxgel.duals.derivation.dual import Dual
+from cvxgel.duals.derivation.values import atom_multipliers
 
 _MOST_SHOWN = 9
 
@@ -91,7 +92,8 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
             symbol = as_plain(part.slopes[term].text).replace("η", "λ")
             rows.append((symbol, term.title, _shown(value), ""))
             continue
-        values = condition.lifted.rows(point_of(condition, solved))
+        z, known, paid = point_of(condition, solved), [], cp.Constant(0)
+        values = condition.lifted.rows(z)
         prices = dual_values(custom.constraints, condition.lifted, multiplier, 2 * claim.pool.n)
         # A named constraint is written afresh each time, so its multipliers go by position.
         found = zip(
@@ -105,11 +107,18 @@ def multiplier_rows(ruling: Ruling, dual: Dual) -> list[tuple[str, str, str, str
             is_inequality = isinstance(constraint, cp.constraints.Inequality)
             slack = _shown(-values[where.rows].squeeze(), 3) if is_inequality else ""
             for (symbol, *_), value in zip(unknowns, price or (), strict=False):
-                shown = _shown(value / (2 * claim.pool.n))
+                known.append((symbol, value / (2 * claim.pool.n)))
+                shown = _shown(known[-1][1])
                 rows.append((as_plain(symbol.text), custom.label_of(constraint), shown, slack))
         for variable, value in term.export(condition, multiplier).items() if custom is term else ():
             formula = as_plain(part.slopes[variable].text)
             rows.append((f"λ_{custom.printer(variable)}", f"= {formula}", _shown(value), ""))
+            slope, means = part.slopes[variable], condition.lifted.variables[variable.id]
+            known.append((slope, np.asarray(value)))
+            product = cp.sum(cp.multiply(means(z + condition.lifted.origin), slope))
+            paid += claim.pool[variable.sample].share * product
+        for symbol, atom, value in atom_multipliers(part, paid, known) if custom is term else ():
+            rows.append((as_plain(symbol.text), atom, _shown(value, 4), ""))
     return rows
 
 

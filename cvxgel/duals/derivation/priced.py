@@ -1,0 +1,58 @@
+"""What a rule for a conjugate is given, and what it gives back."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+
+from cvxgel.checker.written.atoms import by_result
+from cvxgel.data.arrays import Array
+from cvxgel.duals.derivation.symbols import Named, Requirement, relation
+
+
+class PricedAtom(NamedTuple):
+    """An atom f with its price p, and the means to make the variables that its rule needs."""
+
+    atom: Any
+    price: Named
+    slope: Callable[[int], Named]  # Makes the multiplier u of an argument.
+    helper: Callable[[str, tuple[int, ...]], Named]  # Makes another variable, named by a letter.
+    sizes: list[Array]  # About how large each argument is. These scale cones, and are never shown.
+    constant: Callable[[str, Array], str]  # Names a constant in the legend.
+
+    @property
+    def prices(self) -> Named:
+        """The price of each result of a reduction, as a vector."""
+        return Named(cp.vec(self.price, order="F"), self.price.text)
+
+    def columns(self, u: cp.Expression) -> cp.Expression:
+        """The entries of a reduction's slope, with a column for each result."""
+        places = by_result(self.atom)
+        return cp.reshape(cp.vec(u, order="F")[places.ravel("F")], places.shape, order="F")
+
+    def total(self, u: Named) -> Named:
+        """The sum of a slope within each result."""
+        return Named(cp.sum(self.columns(u), axis=0), u.text if u.size == 1 else f"1′{u.text}")
+
+    def each(self, left: Named, sign: str, right: Named) -> Requirement:
+        """A relation that holds for each result of a reduction."""
+        text, constraints = relation(left, sign, right)
+        if self.atom.size == 1:
+            return Requirement(text, constraints)
+        axis = self.atom.axis
+        is_plain = self.atom.args[0].ndim == 2 and isinstance(axis, int)
+        where = f"in each {('column', 'row')[axis]}" if is_plain else f"along axis {axis}"
+        return Requirement(f'{text} "{where}"', constraints)
+
+
+class Conjugate(NamedTuple):
+    """The name of a conjugate, where it is finite, and its cost there if that is not 0."""
+
+    name: str
+    requirements: list[Requirement]
+    cost: Named | None = None
+
+
+def summed(terms: cp.Expression, text: str) -> Named:
+    """A cost with a term for each entry."""
+    return Named(cp.sum(terms), f"Σ {text}" if terms.size > 1 else text)
