@@ -16,6 +16,10 @@ _NAMED = {
     0.0: Formulas("e^x − 1 − x", "r log r − r + 1", "e^x"),
 }
 
+# This factor cancels from ψ. It moves each row's exponential cone, and at its default settings
+# Clarabel then seldom stalls on hundreds of them. With 1 it does on a few problems in a hundred.
+_SKEW = 0.05
+
 
 class CressieRead(Divergence):
     r"""The power divergences. Ratios are nonnegative, and positive for :math:`\gamma \le -1`.
@@ -96,12 +100,14 @@ class CressieRead(Divergence):
 
     def psi_dcp(self, x: cp.Expression, masses: Array) -> Dcp:
         gamma = self.gamma
-        if gamma == -1:
-            return masses @ -cp.log(1 - x), []
-        if gamma == 0:
-            # A bound of its own keeps the -1 out of the objective, whose accuracy is relative.
-            psi = cp.Variable(x.shape, name="psi")
-            return masses @ psi, [cp.exp(x) - 1 <= psi]
+        if gamma in (-1, 0):
+            if gamma == -1:
+                psi = np.log(_SKEW) - cp.log(_SKEW * (1 - x))
+            else:
+                psi = _SKEW * cp.exp(x - np.log(_SKEW)) - 1
+            # The maximum of one term gives each row a bound of its own. That keeps the constant
+            # out of the objective, whose accuracy is relative.
+            return masses @ cp.max(cp.vstack([psi]), axis=0), []
         base = cp.pos(1 + gamma * x) if gamma > 0 else 1 + gamma * x
         return masses @ (exact_power(base, (gamma + 1) / gamma) - 1) / (gamma + 1), []
 

@@ -19,7 +19,7 @@ from cvxgel.data.samples import Pool
 from cvxgel.divergences import Divergence, require_divergence
 from cvxgel.duals.by_hand.candidate import certify
 from cvxgel.duals.by_hand.users_dual import DualCheck, UsersDual
-from cvxgel.duals.derivation.dual import Dual, finite_form
+from cvxgel.duals.derivation.dual import dual_problem, finite_form
 from cvxgel.duals.explanation import Explanation
 from cvxgel.problems.diagnosis.conflict import Conflict, minimal_conflict
 from cvxgel.problems.diagnosis.qualification import explain_solution
@@ -352,15 +352,15 @@ class Problem:
                   - P\psi(\mu + \lambda' \xi) \right]
 
         It is the dual that `explain` shows. Its ``var_dict`` has each multiplier under its symbol,
-        such as "nu_1", and "scores", the values of :math:`\mu + \lambda' \xi_i`. Where the units
-        of one are far from 1, the solver works with a copy whose name ends in "_scaled". Parameters
+        such as "nu_1", and "scores", the values of :math:`\mu + \lambda' \xi_i`. These are in your
+        units, and the solver may work with a copy of one, whose name ends in "_scaled". Parameters
         enter at their present values. Read a solved problem with `read`.
 
         See Also
         --------
         explain, check_dual
         """
-        return Dual(*finite_form(self.claim())).problem()
+        return dual_problem(self.claim())
 
     def read(self, program: cp.Problem) -> Reading:
         """The weights and multipliers in a solved `primal`, `dual`, or extension of either.

@@ -78,8 +78,11 @@ def test_the_printed_dual_is_the_textbooks_and_its_value_is_the_primals(name):
     written = {abs(level), 0.3, 0.5, *Q}
     assert {float(number) for number in re.findall(r"\d+\.\d+", derivation)} <= written
     assert re.search(r"^\s*u_1\s", text[text.index("KKT conditions") :], re.MULTILINE)
+    dual = problem.dual()
+    printed = re.sub(r"; Promote.*", "", str(dual))  # The exponent of a power cone.
+    assert {float(number) for number in re.findall(r"\d+\.\d+", printed)} <= {0, *written}
     expected = by_hand(gel.EL(), 80, lambda w: constrain(w @ data))
-    assert solve_tightly(problem.dual()) == pytest.approx(expected, rel=1e-5)
+    assert solve_tightly(dual) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("unit", [1, 1e4])
@@ -94,3 +97,38 @@ def test_the_multipliers_of_smooth_atoms_are_price_times_gradient(unit):
     for symbol, slope in slopes.items():
         [shown] = re.findall(rf"^\s*{symbol}\s.*\[(.*)\]\s*$", text.split("KKT")[-1], re.MULTILINE)
         assert np.array(shown.split(","), float) == pytest.approx(price * slope, rel=1e-3)
+
+
+DIVERGENCES = [gel.EL(), gel.ET(), gel.ChiSquare(), gel.QuasiEL(0.1), gel.CressieRead(-0.5)]
+
+
+def clarabel_solves(problem):
+    dual, statistic = problem.dual(), problem.solve().statistic
+    try:
+        return dual.solve("CLARABEL") == pytest.approx(statistic, rel=1e-4, abs=1e-4)
+    except cp.SolverError:
+        return False
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+def test_clarabel_at_its_defaults_solves_a_grid_of_duals():
+    generator, solved = np.random.default_rng(24), []
+    for k, (atom, _) in enumerate(4 * list(ATOMS.values())):
+        data = sample(k, generator.choice([50, 200, 800]))
+        constrain = binding(atom, data, generator.choice([0.02, 0.05]))[0]
+        divergence = DIVERGENCES[generator.integers(len(DIVERGENCES))]
+        solved.append(clarabel_solves(gel.Problem(divergence, constrain(gel.expect(data)))))
+    assert np.mean(solved) >= 0.99
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("n", [80, 200, 500, 2000])
+def test_clarabel_solves_the_dual_of_log_sum_exp_under_et(n):
+    data = np.random.default_rng(n).normal(size=(n, 3)) + [0.35, 0.15, -0.1]
+    assert clarabel_solves(gel.Problem(gel.ET(), [cp.log_sum_exp(gel.expect(data)) <= 1]))
+
+
+def test_an_atom_with_no_rule_is_shown_through_its_cone_form():
+    problem = gel.Problem(gel.EL(), [cp.xexp(cp.abs(gel.expect(sample())[0])) <= 3])
+    assert "has no rule" in problem.explain()
+    assert solve_tightly(problem.dual()) == pytest.approx(problem.solve().statistic, rel=1e-5)

@@ -32,7 +32,7 @@ def test_the_dual_is_the_textbooks(divergence, name):
     by_hand = solve_tightly(cp.Problem(cp.Maximize(objective), conditions))
     ours = problem.dual()
     assert [by_hand, solve_tightly(ours)] == pytest.approx([statistic] * 2, rel=1e-6)
-    assert not re.search(r"var\d|np\.|Approx", str(ours) + explanation) or name == "no rule"
+    assert not re.search(r"var\d|np\.|Approx", str(ours) + explanation)
     for short in re.findall(r"At the solution this is (\S+)\.", explanation):
         assert float(short) == pytest.approx(statistic, rel=1e-5)
     assert ("Shorter form" in explanation) != isinstance(divergence, gel.QuasiEL)

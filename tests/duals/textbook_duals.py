@@ -146,9 +146,9 @@ SETS = {
         common_level,
         ["abs(m - level) <= 0.05", "−1′u_1 = 0 (from level)"],
     ),
-    "no rule": (
+    "inv_pos": (
         lambda m: [cp.inv_pos(m[0]) <= 2],
         harmonic,
-        ["inv_pos(m[0]) has no rule", "cone form"],
+        ["the conjugate of inv_pos", "−2 (−ν_1 u_1)^(1/2)"],
     ),
 }

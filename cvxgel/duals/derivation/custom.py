@@ -51,6 +51,7 @@ from cvxgel.duals.derivation.symbols import (
     transposed,
     unknown,
     weighted,
+    without_numbers,
 )
 from cvxgel.solvers.cones.atoms import Argument, restated
 
@@ -218,7 +219,10 @@ class CustomDual:
         self.part.steps.append(f"{transposed(coefficient)}{quoted(self.printer(atom))} = {maximum}")
         self.part.remarks.append(f"For {self.printer(atom)} this uses {found.name}.")
         self.part.objective += costs
-        self.part.requirements += found.requirements
+        self.part.requirements += [
+            Requirement(text, [without_numbers(c) for c in constraints])
+            for text, constraints in found.requirements
+        ]
         for u, argument in slopes:
             self._add(u, argument)
 

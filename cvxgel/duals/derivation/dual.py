@@ -19,7 +19,7 @@ from cvxgel.data.typeset import quoted
 from cvxgel.duals.derivation.custom import CustomDual
 from cvxgel.duals.derivation.named import named_part
 from cvxgel.duals.derivation.sizes import Sizes
-from cvxgel.duals.derivation.symbols import DualPart, Named, sum_of, unknown, weighted
+from cvxgel.duals.derivation.symbols import DualPart, Named, sum_of, unit_links, unknown, weighted
 from cvxgel.solvers import routes
 from cvxgel.solvers.blocks.base import Block, Proposal
 from cvxgel.solvers.blocks.row_by_row import RowByRow
@@ -31,16 +31,21 @@ _FAR = 100.0
 
 
 class Dual:
-    """`parts` has an entry for each of the user's terms. A solved `witness` gives the units."""
+    """`parts` has an entry for each of the user's terms. A solved `witness` gives the units.
 
-    def __init__(self, form: Form, witness: Witness | None = None) -> None:
+    The solver sees the multipliers, and their cones, `zoom` times as large.
+    """
+
+    def __init__(self, form: Form, witness: Witness | None = None, zoom: float = 1.0) -> None:
         self.form, self.parts, claim, number = form, [], form.claim, 1
         for k, term, _ in claim.numbered():
             if (custom := term.written(form.pool)) is None:
-                self.parts.append(named_part(term, form.blocks[k], number, form.pool.normalize))
+                self.parts.append(
+                    named_part(term, form.blocks[k], number, form.pool.normalize, zoom)
+                )
                 number += 1
             else:
-                derived = custom_dual(custom, claim, k, witness, number)
+                derived = custom_dual(custom, claim, k, witness, number, zoom)
                 self.parts.append(derived.part)
                 number = derived.following
         self.mass = {
@@ -91,6 +96,10 @@ class Dual:
             return "Σ_i p_i ψ(x_i)"
         return "Σ_k s_k Σ_{i ∈ k} p_i ψ(x_i)"
 
+    def unit_links(self) -> list[cp.Constraint]:
+        """These give each multiplier a variable in the user's units."""
+        return unit_links(variable for part in self.parts for variable in part.variables)
+
     def problem(self) -> cp.Problem:
         """As a CVXPY problem, with the scores in a variable that `read_problem` can find."""
         pool, scale = self.form.pool, 2 * self.form.n
@@ -103,12 +112,9 @@ class Dual:
             == Named(score, score.text + defined)
             for sample, score in self.row_scores.items()
         ]
-        units = [
-            link for part in self.parts for variable in part.variables for link in variable.link()
-        ]
         return cp.Problem(
             cp.Maximize(Named(scale * self.gain - psi, text)),
-            [*links, *self.constraints, *needed, *units],
+            [*links, *self.constraints, *needed, *self.unit_links()],
         )
 
     def _read(self) -> Reading:
@@ -144,8 +150,17 @@ class Dual:
         return term.export(block.condition, found)
 
 
+def dual_problem(claim: Claim) -> cp.Problem:
+    """The dual of W, scaled for a backend at its default settings.
+
+    A row's cone has a slack and a price of about 1. A multiplier's cone is shared by all the rows,
+    so its price is n times as large, and Clarabel stalls unless the slack takes that factor over.
+    """
+    return Dual(*finite_form(claim), zoom=claim.pool.n).problem()
+
+
 def custom_dual(
-    custom: CustomSet, claim: Claim, k: int, witness: Witness | None, first: int
+    custom: CustomSet, claim: Claim, k: int, witness: Witness | None, first: int, zoom: float = 1.0
 ) -> CustomDual:
     """The dual of the set whose condition is the k-th of the claim."""
     condition: Any = claim.conditions[k]
@@ -153,7 +168,7 @@ def custom_dual(
     if witness is not None and witness.ratios is not None:
         near = point_of(condition, Solved(witness.ratios, witness.auxiliary.get(k)))
         near = near if np.isfinite(near).all() else None
-    return CustomDual(custom, claim.pool, Sizes(condition, near, claim.pool.n), first)
+    return CustomDual(custom, claim.pool, Sizes(condition, near, claim.pool.n, zoom), first)
 
 
 def finite_form(claim: Claim) -> tuple[Form, Witness | None]:

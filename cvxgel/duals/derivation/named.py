@@ -18,14 +18,16 @@ from cvxgel.duals.derivation.symbols import (
 from cvxgel.solvers.blocks.base import Block
 
 
-def named_part(term: Constraint, block: Block, number: int, normalize: bool) -> DualPart:
+def named_part(
+    term: Constraint, block: Block, number: int, normalize: bool, zoom: float
+) -> DualPart:
     """Its multipliers are on the scale of its first sample."""
     statement = term.statement(normalize).numbered(number)
     sample = block.columns[0].sample
     spread = sum(np.abs(glance(c.data) - c.centre).mean(axis=0) for c in block.columns)
     letter = "λ" if block.is_in_users_units else "η"
     with np.errstate(divide="ignore"):
-        lam, _, _, size = variable = unknown(letter, number, block.size, 1 / spread)
+        lam, _, _, size = variable = unknown(letter, number, block.size, 1 / (zoom * spread))
     value = block.dual_dcp(sample.share * lam)[0]
     constraints = block.dual_dcp(in_units(lam, size))[1]
     part = DualPart(

@@ -36,13 +36,12 @@ class PricedAtom(NamedTuple):
 
     def each(self, left: Named, sign: str, right: Named) -> Requirement:
         """A relation that holds for each result of a reduction."""
-        text, constraints = relation(left, sign, right)
         if self.atom.size == 1:
-            return Requirement(text, constraints)
+            return relation(left, sign, right)
         axis = self.atom.axis
         is_plain = self.atom.args[0].ndim == 2 and isinstance(axis, int)
         where = f"in each {('column', 'row')[axis]}" if is_plain else f"along axis {axis}"
-        return Requirement(f'{text} "{where}"', constraints)
+        return relation(left, sign, Named(right, f'{right.text} "{where}"'))
 
 
 class Conjugate(NamedTuple):

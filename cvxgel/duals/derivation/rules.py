@@ -32,6 +32,8 @@ def _norm(f: PricedAtom) -> Conjugate:
     dual = 1 if order == np.inf else np.inf if order == 1 else order / (order - 1)
     u = scaled(1 if order >= 1 else -1, f.slope(0))
     shown = "∞" if dual == np.inf else f"{float(dual):.7g}"
+    if len(shown) > len("1.25"):  # Rounded digits would hide where it came from.
+        shown = f"{float(order):.7g}/({float(order):.7g} − 1)".replace("-", "−")
     if dual in (1, 2, np.inf):
         norms = cp.norm(f.columns(u), dual, axis=0)
     else:

@@ -18,10 +18,10 @@ _AT_ZERO = 1e-2
 class Sizes:
     """Values of the variables at one point of the set, and at a few that are one unit from it."""
 
-    def __init__(self, condition: AsWritten, near: Array | None, rows: float) -> None:
+    def __init__(self, condition: AsWritten, near: Array | None, rows: float, zoom: float) -> None:
         frame = frame_of(condition)
         lifted = condition.lifted
-        self._rows = rows
+        self._rows, self._zoom = rows, zoom
         centre = (frame.reference if near is None else near) + lifted.origin
         moves = np.random.default_rng(0).normal(size=(_TRIALS, lifted.size)) * frame.unit
         self._maps, self._points = lifted.variables, [centre, *(centre + moves), *(centre - moves)]
@@ -57,6 +57,6 @@ class Sizes:
 
     @np.errstate(all="ignore")
     def multiplier(self, expression: cp.Expression, shape: tuple[int, ...]) -> Array:
-        """The size of a multiplier that moves the scores by about 1."""
+        """The size of a multiplier that moves the scores by about 1/zoom."""
         spread = np.broadcast_to(self.of(expression)[1], shape) * np.sqrt(self._rows)
-        return 1 / np.where(spread > 0, spread, spread.max() or 1.0)
+        return 1 / self._zoom / np.where(spread > 0, spread, spread.max() or 1.0)

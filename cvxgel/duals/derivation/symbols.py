@@ -11,7 +11,6 @@ import numpy as np
 
 from cvxgel.checker.cvxpy_internals import Annotated
 from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.custom.printing import show_constant
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
 from cvxgel.data.typeset import as_plain, quoted
@@ -19,6 +18,7 @@ from cvxgel.data.typeset import as_plain, quoted
 _ASCII = str.maketrans({"λ": "lambda", "μ": "mu", "ν": "nu", "η": "eta", "−": "-", "′": "'"})
 # A backend's own scaling copes with a variable whose unit is within this factor of 1.
 _MILD = 30.0
+_SCALED = "_scaled"
 
 
 class Named(Annotated):
@@ -52,17 +52,31 @@ class Unknown(NamedTuple):
         """One size for all its entries."""
         return float(np.exp(np.log(self.size).mean()))
 
-    def link(self) -> list[cp.Constraint]:
-        """If its variable is rescaled, this ties it to one in the user's units."""
-        name = self.variable.name()
-        if not name.endswith("_scaled"):
-            return []
-        plain = cp.Variable(self.variable.shape, name=name.removesuffix("_scaled"))
-        shown = quoted(f"{show_constant(self.unit)} * {name}")
-        return [
-            Named(cp.multiply(1 / self.unit, plain), self.symbol.text)
-            == Named(self.variable, shown)
-        ]
+
+def unit_links(unknowns: Iterable[Unknown]) -> list[cp.Constraint]:
+    """One constraint that ties each rescaled variable to one in the user's units."""
+    copies = [u for u in unknowns if u.variable.name().endswith(_SCALED)]
+    if not copies:
+        return []
+    names = [u.variable.name().removesuffix(_SCALED) for u in copies]
+    misses = [
+        cp.vec(cp.Variable(u.variable.shape, name=name) / u.unit - u.variable, order="F")
+        for u, name in zip(copies, names, strict=True)
+    ]
+    ours = Named(cp.hstack(misses), quoted(", ".join(names)))
+    return [ours == Named(np.zeros(ours.shape), '"the rescaled copies that the solver sees"')]
+
+
+def without_numbers(constraint: cp.Constraint) -> cp.Constraint:
+    """The same constraint, with its scaled sides printed by the variables that they hold."""
+
+    def named(side: cp.Expression) -> cp.Expression:
+        if isinstance(side, Named | cp.Variable) or side.is_constant():
+            return side
+        names = dict.fromkeys(v.name().removesuffix(_SCALED) for v in side.variables())
+        return Named(side, quoted(f"linear({', '.join(names)})"))
+
+    return constraint.copy([named(side) for side in constraint.args])
 
 
 @dataclass
@@ -104,7 +118,7 @@ def unknown(
     if (np.maximum(size, 1 / size) < _MILD).all():
         variable = cp.Variable(shape, name=name, **attributes)
         return Unknown(Named(variable, text), variable, 1.0, size)
-    variable = cp.Variable(shape, name=f"{name}_scaled", **attributes)
+    variable = cp.Variable(shape, name=name + _SCALED, **attributes)
     unit = 10 ** np.round(np.log10(size))
     return Unknown(Named(cp.multiply(unit, variable), text), variable, unit, size)
 

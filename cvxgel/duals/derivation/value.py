@@ -31,7 +31,7 @@ def value_dual(claim: Claim, goal: Goal, level: float, price: float) -> cp.Probl
     held = min(price, 1.0)
     needed = [nu / price == held / price, *dual.constraints]
     needed += [scores[sample.place] == score for sample, score in dual.row_scores.items()]
-    needed += [link for part in dual.parts for each in part.variables for link in each.link()]
+    needed += dual.unit_links()
     gain = sum(sample.share * mu for sample, mu in dual.mass.items())
     for term, part in zip(claim.terms, dual.parts, strict=True):
         if term.is_penalty:
