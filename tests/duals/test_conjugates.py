@@ -113,7 +113,7 @@ def clarabel_solves(problem):
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 def test_clarabel_at_its_defaults_solves_a_grid_of_duals():
     generator, solved = np.random.default_rng(24), []
-    for k, (atom, _) in enumerate(4 * list(ATOMS.values())):
+    for k, (atom, _) in enumerate([*ATOMS.values()] * 4):
         data = sample(k, generator.choice([50, 200, 800]))
         constrain = binding(atom, data, generator.choice([0.02, 0.05]))[0]
         divergence = DIVERGENCES[generator.integers(len(DIVERGENCES))]

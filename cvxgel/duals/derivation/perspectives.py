@@ -58,7 +58,8 @@ def logarithm(f: PricedAtom) -> Conjugate:
     """log and log1p."""
     u, p, shift = f.slope(0), grouped(f.price.text), int(isinstance(f.atom, cp.log1p))
     size, text = f.sizes[0] + shift, f"{p} (log(−{p}/{u.text}) − 1)"
-    terms = cp.rel_entr(f.price, -cp.multiply(size, u)) + cp.multiply(np.log(size) - 1, f.price)
+    terms = cp.multiply(size, cp.rel_entr(f.price / size, -u))
+    terms += cp.multiply(np.log(size) - 1, f.price)
     cost = summed(terms - u, f"({text} − {u.text})") if shift else summed(terms, text)
     return Conjugate(f"the conjugate of −{type(f.atom).__name__}", [], cost)
 

@@ -64,7 +64,7 @@ def unit_links(unknowns: Iterable[Unknown]) -> list[cp.Constraint]:
         for u, name in zip(copies, names, strict=True)
     ]
     ours = Named(cp.hstack(misses), quoted(", ".join(names)))
-    return [ours == Named(np.zeros(ours.shape), '"the rescaled copies that the solver sees"')]
+    return [ours == Named(np.zeros(ours.shape), '"a rescaled copy that the solver sees"')]
 
 
 def without_numbers(constraint: cp.Constraint) -> cp.Constraint:
