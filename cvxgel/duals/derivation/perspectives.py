@@ -67,7 +67,7 @@ def logarithm(f: PricedAtom) -> Conjugate:
 def entropy(f: PricedAtom) -> Conjugate:
     """entr, rel_entr and kl_div, which all come from x log(x/y)."""
     u, p, is_kl = f.slope(0), grouped(f.price.text), isinstance(f.atom, cp.kl_div)
-    x, y = (*f.sizes, 1.0)[:2]
+    x, y = [*f.sizes, np.ones(())][:2]
     bound = f.helper("t", u.shape)
     cone = cp.ExpCone(u - cp.multiply(np.log(x / y) + 1 - is_kl, f.price), f.price, bound)
     needed, terms = [Requirement("", [cone])], cp.multiply(x / y, bound) - is_kl * f.price
