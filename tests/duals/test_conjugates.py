@@ -132,3 +132,13 @@ def test_an_atom_with_no_rule_is_shown_through_its_cone_form():
     problem = gel.Problem(gel.EL(), [cp.xexp(cp.abs(gel.expect(sample())[0])) <= 3])
     assert "has no rule" in problem.explain()
     assert solve_tightly(problem.dual()) == pytest.approx(problem.solve().statistic, rel=1e-5)
+
+
+def test_the_multipliers_of_a_power_are_shown_in_large_units():
+    data = 1e4 * sample(3, 150)
+    cap = cp.sum(gel.expect(data) ** 3) <= 0.9 * (data.mean(axis=0) ** 3).sum()
+    problem = gel.Problem(gel.ET(), [cap])
+    solution, text = problem.solve(), problem.explain().split("KKT")[-1]
+    [shown] = re.findall(r"^u_1\s.*\[(.*)\]\s*$", text, re.MULTILINE)
+    slope = 3 * solution.multiplier(cap) * (solution.weights @ data) ** 2
+    assert np.array(shown.split(","), float) == pytest.approx(slope, rel=1e-3)

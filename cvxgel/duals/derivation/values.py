@@ -30,8 +30,10 @@ def atom_multipliers(
     for u in part.variables:
         u.variable.value = np.broadcast_to(u.size / u.unit, u.variable.shape)
     misses = [
-        cp.norm1(symbol - np.reshape(value, symbol.shape))
-        / (max(np.abs(symbol.value).max(), np.abs(value).max()) or 1.0)
+        cp.norm1(
+            (symbol - np.reshape(value, symbol.shape))
+            / (max(np.abs(symbol.value).max(), np.abs(value).max()) or 1.0)
+        )
         for symbol, value in known
     ]
     problem = cp.Problem(
