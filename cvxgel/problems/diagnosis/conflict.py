@@ -188,7 +188,7 @@ def miss(claim: Claim, pieces: list[Piece], piece: Piece) -> Miss:
     constraint, j, column = piece
     others = joined(other for other in pieces if other is not piece)
     excesses = []
-    if isinstance(constraint, Moments):
+    if isinstance(constraint, Moments) and j is not None:
         # With free mass a target is not a bound on one mean.
         if not claim.pool.normalize:
             return Miss(constraint, column, np.nan)
