@@ -114,7 +114,7 @@ def calibrated_mean(
     roots = np.sqrt(pool.masses * claim.divergence.psi(scores)[2])[:, None]
     residuals = y - columns @ np.linalg.lstsq(roots * columns, roots * y)[0]
     terms = (pool.masses * ratios)[:, None] * residuals
-    root, df = spread_over(pool, terms - pool.masses[:, None] * terms.sum(), sampling)
+    root, df, _ = spread_over(pool, terms - pool.masses[:, None] * terms.sum(), sampling)
     return CalibratedMean(
         float(solution.expectation(sheet.values[:, 0], sample=sample)),
         float(np.linalg.norm(root)),

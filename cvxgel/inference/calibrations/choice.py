@@ -16,7 +16,7 @@ from cvxgel.inference.calibrations.bartlett import (
 )
 from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.bootstrap import bootstrap
-from cvxgel.inference.calibrations.design import design_effect
+from cvxgel.inference.calibrations.design import design_effect, spread_over
 from cvxgel.inference.calibrations.finite_sample import exponential, pinelis
 from cvxgel.inference.calibrations.hotelling import hotelling
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Scaled, Uninformative
@@ -70,6 +70,9 @@ def _default(tested: MeanTest, options: Options) -> Calibrated:
         return Calibrated("chi2", ChiSquared(q), "the rows do not vary")
     if sampling is not None and not sampling.is_independent:
         law = design_effect(tested, options)
+        terms = np.array(tested.pool.masses)[:, None] * tested.rows
+        if doubt := spread_over(tested.pool, terms, sampling).doubt:
+            return Calibrated("design", Uninformative(doubt), f"the rows are drawn as {sampling!r}")
         if q > (df := law.residual_df / law.df) * (1 + ROUNDING):
             cause = (
                 f"{q} constraints are too many for the {df:.0f} degrees of freedom of the design"

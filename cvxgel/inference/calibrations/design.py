@@ -20,15 +20,14 @@ _DEGENERATE = 1e-10
 def spread_over(pool: Pool, terms: Array, sampling: Sampling | None) -> Spread:
     """Of Σ terms over all the samples, which are independent of each other."""
     spreads = [(sampling or Clusters()).spread(terms[sample.place], sample) for sample in pool]
-    return Spread(
-        np.vstack([spread.root for spread in spreads]), sum(spread.df for spread in spreads)
-    )
+    root = np.vstack([spread.root for spread in spreads])
+    return Spread(root, sum(spread.df for spread in spreads), spreads[0].doubt)
 
 
 def design_effect(tested: MeanTest, options: Options) -> Fisher:
     """The law of W. Its factor is Σδ."""
     pool, rows = tested.pool, tested.rows
-    root, df = spread_over(pool, np.array(pool.masses)[:, None] * rows, options.sampling)
+    root, df, _ = spread_over(pool, np.array(pool.masses)[:, None] * rows, options.sampling)
     ratio = pool.n * root.T @ root
     if not (total := float(np.trace(ratio))) > _DEGENERATE:
         raise ValueError(

@@ -79,7 +79,7 @@ class Linearized:
 
     def efficient_model(self, sampling: Sampling) -> MomentModel | None:
         """The p combinations D'V⁻¹ξ that are best under the design's V, if V can be had."""
-        root, df = self.spread(self.rows, sampling)
+        root, df, _ = self.spread(self.rows, sampling)
         count, model = self.rows.shape[1], self.model
         if df < _DF_PER_CONDITION * count or np.linalg.matrix_rank(root) < count:
             return None

@@ -12,6 +12,8 @@ class Spread(NamedTuple):
 
     root: Array
     df: float
+    # Why no test can rest on it, if that is so.
+    doubt: str = ""
 
 
 class Sampling(ABC):
