@@ -155,6 +155,15 @@ class Margins(Moments):
             return None
         return super().obstacle(condition, direction, signed, may_vanish)
 
+    def target_slopes(self, condition: Between, slopes: Array, weights: Array) -> Array:
+        found, sample = (
+            super().target_slopes(condition, slopes, weights),
+            condition.columns[0].sample,
+        )
+        present = 1.0 if self.is_present is None else weights @ sample.select(self.is_present)
+        # The amounts are divided by their total.
+        return present * (found - found @ self.lower) / self.amounts.sum()
+
     def data_slopes(
         self, key: Any, condition: Between, multiplier: Array, solved: Solved
     ) -> tuple[Sheet, Array]:

@@ -185,6 +185,13 @@ class Moments(Constraint):
     def export(self, condition: Between, multiplier: Array) -> dict[Any, Any]:
         return {self: self.sheet.by_column(self._by_column(condition, multiplier))}
 
+    def target_slopes(self, condition: Between, slopes: Array, weights: Array) -> Array:
+        """Derivatives in the target as it was given, from those in the condition's moments.
+
+        :meta private:
+        """
+        return condition.columns[0].sample.share * self._by_column(condition, slopes)
+
     def data_slopes(
         self, key: Any, condition: Between, multiplier: Array, solved: Solved
     ) -> tuple[Sheet, Array]:

@@ -20,7 +20,9 @@ _GLANCE = 256
 
 def quotient(numerator: Array, denominator: Array) -> Array:
     """Divide elementwise, with 0 / 0 = 0."""
-    return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=numerator != 0)
+    return np.divide(
+        numerator, denominator, out=np.zeros(np.shape(numerator)), where=numerator != 0
+    )
 
 
 def constant(value: float, *shape: int) -> Array:

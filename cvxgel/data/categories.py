@@ -1,6 +1,6 @@
 """Categorical columns, and a share or a count for each of their levels."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from itertools import filterfalse, repeat
 from typing import Any, NamedTuple
 
@@ -124,13 +124,6 @@ def dummies(
     gaps = np.argwhere(codes < 0) if codes.min() < 0 else None
     entries = 1.0 * (codes >= 0), codes.clip(0), np.arange(count + 1, dtype=np.int32)
     return sparse.csr_array(entries, shape=(count, len(levels))), levels, gaps
-
-
-def require_present(categories: Categories, distinct: Iterable[Hashable], argument: str) -> None:
-    """Refuse a missing value among the `distinct` levels, and name its row."""
-    for level in filter(is_missing, distinct):
-        row = next(k for k, other in enumerate(categories.levels) if other is level)
-        raise ValueError(f"{argument} has a missing value in row {row}; give it a level of its own")
 
 
 def is_missing(level: object) -> bool:

@@ -30,17 +30,22 @@ class Sample:
     # Where its rows begin in the pool, and its share of the pool's observations.
     first: int = 0
     share: float = 1.0
-    # The base weights and counts as they were given. The masses are their product, rescaled.
+    # The base weights, domain and counts as given. The masses are their product, rescaled.
     factors: tuple[Array, ...] = ()
 
     @classmethod
     def read(
-        cls, rows: int, base_weights: object, normalize: bool = True, counts: Any = None
+        cls,
+        rows: int,
+        base_weights: object,
+        normalize: bool = True,
+        counts: Any = None,
+        domain: object = None,
     ) -> "Sample":
-        """Check the user's base weights and counts against the number of rows."""
-        if base_weights is None and counts is None:
+        """Check the user's base weights and counts. Rows outside a `domain` get the weight 0."""
+        if base_weights is None and counts is None and domain is None:
             return cls(constant(1 / rows, rows), rows, None, normalize)
-        given = {"base_weights": base_weights, "counts": counts}
+        given = {"base_weights": base_weights, "domain": domain, "counts": counts}
         sheets = {k: _read_masses(v, k, rows) for k, v in given.items() if v is not None}
         index = shared_index([(argument, sheet.index) for argument, sheet in sheets.items()])
         masses = np.prod([s.values[:, 0] / s.values.max() for s in sheets.values()], axis=0)
@@ -196,8 +201,18 @@ def by_sample(given: object, labels: Sequence[Hashable], argument: str) -> list[
     return [given.get(label) for label in labels]
 
 
+def read_mask(values: object, argument: str) -> Sheet:
+    """A column of True and False, or of 1 and 0, with at least one that is True."""
+    column = (sheet := read_column(values, argument)).values[:, 0]
+    for row in np.flatnonzero((column != 0) & (column != 1)):
+        raise ValueError(f"{argument} must be True or False, but row {row} is {column[row]:g}")
+    if not column.any():
+        raise ValueError(f"{argument} is False in every row")
+    return sheet
+
+
 def _read_masses(values: object, argument: str, rows: int) -> Sheet:
-    sheet = read_column(values, argument)
+    sheet = (read_mask if argument == "domain" else read_column)(values, argument)
     masses = sheet.values[:, 0]
     if len(masses) != rows:
         raise ValueError(f"{argument} has {len(masses)} rows, but the data have {rows}")

@@ -40,6 +40,9 @@ class LinearConstraints(NamedTuple):
     binds: Array
     is_curved: bool = False
     is_partial: bool = False  # Whether those that do not bind are left out.
+    # How the columns mix the term's own moments, or the rows of its CVXPY constraints.
+    mixing: Array | None = None
+    term: Constraint | None = None
 
 
 def linearize(solution: Solution, skip_idle: bool = False) -> list[LinearConstraints]:
@@ -60,7 +63,7 @@ def linearize(solution: Solution, skip_idle: bool = False) -> list[LinearConstra
             block = block_for(condition, Setting(claim.divergence, pool, by_newton=True))
             linear = _of_block(pool, block, multiplier, ratios)
         if not (is_idle and linear.is_curved):
-            found.append(linear)
+            found.append(linear._replace(term=term))
     return found
 
 
@@ -112,7 +115,8 @@ def _of_block(
     bounds = np.r_[upper[has_upper], -lower[has_lower]]
     excess = None if ratios is None else moments_of(box.columns, ratios) @ loadings - bounds
     is_equality = np.r_[box.fixed[has_upper], np.zeros(has_lower.sum(), dtype=bool)]
-    return _judged(pool, on_pool(pool, box.columns, loadings), is_equality, excess)
+    linear = _judged(pool, on_pool(pool, box.columns, loadings), is_equality, excess)
+    return linear._replace(mixing=loadings)
 
 
 def _of_custom(pool: Pool, condition: AsWritten, ratios: Array | None) -> LinearConstraints:
@@ -120,12 +124,9 @@ def _of_custom(pool: Pool, condition: AsWritten, ratios: Array | None) -> Linear
     linear = linear_part(condition.lifted)
     if linear.is_whole:
         excess = None if ratios is None else linear.rows(moments_of(condition.columns, ratios))
-        return _judged(
-            pool,
-            on_pool(pool, condition.columns, dense(linear.rows.matrix).T),
-            linear.is_equality,
-            excess,
-        )
+        columns = on_pool(pool, condition.columns, dense(linear.rows.matrix).T)
+        found = _judged(pool, columns, linear.is_equality, excess)
+        return found._replace(mixing=dense(linear.mixing).T)
     # The set is unchanged by a move of the means that its other variables can make up for.
     maps = [lifted.rows.take(np.flatnonzero(~lifted.is_definition))]
     maps += [argument for node in lifted.nodes for argument in node.arguments]

@@ -45,13 +45,15 @@ class Likelihood:
         base_weights: ArrayLike | None,
         normalize: bool,
         counts: ArrayLike | None = None,
+        domain: ArrayLike | None = None,
     ) -> "Likelihood":
         """Check the user's arguments against their data."""
         require_divergence(divergence)
         require_choice(normalize, "normalize", (True, False))
-        sample = Sample.read(sheet.rows, base_weights, bool(normalize), counts)
+        sample = Sample.read(sheet.rows, base_weights, bool(normalize), counts, domain)
         index = shared_index([("the data", sheet.index), ("base_weights", sample.index)])
         sample = replace(sample, index=index)
+        sample.require_present(sheet, "the rows")
         return cls(divergence.for_pool(Pool([sample])), sample)
 
     def solve(

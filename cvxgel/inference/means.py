@@ -13,8 +13,14 @@ from cvxgel.data.labels import list_some
 from cvxgel.data.tables import read_sheet
 from cvxgel.data.targets import read_target
 from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.bounds import require_variation, within_bounds
 from cvxgel.inference.calibrations.base import RESAMPLES, MeanTest, Options, Seed
-from cvxgel.inference.calibrations.choice import CALIBRATIONS, calibrate, require_tractable
+from cvxgel.inference.calibrations.choice import (
+    CALIBRATIONS,
+    FOR_MEANS,
+    calibrate,
+    require_tractable,
+)
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import OneSided
 from cvxgel.inference.results import Result
@@ -50,8 +56,15 @@ def moment_test(
     xi : array_like, shape (n,) or (n, q)
     divergence : Divergence, default EL()
     calibration : str, optional
-        What W is compared with. By default it is "chi2" where that is predicted to be accurate, and
-        else "bootstrap"; and it allows for `base_weights` and `sampling`. The result says why.
+        What W is compared with. The result says which rule the default took, and why.
+
+        - One column gets :math:`n/(n - 1)` times :math:`F(1, \nu)`, where
+          :math:`\nu = \min(n - 1, 2n/(\kappa - 1))` and κ is its kurtosis.
+        - Several get "chi2" where that is predicted to be accurate, and else "bootstrap". So does
+          one under a divergence that is blind to skewness, such as ChiSquare.
+        - With `sampling`, or one column and `base_weights`, the variance is the design's.
+
+        These can be named:
 
         - "chi2": :math:`\chi^2_q`.
         - "f": :math:`q(n - 1)/(n - q)` times :math:`F(q, n - q)`. Under ChiSquare, W is first
@@ -85,6 +98,8 @@ def moment_test(
 
     Raises
     ------
+    ValueError
+        By default, for a constant column, whose error the data cannot show.
     InconclusiveError
         If a solve ends without a certificate.
 
@@ -109,6 +124,8 @@ def mean_test(
     divergence: Divergence = EL(),
     *,
     alternative: str = "two-sided",
+    support: tuple[float, float] | None = None,
+    domain: ArrayLike | None = None,
     calibration: str | None = None,
     kurtosis: float | None = None,
     resamples: int = RESAMPLES,
@@ -119,7 +136,9 @@ def mean_test(
     sampling: Sampling | None = None,
     normalize: bool = True,
 ) -> Result:
-    """Test that `data` have a given mean: `moment_test` of data - mean, with the same options.
+    r"""Test that `data` have a given mean: `moment_test` of data - mean, with the same options.
+
+    By default one column that is all 0 or 1 gets the binomial law, which is exact.
 
     Parameters
     ----------
@@ -129,7 +148,18 @@ def mean_test(
     divergence : Divergence, default EL()
     alternative : {"two-sided", "less", "greater"}, default "two-sided"
         "greater" tests that the mean of one column is at most `mean`, against its being greater.
+    support : (float, float), optional
+        Known bounds on one column. The test is then valid at every n, for EL on independent rows.
+        With the data moved to [0, 1], the p-value is :math:`2 e^{-W_B/2}`, where
+
+        .. math:: W_B = 2 \max_{-1/(1 - m) \le \lambda \le 1/m} \sum_i \log(1 + \lambda (x_i - m))
+
+        That is W when mass may also lie on the bounds. If it does, the solution has one more row.
+    domain : array_like of bool, optional
+        The rows that the mean is about. The others stay in the design, and may be missing.
     calibration : str, optional
+        Also "anytime", for data with known bounds: it stays valid if you test after every new row
+        and stop when you like.
     kurtosis : float, optional
     resamples : int, default 1999
     rng : int or numpy.random.Generator, optional
@@ -152,12 +182,12 @@ def mean_test(
     >>> import cvxgel as gel
     >>> result = mean_test(gel.datasets.nile()["volume"], 950)
     >>> round(result.statistic, 4), round(result.pvalue, 4)
-    (3.165, 0.0752)
+    (3.165, 0.0798)
     """
-    sheet = read_sheet(data, "data", shift=True)
+    sheet = read_sheet(data, "data", shift=True, gaps=True)
     values = read_target(mean, sheet, "mean")
-    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
-    options = Options.read(calibration, CALIBRATIONS, sampling, resamples, rng, n_jobs, kurtosis)
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts, domain)
+    options = Options.read(calibration, FOR_MEANS, sampling, resamples, rng, n_jobs, kurtosis)
     named = sheet.columns is not None
     claims = [
         (f"{label} = " if named else "") + f"{m:.7g}"
@@ -168,34 +198,43 @@ def mean_test(
     if side and len(values) > 1:
         raise ValueError("a one-sided test is for one column; for several, use constraint_test")
     hypothesis = f"the mean is {relation}{list_some(claims)}"
-    return run_test(Moments(data, mean), likelihood, options, hypothesis, side)
+    return run_test(Moments(data, mean), likelihood, options, hypothesis, side, support)
 
 
 def run_test(
-    term: Moments, likelihood: Likelihood, options: Options, hypothesis: str, side: int = 0
+    term: Moments,
+    likelihood: Likelihood,
+    options: Options,
+    hypothesis: str,
+    side: int = 0,
+    support: Any = None,
 ) -> Result:
     """Calibrate first, so that a refusal comes before any solve."""
-    sample = likelihood.sample
-    require_tractable(sample.size, len(term.lower))
+    sample, mean = likelihood.sample, term.lower
+    require_tractable(sample.size, len(mean))
     data = sample.select(dense(term.sheet.values))
-    rank = whitening(data, term.lower, np.array(sample.masses), term.rounding).shape[1]
-    tested = MeanTest(likelihood.divergence, likelihood.pool, data, rank, term.rounding, side=side)
-    calibrated = calibrate(tested, options)
     adjusted = replace(likelihood.adjusted(options.calibration), diagnoses=True)
-    solution = (
-        adjusted.solve_at(data, term.lower)[0] if adjusted.adjustment else adjusted.solve(term)
-    )
-    if side:
-        if options.calibration in ("pinelis", "exponential"):
-            raise ValueError(f"calibration={options.calibration!r} bounds both tails together")
-        law = OneSided(calibrated.law, solution.statistic)
-        calibrated = calibrated._replace(law=law)
-        if side * (sample.masses @ (data - term.lower)) <= 0:
-            lower, upper = (None, term.lower) if side > 0 else (term.lower, None)
-            solution = likelihood.solve(Moments(data, lower=lower, upper=upper))
-            return Result(
-                hypothesis, 0.0, rank, solution, calibrated, _ceiling=adjusted.ceiling
-            ).drawn()
+    if side and options.calibration in ("pinelis", "exponential"):
+        raise ValueError(f"calibration={options.calibration!r} bounds both tails together")
+    if bounded := within_bounds(term.sheet, data, likelihood, options, support):
+        rank, solution = 1, bounded.solve(likelihood, term)
+    else:
+        if options.calibration is None:
+            require_variation(term.sheet, data, data[0] == mean)
+        rank = whitening(data, mean, np.array(sample.masses), term.rounding).shape[1]
+        tested = MeanTest(
+            likelihood.divergence, likelihood.pool, data, rank, term.rounding, side=side
+        )
+        calibrated = calibrate(tested, options)
+        solution = adjusted.solve_at(data, mean)[0] if adjusted.adjustment else adjusted.solve(term)
+        if side:
+            calibrated = calibrated._replace(law=OneSided(calibrated.law, solution.statistic))
+    statistic = solution.statistic
+    if side and side * (sample.masses @ (data - mean)) <= 0:
+        lower, upper = (None, mean) if side > 0 else (mean, None)
+        statistic, solution = 0.0, likelihood.solve(Moments(data, lower=lower, upper=upper))
+    if bounded:
+        calibrated = bounded.calibrated(float(mean[0]), statistic, side)
     return Result(
-        hypothesis, solution.statistic, rank, solution, calibrated, _ceiling=adjusted.ceiling
+        hypothesis, statistic, rank, solution, calibrated, _ceiling=adjusted.ceiling
     ).drawn()

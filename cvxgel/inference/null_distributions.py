@@ -51,9 +51,14 @@ class NullDistribution(ABC):
         """Whether a test at 5% rejects any statistic up to `ceiling`."""
         return self.quantile(0.95) < ceiling
 
-    def as_fisher(self) -> "Fisher | None":
-        """This law if it is an F, whose residual degrees of freedom a fit may have to lower."""
-        return None
+    @property
+    def why_powerless(self) -> str:
+        """What a result says if it cannot reject."""
+        return (
+            "This test can never reject at 5%: its critical value is at or above the largest "
+            "statistic that there can be, and the 95% region is everything. With many columns on "
+            "few rows, use ridge_test; with few draws, raise resamples."
+        )
 
     def tail_past_the_data(self, is_above: bool) -> float | None:
         """The p-value of a quantile that lies above or below every row, if this law has one."""
@@ -87,9 +92,6 @@ class Fisher(NullDistribution):
     factor: float
     df: float
     residual_df: float
-
-    def as_fisher(self) -> "Fisher":
-        return self
 
     def tail(self, statistic: float) -> float:
         return (
@@ -147,6 +149,10 @@ class OneSided(NullDistribution):
     @property
     def description(self) -> str:
         return f"one tail of {self.law.description}"
+
+    @property
+    def why_powerless(self) -> str:
+        return self.law.why_powerless
 
 
 @dataclass(frozen=True)
@@ -243,6 +249,7 @@ class Uninformative(NullDistribution):
     """For a statistic from which nothing can be concluded."""
 
     cause: str = "the statistic is the same under every change of signs"
+    keeps_signs = True
 
     def tail(self, statistic: float) -> float:
         return 1.0
@@ -253,3 +260,35 @@ class Uninformative(NullDistribution):
     @property
     def description(self) -> str:
         return f"none: {self.cause}"
+
+    @property
+    def why_powerless(self) -> str:
+        return f"This test cannot reject, and its region is everything: {self.cause}."
+
+
+@dataclass(frozen=True)
+class Pinned(NullDistribution):
+    """For a p-value that does not come from W alone. The law is χ², scaled to give it at this W."""
+
+    pvalue: float
+    statistic: float
+    words: str
+    df: int = 1
+
+    def tail(self, statistic: float) -> float:
+        return self.pvalue
+
+    def quantile(self, level: float) -> float:
+        plain, equivalent = special.chdtri(self.df, [1 - level, self.pvalue]).tolist()
+        if 0 < self.statistic < np.inf and 0 < equivalent < np.inf:
+            return self.statistic * plain / equivalent
+        if self.pvalue > 1 - level:
+            return max(plain, self.statistic)
+        return min(plain, self.statistic / 2)
+
+    def can_reject(self, ceiling: float) -> bool:
+        return True
+
+    @property
+    def description(self) -> str:
+        return self.words

@@ -17,7 +17,14 @@ from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.choice import calibrate, is_accurate, predicted_size
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level, tied_from
+from cvxgel.inference.null_distributions import (
+    ChiSquared,
+    NullDistribution,
+    Pinned,
+    read_level,
+    tied_from,
+)
+from cvxgel.inference.proportions import Binomial, share_of
 from cvxgel.inference.resampling import batch_statistics
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inference.sampling.base import Sampling
@@ -52,26 +59,6 @@ class _Tabulated(NullDistribution):
         return "the exact law of W"
 
 
-@dataclass(frozen=True)
-class _BeyondTheData(NullDistribution):
-    """A far quantile may well lie past all the rows, where W is infinite and says nothing."""
-
-    chance: float
-
-    def tail(self, statistic: float) -> float:
-        return self.chance
-
-    def quantile(self, level: float) -> float:
-        return np.inf if self.chance > 1 - level else 0.0
-
-    def can_reject(self, ceiling: float) -> bool:
-        return True
-
-    @property
-    def description(self) -> str:
-        return "replaced by an exact chance, as every row lies on one side"
-
-
 class _Quantile:
     """The hypotheses that one value or another is the quantile of a column."""
 
@@ -96,11 +83,17 @@ class _Quantile:
         self.values, places = np.unique(self.column, return_inverse=True)
         shares = np.cumsum(np.bincount(places, plain.sample.masses))
         self.middle = min(int(np.searchsorted(shares, self.probability)), len(self.values) - 1)
-        if calibration is None and sampling is None and not plain.sample.is_weighted:
-            self.calibrated = _for_independent_rows(plain, self.probability)
+        below = 1.0 * (places <= min(self.middle, len(self.values) - 2))
+        self.binomial = None if calibration else Binomial.of(below, plain.sample, sampling)
+        if self.binomial is None:
+            tested = MeanTest(plain.divergence, plain.pool, below[:, None], 1)
+            self.calibrated = calibrate(tested, options)
+        elif self.binomial.is_exact:
+            self.binomial, self.calibrated = None, _for_independent_rows(plain, self.probability)
         else:
-            below = 1.0 * (places <= min(self.middle, len(self.values) - 2))[:, None]
-            self.calibrated = calibrate(MeanTest(plain.divergence, plain.pool, below, 1), options)
+            self.calibrated = self.binomial.calibrated(
+                1.0, 0.0, "the rows are weighted or dependent"
+            )
 
     def test(self, value: float) -> Result:
         """Rows tied at `value` count as below it by the share that suits the hypothesis best."""
@@ -110,12 +103,18 @@ class _Quantile:
             share = np.clip((self.probability - masses @ below) / (masses @ tied), 0, 1)
         solution = self.likelihood.solve_at(below + share * tied, self.probability)[0]
         calibrated = self.calibrated
-        if not tied.any() and below.all() == below.any():
+        if law := self.binomial:
+            high = law.at_least(share_of(below, masses), self.probability)
+            low = law.at_most(share_of(below | tied, masses), self.probability)
+            calibrated = law.calibrated(2 * min(high, low), solution.statistic, calibrated.reason)
+        elif not tied.any() and below.all() == below.any():
+            # A far quantile may well lie past all the rows, where W is infinite and says nothing.
             side = self.probability if below.all() else 1 - self.probability
-            if (exact := calibrated.law.tail_past_the_data(bool(below[0]))) is not None:
-                calibrated = calibrated._replace(law=_BeyondTheData(exact))
-            elif (chance := side**self.likelihood.sample.n) > _UNLIKELY:
-                calibrated = calibrated._replace(law=_BeyondTheData(chance))
+            exact = calibrated.law.tail_past_the_data(bool(below[0]))
+            chance = side**self.likelihood.sample.n if exact is None else exact
+            if exact is not None or chance > _UNLIKELY:
+                words = "replaced by an exact chance, as every row lies on one side"
+                calibrated = calibrated._replace(law=Pinned(chance, solution.statistic, words))
         hypothesis = f"the {self.probability:g} quantile is {value:.7g}"
         return Result(
             hypothesis,
@@ -184,7 +183,9 @@ def quantile_test(
     probability : float, default 0.5
     divergence : Divergence, default EL()
     calibration : {"chi2", "f", "adjusted"}, optional
-        By default the exact law of W, which the hypothesis fixes, or "chi2" on large samples.
+        By default the exact law of W, which the hypothesis fixes, or "chi2" on large samples. With
+        weights or a scheme, the binomial law of the weighted share, on an effective number of rows:
+        Kish's, or fewer if the design's variance says so.
     base_weights : array_like, optional
         Sampling weights.
     counts : array_like, optional

@@ -12,8 +12,9 @@ from cvxgel.data.reports import Printable, Report, Table
 from cvxgel.data.tables import Sheet, read_column, read_sheet
 from cvxgel.data.targets import read_per_column
 from cvxgel.divergences import EL, Divergence
+from cvxgel.inference.bounds import require_variation, within_bounds
 from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, MeanTest, Options, Seed
-from cvxgel.inference.calibrations.choice import CALIBRATIONS, calibrate, require_tractable
+from cvxgel.inference.calibrations.choice import FOR_MEANS, calibrate, require_tractable
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.results import Interval
@@ -48,7 +49,8 @@ class MeanRegion(Printable):
         The sample mean.
     level : float
     critical_value : float
-        If it is inf, the region is everything.
+        If it is inf, the region is everything. It is NaN for events and for "anytime", where it
+        differs from mean to mean.
     df : int
         The rank of the centred data.
     """
@@ -60,6 +62,7 @@ class MeanRegion(Printable):
     _sheet: Sheet = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
     _calibrated: Calibrated = field(repr=False)
+    _ends: Interval | None = None  # For one column with known bounds.
 
     @property
     def calibration(self) -> str:
@@ -99,6 +102,8 @@ class MeanRegion(Printable):
         mean : array_like or mapping
         """
         mean = read_per_column(mean, self._sheet, "mean")
+        if self._ends:
+            return bool(self._ends.low <= mean[0] <= self._ends.high)
         if self.critical_value == np.inf:
             return True
         return self._likelihood.solve_at(self.data, mean)[0].statistic <= self.critical_value
@@ -119,6 +124,8 @@ class MeanRegion(Printable):
         direction = read_per_column(direction, self._sheet, "direction")
         if not direction.any():
             raise ValueError("direction must not be 0")
+        if self._ends:
+            return Interval(*sorted((direction * self._ends).tolist())).under(self._calibrated)
         # Centring first keeps the digits of columns that are far from 0.
         column = (self.data - self.centre) @ direction
         offset = float(self.centre @ direction)
@@ -152,10 +159,15 @@ class MeanRegion(Printable):
 
     def summary(self) -> Report:
         """The calibration, and the extent of the region along each column."""
+        rule = (
+            self.calibration
+            if np.isnan(self.critical_value)
+            else f"W <= {self.critical_value:.7g}, from {self.calibration} "
+            f"({self._calibrated.law.description})"
+        )
         title = (
-            f"{100 * self.level:g}% region for the mean under {self.divergence!r}: W <= "
-            f"{self.critical_value:.7g}, from {self.calibration} "
-            f"({self._calibrated.law.description}), as {self.reason}."
+            f"{100 * self.level:g}% region for the mean under {self.divergence!r}: {rule}, as "
+            f"{self.reason}."
         )
         axes = zip(self.names, self.centre, np.eye(len(self.centre)), strict=True)
         rows = [(label, mean, *self.interval(axis)) for label, mean, axis in axes]
@@ -173,6 +185,8 @@ def mean_region(
     divergence: Divergence = EL(),
     *,
     level: float = 0.95,
+    support: tuple[float, float] | None = None,
+    domain: ArrayLike | None = None,
     calibration: str | None = None,
     kurtosis: float | None = None,
     resamples: int = RESAMPLES,
@@ -190,6 +204,8 @@ def mean_region(
     data : array_like, shape (n,) or (n, q)
     divergence : Divergence, default EL()
     level : float, default 0.95
+    support : (float, float), optional
+    domain : array_like of bool, optional
     calibration : str, optional
     kurtosis : float, optional
     resamples : int, default 1999
@@ -198,20 +214,27 @@ def mean_region(
     base_weights, counts : array_like, optional
     sampling : Clusters or TimeSeries, optional
     normalize : bool, default True
-        As in `moment_test`.
+        As in `mean_test`.
 
     Returns
     -------
     MeanRegion
     """
-    sheet = read_sheet(data, "data")
+    sheet = read_sheet(data, "data", gaps=True)
     level = read_level(level)
-    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
-    options = Options.read(calibration, CALIBRATIONS, sampling, resamples, rng, n_jobs, kurtosis)
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts, domain)
+    options = Options.read(calibration, FOR_MEANS, sampling, resamples, rng, n_jobs, kurtosis)
     rows = likelihood.sample.select(sheet.values)
     masses = np.array(likelihood.sample.masses)
     centre = frozen(weighted_mean(rows, masses))
     require_tractable(*rows.shape)
+    if bounded := within_bounds(sheet, rows, likelihood, options, support):
+        calibrated = bounded.calibrated(float(centre[0]), 0.0)
+        critical = calibrated.law.quantile(level) if calibrated.name == "bounded" else np.nan
+        ends = bounded.interval(level)
+        return MeanRegion(centre, level, critical, 1, sheet, likelihood, calibrated, ends)
+    if calibration is None:
+        require_variation(sheet, rows)
     rank = whitening(rows, centre, masses, sheet.rounding()).shape[1]
     tested = MeanTest(likelihood.divergence, likelihood.pool, rows, rank, sheet.rounding())
     calibrated = calibrate(tested, options)
@@ -232,7 +255,7 @@ def mean_interval(
     divergence : Divergence, default EL()
     level : float, default 0.95
     **options
-        Those of `moment_test`, such as calibration and base_weights.
+        Those of `mean_test`, such as support, domain, calibration, base_weights and sampling.
 
     Returns
     -------
@@ -249,5 +272,5 @@ def mean_interval(
     >>> [round(end, 2) for end in mean_interval(gel.datasets.nile()["volume"])]
     [886.78, 953.21]
     """
-    read_column(data, "data")
+    read_column(data, "data", gaps=True)
     return mean_region(data, divergence, level=level, **options).interval()

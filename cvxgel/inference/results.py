@@ -22,21 +22,19 @@ _ASSUMPTIONS = {
     "normal": "independent rows, and an effective dimension that is large but far below n",
     "three_moment": f"{_SYMMETRY}; approximate otherwise",
     "sign_flip": f"{_SYMMETRY}; exact for every n",
-    "kurtosis": "independent rows; approximate, and made for counts of rare events",
+    "satterthwaite": "independent rows from one law with finite variance; approximate",
+    "bounded": "independent rows within the bounds, and n fixed in advance; holds for every n",
+    "anytime": "rows within the bounds, with one mean; holds whenever you stop",
+    "effective_binomial": "the weights and the sampling scheme as stated; approximate",
     "skew_corrected": "independent rows; approximate",
-    "design": "the sampling scheme as stated, with many clusters, or a long stationary series",
-    "binomial": "independent rows from one law; exact for every n if the law is continuous",
+    "design": "independent rows or the stated scheme, with finite variances; approximate",
+    "binomial": "independent rows from one law; holds for every n",
     "chi_bar": "independent rows, n large; the least favourable point of the hypothesis",
     "multiplier": "independent rows, n large, and variances bounded away from 0",
 }
 UNEQUAL_WEIGHTS = (
     "calibration='chi2' takes base weights as counts, rescaled to n in all. For sampling weights "
     "that understates the error: leave calibration out."
-)
-NEVER_REJECTS = (
-    "This test can never reject at 5%: its critical value is at or above the largest statistic "
-    "that there can be, and the 95% region is everything. With many columns on few rows, use "
-    "ridge_test; with few draws, raise resamples."
 )
 
 
@@ -163,7 +161,11 @@ class Result(Printable):
             ("critical value, 95%", critical),
             ("p-value", f"{self.pvalue:.4g}"),
         ]
-        remarks = [*self._remarks(), self._remark, NEVER_REJECTS if not self.can_reject else ""]
+        remarks = [
+            *self._remarks(),
+            self._remark,
+            "" if self.can_reject else self._null.why_powerless,
+        ]
         if self.calibration == "chi2" and self._null == ChiSquared(self.df):
             remarks.append(
                 UNEQUAL_WEIGHTS if any(sample.is_weighted for sample in claim.pool) else ""

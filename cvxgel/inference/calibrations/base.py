@@ -13,8 +13,8 @@ from cvxgel.data.samples import Pool
 from cvxgel.divergences.base import Divergence
 from cvxgel.inference.null_distributions import NullDistribution, Resampled
 from cvxgel.inference.resampling import MAX_RESAMPLES, Draw, draw_all
-from cvxgel.inference.sampling.base import Sampling
-from cvxgel.inference.whitening import standardized
+from cvxgel.inference.sampling.base import Sampling, Spread
+from cvxgel.inference.whitening import weighted_mean, whitening
 
 RESAMPLES = 1999
 Seed = int | np.random.Generator | None
@@ -82,11 +82,22 @@ class MeanTest:
     side: int = 0
     # For the LM statistic, which is a function of the multipliers.
     is_score: bool = False
+    # For the parameters of a fit, whose influence the values are: their covariance.
+    spread: Spread | None = None
+
+    @cached_property
+    def _mean(self) -> Array:
+        return weighted_mean(self.values, self.pool.masses)
+
+    @cached_property
+    def white(self) -> Array:
+        """What whitens the centred values."""
+        return whitening(self.values, self._mean, np.array(self.pool.masses), self.rounding)
 
     @cached_property
     def rows(self) -> Array:
         """The values, centred and whitened."""
-        return standardized(self.values, np.array(self.pool.masses), self.rounding)
+        return (self.values - self._mean) @ self.white
 
     @property
     def is_weighted(self) -> bool:

@@ -1,4 +1,4 @@
-"""The table of calibrations, and the default: chi-square where that is accurate."""
+"""The table of calibrations, and the rules by which the default is chosen."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,29 +6,28 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from cvxgel.data.arrays import ROUNDING
+from cvxgel.divergences.base import Divergence
 from cvxgel.inference.calibrations.bartlett import (
     bartlett,
-    factor_of,
     is_correctable,
     kurtosis_of,
     skewness_of,
 )
 from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.bootstrap import bootstrap
-from cvxgel.inference.calibrations.design import design_effect, spread_over
+from cvxgel.inference.calibrations.design import by_design, design_effect, satterthwaite
 from cvxgel.inference.calibrations.finite_sample import exponential, pinelis
 from cvxgel.inference.calibrations.hotelling import hotelling
-from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Scaled, Uninformative
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Scaled
+from cvxgel.inference.sampling.clusters import Clusters
 from cvxgel.inference.whitening import standardized
 from cvxgel.solvers.routes import MAX_NEWTON_COLUMNS
 
 # Chi-square will do if its 5% test is predicted to reject no more than this.
 _NOMINAL, _ACCURATE = 0.05, 0.0525
-# If so few rows lie on one side of a mean, 5% or more of the resamples miss them all and have an
-# infinite W. That is a sign of rare values, and not of a small sample, below this share of the
-# rows.
-_RARE_ROWS, _RARE_SHARE = 3, 0.05
+# ψ'''(0) is 2 for EL, 1 for ET and 0 for chi-square. From about ET's value on, W follows
+# the skewness of a sample well enough for Satterthwaite's rule to do as well as resampling.
+_FOLLOWS_SKEWNESS, _SMALL_SCORE = 0.99, 1e-3
 
 
 def _chi_square(tested: MeanTest, options: Options) -> NullDistribution:
@@ -44,6 +43,7 @@ CALIBRATIONS: dict[str, Callable[[MeanTest, Options], NullDistribution]] = {
     "pinelis": pinelis,
     "exponential": exponential,
 }
+FOR_MEANS = (*CALIBRATIONS, "anytime")
 
 
 def calibrate(tested: MeanTest, options: Options) -> Calibrated:
@@ -58,7 +58,7 @@ def calibrate(tested: MeanTest, options: Options) -> Calibrated:
     # them.
     is_scaled = options.sampling or (tested.is_weighted and name in ("f", "bartlett", "adjusted"))
     if is_scaled and tested.rows.size:
-        effect = design_effect(tested, options)
+        effect = design_effect(tested, options.sampling or Clusters(variance="linearized"))
         law = Scaled(law, effect.factor / tested.rows.shape[1])
         law = ChiSquared(effect.df, effect.factor / effect.df) if name == "chi2" else law
     return Calibrated(name, law)
@@ -69,49 +69,29 @@ def _default(tested: MeanTest, options: Options) -> Calibrated:
     if not tested.rows.size:
         return Calibrated("chi2", ChiSquared(q), "the rows do not vary")
     if sampling is not None and not sampling.is_independent:
-        law = design_effect(tested, options)
-        terms = np.array(tested.pool.masses)[:, None] * tested.rows
-        if doubt := spread_over(tested.pool, terms, sampling).doubt:
-            return Calibrated("design", Uninformative(doubt), f"the rows are drawn as {sampling!r}")
-        if q > (df := law.residual_df / law.df) * (1 + ROUNDING):
-            cause = (
-                f"{q} constraints are too many for the {df:.0f} degrees of freedom of the design"
-            )
-            return Calibrated("design", Uninformative(cause), f"the rows are drawn as {sampling!r}")
-        if q > 1:
-            excess = factor_of(tested.rows, np.array(tested.pool.masses)) / tested.pool.n
-            law = replace(law, factor=law.factor * (1 + excess))
-        return Calibrated("design", law, f"the rows are drawn as {sampling!r}")
-    size = predicted_size(tested)
-    predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
-    if size > _ACCURATE and _has_rare_side(tested):
-        return _for_rare_rows(tested, options)
-    if size > _ACCURATE:
-        return Calibrated("bootstrap", bootstrap(tested, options), f"{predicted} or more")
-    if tested.is_weighted:
         return Calibrated(
-            "design", design_effect(tested, options), "base weights are sampling weights"
+            "design", by_design(tested, sampling), f"the rows are drawn as {sampling!r}"
         )
-    return Calibrated("chi2", ChiSquared(q), f"{predicted} at most")
+    if tested.spread is not None:
+        return Calibrated(
+            "design", by_design(tested, sampling), "the jackknife allows for leverage"
+        )
+    is_one_mean = q == len(tested.pool.samples) == 1 and not tested.is_score
+    if is_one_mean and not tested.is_weighted and _follows_skewness(tested.divergence):
+        return Calibrated("satterthwaite", satterthwaite(tested), "this is one mean")
+    if not (is_one_mean and tested.is_weighted):
+        size = predicted_size(tested)
+        predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
+        if size > _ACCURATE:
+            return Calibrated("bootstrap", bootstrap(tested, options), f"{predicted} or more")
+        if not tested.is_weighted:
+            return Calibrated("chi2", ChiSquared(q), f"{predicted} at most")
+    return Calibrated("design", by_design(tested, sampling), "base weights are sampling weights")
 
 
-def _has_rare_side(tested: MeanTest) -> bool:
-    pool, rows = tested.pool, tested.rows
-    if rows.shape[1] > 1 or not is_correctable(tested.divergence, pool.n):
-        return False
-    above = np.concatenate([sample.repeats for sample in pool]) @ (rows[:, 0] > 0)
-    return bool(min(above, pool.n - above) <= min(_RARE_ROWS, _RARE_SHARE * pool.n))
-
-
-def _for_rare_rows(tested: MeanTest, options: Options) -> Calibrated:
-    """Bartlett's factor with no credit for skewness. For k events it is 1 + 1/2k, which puts the
-    limits near those of Clopper and Pearson."""
-    pool = tested.pool
-    factor = 1 + kurtosis_of(tested.rows, np.array(pool.masses)) / (2 * pool.n)
-    if tested.is_weighted:
-        factor *= design_effect(tested, options).factor
-    reason = "resamples would often miss the few rows on one side of the mean"
-    return Calibrated("kurtosis", ChiSquared(1, factor * tested.inflation), reason)
+def _follows_skewness(divergence: Divergence) -> bool:
+    low, high = (divergence.on_rows(slice(1)).psi(np.full(1, x))[2] for x in (0, _SMALL_SCORE))
+    return bool(high - low >= _FOLLOWS_SKEWNESS * _SMALL_SCORE)
 
 
 def predicted_size(tested: MeanTest, tests: int = 1) -> float:

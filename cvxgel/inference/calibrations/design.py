@@ -1,38 +1,99 @@
-"""Sampling weights, clusters and time series, by Rao and Scott's scaling.
+"""Sampling weights, clusters, time series and fits, by Rao and Scott's scaling.
 
 W behaves as Σ δ χ²₁, where δ are the eigenvalues of the design's variance over the variance that W
 assumes. Satterthwaite's rule matches two moments of that, and F allows for the error in δ.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
-from cvxgel.data.arrays import Array
-from cvxgel.data.samples import Pool
-from cvxgel.inference.calibrations.base import MeanTest, Options
-from cvxgel.inference.null_distributions import Fisher
-from cvxgel.inference.sampling.base import Sampling, Spread
+from cvxgel.data.arrays import ROUNDING, Array
+from cvxgel.data.samples import Pool, Sample
+from cvxgel.inference.calibrations.bartlett import factor_of
+from cvxgel.inference.calibrations.base import MeanTest
+from cvxgel.inference.null_distributions import Fisher, NullDistribution, Uninformative
+from cvxgel.inference.sampling.base import Influence, Sampling, Spread
 from cvxgel.inference.sampling.clusters import Clusters
+from cvxgel.inference.sampling.jackknife import kurtosis_df
 
 # A design that leaves less than this share of the variance has nothing left to measure it by.
 _DEGENERATE = 1e-10
 
 
-def spread_over(pool: Pool, terms: Array, sampling: Sampling | None) -> Spread:
-    """Of Σ terms over all the samples, which are independent of each other."""
-    spreads = [(sampling or Clusters()).spread(terms[sample.place], sample) for sample in pool]
-    root = np.vstack([spread.root for spread in spreads])
-    return Spread(root, sum(spread.df for spread in spreads), spreads[0].doubt)
+def scheme_of(sampling: Sampling | None, sample: Sample) -> tuple[Sampling, Sample]:
+    """With no scheme the rows are independent, and those of weight 0 are as if absent."""
+    if sampling is not None:
+        return sampling, sample
+    return Clusters(), replace(sample, kept=None, index=None, factors=(sample.repeats,))
 
 
-def design_effect(tested: MeanTest, options: Options) -> Fisher:
-    """The law of W. Its factor is Σδ."""
-    pool, rows = tested.pool, tested.rows
-    root, df, _ = spread_over(pool, np.array(pool.masses)[:, None] * rows, options.sampling)
-    ratio = pool.n * root.T @ root
+def spread_over(
+    pool: Pool, influence: Callable[[Sample], Influence], sampling: Sampling | None
+) -> Spread:
+    """Of a sum over the samples, which are independent of each other."""
+    schemes = [scheme_of(sampling, sample) for sample in pool]
+    return added([scheme.spread(influence(sample), sample) for scheme, sample in schemes])
+
+
+def added(spreads: list[Spread]) -> Spread:
+    """Of a sum of independent errors, with Welch's degrees of freedom."""
+    if len(spreads) == 1:
+        return spreads[0]
+    variances = np.array([np.vdot(spread.root, spread.root) for spread in spreads])
+    shares = variances / (variances.sum() or 1.0)
+    df = 1 / max(float(np.square(shares) @ [1 / spread.df for spread in spreads]), ROUNDING)
+    return spreads[0]._replace(root=np.vstack([spread.root for spread in spreads]), dfs=df)
+
+
+def spread_of_means(pool: Pool, centred: Array, sampling: Sampling | None) -> Spread:
+    """Of the means of columns that are centred within each sample."""
+    return spread_over(pool, lambda s: Influence.of_means(centred[s.place], s), sampling)
+
+
+def _whitened_spread(tested: MeanTest, sampling: Sampling | None) -> Spread:
+    if tested.spread is None:
+        return spread_of_means(tested.pool, tested.rows, sampling)
+    return tested.spread._replace(root=tested.spread.root @ tested.white)
+
+
+def design_effect(tested: MeanTest, sampling: Sampling | None) -> Fisher:
+    """The law of W to first order. Its factor is Σδ."""
+    return _rao_scott(_whitened_spread(tested, sampling), tested.pool.n, sampling)
+
+
+def _rao_scott(spread: Spread, n: float, sampling: Sampling | None) -> Fisher:
+    ratio = n * spread.root.T @ spread.root
     if not (total := float(np.trace(ratio))) > _DEGENERATE:
         raise ValueError(
-            f"under {options.sampling!r} the totals do not vary, so their error cannot be "
-            "estimated, as when each cluster has a parameter of its own"
+            f"under {sampling!r} the totals do not vary, so their error cannot be estimated, as "
+            "when each cluster has a parameter of its own, or the whole population was drawn"
         )
     effective = total**2 / float(np.vdot(ratio, ratio))
-    return Fisher(total, effective, effective * df)
+    return Fisher(total, effective, effective * spread.df)
+
+
+def by_design(tested: MeanTest, sampling: Sampling | None) -> NullDistribution:
+    """`design_effect`, if the design can bear it. Several columns also get Bartlett's factor."""
+    spread, q, pool = _whitened_spread(tested, sampling), tested.df, tested.pool
+    law = _rao_scott(spread, pool.n, sampling) if spread.root.any() or not spread.doubt else None
+    if spread.doubt or law is None:
+        return Uninformative(spread.doubt)
+    if (
+        sampling
+        and sampling.joins_rows
+        and np.linalg.matrix_rank(spread.root) < tested.rows.shape[1]
+    ):
+        return Uninformative(f"{q} constraints are too many for the design's degrees of freedom")
+    if q == 1:
+        return law
+    excess = factor_of(tested.rows, np.array(pool.masses)) / pool.n
+    return replace(law, factor=law.factor * (1 + excess))
+
+
+def satterthwaite(tested: MeanTest) -> Fisher:
+    """What the jackknife comes to for one plain mean: n / (n - 1) F(1, ν), ν ≤ 2n / (κ - 1)."""
+    [sample], n = tested.pool, tested.pool.n
+    [df] = kurtosis_df(np.square(tested.rows), np.array(sample.repeats))
+    return Fisher(n / (n - 1), 1, min(n - 1, float(df)))

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,14 @@ from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import NamedArray, position_of
 from cvxgel.data.reports import Report, Rounded, Table
-from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
-from cvxgel.inference.calibrations.choice import calibrate
 from cvxgel.inference.estimation.descent import Minimum
-from cvxgel.inference.estimation.influence import Linearized
 from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.estimation.profile import Profile, ProfileRegion, require_converged
+from cvxgel.inference.estimation.uncertainty import Uncertainty
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import Fisher, read_level
+from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.parallel import run_all
-from cvxgel.inference.results import NEVER_REJECTS, UNEQUAL_WEIGHTS, Interval, Result
+from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.outcome import InconclusiveError
 
@@ -55,7 +53,7 @@ class Fit:
     .. math:: \text{cov} = (D'S^{-1}D)^{-1}/n, \qquad \text{LR} = W(\hat\theta), \qquad
               \text{LM} = n \lambda' S \lambda, \qquad J = n \bar\xi' S^{-1} \bar\xi
 
-    With sampling weights or a sampling scheme, cov is the design's variance of the estimate.
+    That is cov under ``calibration="chi2"``. By default it is the jackknife's: see `Clusters`.
 
     Attributes
     ----------
@@ -74,40 +72,11 @@ class Fit:
     _point: Minimum
     _model: MomentModel = field(repr=False)
     _likelihood: Likelihood = field(repr=False)
-    _options: Options = field(repr=False)
-    _linearized: Linearized = field(repr=False)
-    # An estimate that is weighted by an estimated variance has this much more variance itself.
-    _penalty: float = 1.0
-    _laws: dict[tuple[int, ...], Calibrated] = field(default_factory=dict, repr=False)
+    _uncertainty: Uncertainty = field(repr=False)
 
-    @cached_property
-    def _root(self) -> Array:
-        """Of the covariance."""
-        options, linearized = self._options, self._linearized
-        if options.sampling is None and (
-            options.calibration == "chi2" or not self._model.sample.is_weighted
-        ):
-            return linearized.loading / np.sqrt(self._model.sample.n)
-        root = linearized.spread(linearized.influence(), options.sampling).root
-        return np.sqrt(self._penalty) * np.transpose(np.linalg.qr(root, mode="r"))
-
-    def _calibrate(self, fixed: list[int]) -> Calibrated:
-        """A profile test is, to first order, a test of the mean of the influence."""
-        if (key := tuple(sorted(fixed))) not in self._laws:
-            linearized, likelihood = self._linearized, self._likelihood
-            tested = MeanTest(
-                likelihood.divergence, likelihood.pool, linearized.influence(list(key)), len(key)
-            )
-            if self._options.calibration != "chi2":
-                tested = replace(tested, inflation=linearized.inflation(list(key)))
-            found = calibrate(tested, self._options)
-            if self._penalty != 1 and (law := found.law.as_fisher()):
-                df = law.residual_df - self.df * law.df
-                found = found._replace(law=Fisher(law.factor * self._penalty, law.df, df))
-            if (sampling := self._options.sampling) and (law := found.law.as_fisher()):
-                found = found._replace(law=linearized.under_design(law, list(key), sampling))
-            self._laws[key] = found
-        return self._laws[key]
+    def _axes(self, positions: Sequence[int] | slice = slice(None)) -> Array:
+        """Some parameters, as contrasts."""
+        return np.eye(len(self.names))[:, positions]
 
     @property
     def params(self) -> NamedArray:
@@ -116,12 +85,12 @@ class Fit:
 
     @property
     def bse(self) -> NamedArray:
-        """The standard errors."""
-        return NamedArray.of(np.linalg.norm(self._root, axis=1), self.names)
+        """The standard errors, from the variance that calibrates the tests and intervals."""
+        return NamedArray.of(self._uncertainty.errors(self._axes()), self.names)
 
     def cov_params(self) -> Array:
         """The covariance matrix of the estimates."""
-        return self._root @ self._root.T
+        return self._uncertainty.correlations(self._axes()) * np.outer(self.bse, self.bse)
 
     @property
     def weights(self) -> Any:
@@ -165,12 +134,14 @@ class Fit:
         held = {self.names[j]: read_number(value, self.names[j]) for j, (_, value) in pairs}
         point = require_converged(profile.at(np.array(list(held.values()))), model)
         solution = profile.solve(point.theta)
+        rise = profile.rise(point._replace(statistic=solution.statistic))
+        distances = np.array(list(held.values())) - profile.centre
         return ProfileResult(
             ", ".join(f"{name} = {value:.7g}" for name, value in held.items()),
-            profile.rise(point._replace(statistic=solution.statistic)),
+            rise,
             len(held),
             solution,
-            self._calibrate(profile.fixed),
+            self._uncertainty.calibrate_at(self._axes(profile.fixed), distances, rise),
             NamedArray.of(point.theta, self.names),
             _ceiling=self._likelihood.ceiling - self._point.statistic,
         ).drawn()
@@ -184,8 +155,13 @@ class Fit:
         level : float, default 0.95
         """
         profile = self._profile([parameter])
-        calibrated = self._calibrate(profile.fixed)
-        return profile.interval(calibrated.law.quantile(read_level(level))).under(calibrated)
+        calibrated = self._uncertainty.calibrate(axes := self._axes(profile.fixed))
+        low, high = profile.interval(calibrated.law.quantile(level := read_level(level)))
+        centre, half = (
+            float(profile.centre[0]),
+            self._uncertainty.wald_reach(axes, np.ones(1), level),
+        )
+        return Interval(min(low, centre - half), max(high, centre + half)).under(calibrated)
 
     def conf_int(self, *, level: float = 0.95, n_jobs: int | None = None) -> NamedArray:
         """The `interval` of every parameter, one to a row.
@@ -213,11 +189,12 @@ class Fit:
         level : float, default 0.95
         """
         profile = self._profile([first, second])
-        name, law, reason = self._calibrate(profile.fixed)
+        name, law, reason = self._uncertainty.calibrate(axes := self._axes(profile.fixed))
         names = [self.names[j] for j in profile.fixed]
         critical = law.quantile(read_level(level))
+        least = partial(self._uncertainty.wald_reach, axes, level=level)
         return ProfileRegion(
-            names, profile.centre.copy(), level, critical, name, reason, profile, self.test
+            names, profile.centre.copy(), level, critical, name, reason, profile, self.test, least
         )
 
     def _line(self, name: str, level: float) -> list[Any]:
@@ -228,7 +205,7 @@ class Fit:
             ends = [Rounded(end, 5) for end in self.interval(name, level=level)]
         with suppress(InconclusiveError):
             pvalue = Rounded(self.test({name: 0}).pvalue, 3)
-        calibration = self._calibrate([self.names.index(name)]).name
+        calibration = self._uncertainty.calibrate(self._axes([self.names.index(name)])).name
         return [name, Rounded(value, 5), Rounded(error, 4), pvalue, *ends, calibration]
 
     def summary(self, *, level: float = 0.95, n_jobs: int | None = None) -> Report:
@@ -266,11 +243,14 @@ class Fit:
             for name, test in self.overidentification.items()
         ]
         note = "Each p-value is the profile test of 0, so it agrees with its interval."
-        is_textbook = self._options.calibration == "chi2" and self._options.sampling is None
-        if is_textbook and self._model.sample.is_weighted:
+        if self._uncertainty.is_textbook and self._model.sample.is_weighted:
             note += f"\n{UNEQUAL_WEIGHTS}"
-        if any(not test.can_reject for test in self.overidentification.values()):
-            note += f"\n{NEVER_REJECTS}"
+        laws = [self._uncertainty.calibrate(axis[:, None]).law for axis in self._axes()]
+        powerless = [law for law in laws if not law.can_reject(np.inf)]
+        powerless += [
+            test._null for test in self.overidentification.values() if not test.can_reject
+        ]
+        note += "".join(dict.fromkeys(f"\n{law.why_powerless}" for law in powerless))
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() or test() says why."
         overidentification = Table(

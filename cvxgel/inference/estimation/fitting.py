@@ -24,6 +24,7 @@ from cvxgel.inference.estimation.model import MomentModel
 from cvxgel.inference.estimation.overidentification import hansen_test, overidentification_tests
 from cvxgel.inference.estimation.profile import require_converged
 from cvxgel.inference.estimation.start import first_estimate
+from cvxgel.inference.estimation.uncertainty import Uncertainty
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.solvers.outcome import InconclusiveError
@@ -67,8 +68,9 @@ def fit(
         against the differences that are otherwise used.
     names : list of str, optional
     calibration : {"chi2", "bootstrap"}, optional
-        For every test, interval and region of the fit. By default each takes "chi2" where that is
-        predicted to be accurate, and else resamples the rows' influence on its parameters.
+        For every test, interval and region of the fit. By default W is scaled by the jackknife's
+        variance, and compared with F on Satterthwaite's degrees of freedom. "chi2" is the textbook
+        rule with the plain sandwich, and "bootstrap" resamples the rows' influence.
     resamples : int, default 1999
     rng : int or numpy.random.Generator, optional
     base_weights : array_like, optional
@@ -144,19 +146,8 @@ def estimate(
         # The error of that variance, as for a regression of the estimate on the spare conditions.
         penalty = 1.0 if options.calibration else (nu + hansen.statistic) / (nu - df)
     solution = likelihood.solve(Moments(model.sample.restore(model.values_at(point.theta))))
-    return Fit(
-        model.names,
-        df,
-        tests,
-        solution,
-        title,
-        point,
-        last.model,
-        likelihood,
-        options,
-        last,
-        penalty,
-    )
+    uncertainty = Uncertainty(last, likelihood, options, penalty, df)
+    return Fit(model.names, df, tests, solution, title, point, last.model, likelihood, uncertainty)
 
 
 def _minimum(model: MomentModel, likelihood: Likelihood, start: Array) -> Minimum:

@@ -11,6 +11,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
 from cvxgel.divergences import EL
 from cvxgel.inference.estimation.model import MomentModel, Slopes
+from cvxgel.inference.proportions import are_events
 from cvxgel.problems.problem import Problem
 
 # A regressor of length 1 that the others reproduce to within this is collinear, but for rounding.
@@ -83,10 +84,20 @@ class IndexModel(MomentModel):
         y, x, z = map(self.sample.restore, (self.y, self.x, self.z @ mix))
         return IndexModel(y, x, z, self.family, self.names, self.sample)
 
-    def regressors(self, theta: Array) -> Array:
-        roots = np.sqrt(self.masses * self.family.mean(self.x @ theta)[1])[:, None]
-        span = np.linalg.qr(roots * self.z @ self.whitening(self.z))[0]
-        return span @ (span.T @ (roots * self.x))
+    def leverage(
+        self, theta: Array, mix: Array, basis: Array, groups: Array | None
+    ) -> tuple[Array, Array, None]:
+        roots = np.sqrt(self.family.mean(self.x @ theta)[1])
+        repeats = np.sqrt(self.sample.repeats)
+        left = (self.masses * roots / repeats)[:, None] * (self.z @ mix)
+        return left, (roots * repeats)[:, None] * (self.x @ basis), None
+
+    def implied_terms(self, theta: Array) -> Array | None:
+        """The mean of a binary response fixes its variance."""
+        if not are_events(self.y) or not np.array_equal(self.x, self.z):
+            return None
+        mean = self.family.mean(self.x @ theta)[0]
+        return self.z * np.sqrt((mean * (1 - mean)).clip(0))[:, None]
 
     def start(self) -> Array:
         """Two-stage least squares on the link of y, which is first drawn inside its range."""

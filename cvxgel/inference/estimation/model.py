@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxgel.data.arrays import Array
+from cvxgel.data.arrays import Array, quotient
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import list_some
 from cvxgel.data.samples import Sample
+from cvxgel.inference.sampling.units import totals
 from cvxgel.inference.whitening import whitening
 from cvxgel.solvers.outcome import InconclusiveError
 
@@ -77,8 +78,33 @@ class MomentModel:
                 )
         return xi
 
-    def regressors(self, theta: Array) -> Array | None:
-        """For a regression, the X on which the estimate is least squares to first order."""
+    def leverage(
+        self, theta: Array, mix: Array, basis: Array, groups: Array | None
+    ) -> tuple[Array, Array, Array | None]:
+        """`left`, `right` and `rows` of an `Influence`, for the equations P ξ @ mix = 0."""
+        xi, masses, repeats = self.values_at(theta), self.masses, self.sample.repeats
+        ends = (self.straddle(theta, xi, direction) for direction in basis.T)
+        slopes = (masses[:, None] * (down - up) @ mix / (2 * step) for step, up, down in ends)
+        if groups is None:
+            # A row's share is taken along its own term. That is exact for a mean or a regression.
+            along = quotient(terms := xi @ mix, np.linalg.norm(terms, axis=1, keepdims=True))
+            along[~terms.any(axis=1)] = 1 / np.sqrt(len(theta))
+            shares = np.column_stack([np.vecdot(along, slope) for slope in slopes])
+            scale = np.sqrt(np.linalg.norm(shares, axis=1) * masses / repeats)[:, None]
+            return scale * along, shares / np.where(scale > 0, scale, 1), None
+        _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+        shares = np.stack([totals(slope, groups, len(firsts)) for slope in slopes], axis=2)
+        left, values, right = np.linalg.svd(shares)
+        scale = np.sqrt(np.bincount(groups, masses**2 / repeats) / np.bincount(groups, masses))
+        roots, scale = np.sqrt(values)[..., None], scale[:, None, None]
+        lines = (
+            part.reshape(-1, len(theta))
+            for part in (left.mT * roots * scale, right * roots / scale)
+        )
+        return next(lines), next(lines), firsts.repeat(len(theta))
+
+    def implied_terms(self, theta: Array) -> Array | None:
+        """If the model fixes the variance of ξ, rows whose mean square is that variance."""
         return None
 
     def combined(self, mix: Array) -> "MomentModel":

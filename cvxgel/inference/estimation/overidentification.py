@@ -58,7 +58,8 @@ def overidentification_tests(
 
 def hansen_test(first: Linearized, options: Options, solution: Solution) -> Result:
     """J with the design's variance. With ν degrees of freedom in that, it is a Hotelling's T²."""
-    root, nu, _ = first.spread(first.spare, options.sampling)
+    spread = first.spread(first.spare, options.sampling)
+    root, nu = spread.root, spread.df
     mean, df = first.model.masses @ first.spare, first.spare.shape[1]
     statistic = float(mean @ np.linalg.solve(root.T @ root, mean))
     law = (

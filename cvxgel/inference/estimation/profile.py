@@ -233,6 +233,8 @@ class ProfileRegion:
     reason: str
     _profile: Profile = field(repr=False)
     _test: Callable[[dict[int, float]], Result] = field(repr=False)
+    # How far along a ray the region goes whatever W is.
+    _least: Callable[[Array], float] = field(repr=False)
 
     @property
     def divergence(self) -> Divergence:
@@ -249,10 +251,8 @@ class ProfileRegion:
         values = read_per_column(
             values, Sheet(self.centre[None], self.names, None, False), "values"
         )
-        return (
-            self._test(dict(zip(self._profile.fixed, values, strict=True))).statistic
-            <= self.critical_value
-        )
+        result = self._test(dict(zip(self._profile.fixed, values, strict=True)))
+        return result.statistic <= result.critical_value(level=self.level)
 
     def __contains__(self, values: Any) -> bool:
         return self.contains(values)
@@ -272,7 +272,9 @@ class ProfileRegion:
         """
         rays = plane_directions(points) @ self._profile.errors.T
         reach = partial(self._profile.reach, critical=self.critical_value)
-        distances = np.array(run_all(reach, list(rays), n_jobs, "boundary"))
+        distances = np.maximum(
+            run_all(reach, list(rays), n_jobs, "boundary"), [*map(self._least, rays)]
+        )
         if np.isinf(distances).any():
             raise ValueError("the region is unbounded, so it has no closed boundary")
         return self.centre + distances[:, None] * rays

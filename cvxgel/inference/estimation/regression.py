@@ -57,8 +57,9 @@ def regress(
         All the columns of Z, as the right side of a formula or a list of its terms. Repeat each
         exogenous regressor here. An intercept is included unless the formula removes it.
     calibration : {"chi2", "bootstrap"}, optional
-        For every test, interval and region of the fit. By default each takes "chi2" where that is
-        predicted to be accurate, and else resamples the rows' influence on its parameters.
+        For every test, interval and region of the fit. By default W is scaled by the jackknife's
+        variance, and compared with F on Satterthwaite's degrees of freedom. "chi2" is the textbook
+        rule with the plain sandwich, and "bootstrap" resamples the rows' influence.
     resamples : int, default 1999
     rng : int or numpy.random.Generator, optional
     base_weights : array_like, optional

@@ -5,25 +5,28 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
+from cvxgel.data.arguments import read_number, require_choice
 from cvxgel.data.arrays import Array
-from cvxgel.data.categories import Categories, read_categories, require_present
+from cvxgel.data.categories import Categories, is_missing, read_categories
 from cvxgel.data.labels import shared_index
 from cvxgel.data.samples import Sample
-from cvxgel.inference.sampling.base import Sampling, Spread
-
-# Totals that show less than this share of a variance show only rounding.
-_NOTHING_SHOWN = 1e-7
+from cvxgel.data.tables import read_column
+from cvxgel.inference.sampling.base import Influence, Sampling, Spread
+from cvxgel.inference.sampling.jackknife import jackknife
+from cvxgel.inference.sampling.units import Units
 
 
 class Clusters(Sampling):
     r"""Rows come in independent clusters, which may be drawn within strata.
 
-    .. math:: \widehat{\operatorname{Var}} = \sum_h \frac{n_h}{n_h - 1} \sum_c (z_{hc} - \bar z_h)^2
+    .. math:: \widehat{\operatorname{Var}} = \sum_h (1 - f_h) \frac{n_h - 1}{n_h}
+              \sum_{c \in h} (\hat\theta_{(c)} - \hat\theta)^2
 
-    z is a cluster's weighted total, and stratum h has :math:`n_h` clusters. The degrees of freedom
-    are the clusters less the strata. There is no finite-population correction.
+    Stratum h has :math:`n_h` clusters, which are the share :math:`f_h` of its population. The
+    estimate :math:`\hat\theta_{(c)}` leaves out cluster c and weights the rest of its stratum up.
+    It takes one Newton step, which is exact for a mean or a linear model. The degrees of freedom
+    are Satterthwaite's, so unequal clusters have fewer. Rows of weight 0 stay in the design.
 
     Parameters
     ----------
@@ -32,59 +35,107 @@ class Clusters(Sampling):
         means two clusters.
     strata : array_like, shape (n,), optional
         The stratum of each row. By default there is one.
+    population : float, mapping or array_like, optional
+        How many clusters each stratum has in the population, for the finite-population
+        correction: one number for all, a mapping from the strata, or a column with an entry for
+        each row. By default the population is infinite.
+    variance : {"jackknife", "linearized"}, default "jackknife"
+        "linearized" is the sandwich of R's survey, with the clusters less the strata as its
+        degrees of freedom. It is too small when a few clusters carry much of the weight.
 
     See Also
     --------
     TimeSeries
+
+    References
+    ----------
+    Bell and McCaffrey, "Bias reduction in standard errors for linear regression with multi-stage
+    samples", Survey Methodology 28(2), 2002.
     """
 
-    def __init__(self, ids: ArrayLike | None = None, strata: ArrayLike | None = None) -> None:
-        if isinstance(ids, str) or isinstance(strata, str):
+    def __init__(
+        self,
+        ids: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        *,
+        population: Any = None,
+        variance: str = "jackknife",
+    ) -> None:
+        if any(isinstance(given, str) for given in (ids, strata, population)):
             raise TypeError(
-                "ids and strata must be columns, as in data['village'], not their names"
+                "ids, strata and population must be columns, as in data['village'], not their names"
             )
+        require_choice(variance, "variance", ("jackknife", "linearized"))
         self._ids, self._strata = (
             None if given is None else read_categories(given) for given in (ids, strata)
         )
-        self.is_independent = ids is None and strata is None
+        self._population = population.copy() if hasattr(population, "copy") else population
+        self.joins_rows, self.is_textbook = ids is not None, variance == "linearized"
+        self.is_independent = not (
+            self.joins_rows or self.is_textbook or strata is not None or population is not None
+        )
 
-    def spread(self, terms: Array, sample: Sample) -> Spread:
-        strata, names = _codes(self._strata, sample, "strata")
-        copies = np.array(sample.repeats)
+    def spread(self, influence: Influence, sample: Sample) -> Spread:
+        units = self._units(sample)
+        return (
+            units.linearized(influence.errors) if self.is_textbook else jackknife(influence, units)
+        )
+
+    def spreads(self, influence: Influence, sample: Sample) -> tuple[Spread, list[Spread]]:
+        whole = self.spread(influence, sample)
+        return whole, [whole.column(j) for j in range(whole.root.shape[1])]
+
+    def groups(self, sample: Sample) -> Array | None:
+        return self._units(sample).of_row if self.joins_rows else None
+
+    def _units(self, sample: Sample) -> Units:
+        """A row is in the design if it was observed and has its labels, whatever its weight."""
+        copies = np.ones(sample.rows) if sample.counts is None else sample.factors[-1]
+        in_design = copies > 0
+        for categories, argument in ((self._ids, "ids"), (self._strata, "strata")):
+            if categories is not None:
+                in_design &= _is_labelled(categories, sample, argument)
+        strata, names = _codes(self._strata, in_design)
+        of_row, copies = np.arange(len(strata)), copies[in_design]
+        populations = self._populations(strata, names, in_design, sample)
         if self._ids is not None:
-            cluster, strata = self._clusters(sample)
-            terms = _totals(terms, cluster)
-            copies = np.ones(len(strata))
+            ids, labels = _codes(self._ids, in_design)
+            pairs, of_row = np.unique(strata * len(labels) + ids, return_inverse=True)
+            strata, copies = pairs // len(labels), np.ones(len(pairs))
+
         sizes = np.bincount(strata, copies)
-        if sizes.min() < 2:
-            where = "" if self._strata is None else f" in the stratum {names[sizes.argmin()]!r}"
+        for h in np.flatnonzero((sizes > populations) | (sizes < 2) & (sizes < populations)):
+            where = "" if self._strata is None else f" in the stratum {names[h]!r}"
             raise ValueError(
-                f"there is only one cluster{where}, so its variance cannot be estimated"
+                f"population must count clusters, but is {populations[h]:g}{where}, where the "
+                f"sample has {sizes[h]:g}"
+                if sizes[h] > populations[h]
+                else f"there is only one cluster{where}, so its variance cannot be estimated"
             )
-        means = _totals(terms, strata) / sizes[:, None]
-        deviations = terms / copies[:, None] - means[strata]
-        factors = np.sqrt(copies * (sizes / (sizes - 1))[strata])
-        return Spread(factors[:, None] * deviations, float(sizes.sum() - len(sizes)))
+        if sample.kept is not None:
+            of_row = of_row[sample.kept[in_design]]
+        return Units(of_row, strata, copies, 1 - sizes / populations, self._ids is None)
 
-    def _clusters(self, sample: Sample) -> tuple[Array, Array]:
-        """The cluster of each row, and the stratum of each cluster."""
-        strata = _codes(self._strata, sample, "strata")[0]
-        ids, labels = _codes(self._ids, sample, "ids")
-        pairs, cluster = np.unique(strata * len(labels) + ids, return_inverse=True)
-        return cluster, pairs // len(labels)
-
-    def fit_effect(self, loadings: Array, basis: Array, sample: Sample) -> tuple[float, float]:
-        """Each share is beside that of a plain mean, for which `spread` is already right.
-
-        :meta private:
-        """
-        if self._ids is None:
-            return 1.0, 1.0
-        cluster, constant = self._clusters(sample)[0], np.sqrt(sample.masses)[:, None]
-        each = [_shown_by_totals(column, basis, cluster) for column in loadings.T]
-        for_mean = _shown_by_totals(constant[:, 0], constant, cluster)
-        seen, df = np.minimum(np.min(each, axis=0) / for_mean, 1.0)
-        return float(seen), float(df)
+    def _populations(
+        self, strata: Array, names: list[Any], in_design: Array, sample: Sample
+    ) -> Array:
+        """The number of clusters in each stratum."""
+        given = self._population
+        if given is None or (np.ndim(given) == 0 and not hasattr(given, "items")):
+            return np.full(
+                len(names), np.inf if given is None else read_number(given, "population")
+            )
+        if isinstance(given, dict) or (hasattr(given, "items") and len(given) != sample.rows):
+            by_name = dict(given.items())
+            for name in (name for name in names if name not in by_name):
+                raise ValueError(f"population has no entry for the stratum {name!r}")
+            return np.array([read_number(by_name[name], "population") for name in names])
+        sample.require_rows(sheet := read_column(given, "population"), "population")
+        column, found = sheet.values[in_design, 0], np.zeros(len(names))
+        found[strata] = column
+        if (found[strata] != column).any():
+            raise ValueError("population must be the same on all the rows of a stratum")
+        return found
 
     def __repr__(self) -> str:
         parts = [
@@ -92,36 +143,30 @@ class Clusters(Sampling):
             for categories, name in ((self._ids, "ids"), (self._strata, "strata"))
             if categories
         ]
+        parts += ["a finite population"] * (self._population is not None)
+        parts += ["linearized"] * self.is_textbook
         return f"Clusters({', '.join(parts)})"
 
 
-def _codes(categories: Categories | None, sample: Sample, argument: str) -> tuple[Array, list[Any]]:
-    """A number from 0 for the level of each row that takes part, and the levels."""
-    if categories is None:
-        return np.zeros(sample.size, dtype=int), [None]
+def _is_labelled(categories: Categories, sample: Sample, argument: str) -> Array | bool:
+    """Which rows have a level. All that take part must."""
     if len(categories.levels) != sample.rows:
         raise ValueError(
             f"{argument} has {len(categories.levels)} rows, but the data have {sample.rows}"
         )
     shared_index([("the data", sample.index), (argument, categories.index)])
-    levels = categories.levels if sample.kept is None else compress(categories.levels, sample.kept)
+    if not any(map(is_missing, set(categories.levels))):
+        return True
+    gaps = np.array([*map(is_missing, categories.levels)])
+    for row in np.flatnonzero(gaps if sample.kept is None else gaps & sample.kept):
+        raise ValueError(f"{argument} has a missing value in row {row}; give it a level of its own")
+    return ~gaps
+
+
+def _codes(categories: Categories | None, in_design: Array) -> tuple[Array, list[Any]]:
+    """A number from 0 for the level of each row in the design, and the levels."""
+    if categories is None:
+        return np.zeros(np.count_nonzero(in_design), dtype=int), [None]
     numbers: dict[Any, int] = {}
-    codes = np.array([numbers.setdefault(level, len(numbers)) for level in levels])
-    require_present(categories, numbers, argument)
-    return codes, list(numbers)
-
-
-def _shown_by_totals(loading: Array, basis: Array, cluster: Array) -> tuple[float, float]:
-    """For independent errors, the clusters' totals of loading · residual have the covariance
-    M = diag(d) - BB'. Their sum of squares shows tr M of the true variance Σd, and by
-    Satterthwaite's rule it has (tr M)² / tr M² degrees of freedom."""
-    d, b = np.bincount(cluster, loading**2), _totals(loading[:, None] * basis, cluster)
-    fitted = np.vecdot(b, b)
-    trace, square = np.sum(d - fitted), d @ (d - 2 * fitted) + np.sum(np.square(b.T @ b))
-    if trace <= _NOTHING_SHOWN * d.sum():
-        return 0.0, 0.0
-    return trace / d.sum(), trace**2 / max(square, trace**2 / len(d))
-
-
-def _totals(terms: Array, groups: Array) -> Array:
-    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups))))) @ terms
+    levels = compress(categories.levels, in_design.tolist())
+    return np.array([numbers.setdefault(level, len(numbers)) for level in levels]), list(numbers)

@@ -6,7 +6,7 @@ import scipy
 from cvxgel.data.arguments import read_count
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
-from cvxgel.inference.sampling.base import Sampling, Spread
+from cvxgel.inference.sampling.base import Influence, Sampling, Spread
 from cvxgel.inference.whitening import standardized
 
 # A series that looks more persistent than this is corrected as if it were not.
@@ -34,10 +34,10 @@ class TimeSeries(Sampling):
     def __init__(self, lags: int | None = None) -> None:
         self.lags = lags if lags is None or lags == 0 else read_count(lags, "lags")
 
-    def spread(self, terms: Array, sample: Sample) -> Spread:
+    def spread(self, influence: Influence, sample: Sample) -> Spread:
         if sample.counts is not None:
             raise ValueError("a TimeSeries has one observation to a row, so it takes no counts")
-        series, n = sample.restore(terms), sample.rows
+        series, n = sample.restore(influence.errors), sample.rows
         if self.lags is None:
             count = max(1, int(0.4 * n ** (2 / 3)))
             transforms = scipy.fft.dct(series, norm="ortho", axis=0)[1 : count + 1]

@@ -1,0 +1,157 @@
+"""One variance for a fit, from which its standard errors, p-values and intervals all come.
+
+A profile test is, to first order, a test of the mean of the rows' influence on some contrasts.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from cvxgel.data.arrays import Array, quotient
+from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
+from cvxgel.inference.calibrations.choice import calibrate
+from cvxgel.inference.calibrations.design import scheme_of
+from cvxgel.inference.estimation.influence import Linearized
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import ChiSquared, Pinned
+from cvxgel.inference.sampling.base import Influence, Spread
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Contrasts are the columns of a matrix with a row for each parameter."""
+
+    linearized: Linearized
+    likelihood: Likelihood
+    options: Options
+    # An estimate that is weighted by an estimated variance has this much more variance itself,
+    # and loses so many degrees of freedom.
+    penalty: float = 1.0
+    spent: int = 0
+    _laws: dict[bytes, Calibrated] = field(default_factory=dict)
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether the variance is the plain sandwich, which ignores weights and leverage."""
+        return self.options.calibration == "chi2" and self.options.sampling is None
+
+    @cached_property
+    def _influence(self) -> Influence:
+        scheme, sample = scheme_of(self.options.sampling, self.likelihood.sample)
+        return self.linearized.influence(scheme.groups(sample), self.options.sampling is None)
+
+    def spreads(self, contrasts: Array) -> tuple[Spread, list[Spread]]:
+        """Of the contrasts together, and of each by itself."""
+        linearized, readout = self.linearized, self.linearized.basis.T @ contrasts
+        if self.is_textbook:
+            root = np.linalg.pinv(linearized.slopes).T @ readout / np.sqrt(self.likelihood.sample.n)
+            whole = Spread(root, np.inf)
+            return whole, [whole.column(j) for j in range(root.shape[1])]
+        scheme, sample = scheme_of(self.options.sampling, self.likelihood.sample)
+        whole, each = scheme.spreads(self._influence._replace(readout=readout), sample)
+        return self._penalized(whole), [*map(self._penalized, each)]
+
+    def _penalized(self, spread: Spread) -> Spread:
+        if self.penalty == 1:
+            return spread
+        return spread._replace(
+            root=np.sqrt(self.penalty) * spread.root, dfs=spread.dfs - self.spent
+        )
+
+    @cached_property
+    def _of_parameters(self) -> tuple[Spread, list[Spread]]:
+        return self.spreads(np.eye(len(self.linearized.theta)))
+
+    def _cached_spreads(self, contrasts: Array) -> tuple[Spread, list[Spread]]:
+        if np.array_equal(contrasts, np.eye(len(contrasts))):
+            return self._of_parameters
+        if np.count_nonzero(contrasts) == contrasts.sum() == 1:
+            spread = self._of_parameters[1][contrasts.argmax()]
+            return spread, [spread]
+        return self.spreads(contrasts)
+
+    @cached_property
+    def _floor(self) -> Array | None:
+        """A root of the covariance that the model implies, if it implies one."""
+        linearized, sample, sampling = (
+            self.linearized,
+            self.likelihood.sample,
+            self.options.sampling,
+        )
+        if self.options.calibration or (sampling and sampling.is_textbook):
+            return None
+        if (terms := linearized.model.implied_terms(linearized.theta)) is None:
+            return None
+        weights = sample.masses * np.sqrt(self._of_parameters[0].unsampled / sample.repeats)
+        return (
+            np.linalg.qr(weights[:, None] * terms @ linearized.mix, mode="r") @ linearized.basis.T
+        )
+
+    def errors(self, contrasts: Array) -> Array:
+        """The standard error of each contrast."""
+        each = self._cached_spreads(contrasts)[1]
+        errors = np.array([np.inf if one.doubt else np.linalg.norm(one.root) for one in each])
+        if self._floor is None:
+            return errors
+        return np.maximum(errors, np.linalg.norm(self._floor @ contrasts, axis=0))
+
+    def correlations(self, contrasts: Array) -> Array:
+        """Between the contrasts."""
+        root = self._cached_spreads(contrasts)[0].root
+        root = quotient(root, np.linalg.norm(root, axis=0))
+        return root.T @ root
+
+    def calibrate(self, contrasts: Array) -> Calibrated:
+        """The law of the rise in W, for the hypothesis that fixes these contrasts."""
+        if (key := contrasts.tobytes()) not in self._laws:
+            linearized, likelihood = self.linearized, self.likelihood
+            values = linearized.scores @ (linearized.basis.T @ contrasts)
+            tested = MeanTest(likelihood.divergence, likelihood.pool, values, values.shape[1])
+            if not self.is_textbook:
+                spread = self._cached_spreads(contrasts)[0]
+                tested = replace(tested, spread=spread)
+            if self.options.calibration == "bootstrap":
+                tested = replace(tested, inflation=self._inflation(tested, contrasts))
+            self._laws[key] = calibrate(tested, self.options)
+        return self._laws[key]
+
+    def _inflation(self, tested: MeanTest, contrasts: Array) -> float:
+        """By how much the fit hides the variance: each row's square is short by its leverage."""
+        sample, influence = self.likelihood.sample, self._influence
+        errors = influence._replace(readout=influence.readout @ contrasts @ tested.white).errors
+        left = (1 - np.vecdot(influence.left, influence.right) / sample.repeats).clip(1 / sample.n)
+        return float(
+            (np.vecdot(errors, errors) / sample.masses / left).mean() * sample.size / tested.df
+        )
+
+    def wald(self, contrasts: Array, distances: Array) -> float:
+        """Wald's statistic under the larger of the two variances; inf if the model implies none."""
+        if self._floor is None:
+            return np.inf
+        roots = self._cached_spreads(contrasts)[0].root, self._floor @ contrasts
+        sizes = self.errors(contrasts)
+        if np.isinf(sizes).any():
+            return 0.0
+        scaled = [
+            np.linalg.pinv((root / sizes).T @ (root / sizes), hermitian=True) for root in roots
+        ]
+        return float(min((distances / sizes) @ inverse @ (distances / sizes) for inverse in scaled))
+
+    def calibrate_at(self, contrasts: Array, distances: Array, statistic: float) -> Calibrated:
+        """With few events W can be far too large, and then Wald's test is the safer one."""
+        calibrated, q = self.calibrate(contrasts), len(distances)
+        pvalue = ChiSquared(q).tail(self.wald(contrasts, distances))
+        if pvalue <= calibrated.law.tail(statistic):
+            return calibrated
+        law = Pinned(pvalue, statistic, "Wald's test, with the model's variance as a floor", q)
+        return Calibrated(calibrated.name, law, "the response is binary")
+
+    def wald_reach(self, contrasts: Array, direction: Array, level: float) -> float:
+        """The multiple of `direction` up to which Wald's test accepts; 0 if it plays no part."""
+        statistic = self.wald(contrasts, direction)
+        return (
+            float(np.sqrt(ChiSquared(len(direction)).quantile(level) / statistic))
+            if statistic
+            else np.inf
+        )

@@ -1,0 +1,145 @@
+"""The delete-one-unit jackknife with no refits, and Satterthwaite's degrees of freedom for it.
+
+Leave out unit c of stratum h, and weight the rest of h up by g = n_h / (n_h - 1). If z and H are a
+unit's shares of the equations and of their Jacobian, one Newton step moves the estimate by
+
+    δ_c = -(I + H_h / (n_h - 1) - g H_c)⁻¹ g (z_c - mean z)
+
+which is exact for a mean or a linear model. The variance is Σ_h (1 - f_h) / g Σ_c δ_c².
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.matrices import Matrix
+from cvxgel.inference.sampling.base import Influence, Spread
+from cvxgel.inference.sampling.units import Units
+
+# A unit that leaves the others less than this share of the information leaves only rounding.
+_NOTHING_LEFT = 1e-9
+_UNSEEN = "the clusters' totals show nothing of this estimate's error"
+
+
+def jackknife(influence: Influence, units: Units) -> Spread:
+    """The covariance of the estimates, and the degrees of freedom of each one's variance."""
+    terms, left, right, readout, rows = influence
+    owners = units.of_row if rows is None else units.of_row[rows]
+    roots = np.sqrt(units.copies[owners])[:, None]
+    left, right = left / roots, right / roots  # For one copy of a row.
+    moves, loadings, is_singular = _replicates(terms, left, right, readout, owners, units)
+    factors = np.sqrt(units.unsampled * (units.sizes - 1) / units.sizes)[units.strata, None]
+    root = np.sqrt(units.copies)[:, None] * factors * moves
+    loadings *= factors[owners]
+
+    doubt = ""
+    if units.are_rows:
+        shown = np.square(loadings) * (1 - np.vecdot(left, right)).clip(0)[:, None]
+        variances = units.totals(shown * np.square(roots), owners)
+        dfs = _satterthwaite(*_moments_of_squares(variances, units))
+        if terms.shape[1] == 1:
+            dfs = np.minimum(
+                dfs, kurtosis_df(np.square(root) / units.copies[:, None], units.copies)
+            )
+    else:
+        each = [_with_the_fit(column, left, right, owners, units) for column in loadings.T]
+        expected, half_variance = np.transpose(each)
+        dfs = _satterthwaite(expected, half_variance)
+        if is_singular:
+            # A cluster with a coefficient to itself hides its own error. The others stand in.
+            true = units.unsampled[units.strata[owners]] @ np.square(left @ readout)
+            is_seen = expected > _NOTHING_LEFT * true
+            root = root * np.sqrt(np.maximum(true / np.where(is_seen, expected, true), 1))
+            dfs, doubt = dfs * is_seen, "" if is_seen.all() else _UNSEEN
+    return Spread(root, np.minimum(dfs, units.df), doubt, units.unsampled.min())
+
+
+def kurtosis_df(squares: Array, copies: Array) -> Array:
+    """2n / (κ - 1): the degrees of freedom of the χ² that varies as much as Σ squares does."""
+    total = copies @ squares
+    return _satterthwaite(total, (copies @ np.square(squares) - total**2 / copies.sum()) / 2)
+
+
+def _satterthwaite(mean: Array, half_variance: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.where(half_variance > 0, np.maximum(mean**2 / half_variance, 1), np.inf)
+
+
+def _replicates(
+    terms: Array, left: Array, right: Array, readout: Array, owners: Array, units: Units
+) -> tuple[Array, Array, bool]:
+    """-δ for each unit; each line's loading in its unit's δ; and whether any δ is undetermined."""
+    (_, r, k), sizes = terms.shape, units.sizes[:, None, None]
+    by_stratum = _in_blocks(left, units.strata[owners], len(sizes))
+    shares = (by_stratum.T @ (units.copies[owners, None] * right)).reshape(-1, k, k)
+    inverses = np.linalg.inv(np.eye(k) + shares.mT / (sizes - 1))
+    gains = (sizes / (sizes - 1) * inverses).reshape(-1, k)
+    deviations = units.centred(units.totals(terms, units.of_row)).reshape(-1, k)
+    moves = (_in_blocks(deviations, units.strata.repeat(r), len(sizes)) @ gains).reshape(-1, r, k)
+    loadings, is_singular = by_stratum @ gains, False
+    for lines in _by_size(owners):
+        unit, u, v = owners[lines[:, 0]], loadings[lines], right[lines]
+        both = np.concatenate([moves[unit], u], axis=1)
+        if lines.shape[1] < k:  # Woodbury's identity keeps the system as small as the unit.
+            inverse, singular = _inverse(np.eye(lines.shape[1]) - u @ v.mT)
+            both += both @ v.mT @ inverse @ u
+        else:
+            inverse, singular = _inverse(np.eye(k) - v.mT @ u)
+            both = both @ inverse
+        moves[unit], loadings[lines] = both[:, :r], both[:, r:]
+        is_singular |= singular
+    moves = (moves.reshape(-1, k) @ readout).reshape(len(moves), -1)
+    return moves, loadings @ readout, is_singular
+
+
+def _in_blocks(values: Array, groups: Array, count: int) -> Matrix:
+    """Each row in the block of columns of its group, and 0 in the others."""
+    if count == 1:
+        return values
+    blocks = (values[:, None], groups, np.arange(len(values) + 1))
+    return sparse.bsr_array(blocks, shape=(len(values), count * values.shape[1])).tocsr()
+
+
+def _by_size(owners: Array) -> Iterator[Array]:
+    """The lines of the units that have one size, with a unit to a row; for each size."""
+    order, sizes = np.argsort(owners, kind="stable"), np.bincount(owners)
+    for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:
+        yield order[sizes[owners[order]] == size].reshape(-1, size)
+
+
+def _inverse(matrices: Array) -> tuple[Array, bool]:
+    """Of each matrix, on the directions where it is not singular; and whether any is."""
+    if matrices.shape[1] == 1:
+        is_null = np.abs(matrices) < _NOTHING_LEFT
+        return 1 / np.where(is_null, np.inf, matrices), bool(is_null.any())
+    if (np.abs(np.linalg.det(matrices)) > _NOTHING_LEFT).all():
+        return np.linalg.inv(matrices), False
+    u, values, v = np.linalg.svd(matrices)
+    is_null = values < _NOTHING_LEFT
+    return (v.mT / np.where(is_null, np.inf, values)[:, None]) @ u.mT, bool(is_null.any())
+
+
+def _moments_of_squares(variances: Array, units: Units) -> tuple[Array, Array]:
+    """The mean and half the variance of Σ (δ - its stratum's mean)², for independent normal δ."""
+    sizes, copies = units.sizes[units.strata], units.copies
+    means = variances - units.centred(variances)
+    half_variance = copies * (1 - 2 / sizes) @ np.square(variances) + copies / sizes @ means**2
+    return copies * (1 - 1 / sizes) @ variances, half_variance
+
+
+def _with_the_fit(
+    loading: Array, left: Array, right: Array, owners: Array, units: Units
+) -> tuple[Array, Array]:
+    """The same for clusters, whose δ the fit has made dependent, as Bell and McCaffrey do.
+
+    Under independent errors δ has the covariance diag(d) + PB' + BP'.
+    """
+    d = units.totals(np.square(loading), owners)
+    b, own = (units.centred(units.totals(loading[:, None] * x, owners)) for x in (right, left))
+    p = b @ (left.T @ left) / 2 - own
+    diagonal, cross = 2 * np.vecdot(p, b), p.T @ b
+    mean, half_variance = _moments_of_squares(d, units)
+    low_rank = np.vdot(p.T @ p, b.T @ b) + np.vdot(cross, cross.T)
+    return mean + diagonal.sum(), half_variance + 2 * (d @ diagonal + low_rank)

@@ -1,0 +1,57 @@
+"""The units that a design drew independently, and the linearized variance of a total."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from cvxgel.data.arrays import Array
+from cvxgel.inference.sampling.base import Spread
+
+
+def totals(values: Array, groups: Array, count: int) -> Array:
+    """The sum of the rows in each of so many groups."""
+    if count == 1:
+        return values.sum(axis=0, keepdims=True)
+    size = len(groups)
+    members = sparse.csc_array((np.ones(size), groups, np.arange(size + 1)), shape=(count, size))
+    return (members @ values.reshape(size, -1)).reshape(count, *values.shape[1:])
+
+
+@dataclass(frozen=True)
+class Units:
+    """Clusters, or single observations. Those whose rows all have the weight 0 are among them."""
+
+    of_row: Array  # The unit of each row that takes part.
+    strata: Array  # The stratum of each unit.
+    copies: Array  # How many alike each unit stands for.
+    unsampled: Array  # For each stratum, 1 less its sampling fraction.
+    are_rows: bool
+
+    @cached_property
+    def sizes(self) -> Array:
+        """How many units each stratum has. A lone one is the whole stratum, and adds no error."""
+        return np.bincount(self.strata, self.copies).clip(2)
+
+    @property
+    def df(self) -> float:
+        """The units less the strata."""
+        return max(float(self.copies.sum()) - len(self.sizes), 1.0)
+
+    def totals(self, values: Array, units: Array) -> Array:
+        """For one copy of each unit, the total of the values that belong to it."""
+        if self.are_rows and len(values) == len(self.strata):
+            return (values.T / self.copies).T
+        return (totals(values, units, len(self.strata)).T / self.copies).T
+
+    def centred(self, values: Array) -> Array:
+        """Each unit's values, less the mean of its stratum."""
+        sums = totals((values.T * self.copies).T, self.strata, len(self.sizes))
+        return values - (sums.T / np.bincount(self.strata, self.copies)).T[self.strata]
+
+    def linearized(self, errors: Array) -> Spread:
+        """Σ_h (1 - f_h) n_h / (n_h - 1) Σ_c (z_c - mean z)², where z is a unit's total."""
+        factors = self.copies * (self.unsampled * self.sizes / (self.sizes - 1))[self.strata]
+        deviations = self.centred(self.totals(errors, self.of_row))
+        return Spread(np.sqrt(factors)[:, None] * deviations, self.df, "", self.unsampled.min())
