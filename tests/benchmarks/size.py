@@ -4,12 +4,13 @@ A design takes a law of errors, a shift that makes its hypothesis false, a gener
 """
 
 import argparse
-from functools import partial
+from functools import cache, partial
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import signal
+from scipy import signal, special, stats
 
 import cvxgel as gel
 from cvxgel import inference
@@ -97,11 +98,119 @@ def clustered_model(statistic, law, shift, draw, calibration, **options):
     return result.test({0: 0}) if statistic == "test" else result.overidentification[statistic]
 
 
-def autoregression(rho, law, shift, draw, calibration, **options):
-    series = signal.lfilter([1 - rho], [1, -rho], law(draw, 300))[100:, None]
+def autoregression(rho, law, shift, draw, calibration, n=200, signal_size=None, **options):
+    series = signal.lfilter([1], [1, -rho], law(draw, n + 300))[300:, None]
+    if signal_size is None:
+        series = (1 - rho) * series
+    else:  # So much of it, under white noise.
+        series = (signal_size * series + law(draw, n, 1)) / np.hypot(signal_size / (1 - rho), 1)
     sampling = None if calibration else TimeSeries()
     return inference.moment_test(
         moved(series, shift), calibration=calibration, sampling=sampling, **options
+    )
+
+
+def proportion(n, expected, law, shift, draw, **options):
+    """A shift moves the root of the expected count, whose standard error is 1/2."""
+    events = draw.uniform(size=n) < (np.sqrt(expected) + shift / 2) ** 2 / n
+    return inference.mean_test(events, expected / n, **options)
+
+
+def mostly_zero(law, shift, draw, **options):
+    occurs = draw.uniform(size=100) < (np.sqrt(5) + shift / 1.4) ** 2 / 100
+    return inference.mean_test(occurs * np.abs(law(draw, 100)), 0.05 * mean_size(law), **options)
+
+
+@cache
+def mean_size(law):
+    return np.abs(law(np.random.default_rng(0), 10**6)).mean()
+
+
+def drawn_as(sampling, calibration):
+    return {"calibration": calibration, "sampling": None if calibration else sampling}
+
+
+def cluster_errors(sizes, law, draw):
+    ids = np.repeat(np.arange(len(sizes)), sizes)
+    return ids, 0.6 * draw.normal(size=len(sizes))[ids] + 0.8 * law(draw, len(ids))
+
+
+def error_of(loadings, ids):
+    """The standard error of loadings @ cluster_errors."""
+    return np.hypot(
+        0.6 * np.linalg.norm(np.bincount(ids, loadings)), 0.8 * np.linalg.norm(loadings)
+    )
+
+
+def unequal_clusters(sizes, law, shift, draw, calibration, **options):
+    ids, y = cluster_errors(sizes or np.ceil(10 * draw.lognormal(size=20)).astype(int), law, draw)
+    y += shift * error_of(np.full(len(y), 1 / len(y)), ids)
+    return inference.mean_test(y, 0, **drawn_as(Clusters(ids), calibration), **options)
+
+
+def clustered_slope(law, shift, draw, calibration, **options):
+    ids, y = cluster_errors([5] * 19 + [100], law, draw)
+    x = draw.normal(size=20)[ids] + draw.normal(size=len(y))
+    y += shift * error_of((x - x.mean()) / x.var() / len(x), ids) * x
+    scheme = drawn_as(Clusters(ids), calibration)
+    return inference.regress("y ~ x", {"y": y, "x": x}, **scheme, **options).test({"x": 0})
+
+
+def heavy_stratum(law, shift, draw, calibration, **options):
+    ids, y = cluster_errors([10] * 20, law, draw)
+    weights = np.where(ids < 2, 0.62, 0.38 / 9) / 20
+    y += shift * error_of(weights, ids)
+    scheme = drawn_as(Clusters(ids, ids // 2), calibration)
+    return inference.mean_test(y, 0, base_weights=weights, **scheme, **options)
+
+
+def t_test(estimate, error, df):
+    return SimpleNamespace(pvalue=2 * stats.t.sf(abs(estimate) / error, df))
+
+
+def districts(count, law, shift, draw, calibration, **options):
+    """Districts of very unequal sizes, calibrated on the kind of school and on a past score."""
+    ids, y = cluster_errors(np.ceil(4 * draw.lognormal(0, 1.2, count)).astype(int), law, draw)
+    kind, past = draw.integers(3, size=len(y)), draw.normal(size=count)[ids] + law(draw, len(y))
+    terms = [gel.Margins(kind, dict.fromkeys(range(3), 1)), gel.Moments(past)]
+    y += kind - 1 + past + shift * error_of(np.full(len(y), 1 / len(y)), ids)
+    sampling = Clusters(ids, variance="linearized" if calibration else "jackknife")
+    found = inference.calibrated_mean(gel.Problem(gel.ET(), terms).solve(), y, sampling=sampling)
+    return t_test(found.estimate, found.standard_error, found.df)
+
+
+def leverage(statistic, law, shift, draw, **options):
+    x = draw.lognormal(size=50)
+    error = np.linalg.norm(x * (x - x.mean())) / x.var() / 50
+    fit = inference.regress("y ~ x", {"y": x * (law(draw, 50) + shift * error), "x": x}, **options)
+    if statistic == "t":
+        return t_test(fit.params["x"], fit.bse["x"], fit.bse_df["x"])
+    return fit.test({"x": 0})
+
+
+def slopes(n, q, law, shift, draw, **options):
+    x = draw.normal(size=(n, q))
+    y = law(draw, n) * np.sqrt((1 + x[:, 0] ** 2) / 4) + shift / np.sqrt(n) * x[:, 0]
+    frame = {f"x{j}": column for j, column in enumerate(x.T)}
+    return inference.regress("y ~ .", frame | {"y": y}, **options).test(dict.fromkeys(frame, 0))
+
+
+def rare_logit(law, shift, draw, **options):
+    x = law(draw, 200)
+    y = draw.uniform(size=200) < special.expit(special.logit(0.025) + shift / np.sqrt(5) * x)
+    return inference.regress("y ~ x", {"y": y, "x": x}, family="logit", **options).test({"x": 0})
+
+
+def weighted_quantile(law, shift, draw, **options):
+    """A shift raises the chance of a row above the value, as for a proportion."""
+    above = (np.sqrt(0.05) + shift / 2 / np.sqrt(100 / np.e)) ** 2
+    weights = draw.lognormal(size=100)
+    return inference.quantile_test(
+        draw.uniform(size=100),
+        1 - above,
+        0.95,
+        base_weights=weights,
+        calibration=options["calibration"],
     )
 
 
@@ -152,6 +261,26 @@ DESIGNS = {
         for name in ("test", "LR", "J")
     },
     **{f"AR(1), ρ = {rho}": partial(autoregression, rho) for rho in (0.5, 0.8)},
+    **{
+        f"AR(1), ρ = {rho}, n = {n}": partial(autoregression, rho, n=n)
+        for rho, n in ((0.9, 100), (0.95, 100), (0.98, 200))
+    },
+    "0.3 × AR(0.95) under white noise": partial(autoregression, 0.95, signal_size=0.3),
+    **{
+        f"Proportion, n = {n}, np = {expected}": partial(proportion, n, expected)
+        for n, expected in ((20, 0.5), (100, 1), (1000, 2))
+    },
+    "Amounts that are 0 in 95% of 100 rows": mostly_zero,
+    "19 clusters of 10 rows and one of 200": partial(unequal_clusters, [10] * 19 + [200]),
+    "20 clusters of lognormal sizes": partial(unequal_clusters, None),
+    "Slope, 19 clusters of 5 rows and one of 100": clustered_slope,
+    "10 strata of 2 clusters, one with 62% of the weight": heavy_stratum,
+    **{f"calibrated_mean, {count} districts": partial(districts, count) for count in (15, 40)},
+    "Slope, n = 50, lognormal x, error sd = x": partial(leverage, "W"),
+    "The same, by estimate / bse": partial(leverage, "t"),
+    **{f"{q} slopes at once, n = {n}": partial(slopes, n, q) for n, q in ((50, 3), (100, 8))},
+    "Logit slope, n = 200, 2.5% events": rare_logit,
+    "0.95 quantile, n = 100, lognormal weights": weighted_quantile,
     "Five bounds, all binding": partial(hypothesis, lambda rows, m: [gel.Moments(rows, upper=0)]),
     "Five bounds, one binding": partial(
         hypothesis, lambda rows, m: [gel.Moments(rows, upper=[0, 1, 1, 1, 1])]
@@ -183,9 +312,10 @@ def rejects(label, law, calibration, shift, seed):
         return np.nan
 
 
-def rate(label, law, calibration, shift, runs):
+def rate(label, law, calibration, shift, runs, first=0):
     """The percentage of the runs with an answer that reject."""
-    return 100 * np.nanmean([rejects(label, law, calibration, shift, seed) for seed in range(runs)])
+    seeds = range(first, first + runs)
+    return 100 * np.nanmean([rejects(label, law, calibration, shift, seed) for seed in seeds])
 
 
 def main():

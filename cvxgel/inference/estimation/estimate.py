@@ -88,6 +88,11 @@ class Fit:
         """The standard errors, from the variance that calibrates the tests and intervals."""
         return NamedArray.of(self._uncertainty.errors(self._axes()), self.names)
 
+    @property
+    def bse_df(self) -> NamedArray:
+        """The degrees of freedom of each standard error, for Student's t."""
+        return NamedArray.of(self._uncertainty.dfs(self._axes()), self.names)
+
     def cov_params(self) -> Array:
         """The covariance matrix of the estimates."""
         return self._uncertainty.correlations(self._axes()) * np.outer(self.bse, self.bse)

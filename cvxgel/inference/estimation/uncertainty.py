@@ -96,6 +96,10 @@ class Uncertainty:
             return errors
         return np.maximum(errors, np.linalg.norm(self._floor @ contrasts, axis=0))
 
+    def dfs(self, contrasts: Array) -> Array:
+        """The degrees of freedom of each contrast's standard error."""
+        return np.array([one.df for one in self._cached_spreads(contrasts)[1]])
+
     def correlations(self, contrasts: Array) -> Array:
         """Between the contrasts."""
         root = self._cached_spreads(contrasts)[0].root
