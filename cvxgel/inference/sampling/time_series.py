@@ -9,22 +9,38 @@ from cvxgel.data.samples import Sample
 from cvxgel.inference.sampling.base import Sampling, Spread
 from cvxgel.inference.whitening import standardized
 
-# A series that looks more persistent than this is corrected as if it were not.
-_MOST_PERSISTENT = 0.95
+# The residual degrees of freedom that are always kept: with fewer, F has no mean.
+_FEWEST = 3
+# The level of each test for a peak at frequency 0. A false alarm costs most of the power.
+_PEAK_LEVEL = 0.01
+# A series that is worth fewer independent rows than this cannot be told from a random walk.
+_LEAST_WORTH = 7
+# An autocorrelation within so many standard errors of what independent rows give may be chance.
+_CHANCE = 2.5
 
 
 class TimeSeries(Sampling):
     r"""The rows are a stationary series, in order of time.
 
-    By default the long-run variance is the mean square of the first :math:`\nu = 0.4 n^{2/3}`
-    cosine transforms, which has ν degrees of freedom. It is raised by what those frequencies would
-    miss in a first-order autoregression that is as persistent as the series.
+    By default the long-run variance has ν degrees of freedom, and is
+
+    .. math:: \frac1\nu \sum_{j=1}^\nu c_j^2 \,
+        \frac{1 + \rho^2 - 2\rho\cos(\pi j/n)}{(1 - \rho)^2}
+
+    where :math:`c_j` are the cosine transforms. The factor undoes the fall in the spectrum of an
+    autoregression with the series' own first autocorrelation :math:`\rho \ge 0`. ν is
+    :math:`0.4 n^{2/3}`, or less, down to 3, if the first ν terms stand out from the next ones, as
+    when a slow component lies under noise. Rows of weight 0 are left out.
+
+    A series that is worth fewer than 7 independent rows cannot be told from a random walk. The
+    default test then cannot reject, and says so, and its interval is the whole line.
 
     Parameters
     ----------
     lags : int, optional
         Use Newey and West's estimate with so many lags: the Bartlett kernel, with no small-sample
-        factor. It needs many lags to hold the level under strong dependence.
+        factor and no check of persistence. It needs many lags to hold the level under strong
+        dependence.
 
     See Also
     --------
@@ -37,11 +53,10 @@ class TimeSeries(Sampling):
     def spread(self, terms: Array, sample: Sample) -> Spread:
         if sample.counts is not None:
             raise ValueError("a TimeSeries has one observation to a row, so it takes no counts")
-        series, n = sample.restore(terms), sample.rows
         if self.lags is None:
-            count = max(1, int(0.4 * n ** (2 / 3)))
-            transforms = scipy.fft.dct(series, norm="ortho", axis=0)[1 : count + 1]
-            return Spread(transforms * np.sqrt(n / count / _share_seen(series, count)), count)
+            # Zeros in the gaps would hide the persistence, and count as degrees of freedom.
+            return _cosine_spread(terms)
+        series, n = sample.restore(terms), sample.rows
         if (width := self.lags + 1) >= n:
             raise ValueError(f"lags must be below n - 1 = {n - 1}, not {self.lags}")
         # Two rows at the distance j share width - j windows, which is the kernel.
@@ -53,11 +68,52 @@ class TimeSeries(Sampling):
         return f"TimeSeries({'' if self.lags is None else f'lags={self.lags}'})"
 
 
-def _share_seen(series: Array, count: int) -> float:
-    """An autoregression's mean spectrum at the first frequencies, over its spectrum at 0."""
-    white = standardized(series, np.full(len(series), 1 / len(series)))
-    if not white.size:
-        return 1.0
-    rho = np.clip(np.vdot(white[1:], white[:-1]) / white.size, 0, _MOST_PERSISTENT)
-    frequencies = np.pi * np.arange(1, count + 1) / len(series)
-    return float(np.mean((1 - rho) ** 2 / (1 + rho**2 - 2 * rho * np.cos(frequencies))))
+def _cosine_spread(series: Array) -> Spread:
+    """The default rule. It is applied to each factor, so a slow one cannot hide among the rest."""
+    n = len(series)
+    most = max(1, int(0.4 * n ** (2 / 3)))
+    factors, rho = _autocorrelation_factors(series)
+    if not rho.size:
+        return Spread(np.zeros((most, series.shape[1])), most)
+    # The most persistent mix of q independent columns has about √(2(q - 1)/n) by chance.
+    is_persistent = rho * np.sqrt(n) > _CHANCE + np.sqrt(2 * (len(rho) - 1))
+    rho = np.where(is_persistent, rho, max(rho.mean(), 0))
+
+    # The first `most` may be used, and twice as many more are there to compare them with.
+    transforms = scipy.fft.dct(factors, norm="ortho", axis=0)[1 : 3 * most + 1]
+    frequencies = np.pi * np.arange(1, len(transforms) + 1)[:, None] / n
+    transforms *= np.sqrt(1 + rho * (2 * np.sin(frequencies / 2) / (1 - rho)) ** 2)
+    count = _flat_count(transforms, most)
+    root = transforms[:count] / np.sqrt(count)
+
+    # The transforms are small by chance just when a test would err, so ρ is asked as well.
+    long_run = np.maximum(np.sum(root**2, axis=0), (1 + rho) / (1 - rho))
+    doubt = (
+        f"the series is too persistent: it is worth fewer than {_LEAST_WORTH} independent rows"
+        if np.any(is_persistent & (n < _LEAST_WORTH * long_run))
+        else ""
+    )
+    return Spread(root @ (factors.T @ series) / np.sqrt(n), count, doubt)
+
+
+def _autocorrelation_factors(series: Array) -> tuple[Array, Array]:
+    """Uncorrelated mixes of the columns, from the most persistent to the least, and their ρ.
+
+    Each has variance 1. ρ comes from von Neumann's ratio, so it is always below 1.
+    """
+    n = len(series)
+    white = standardized(series, np.full(n, 1 / n))
+    steps = np.diff(white, axis=0)
+    ratios, axes = np.linalg.eigh(steps.T @ steps / n)
+    return white @ axes, 1 - ratios / 2
+
+
+def _flat_count(transforms: Array, most: int) -> int:
+    """The first k at which some column's first k transforms outweigh the rest, or else `most`."""
+    size, q = transforms.shape
+    counts = np.arange(_FEWEST + q - 1, most)
+    sums = np.cumsum(transforms**2, axis=0)
+    # Under a flat spectrum the share of the first k has a beta law, which is the F test.
+    shares = scipy.special.betainccinv(counts / 2, (size - counts) / 2, _PEAK_LEVEL / q)
+    is_peak = np.any(sums[counts - 1] > shares[:, None] * sums[-1], axis=1)
+    return int(counts[is_peak].min(initial=most))
