@@ -13,6 +13,8 @@ from cvxgel.inference.whitening import standardized
 _FEWEST = 3
 # The level of each test for a peak at frequency 0. A false alarm costs most of the power.
 _PEAK_LEVEL = 0.01
+# A peak is judged against a band so many times as wide. A narrower one misses more peaks.
+_BAND = 6
 # A series that is worth fewer independent rows than this cannot be told from a random walk.
 _LEAST_WORTH = 7
 # An autocorrelation within so many standard errors of what independent rows give may be chance.
@@ -79,8 +81,7 @@ def _cosine_spread(series: Array) -> Spread:
     is_persistent = rho * np.sqrt(n) > _CHANCE + np.sqrt(2 * (len(rho) - 1))
     rho = np.where(is_persistent, rho, max(rho.mean(), 0))
 
-    # The first `most` may be used, and twice as many more are there to compare them with.
-    transforms = scipy.fft.dct(factors, norm="ortho", axis=0)[1 : 3 * most + 1]
+    transforms = scipy.fft.dct(factors, norm="ortho", axis=0)[1 : _BAND * most + 1]
     frequencies = np.pi * np.arange(1, len(transforms) + 1)[:, None] / n
     transforms *= np.sqrt(1 + rho * (2 * np.sin(frequencies / 2) / (1 - rho)) ** 2)
     count = _flat_count(transforms, most)
