@@ -1,21 +1,19 @@
 """What a statistic is compared with: its law under the hypothesis, or a bound on that law."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.data.arguments import read_number
-from cvxgel.data.arrays import Array
 
 # With less skewness than this, a chi-square has so many degrees of freedom that it is normal.
 _NO_SKEW = 1e-5
-# level × (draws + 1) may be a whole number but for rounding, which must not raise the rank.
-_RANK_ROUNDING = 1e-9
+
+PValueKind = Literal["direct", "extrapolated", "bound"]
 
 
 def read_level(level: float) -> float:
@@ -46,6 +44,10 @@ class NullDistribution(ABC):
     @abstractmethod
     def description(self) -> str:
         """This law in a few words."""
+
+    def kind(self, statistic: float) -> PValueKind:
+        """How the p-value is found. Only past the last of some draws is it not direct."""
+        return "direct"
 
     def can_reject(self, ceiling: float) -> bool:
         """Whether a test at 5% rejects any statistic up to `ceiling`."""
@@ -139,6 +141,9 @@ class OneSided(NullDistribution):
             return self.law.tail(statistic or -self.other_side)
         return self.law.tail(statistic) / 2 if statistic else 1 - self.law.tail(self.other_side) / 2
 
+    def kind(self, statistic: float) -> PValueKind:
+        return self.law.kind(statistic or -self.other_side)
+
     def quantile(self, level: float) -> float:
         if self.law.keeps_signs:
             return max(0.0, self.law.quantile(level))
@@ -179,34 +184,6 @@ class ThreeMoments(NullDistribution):
     def description(self) -> str:
         shape = "normal" if self._df == np.inf else f"chi-square({self._df:.4g}) moved to"
         return f"{shape} mean {self.mean:.5g}, variance {self.variance:.5g}"
-
-
-@dataclass(frozen=True)
-class Resampled(NullDistribution):
-    """The law of simulated statistics, among which the observed one is counted too."""
-
-    simulate: Callable[[], Array]
-    keeps_signs = True
-
-    @cached_property
-    def draws(self) -> Array:
-        """They are made when they are first needed."""
-        return self.simulate()
-
-    def tail(self, statistic: float) -> float:
-        reached = int(np.count_nonzero(self.draws >= tied_from(statistic)))
-        return 0.0 if statistic == np.inf and not reached else (1 + reached) / (1 + len(self.draws))
-
-    def quantile(self, level: float) -> float:
-        rank = int(np.ceil(level * (len(self.draws) + 1) - _RANK_ROUNDING))
-        return float(np.r_[np.sort(self.draws), np.inf][max(rank, 1) - 1])
-
-    @property
-    def description(self) -> str:
-        infinite = np.count_nonzero(self.draws == np.inf)
-        return f"{len(self.draws):,} draws" + (
-            f", {infinite:,} of them infinite" if infinite else ""
-        )
 
 
 @dataclass(frozen=True)

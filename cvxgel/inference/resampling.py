@@ -36,9 +36,23 @@ def _draw_block(draw: Draw, task: tuple[int, np.random.SeedSequence]) -> Array:
     return draw(task[0], np.random.default_rng(task[1]))
 
 
-def random_signs(count: int, n: int, generator: np.random.Generator) -> Array:
-    """`count` rows of n independent signs."""
-    return generator.choice([-1.0, 1.0], (count, n))
+def random_signs(count: int, order: Array, generator: np.random.Generator) -> Array:
+    """`count` rows of independent signs, which are dealt to the observations in this `order`."""
+    signs = np.empty((count, len(order)))
+    signs[:, order] = generator.choice([-1.0, 1.0], signs.shape)
+    return signs
+
+
+def chance_of_same_signs(n: int) -> float:
+    """That n random signs all agree, which gives back the statistic of the data."""
+    return 0.5 ** (int(n) - 1)
+
+
+def unit_columns(columns: Array, masses: Array) -> Array:
+    """Each row of `columns`, scaled to a mean square of 1."""
+    scaled = columns / np.abs(columns).max(axis=1, keepdims=True)
+    scaled /= np.sqrt(np.square(scaled) @ masses)[:, None]
+    return scaled
 
 
 def column_statistics(likelihood: Likelihood, columns: Array, masses: Array | None = None) -> Array:
@@ -50,8 +64,7 @@ def column_statistics(likelihood: Likelihood, columns: Array, masses: Array | No
         block_masses = (
             np.array(sample.masses)[None] if masses is None else masses[first : first + step]
         )
-        scaled = block / np.abs(block).max(axis=1, keepdims=True)
-        scaled /= np.sqrt(np.square(scaled) @ sample.masses)[:, None]
+        scaled = unit_columns(block, sample.masses)
         claim = BatchClaim(
             likelihood.divergence, np.ones((n, 1)), block_masses, scaled, sample.n, sample.normalize
         )

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cvxgel.data.reports import Printable, Report, Table, show
+from cvxgel.data.reports import Printable, Report, Rounded, Table, show
 from cvxgel.inference.calibrations.base import Calibrated
-from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, read_level
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, PValueKind, read_level
 from cvxgel.problems.solution import Solution
 
 _SYMMETRY = "independent rows, each symmetric about the hypothesis"
@@ -32,6 +32,10 @@ _ASSUMPTIONS = {
 UNEQUAL_WEIGHTS = (
     "calibration='chi2' takes base weights as counts, rescaled to n in all. For sampling weights "
     "that understates the error: leave calibration out."
+)
+EXTRAPOLATED = (
+    "Past the largest draw, a p-value is extrapolated by a power tail that is fitted to the "
+    "largest draws. It is not exact, and is meant to be too large."
 )
 NEVER_REJECTS = (
     "This test can never reject at 5%: its critical value is at or above the largest statistic "
@@ -118,6 +122,23 @@ class Result(Printable):
         return self._null.tail(self.statistic)
 
     @property
+    def pvalue_kind(self) -> PValueKind:
+        """How `pvalue` was found: "direct", unless the statistic is past all B simulated draws.
+
+        It is then "extrapolated" by a power tail that is fitted to the largest draws, or, with
+        too few draws for that, the "bound" 1/(B + 1).
+        """
+        return self._null.kind(self.statistic)
+
+    def shown_pvalue(self, digits: int) -> Rounded | str:
+        """The p-value as a cell of a table, marked if it is a bound.
+
+        :meta private:
+        """
+        rounded = Rounded(self.pvalue, digits)
+        return f"<= {show(rounded)}" if self.pvalue_kind == "bound" else rounded
+
+    @property
     def assumption(self) -> str:
         """What the calibration takes for granted."""
         return _ASSUMPTIONS[self.calibration]
@@ -161,9 +182,10 @@ class Result(Printable):
             ("chosen because", self.reason),
             ("assumption", self.assumption),
             ("critical value, 95%", critical),
-            ("p-value", f"{self.pvalue:.4g}"),
+            ("p-value", self.shown_pvalue(4)),
         ]
         remarks = [*self._remarks(), self._remark, NEVER_REJECTS if not self.can_reject else ""]
+        remarks.append(EXTRAPOLATED if self.pvalue_kind == "extrapolated" else "")
         if self.calibration == "chi2" and self._null == ChiSquared(self.df):
             remarks.append(
                 UNEQUAL_WEIGHTS if any(sample.is_weighted for sample in claim.pool) else ""

@@ -120,7 +120,8 @@ def sup_test(
         - "bootstrap" takes the largest W on resamples of the centred rows.
         - "multiplier" simulates :math:`\max_f (\sum_i e_i c_{if})^2 / \sum_i c_{if}^2`, with c
           the centred values and e standard normal.
-        - "sign_flip" solves under random signs, and is exact for symmetric rows.
+        - "sign_flip" solves under random signs, and is exact for symmetric rows at any size
+          down to 1/(resamples + 1).
         - "pinelis" is a union of `pinelis_bound`, for QuasiEL and ChiSquare on symmetric rows.
     resamples : int, default 999
     rng : int or numpy.random.Generator, optional

@@ -11,7 +11,8 @@ from cvxgel.data.arguments import read_count, require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
 from cvxgel.divergences.base import Divergence
-from cvxgel.inference.null_distributions import NullDistribution, Resampled
+from cvxgel.inference.null_distributions import NullDistribution
+from cvxgel.inference.resampled import Resampled
 from cvxgel.inference.resampling import MAX_RESAMPLES, Draw, draw_all
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import standardized

@@ -10,6 +10,7 @@ from cvxgel.data.samples import Pool
 from cvxgel.inference.calibrations.base import MeanTest, Options
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
 from cvxgel.inference.resampling import batch_statistics
+from cvxgel.inference.row_order import order_of_pool
 
 # With counts that add up to more than this, the observations are not drawn one by one.
 _MOST_PICKS = 2**20
@@ -19,11 +20,10 @@ _CACHE_ENTRIES = 2**14
 class Resampler:
     """Draws each sample's observations with replacement. They keep their base weights."""
 
-    def __init__(self, pool: Pool, rows: Array) -> None:
-        """Rows are numbered by their lengths, which no reordering or change of units moves."""
+    def __init__(self, pool: Pool, order: Array) -> None:
+        """The rows are numbered in the `order` that `order_of_pool` gives."""
         self.pool = pool
-        lengths = np.vecdot(rows, rows).astype(np.float32)
-        self.orders = [np.lexsort((s.masses / s.repeats, lengths[s.place])) for s in pool]
+        self.orders = [order[sample.place] - sample.first for sample in pool]
 
     @property
     def entries(self) -> int:
@@ -63,7 +63,7 @@ def bootstrap(tested: MeanTest, options: Options) -> NullDistribution:
     """The law of the resamples' statistics."""
     if not tested.rows.size:
         return ChiSquared(tested.df)
-    resampler = Resampler(tested.pool, tested.rows)
+    resampler = Resampler(tested.pool, order_of_pool(tested.pool, tested.divergence, tested.rows))
     return options.simulate(partial(_draw, tested, resampler), resampler.entries)
 
 

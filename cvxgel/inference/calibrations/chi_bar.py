@@ -11,6 +11,7 @@ from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import list_some
 from cvxgel.inference.null_distributions import ChiSquared, NullDistribution
+from cvxgel.inference.row_order import canonical_order
 
 # Up to so many inequalities the weights have closed forms. With more they are simulated.
 _CLOSED_FORM, _DRAWS = 3, 20_000
@@ -52,7 +53,11 @@ def chi_bar(normals: Array, is_equality: Array, seed: int) -> ChiBar:
     if count <= _CLOSED_FORM and (not count or np.linalg.matrix_rank(rest, _RANK) == count):
         weights = _exact_weights(rest.T @ rest)
     else:
-        draws = np.random.default_rng(seed).standard_normal((_DRAWS, len(rest)))
+        # The axes of z are arbitrary. Draws through the polar factor turn with the normals.
+        rest = rest[:, canonical_order(rest.T, np.ones(count))]
+        left, values, right = np.linalg.svd(rest, full_matrices=False)
+        polar = (left * (values > _RANK)) @ right
+        draws = np.random.default_rng(seed).standard_normal((_DRAWS, count)) @ polar.T
         active = [
             np.count_nonzero(scipy.optimize.nnls(rest, draw, maxiter=100 * count)[0])
             for draw in draws

@@ -1,5 +1,6 @@
 """The law of the largest of many one-column statistics. Each row of `columns` is one function."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,13 @@ from cvxgel.inference.calibrations.choice import is_accurate, predicted_size
 from cvxgel.inference.calibrations.finite_sample import Pinelis, finite_sample_null
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import NullDistribution
-from cvxgel.inference.resampling import column_statistics, random_signs
+from cvxgel.inference.resampling import (
+    chance_of_same_signs,
+    column_statistics,
+    random_signs,
+    unit_columns,
+)
+from cvxgel.inference.row_order import order_of_pool
 
 # In each resample W is solved for so many columns: those with the largest t statistics.
 _CONTENDERS = 32
@@ -31,8 +38,7 @@ def calibrate_supremum(
         )
     if name == "sign_flip":
         return Calibrated(name, flipped_null(likelihood, columns, options))
-    scaled = centred / np.abs(centred).max(axis=1, keepdims=True)
-    scaled /= np.sqrt(np.square(scaled) @ sample.masses)[:, None]
+    scaled = unit_columns(centred, sample.masses)
     if name is None:
         heaviest = scaled[np.argmax(np.square(np.square(scaled)) @ sample.masses)]
         size = predicted_size(
@@ -40,12 +46,13 @@ def calibrate_supremum(
         )
         name = "multiplier" if is_accurate(size) else "bootstrap"
         reason = f"a 5% test by the Gaussian limit is predicted to reject {100 * size:.2f}%"
+    order = order_of_pool(likelihood.pool, likelihood.divergence, scaled.T)
     if name == "multiplier":
-        terms = scaled * sample.masses * np.sqrt(sample.size)
+        terms = (scaled * sample.masses * np.sqrt(sample.size))[:, order]
         return Calibrated(
             name, options.simulate(partial(_multiplier_draws, terms), max(terms.shape)), reason
         )
-    draw = partial(_bootstrap_draws, likelihood, scaled, Resampler(likelihood.pool, scaled.T))
+    draw = partial(_bootstrap_draws, likelihood, scaled, Resampler(likelihood.pool, order))
     return Calibrated(
         name,
         options.simulate(draw, max(len(scaled), sample.size * min(len(scaled), _CONTENDERS))),
@@ -55,7 +62,10 @@ def calibrate_supremum(
 
 def flipped_null(likelihood: Likelihood, columns: Array, options: Options) -> NullDistribution:
     """Under random signs."""
-    return options.simulate(partial(_flipped_draws, likelihood, columns), columns.size)
+    scaled = unit_columns(columns, likelihood.sample.masses)
+    order = order_of_pool(likelihood.pool, likelihood.divergence, scaled.T)
+    law = options.simulate(partial(_flipped_draws, likelihood, columns, order), columns.size)
+    return replace(law, least=chance_of_same_signs(np.count_nonzero(columns, axis=1).min()))
 
 
 def _multiplier_draws(terms: Array, count: int, generator: np.random.Generator) -> Array:
@@ -63,10 +73,10 @@ def _multiplier_draws(terms: Array, count: int, generator: np.random.Generator) 
 
 
 def _flipped_draws(
-    likelihood: Likelihood, columns: Array, count: int, generator: np.random.Generator
+    likelihood: Likelihood, columns: Array, order: Array, count: int, generator: np.random.Generator
 ) -> Array:
     n = columns.shape[1]
-    flipped = (random_signs(count, n, generator)[:, None] * columns).reshape(-1, n)
+    flipped = (random_signs(count, order, generator)[:, None] * columns).reshape(-1, n)
     return column_statistics(likelihood, flipped).reshape(count, -1).max(axis=1)
 
 

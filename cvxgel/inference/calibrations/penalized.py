@@ -3,7 +3,7 @@
 Each has its own `delta`, which is 0 for an equality.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,13 +14,9 @@ from cvxgel.inference.calibrations.base import Calibrated, Options
 from cvxgel.inference.calibrations.bootstrap import Resampler
 from cvxgel.inference.calibrations.ridge_moments import hat_factor, sign_cumulants, skewness_bias
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import (
-    Resampled,
-    SelfNormalized,
-    ThreeMoments,
-    Uninformative,
-)
-from cvxgel.inference.resampling import batch_statistics, random_signs
+from cvxgel.inference.null_distributions import SelfNormalized, ThreeMoments, Uninformative
+from cvxgel.inference.resampling import batch_statistics, chance_of_same_signs, random_signs
+from cvxgel.inference.row_order import order_of_pool
 
 # Skewed rows are resampled if their rank is at most this share of n. Past it that loses power.
 _RESAMPLED_UP_TO = 0.5
@@ -34,19 +30,25 @@ def calibrate_ridge(
     """By default, the law under random signs, unless the rows are seen to be skewed."""
     sample, name = likelihood.sample, options.calibration
     reason = "it was asked for" if name else "it suits this divergence in any dimension"
-
-    def simulated(draw: Callable[..., Array]) -> Resampled:
-        return options.simulate(partial(draw, likelihood, features, delta), sample.size)
-
-    if name == "sign_flip" or not likelihood.divergence.is_quadratic:
-        return Calibrated("sign_flip", simulated(flipped_ridge), reason)
     factor = hat_factor(features, sample, delta)
+    order = order_of_pool(likelihood.pool, likelihood.divergence, factor)
+    if name == "sign_flip" or not likelihood.divergence.is_quadratic:
+        flips = options.simulate(
+            partial(flipped_ridge, likelihood, features, delta, order), sample.size
+        )
+        return Calibrated(
+            "sign_flip", replace(flips, least=chance_of_same_signs(sample.size)), reason
+        )
     mean, variance, third = (c, 2 * d, 0.0) if name == "normal" else sign_cumulants(factor)
     if variance <= _CONSTANT * mean**2:
         return Calibrated(name or "three_moment", Uninformative(), reason)
-    if name is None and (bias := skewness_bias(factor)):
+    if name is None and (bias := skewness_bias(factor[order])):
         if features.shape[1] <= _RESAMPLED_UP_TO * sample.size:
-            return Calibrated("bootstrap", simulated(resampled_ridge), "the rows are skewed")
+            resampler = Resampler(likelihood.pool, order)
+            draw = partial(resampled_ridge, likelihood, features, delta, resampler)
+            return Calibrated(
+                "bootstrap", options.simulate(draw, sample.size), "the rows are skewed"
+            )
         growth = 1 + bias / mean
         mean, variance, third = mean * growth, variance * growth**2, third * growth**3
         name = "skew_corrected"
@@ -59,12 +61,13 @@ def flipped_ridge(
     likelihood: Likelihood,
     features: Array,
     delta: Array,
+    order: Array,
     count: int,
     generator: np.random.Generator,
 ) -> Array:
     """The penalized W under random signs."""
     sample = likelihood.sample
-    signs = random_signs(count, len(features), generator)
+    signs = random_signs(count, order, generator)
     variances = sample.masses @ np.square(features) + delta
     masses = np.array(sample.masses)[None]
     claim = BatchClaim(
@@ -77,13 +80,14 @@ def resampled_ridge(
     likelihood: Likelihood,
     features: Array,
     delta: Array,
+    resampler: Resampler,
     count: int,
     generator: np.random.Generator,
 ) -> Array:
     """The penalized W on resamples of the centred rows."""
     sample, centred = likelihood.sample, features - likelihood.sample.masses @ features
     centred *= np.sqrt(sample.n / (sample.n - 1))  # Centring took this share of their variance.
-    masses = Resampler(likelihood.pool, centred).masses(count, generator)
+    masses = resampler.masses(count, generator)
     claim = BatchClaim(
         likelihood.divergence, centred, masses, None, sample.n, sample.normalize, delta
     )

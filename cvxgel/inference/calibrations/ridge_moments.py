@@ -41,7 +41,7 @@ def skewness_bias(factor: Array) -> float:
 
     To the order 1/n that is the sum over pairs of H_ij³ + H_ii H_jj H_ij. The rows are centred
     first, so that a false hypothesis does not pass for skewness. That also makes the sum negative
-    for most symmetric samples.
+    for most symmetric samples. The rows come in their canonical order.
     """
     step = 1 + (len(factor) - 1) // _MOST_ROWS
     rows = (factor - factor.mean(axis=0))[::step]

@@ -21,7 +21,7 @@ from cvxgel.inference.estimation.profile import Profile, ProfileRegion, require_
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import Fisher, read_level
 from cvxgel.inference.parallel import run_all
-from cvxgel.inference.results import NEVER_REJECTS, UNEQUAL_WEIGHTS, Interval, Result
+from cvxgel.inference.results import EXTRAPOLATED, NEVER_REJECTS, UNEQUAL_WEIGHTS, Interval, Result
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.outcome import InconclusiveError
 
@@ -227,7 +227,7 @@ class Fit:
         with suppress(InconclusiveError):
             ends = [Rounded(end, 5) for end in self.interval(name, level=level)]
         with suppress(InconclusiveError):
-            pvalue = Rounded(self.test({name: 0}).pvalue, 3)
+            pvalue = self.test({name: 0}).shown_pvalue(3)
         calibration = self._calibrate([self.names.index(name)]).name
         return [name, Rounded(value, 5), Rounded(error, 4), pvalue, *ends, calibration]
 
@@ -262,7 +262,7 @@ class Fit:
             f"parameters: {len(self.names)}"
         )
         tests = [
-            (name, Rounded(test.statistic, 5), test.df, Rounded(test.pvalue, 3), test.calibration)
+            (name, Rounded(test.statistic, 5), test.df, test.shown_pvalue(3), test.calibration)
             for name, test in self.overidentification.items()
         ]
         note = "Each p-value is the profile test of 0, so it agrees with its interval."
@@ -271,6 +271,8 @@ class Fit:
             note += f"\n{UNEQUAL_WEIGHTS}"
         if any(not test.can_reject for test in self.overidentification.values()):
             note += f"\n{NEVER_REJECTS}"
+        if any("bootstrap" in line for line in (*lines, *tests)):
+            note += f"\n{EXTRAPOLATED}"
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() or test() says why."
         overidentification = Table(
