@@ -264,6 +264,9 @@ def test_sign_flips_claim_no_more_than_all_the_signs_could_show():
     assert result.critical_value(level=1 - 1e-5) == np.inf
 
 
-def test_a_summary_marks_a_bound():
-    fitted = regress("y ~ 1", {"y": LONG + 1}, calibration="bootstrap", resamples=9)
-    assert "<= 0.1" in fitted.summary()
+@pytest.mark.parametrize(("shift", "resamples"), [(1, 9), (1, 39), (0, 39)])
+def test_a_summary_marks_a_bound_and_states_a_tail(shift, resamples):
+    data = {"y": LONG + shift}
+    summary = regress("y ~ 1", data, calibration="bootstrap", resamples=resamples).summary()
+    assert ("<= 0.1" in summary) == (resamples == 9)
+    assert ("extrapolated" in summary) == (shift == 1 and resamples == 39)

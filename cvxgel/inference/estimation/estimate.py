@@ -271,7 +271,10 @@ class Fit:
             note += f"\n{UNEQUAL_WEIGHTS}"
         if any(not test.can_reject for test in self.overidentification.values()):
             note += f"\n{NEVER_REJECTS}"
-        if any("bootstrap" in line for line in (*lines, *tests)):
+        drawn = [line[3] for line in (*lines, *tests) if line[-1] == "bootstrap"]
+        if any(
+            isinstance(p, Rounded) and p.value < 1 / (self._options.resamples + 1) for p in drawn
+        ):
             note += f"\n{EXTRAPOLATED}"
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() or test() says why."
