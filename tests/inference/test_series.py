@@ -7,6 +7,7 @@ from scipy import signal, stats
 import cvxgel as gel
 from cvxgel import inference
 from cvxgel.data.samples import Sample
+from cvxgel.inference.sampling.base import Influence
 from cvxgel.inference import TimeSeries
 
 
@@ -19,7 +20,7 @@ def autoregression(rho, rng, *shape):
 
 def spread(rows):
     terms = np.reshape(rows - rows.mean(axis=0), (len(rows), -1)) / len(rows)
-    return TimeSeries().spread(terms, Sample.read(len(rows), None))
+    return TimeSeries().spread(Influence(terms[..., None], None, None), Sample.read(len(rows), None))
 
 
 def rates(stack):
@@ -38,7 +39,7 @@ def test_the_variance_is_the_documented_formula():
     angles = np.pi * np.arange(1, count + 1) / n
     transforms = np.sqrt(2 / n) * np.cos(np.outer(angles, np.arange(n) + 0.5)) @ x
     long_run = np.mean(transforms**2 * (1 + rho**2 - 2 * rho * np.cos(angles))) / (1 - rho) ** 2
-    root, df, doubt = spread(x)
+    root, df, doubt, _ = spread(x)
     assert (np.sum(root**2), df, doubt) == (pytest.approx(long_run / n), count, "")
 
 
@@ -110,9 +111,9 @@ def test_rows_of_weight_zero_do_not_hide_persistence():
 
 @pytest.mark.parametrize("n", [2, 3, 5, 10, 40])
 def test_short_and_constant_series(n):
-    root, df, doubt = spread(np.zeros((n, 2)))
+    root, df, doubt, _ = spread(np.zeros((n, 2)))
     assert (root.shape, root.any(), doubt) == ((df, 2), False, "")
-    root, df, _ = spread(np.random.default_rng(n).normal(size=(n, 2)))
+    root, df, *_ = spread(np.random.default_rng(n).normal(size=(n, 2)))
     assert 1 <= df < n
     assert 0 < np.sum(root**2) < np.inf
 

@@ -19,7 +19,7 @@ from cvxgel.inference.estimation.uncertainty import Uncertainty
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.parallel import run_all
-from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
+from cvxgel.inference.results import EXTRAPOLATED, UNEQUAL_WEIGHTS, Interval, Result
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.outcome import InconclusiveError
 
@@ -209,7 +209,7 @@ class Fit:
         with suppress(InconclusiveError):
             ends = [Rounded(end, 5) for end in self.interval(name, level=level)]
         with suppress(InconclusiveError):
-            pvalue = Rounded(self.test({name: 0}).pvalue, 3)
+            pvalue = self.test({name: 0}).shown_pvalue(3)
         calibration = self._uncertainty.calibrate(self._axes([self.names.index(name)])).name
         return [name, Rounded(value, 5), Rounded(error, 4), pvalue, *ends, calibration]
 
@@ -244,7 +244,7 @@ class Fit:
             f"parameters: {len(self.names)}"
         )
         tests = [
-            (name, Rounded(test.statistic, 5), test.df, Rounded(test.pvalue, 3), test.calibration)
+            (name, Rounded(test.statistic, 5), test.df, test.shown_pvalue(3), test.calibration)
             for name, test in self.overidentification.items()
         ]
         note = "Each p-value is the profile test of 0, so it agrees with its interval."
@@ -256,6 +256,11 @@ class Fit:
             test._null for test in self.overidentification.values() if not test.can_reject
         ]
         note += "".join(dict.fromkeys(f"\n{law.why_powerless}" for law in powerless))
+        drawn = [line[3] for line in (*lines, *tests) if line[-1] == "bootstrap"]
+        if any(
+            isinstance(p, Rounded) and p.value < 1 / (self._uncertainty.options.resamples + 1) for p in drawn
+        ):
+            note += f"\n{EXTRAPOLATED}"
         if any(None in line for line in lines):
             note += "\nA blank is a search that did not converge; interval() or test() says why."
         overidentification = Table(

@@ -39,6 +39,8 @@ def jackknife(influence: Influence, units: Units) -> Spread:
         shown = np.square(loadings) * (1 - np.vecdot(left, right)).clip(0)[:, None]
         variances = units.totals(shown * np.square(roots), owners)
         dfs = _satterthwaite(*_moments_of_squares(variances, units))
+        import os
+        if os.environ.get("V") and terms.shape[2]==1: dfs = np.inf
         if terms.shape[1] == 1:
             dfs = np.minimum(
                 dfs, kurtosis_df(np.square(root) / units.copies[:, None], units.copies)

@@ -6,7 +6,7 @@ import scipy
 from cvxgel.data.arguments import read_count
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
-from cvxgel.inference.sampling.base import Sampling, Spread
+from cvxgel.inference.sampling.base import Influence, Sampling, Spread
 from cvxgel.inference.whitening import standardized
 
 # The residual degrees of freedom that are always kept: with fewer, F has no mean.
@@ -52,13 +52,13 @@ class TimeSeries(Sampling):
     def __init__(self, lags: int | None = None) -> None:
         self.lags = lags if lags is None or lags == 0 else read_count(lags, "lags")
 
-    def spread(self, terms: Array, sample: Sample) -> Spread:
+    def spread(self, influence: Influence, sample: Sample) -> Spread:
         if sample.counts is not None:
             raise ValueError("a TimeSeries has one observation to a row, so it takes no counts")
         if self.lags is None:
             # Zeros in the gaps would hide the persistence, and count as degrees of freedom.
-            return _cosine_spread(terms)
-        series, n = sample.restore(terms), sample.rows
+            return _cosine_spread(influence.errors)
+        series, n = sample.restore(influence.errors), sample.rows
         if (width := self.lags + 1) >= n:
             raise ValueError(f"lags must be below n - 1 = {n - 1}, not {self.lags}")
         # Two rows at the distance j share width - j windows, which is the kernel.
