@@ -270,7 +270,7 @@ def mean_interval(
     --------
     >>> import cvxgel as gel
     >>> [round(end, 2) for end in mean_interval(gel.datasets.nile()["volume"])]
-    [886.78, 953.21]
+    [886.21, 953.82]
     """
     read_column(data, "data", gaps=True)
     return mean_region(data, divergence, level=level, **options).interval()

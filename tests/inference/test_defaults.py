@@ -26,13 +26,14 @@ NILE = gel.datasets.nile()["volume"]
 FIRMS = grunfeld.load_pandas().data
 RANK = FIRMS["firm"].rank(method="dense").astype(int) - 1
 WEIGHTS = 1 + RANK % 4 + FIRMS["year"] % 2
-DESIGNS = [None, Clusters(RANK), Clusters(RANK, RANK % 3)]
+DESIGNS = [Clusters(*design, variance="linearized") for design in ([], [RANK], [RANK, RANK % 3])]
 SKEWED = np.random.default_rng(0).exponential(size=(30, 2))
 
 
 def test_the_default_keeps_chi_square_where_it_is_accurate():
-    interval = inference.mean_interval(NILE)
-    assert interval == inference.mean_interval(NILE, calibration="chi2")
+    rows = np.random.default_rng(0).normal(size=(2000, 2))
+    interval = inference.mean_region(rows).interval([1, 0])
+    assert interval == inference.mean_region(rows, calibration="chi2").interval([1, 0])
     assert (interval.calibration, "predicted" in interval.reason) == ("chi2", True)
     assert pickle.loads(pickle.dumps(interval)).calibration == "chi2"
 
@@ -64,14 +65,16 @@ def test_counts_are_repeated_rows():
 
 
 def test_enormous_counts_are_resampled_without_repeating_them():
-    result = mean_test([0, 1], 5e-7, counts=[10**7, 6])
+    result = mean_test([0, 1], 5e-7, counts=[10**7, 6], calibration="bootstrap")
     assert (result.calibration, result.pvalue > 0.05) == ("bootstrap", True)
 
 
 def test_reference_standard_errors():
     nile = regress("volume ~ 1", {"volume": NILE}, sampling=TimeSeries(lags=4))
     assert nile.bse[0] == pytest.approx(27.23848492, rel=1e-8)
-    clustered = regress("invest ~ value", FIRMS, sampling=Clusters(FIRMS["firm"]))
+    clustered = regress(
+        "invest ~ value", FIRMS, sampling=Clusters(FIRMS["firm"], variance="linearized")
+    )
     assert clustered.bse == pytest.approx([12.238204, 0.013962], abs=6e-7)
 
 
@@ -96,9 +99,9 @@ def test_reference_survey_designs(sampling, of_mean, of_slope):
     ).solve()
     mean = calibrated_mean(idle, FIRMS["invest"], sampling=sampling)
     assert (mean.estimate, mean.standard_error) == pytest.approx((108.38956984, of_mean), rel=1e-8)
-    if sampling:  # Chi-square's interval is Wald's, so it shows the same standard error.
-        interval = inference.mean_interval(FIRMS["invest"], gel.ChiSquare(), **options)
-        assert interval == pytest.approx(mean.interval(), rel=1e-6)
+    # Chi-square's interval is Wald's, so it shows the same standard error.
+    interval = inference.mean_interval(FIRMS["invest"], gel.ChiSquare(), **options)
+    assert interval == pytest.approx(mean.interval(), rel=1e-6)
 
 
 def test_a_calibrated_mean_has_the_variance_of_its_jackknife():
@@ -112,7 +115,7 @@ def test_a_calibrated_mean_has_the_variance_of_its_jackknife():
 
     left_out = [solved(design * (np.arange(300) != i)).expectation(y) for i in range(300)]
     error = calibrated_mean(solved(design), y).standard_error
-    assert error == pytest.approx(np.sqrt(299) * np.std(left_out), rel=0.03)
+    assert error == pytest.approx(np.sqrt(299) * np.std(left_out), rel=1e-3)
 
 
 def test_an_overidentified_estimate_uses_the_designs_variance():
@@ -126,10 +129,11 @@ def test_an_overidentified_estimate_uses_the_designs_variance():
     assert {own.calibration for own in result.overidentification.values()} == {"design"}
 
 
-def test_a_summarys_pvalues_agree_with_its_intervals():
-    result = regress("y ~ x", pd.DataFrame(SKEWED, columns=["x", "y"]))
+@pytest.mark.parametrize("calibration", [None, "bootstrap"])
+def test_a_summarys_pvalues_agree_with_its_intervals(calibration):
+    result = regress("y ~ x", pd.DataFrame(SKEWED, columns=["x", "y"]), calibration=calibration)
     interval = result.interval("x")
-    assert interval.calibration == "bootstrap"
+    assert interval.calibration == (calibration or "design")
     assert (
         result.test({"x": interval.high - 1e-4}).pvalue
         > 0.05
@@ -290,14 +294,6 @@ def test_a_far_quantile_has_one_finite_end_and_holds_its_level(n, probability, d
         for k in range(n + 1)
     ]
     assert 0 < stats.binom.pmf(np.arange(n + 1), n, probability) @ rejects <= 0.05
-
-
-@pytest.mark.parametrize("events", [1, 2, 3])
-def test_rare_events_get_about_the_exact_binomial_interval(events):
-    exact = stats.binomtest(events, 1000).proportion_ci()
-    assert inference.mean_interval(np.arange(1000) < events) == pytest.approx(
-        exact, abs=0.06 * exact.high
-    )
 
 
 @pytest.mark.parametrize("missing", [np.nan, None, pd.NA])

@@ -111,12 +111,16 @@ def test_interval_ends_match_a_direct_minimization(divergence, normalize):
     for end in result.interval(0):
         least = optimize.minimize_scalar(
             lambda mean, end=end: (
-                moment_test(nile_variance([end, mean]), divergence, normalize=normalize).statistic
+                moment_test(
+                    nile_variance([end, mean]), divergence, normalize=normalize, calibration="chi2"
+                ).statistic
             ),
             bounds=(905, 935),
         )
         assert least.fun == pytest.approx(CRITICAL, rel=1e-6)
-    assert result.interval(1) == pytest.approx(mean_interval(NILE, divergence, normalize=normalize))
+    assert result.interval(1) == pytest.approx(
+        mean_interval(NILE, divergence, normalize=normalize, calibration="chi2")
+    )
 
 
 @pytest.mark.parametrize("family", ["linear", "logit", "poisson"])
@@ -125,7 +129,7 @@ def test_just_identified_fits_are_glms_with_robust_errors(family):
     law = {"linear": "Gaussian", "logit": "Binomial", "poisson": "Poisson"}[family]
     glm = sm.GLM(1.0 * y, stack([ONES, X]), getattr(sm.families, law)())
     glm = glm.fit(cov_type="HC0", tol=1e-13)
-    result = regress("y ~ x", {"x": X, "y": y}, family=family)
+    result = regress("y ~ x", {"x": X, "y": y}, family=family, calibration="chi2")
     assert result.params == pytest.approx(glm.params, rel=1e-7)
     assert result.cov_params() == pytest.approx(glm.cov_params(), rel=1e-6)
     assert (result.df, result.overidentification) == (0, {})
@@ -257,9 +261,11 @@ def test_a_row_of_weight_0_is_as_if_dropped():
 
 
 def test_names_carry_through():
-    result = fit(nile_variance, {"<b>var": 1, "mean": 0})
+    result = fit(nile_variance, {"<b>var": 1, "mean": 0}, calibration="chi2")
     assert result.params["mean"] == result.params[1] == pytest.approx(NILE.mean())
-    assert result.conf_int(n_jobs=2)["mean"] == pytest.approx(mean_interval(NILE))
+    assert result.conf_int(n_jobs=2)["mean"] == pytest.approx(
+        mean_interval(NILE, calibration="chi2")
+    )
     assert result.test({"mean": 950}).params["mean"] == 950
     summary = result.summary()
     assert all(word in summary for word in ("<b>var", "std err", "p-value", "[0.025", "886.78"))
@@ -272,7 +278,7 @@ def test_ready_moments_estimate_what_they_name():
     assert fit(correlation_moments(X, Y), [0, 0, 0, 1, 1]).params["correlation"] == pytest.approx(
         np.corrcoef(X, Y)[0, 1]
     )
-    difference = fit(mean_difference_moments(X, NILE))
+    difference = fit(mean_difference_moments(X, NILE), calibration="chi2")
     assert difference.params["difference"] == pytest.approx(X.mean() - NILE.mean())
     assert difference.bse[0] ** 2 == pytest.approx(X.var() / len(X) + NILE.var() / len(NILE))
 
@@ -346,6 +352,6 @@ def test_two_rays_give_the_whole_line(formula):
 
 def test_a_half_line_may_face_values_at_which_the_moments_are_undefined():
     z = (NILE - NILE.mean()) / NILE.std()
-    result = fit(lambda t: z + 0.1 - 1 / np.sqrt(t[0]), [50.0])
+    result = fit(lambda t: z + 0.1 - 1 / np.sqrt(t[0]), [50.0], calibration="chi2")
     low, high = result.interval(0)
     assert (result.test({0: low}).statistic, high) == (pytest.approx(CRITICAL), np.inf)

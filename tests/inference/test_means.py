@@ -67,7 +67,7 @@ def test_reference_calibrations():
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-9, 0), (1e6, 0), (1, 1e8)])
 def test_the_interval_follows_the_units(scale, shift):
-    ends = (np.array(mean_interval(NILE * scale + shift)) - shift) / scale
+    ends = (np.array(mean_interval(NILE * scale + shift, calibration="chi2")) - shift) / scale
     assert ends == pytest.approx([886.775393, 953.208399], abs=1e-6)
 
 

@@ -7,8 +7,8 @@ from scipy import signal, stats
 import cvxgel as gel
 from cvxgel import inference
 from cvxgel.data.samples import Sample
-from cvxgel.inference.sampling.base import Influence
 from cvxgel.inference import TimeSeries
+from cvxgel.inference.sampling.base import Influence
 
 
 def autoregression(rho, rng, *shape):
@@ -20,7 +20,9 @@ def autoregression(rho, rng, *shape):
 
 def spread(rows):
     terms = np.reshape(rows - rows.mean(axis=0), (len(rows), -1)) / len(rows)
-    return TimeSeries().spread(Influence(terms[..., None], None, None), Sample.read(len(rows), None))
+    return TimeSeries().spread(
+        Influence(terms[..., None], None, None), Sample.read(len(rows), None)
+    )
 
 
 def rates(stack):

@@ -258,7 +258,8 @@ class Fit:
         note += "".join(dict.fromkeys(f"\n{law.why_powerless}" for law in powerless))
         drawn = [line[3] for line in (*lines, *tests) if line[-1] == "bootstrap"]
         if any(
-            isinstance(p, Rounded) and p.value < 1 / (self._uncertainty.options.resamples + 1) for p in drawn
+            isinstance(p, Rounded) and p.value < 1 / (self._uncertainty.options.resamples + 1)
+            for p in drawn
         ):
             note += f"\n{EXTRAPOLATED}"
         if any(None in line for line in lines):

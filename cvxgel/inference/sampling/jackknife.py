@@ -36,15 +36,7 @@ def jackknife(influence: Influence, units: Units) -> Spread:
 
     doubt = ""
     if units.are_rows:
-        shown = np.square(loadings) * (1 - np.vecdot(left, right)).clip(0)[:, None]
-        variances = units.totals(shown * np.square(roots), owners)
-        dfs = _satterthwaite(*_moments_of_squares(variances, units))
-        import os
-        if os.environ.get("V") and terms.shape[2]==1: dfs = np.inf
-        if terms.shape[1] == 1:
-            dfs = np.minimum(
-                dfs, kurtosis_df(np.square(root) / units.copies[:, None], units.copies)
-            )
+        dfs = _for_rows(root, loadings, np.vecdot(left, right), terms.shape[1:], units)
     else:
         each = [_with_the_fit(column, left, right, owners, units) for column in loadings.T]
         expected, half_variance = np.transpose(each)
@@ -56,6 +48,18 @@ def jackknife(influence: Influence, units: Units) -> Spread:
             root = root * np.sqrt(np.maximum(true / np.where(is_seen, expected, true), 1))
             dfs, doubt = dfs * is_seen, "" if is_seen.all() else _UNSEEN
     return Spread(root, np.minimum(dfs, units.df), doubt, units.unsampled.min())
+
+
+def _for_rows(
+    root: Array, loadings: Array, leverages: Array, shape: tuple[int, ...], units: Units
+) -> Array:
+    """The fewer of the degrees of freedom that the design gives, and that the kurtosis does."""
+    seen = kurtosis_df(np.square(root) / units.copies[:, None], units.copies)
+    if shape == (1, 1) and len(units.sizes) == 1:
+        return seen  # For one mean it already shows what unequal weights do.
+    shown = (units.copies[units.of_row] * (1 - leverages).clip(0))[:, None] * np.square(loadings)
+    designed = _satterthwaite(*_moments_of_squares(units.totals(shown, units.of_row), units))
+    return designed if shape[0] > 1 else np.minimum(designed, seen)
 
 
 def kurtosis_df(squares: Array, copies: Array) -> Array:
