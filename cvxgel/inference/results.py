@@ -7,7 +7,13 @@ import numpy as np
 
 from cvxgel.data.reports import Printable, Report, Rounded, Table, show
 from cvxgel.inference.calibrations.base import Calibrated
-from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, PValueKind, read_level
+from cvxgel.inference.null_distributions import (
+    ChiSquared,
+    NullDistribution,
+    Pinned,
+    PValueKind,
+    read_level,
+)
 from cvxgel.problems.solution import Solution
 
 _SYMMETRY = "independent rows, each symmetric about the hypothesis"
@@ -164,7 +170,8 @@ class Result(Printable):
 
     def _remarks(self) -> list[str]:
         solution = self.solution
-        return [solution.message] if solution.status == "infeasible" or solution.collapsed else []
+        is_odd = solution.status == "infeasible" or solution.collapsed
+        return [solution.message] if is_odd and not isinstance(self._null, Pinned) else []
 
     def summary(self) -> Report:
         """The hypothesis, the statistic, the calibration with its assumption, and the p-value."""

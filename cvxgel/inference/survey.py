@@ -182,11 +182,11 @@ def _regression_estimator(
     y: Array, inside: Array, columns: Array, weights: Array, fitting: Array
 ) -> tuple[Influence, Array]:
     """The influence on θ, and β. They solve Σ fitting x e = 0 and Σ w e + β'target = 0."""
-    roots = np.sqrt(fitting)[:, None]
-    slopes, for_domain = np.linalg.lstsq(roots * columns, roots * np.c_[y, inside])[0].T
-    # The Jacobian is block triangular, and `left` has its inverse applied.
     for_beta = fitting[:, None] * columns
-    left = np.c_[for_beta @ np.linalg.pinv(for_beta.T @ columns, hermitian=True), weights]
+    for_beta = for_beta @ np.linalg.pinv(for_beta.T @ columns, hermitian=True)
+    slopes, for_domain = np.array([y, inside]) @ for_beta
+    # The Jacobian is block triangular, and `left` has its inverse applied.
+    left = np.c_[for_beta, weights]
     left[:, :-1] -= np.outer(weights, for_domain)
     terms = (left * (y - columns @ slopes)[:, None])[:, None]
     return Influence(terms, left, np.c_[columns, inside], np.eye(left.shape[1])[:, -1:]), slopes

@@ -77,16 +77,20 @@ def _default(tested: MeanTest, options: Options) -> Calibrated:
             "design", by_design(tested, sampling), "the jackknife allows for leverage"
         )
     is_one_mean = q == len(tested.pool.samples) == 1 and not tested.is_score
-    if is_one_mean and not tested.is_weighted and _follows_skewness(tested.divergence):
-        return Calibrated("satterthwaite", satterthwaite(tested), "this is one mean")
-    if not (is_one_mean and tested.is_weighted):
-        size = predicted_size(tested)
-        predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
-        if size > _ACCURATE:
-            return Calibrated("bootstrap", bootstrap(tested, options), f"{predicted} or more")
-        if not tested.is_weighted:
-            return Calibrated("chi2", ChiSquared(q), f"{predicted} at most")
-    return Calibrated("design", by_design(tested, sampling), "base weights are sampling weights")
+    if is_one_mean and (tested.is_weighted or _follows_skewness(tested.divergence)):
+        reason = "base weights are sampling weights" if tested.is_weighted else "this is one mean"
+        return Calibrated(
+            "design" if tested.is_weighted else "satterthwaite", satterthwaite(tested), reason
+        )
+    size = predicted_size(tested)
+    predicted = f"a 5% test by chi-square is predicted to reject {100 * size:.2f}%"
+    if size > _ACCURATE:
+        return Calibrated("bootstrap", bootstrap(tested, options), f"{predicted} or more")
+    if tested.is_weighted:
+        return Calibrated(
+            "design", by_design(tested, sampling), "base weights are sampling weights"
+        )
+    return Calibrated("chi2", ChiSquared(q), f"{predicted} at most")
 
 
 def _follows_skewness(divergence: Divergence) -> bool:

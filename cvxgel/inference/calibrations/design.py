@@ -93,7 +93,10 @@ def by_design(tested: MeanTest, sampling: Sampling | None) -> NullDistribution:
 
 
 def satterthwaite(tested: MeanTest) -> Fisher:
-    """What the jackknife comes to for one plain mean: n / (n - 1) F(1, ν), ν ≤ 2n / (κ - 1)."""
+    """What the jackknife comes to for one mean. With equal weights it is n / (n - 1) F(1, ν)."""
     [sample], n = tested.pool, tested.pool.n
-    [df] = kurtosis_df(np.square(tested.rows), np.array(sample.repeats))
-    return Fisher(n / (n - 1), 1, min(n - 1, float(df)))
+    weights, repeats = sample.masses / sample.repeats, np.array(sample.repeats)
+    squares = np.square(tested.rows[:, 0] * (weights / (1 - weights).clip(ROUNDING)))
+    return Fisher(
+        (n - 1) * float(repeats @ squares), 1, min(n - 1, float(kurtosis_df(squares, repeats)))
+    )
