@@ -51,7 +51,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import cvxgel as gel
-from cvxgel.inference import pinelis_bound, ridge_test
+from cvxgel.inference import mean_test, pinelis_bound, ridge_test
 
 n, q, rng = 15, 2, np.random.default_rng(0)
 samples = rng.standard_t(3, size=(600, n, q))
@@ -88,6 +88,33 @@ gel.plot.ridge_path(wide, ax=right)
 plt.show()
 
 # %% [markdown]
+# **Known bounds, and a bet.** Symmetry is one way to a guarantee. Another is to know that every row
+# lies in $[0, 1]$. Then the values that we have not seen can be no worse than 0 and 1, so let the
+# primal put mass $a_0, a_1 \ge 0$ there, at no charge. Each new variable adds a constraint to the
+# dual: $1 + \lambda(x - m) \ge 0$ must hold at $x = 0$ and $x = 1$, as well as on the rows. So
+#
+# $$W_B = 2 \max_{-1/(1 - m) \le \lambda \le 1/m} \; \sum_i \log\big(1 + \lambda (x_i - m)\big).$$
+#
+# Read that as a bet against the hypothesis. Start with one coin, and at each row stake $\lambda$
+# times your wealth on $x_i - m$. The limits on $\lambda$ are just those that rule out debt. If $m$
+# is the true mean the game is fair, and $e^{W_B/2}$ is what the best stake would have won.
+#
+# A stake that is chosen in hindsight is not fair play. Yet for a fixed $n$, Ming, Shen and Wang
+# show that it reaches $2/\alpha$ with a chance of at most $\alpha$, so $p = 2e^{-W_B/2}$ is valid.
+# To play fair, spread the coin over all the stakes in advance. By **Ville's inequality**, the
+# chance that a fair game *ever* multiplies your wealth by $1/\alpha$ is at most $\alpha$. So that
+# test may be made after every row.
+
+# %%
+x, m = rng.beta(2, 5, 100), 0.4
+stakes = np.linspace(-1 / (1 - m), 1 / m, 2001)
+log_wealth = np.log1p(np.outer(stakes, x - m)).sum(axis=1)
+bounded = mean_test(x, m, support=(0, 1))
+assert np.isclose(bounded.statistic, 2 * log_wealth.max(), rtol=1e-4)
+anytime = mean_test(x, m, support=(0, 1), calibration="anytime")
+print(f"the best stake wins {np.exp(log_wealth.max()):.3g}; all together, {1 / anytime.pvalue:.3g}")
+
+# %% [markdown]
 # **Exercise 1** (by hand). One column has 5 rows from a continuous law that is symmetric about the
 # target. What is the chance that EL's $W$ is infinite? No critical value can bring the size of the
 # test below that. *Check:* 0.0625.
@@ -104,5 +131,11 @@ plt.show()
 # **Exercise 3** (by code). Take `np.random.default_rng(0).normal(size=(8, 30))` and $\delta = 1$.
 # Compute $T_\delta$ from its formula under all 256 changes of signs, and compare their mean with
 # the `c` of `ridge_test(xi, delta=1)`. *Check:* both are 5.913.
+
+# %%
+
+# %% [markdown]
+# **Exercise 4** (by hand). All 50 rows are 0, and the bounds are 0 and 1. Find the best stake
+# against a mean $m$, and from it the largest $m$ that is not rejected at 5%. *Check:* 0.0711.
 
 # %%

@@ -21,7 +21,9 @@ class Sizes:
     def __init__(self, condition: AsWritten, near: Array | None, rows: float, zoom: float) -> None:
         frame = frame_of(condition)
         lifted = condition.lifted
-        self._rows, self._zoom = rows, zoom
+        # A cone over the weights has an entry for each row, so it is √n times as large already.
+        is_by_row = any(columns.is_identity for columns in condition.columns)
+        self._rows, self._zoom = rows, np.sqrt(zoom) if is_by_row else zoom
         centre = (frame.reference if near is None else near) + lifted.origin
         moves = np.random.default_rng(0).normal(size=(_TRIALS, lifted.size)) * frame.unit
         self._maps, self._points = lifted.variables, [centre, *(centre + moves), *(centre - moves)]
