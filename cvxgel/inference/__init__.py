@@ -10,6 +10,7 @@ from cvxgel.inference.calibrations.finite_sample import (
 )
 from cvxgel.inference.estimation import (
     Fit,
+    ManyResults,
     NamedArray,
     ProfileRegion,
     ProfileResult,
@@ -38,6 +39,7 @@ __all__ = [
     "Clusters",
     "Fit",
     "Interval",
+    "ManyResults",
     "MeanRegion",
     "NamedArray",
     "ProfileRegion",

@@ -68,7 +68,8 @@ def _default(tested: MeanTest, options: Options) -> Calibrated:
     sampling, q = options.sampling, tested.df
     if not tested.rows.size:
         return Calibrated("chi2", ChiSquared(q), "the rows do not vary")
-    if sampling is not None and not sampling.is_independent:
+    has_dropped_rows = tested.pool.samples[0].kept is not None
+    if sampling is not None and (has_dropped_rows or not sampling.is_independent):
         return Calibrated(
             "design", by_design(tested, sampling), f"the rows are drawn as {sampling!r}"
         )

@@ -9,11 +9,13 @@ from cvxgel.inference.estimation.common_moments import (
 )
 from cvxgel.inference.estimation.estimate import Fit, ProfileResult
 from cvxgel.inference.estimation.fitting import fit
-from cvxgel.inference.estimation.profile import ProfileRegion
+from cvxgel.inference.estimation.many import ManyResults
+from cvxgel.inference.estimation.region import ProfileRegion
 from cvxgel.inference.estimation.regression import regress
 
 __all__ = [
     "Fit",
+    "ManyResults",
     "NamedArray",
     "ProfileRegion",
     "ProfileResult",

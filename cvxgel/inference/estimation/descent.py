@@ -1,8 +1,4 @@
-"""Newton's method on θ ↦ W(θ), with derivatives from the envelope theorem.
-
-W/2n is the maximum over ν = (μ, λ) of L = μ - Pψ(μ + λ'ξ(θ)). So its gradient is L_θ, and its
-Hessian is L_θθ - L_θν L_νν⁻¹ L_νθ, both at the certified ν.
-"""
+"""Newton's method on a criterion over θ, on all of its space or on a level set."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,8 +7,11 @@ import numpy as np
 
 from cvxgel.constraints import Moments, Ridge
 from cvxgel.data.arrays import Array
+from cvxgel.inference.estimation.criteria import Criterion, Tilt
 from cvxgel.inference.estimation.model import MomentModel, rebasing
+from cvxgel.inference.estimation.restrictions import Restriction
 from cvxgel.inference.likelihood import Likelihood
+from cvxgel.problems.solution import Solution
 from cvxgel.solvers.compiled import Compiled
 from cvxgel.solvers.outcome import InconclusiveError
 from cvxgel.solvers.routes import NEWTON
@@ -26,8 +25,6 @@ VALUE_PRECISION, _ESTIMATE_PRECISION = 1e-11, 1e-14
 _HIDDEN_GAIN = 1e-8
 # Below this δ a penalty is tight, and moments that still do not shrink are outside the hull.
 _TIGHT_DELTA = 2e-3
-# Smaller singular values of the dual's Hessian, beside the largest, are rounding.
-_SINGULAR = 1e-13
 
 
 class Minimum(NamedTuple):
@@ -48,23 +45,44 @@ class _Inner(NamedTuple):
     """A certified solve at one θ, in whitened columns."""
 
     statistic: float
-    xi: Array
-    white: Array
-    mu: float
-    lam: Array
-    mass: float
+    tilt: Tilt
+    pull: float  # |λ| over the mass.
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A criterion on a model and its sample."""
+
+    model: MomentModel
+    likelihood: Likelihood
+    criterion: Criterion
+
+    def at(self, theta: Array) -> tuple[float, Solution]:
+        """The criterion at θ, and the certified solve behind it, on the user's own columns."""
+        xi = self.model.values_at(theta)
+        solution = self.likelihood.solve(term := Moments(self.model.sample.restore(xi)))
+        if type(self.criterion) is Criterion or not solution.has_weights:
+            return solution.statistic, solution
+        white = self.model.whitening(xi)
+        lam = white.T @ (xi.T @ (self.model.masses * (xi @ solution.multiplier(term))))
+        tilt = Tilt(theta, xi, white, _multipliers(solution, lam))
+        return self.criterion.value(self.model, tilt, solution), solution
+
+
+def _multipliers(solution: Solution, lam: Array) -> Array:
+    return np.r_[solution.mass_multiplier, lam] if solution.instance.pool.normalize else lam
 
 
 @dataclass(frozen=True)
 class Search:
-    """Minimize W along the first `free` columns of a basis, which leave the other θ fixed.
+    """Minimize along the first `free` columns of a basis, which leave any `restriction` as it is.
 
     With a `metric` T, the constraint is relaxed to the penalty |T'Qξ|²/(2 `delta`).
     """
 
-    model: MomentModel
-    likelihood: Likelihood
+    objective: Objective
     free: int
+    restriction: Restriction | None = None
     # The search ends when a step would lower W by less than this share of max(1, W).
     precision: float = _ESTIMATE_PRECISION
     # A search for where the minimum equals this may end sooner, while it is clearly not there.
@@ -73,6 +91,11 @@ class Search:
     delta: float = 0.0
     # Each solve starts from the one before. A new `Search` starts cold, and a `replace` does not.
     compiled: Compiled = field(default_factory=Compiled)
+
+    @property
+    def model(self) -> MomentModel:
+        """Whose parameters are sought."""
+        return self.objective.model
 
     def minimize(self, theta: Array, basis: Array) -> Minimum:
         """A local minimum near θ, even if W is infinite there."""
@@ -99,26 +122,34 @@ class Search:
             failed_before = bool(failure)
             # The moments of the penalized weights stop shrinking once they are as near as can be.
             before = distance
-            distance = delta * np.linalg.norm(inner.lam) / inner.mass
+            distance = delta * inner.pull
             if not failure and delta < _TIGHT_DELTA and distance > 0.9 * before:
                 return Minimum(theta, basis)
         return Minimum(theta, basis, failure="no value with a finite statistic was found")
 
-    def _solve(self, theta: Array) -> _Inner | None:
+    def _solve(self, theta: Array | None) -> _Inner | None:
         """None where W gives no slope to follow."""
-        if (xi := self.model.values(theta)) is None or not xi.any():
+        if theta is None or (xi := self.model.values(theta)) is None or not xi.any():
             return None
         white = self.model.whitening(xi) if self.metric is None else self.metric
         term = Ridge(xi @ white, delta=self.delta) if self.delta else Moments(xi @ white)
         try:
-            solution = self.likelihood.solve(term, NEWTON, self.compiled)
+            solution = self.objective.likelihood.solve(term, NEWTON, self.compiled)
         except InconclusiveError:
             return None
         if solution.weights is None or solution.collapsed:
             return None
-        mu = solution.mass_multiplier or 0.0
         lam = solution.multiplier(term)
-        return _Inner(solution.statistic, xi, white, mu, lam, solution.weights.sum())
+        tilt = Tilt(theta, xi, white, _multipliers(solution, lam), self.delta)
+        statistic = self.objective.criterion.value(self.model, tilt, solution)
+        pull = float(np.linalg.norm(lam) / solution.weights.sum())
+        return _Inner(statistic, tilt, pull) if statistic < np.inf else None
+
+    def _moved(self, theta: Array, move: Array, basis: Array) -> Array | None:
+        """θ after a move along the tangent, and back on its level set."""
+        if self.restriction is None:
+            return theta + move
+        return self.restriction.retract(theta + move, basis, self.restriction(theta))
 
     def _descend(self, theta: Array, basis: Array, inner: _Inner) -> Minimum:
         free = slice(self.free)
@@ -127,7 +158,7 @@ class Search:
         radius = 1.0
         for _ in range(_MAX_ITERATIONS):
             try:
-                basis, gradient, hessian = self._expand(theta, basis, inner)
+                basis, gradient, hessian = self._expand(basis, inner.tilt)
                 curvatures, axes = np.linalg.eigh(hessian[free, free])
             except (InconclusiveError, np.linalg.LinAlgError):
                 return Minimum(theta, basis, inner.statistic, "the moments have no derivatives")
@@ -137,9 +168,11 @@ class Search:
             fall = -n * float(slopes @ step)
             gain = fall / max(1, inner.statistic)
             curved = (curvatures > _FLAT).all()
-            if curved and self.goal and fall < 0.01 * min(abs(inner.statistic - self.goal), 10):
-                theta = theta + basis[:, free] @ axes @ step
-                return Minimum(theta, basis, inner.statistic - fall, "", hessian)
+            is_clear = self.goal and fall < 0.01 * min(abs(inner.statistic - self.goal), 10)
+            if curved and is_clear:
+                end = self._moved(theta, basis[:, free] @ axes @ step, basis)
+                if end is not None:
+                    return Minimum(end, basis, inner.statistic - fall, "", hessian)
             settled = gain <= self.precision or previous / 2 < gain <= _HIDDEN_GAIN
             if settled and curved:
                 return Minimum(theta, basis, inner.statistic, "", hessian)
@@ -150,36 +183,22 @@ class Search:
             length = float(np.linalg.norm(step))
             move, previous = basis[:, free] @ axes @ step / length, gain
             for distance in min(length, radius) * 0.3 ** np.arange(12):
-                trial = self._solve(theta + distance * move)
+                trial = self._solve(self._moved(theta, distance * move, basis))
                 slack = _HIDDEN_GAIN * max(1, inner.statistic) * (gain <= _HIDDEN_GAIN)
                 if trial is not None and trial.statistic < inner.statistic + slack:
-                    theta = theta + distance * move
-                    inner = trial
+                    theta, inner = trial.tilt.theta, trial
                     radius = min(1.0, 4 * distance)
                     break
             else:
                 return Minimum(theta, basis, inner.statistic, "no step lowers the statistic")
         return Minimum(theta, basis, inner.statistic, "the search keeps moving")
 
-    def _expand(self, theta: Array, basis: Array, inner: _Inner) -> tuple[Array, Array, Array]:
-        """A freshly whitened basis, and the gradient and Hessian along it."""
-        _, xi, white, mu, lam, _ = inner
-        masses = self.model.masses
-        first = int(self.model.sample.normalize)
-        rows = np.c_[np.ones((len(xi), first)), xi @ white]
-        nu = np.r_[[mu] * first, lam]
-        _, ratios, curvature = self.likelihood.divergence.psi(rows @ nu)
-        weights, curvature = masses * ratios, masses * curvature
-        slopes = self.model.slopes(theta, xi, basis, weights, white @ lam)
-
-        is_mass = np.arange(len(nu)) < first
-        inner_hessian = (rows.T * curvature) @ rows + np.diag(self.delta * ~is_mass)
-        cross = (rows.T * curvature) @ slopes.scores
-        cross[first:] += white.T @ slopes.tilted
-        response = np.linalg.lstsq(inner_hessian, cross, rcond=_SINGULAR)[0]
-        hessian = cross.T @ response - (slopes.scores.T * curvature) @ slopes.scores - slopes.bend
-        # The second term makes the error of the gradient second order in that of ν.
-        left_over = is_mass - weights @ rows - self.delta * ~is_mass * nu
-        gradient = -weights @ slopes.scores - left_over @ response
-        change = rebasing(white.T @ slopes.means, 10)
-        return basis @ change, gradient @ change, change.T @ hessian @ change
+    def _expand(self, basis: Array, tilt: Tilt) -> tuple[Array, Array, Array]:
+        """A freshly whitened basis, with the gradient and the Lagrangian's Hessian along it."""
+        gradient, hessian, slopes = self.objective.criterion.expand(self.model, tilt, basis)
+        restriction, change = self.restriction, rebasing(slopes, 10)
+        if restriction and restriction.is_curved:
+            change = change @ restriction.turn(tilt.theta, basis @ change)
+        basis, gradient, hessian = basis @ change, gradient @ change, change.T @ hessian @ change
+        bend = restriction.bend(tilt.theta, basis, gradient) if restriction else 0.0
+        return basis, gradient, hessian - bend

@@ -1,27 +1,29 @@
 """A fitted model, with its tests, intervals and summary."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cvxgel.data.arguments import read_number
 from cvxgel.data.arrays import Array
 from cvxgel.data.labels import NamedArray, position_of
-from cvxgel.data.reports import Report, Rounded, Table
-from cvxgel.inference.estimation.descent import Minimum
-from cvxgel.inference.estimation.model import MomentModel
-from cvxgel.inference.estimation.profile import Profile, ProfileRegion, require_converged
+from cvxgel.data.reports import Report
+from cvxgel.inference.calibrations.simultaneous import LargestSquare
+from cvxgel.inference.estimation.descent import Minimum, Objective
+from cvxgel.inference.estimation.hypotheses import Reader, read_matrix, read_rows
+from cvxgel.inference.estimation.many import ManyResults
+from cvxgel.inference.estimation.profile import Profile, require_converged
+from cvxgel.inference.estimation.region import ProfileRegion
+from cvxgel.inference.estimation.restrictions import Linear
+from cvxgel.inference.estimation.summary import summarize
 from cvxgel.inference.estimation.uncertainty import Uncertainty
-from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.parallel import run_all
-from cvxgel.inference.results import EXTRAPOLATED, UNEQUAL_WEIGHTS, Interval, Result
+from cvxgel.inference.results import Interval, Result
 from cvxgel.problems.solution import Solution
-from cvxgel.solvers.outcome import InconclusiveError
+
+MAX_HYPOTHESES = 5000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,13 +72,17 @@ class Fit:
     solution: Solution
     _title: str
     _point: Minimum
-    _model: MomentModel = field(repr=False)
-    _likelihood: Likelihood = field(repr=False)
+    _objective: Objective = field(repr=False)
     _uncertainty: Uncertainty = field(repr=False)
 
-    def _axes(self, positions: Sequence[int] | slice = slice(None)) -> Array:
-        """Some parameters, as contrasts."""
-        return np.eye(len(self.names))[:, positions]
+    @property
+    def _axes(self) -> Array:
+        """The parameters, as contrasts."""
+        return np.eye(len(self.names))
+
+    @property
+    def _reader(self) -> Reader:
+        return Reader(self.names, *self._point[:2], self._objective.model.sample.n)
 
     @property
     def params(self) -> NamedArray:
@@ -86,16 +92,16 @@ class Fit:
     @property
     def bse(self) -> NamedArray:
         """The standard errors, from the variance that calibrates the tests and intervals."""
-        return NamedArray.of(self._uncertainty.errors(self._axes()), self.names)
+        return NamedArray.of(self._uncertainty.errors(self._axes), self.names)
 
     @property
     def bse_df(self) -> NamedArray:
         """The degrees of freedom of each standard error, for Student's t."""
-        return NamedArray.of(self._uncertainty.dfs(self._axes()), self.names)
+        return NamedArray.of(self._uncertainty.dfs(self._axes), self.names)
 
     def cov_params(self) -> Array:
         """The covariance matrix of the estimates."""
-        return self._uncertainty.correlations(self._axes()) * np.outer(self.bse, self.bse)
+        return self._uncertainty.correlations(self._axes) * np.outer(self.bse, self.bse)
 
     @property
     def weights(self) -> Any:
@@ -110,70 +116,112 @@ class Fit:
     @property
     def statistic(self) -> float:
         """The LR statistic of over-identification, which is 0 if `df` is."""
-        return self._tests["LR"].statistic if self.df else self.solution.statistic
+        return self._tests["LR"].statistic if self.df else self._point.statistic
 
     @property
     def pvalue(self) -> float:
         """The p-value of `statistic`. NaN if `df` is 0, as there is then nothing to test."""
         return self._tests["LR"].pvalue if self.df else np.nan
 
-    def _profile(self, parameters: Sequence[Any]) -> Profile:
-        fixed = [position_of(key, self.names) for key in parameters]
-        if not fixed or len(set(fixed)) < len(fixed):
-            raise ValueError(f"give one or more parameters, each once, not {list(parameters)}")
-        return Profile(self._model, self._likelihood, self._point, fixed)
+    def test(self, values: Any = None, *, lhs: Any = None, rhs: Any = None) -> ProfileResult:
+        r"""Test a hypothesis on the parameters, with all that it leaves free profiled out.
 
-    def test(self, values: Any) -> ProfileResult:
-        """Test that some parameters have given values, with the others profiled out.
+        .. math:: L\theta = r \qquad \text{or} \qquad g(\theta) = r
 
         Parameters
         ----------
-        values : mapping
-            From the name or index of each parameter to its value under the hypothesis.
+        values : mapping, str, list of str or callable
+            The value of each of some parameters, as in ``{"a": 0}``; linear equations, as in
+            ``"a = b, c = 2"``, which need the extra ``formula``; or a smooth function g of θ, which
+            it may index by name. Linear equations may repeat each other.
+        lhs : array_like, shape (r, p), optional
+            L, in place of `values`. A frame's columns are matched to the names.
+        rhs : float or array_like, default 0
+            r, for `lhs` or a function.
         """
-        if not hasattr(values, "items"):
-            raise TypeError("values must map names or indices to values, as in test({0: 1.5})")
-        profile = self._profile([key for key, _ in values.items()])
-        model = self._model
-        pairs = zip(profile.fixed, values.items(), strict=True)
-        held = {self.names[j]: read_number(value, self.names[j]) for j, (_, value) in pairs}
-        point = require_converged(profile.at(np.array(list(held.values()))), model)
-        solution = profile.solve(point.theta)
-        rise = profile.rise(point._replace(statistic=solution.statistic))
-        distances = np.array(list(held.values())) - profile.centre
+        if (values is None) == (lhs is None):
+            raise TypeError(
+                'give one hypothesis: test({"a": 1}), test("a = b") or test(lhs=L, rhs=r)'
+            )
+        given = values if lhs is None else read_matrix(lhs, self.names)
+        restriction, held, label = self._reader.hypothesis(given, rhs)
+        objective = self._objective
+        profile = Profile(objective, self._point, restriction)
+        point = require_converged(profile.at(held), objective.model)
+        statistic, solution = objective.at(point.theta)
+        rise = profile.rise(point._replace(statistic=statistic))
         return ProfileResult(
-            ", ".join(f"{name} = {value:.7g}" for name, value in held.items()),
+            label,
             rise,
             len(held),
             solution,
-            self._uncertainty.calibrate_at(self._axes(profile.fixed), distances, rise),
+            self._uncertainty.calibrate_at(profile.contrasts, profile.straightened(held), rise),
             NamedArray.of(point.theta, self.names),
-            _ceiling=self._likelihood.ceiling - self._point.statistic,
+            _ceiling=objective.likelihood.ceiling - self._point.statistic,
         ).drawn()
 
-    def interval(self, parameter: Any, *, level: float = 0.95) -> Interval:
-        """The profile interval for one parameter. An end is infinite if the data set no limit.
+    def test_many(
+        self, hypotheses: Any, *, rhs: Any = None, level: float = 0.95, n_jobs: int | None = None
+    ) -> ManyResults:
+        """Test linear equations one by one, and hold the chance of any false rejection.
 
         Parameters
         ----------
-        parameter : str or int
+        hypotheses : list of str, or array_like of shape (m, p)
+            Equations, or the rows of L. They may depend on each other, as all pairs do.
+        rhs : float or array_like, default 0
+            The right sides for L.
+        level : float, default 0.95
+        n_jobs : int, optional
+            The number of joblib workers.
+        """
+        matrix, values, sides = read_rows(hypotheses, self.names, rhs)
+        level, largest = read_level(level), self._largest(matrix)
+        results = run_all(self._test_row, list(zip(matrix, values, strict=True)), n_jobs, "tests")
+        estimates = NamedArray.of(matrix @ self._point.theta, sides)
+        return ManyResults(sides, estimates, results, level, largest, matrix, self.interval)
+
+    def _test_row(self, equation: tuple[Array, float]) -> ProfileResult:
+        return self.test(lhs=equation[0], rhs=equation[1])
+
+    def _largest(self, matrix: Array) -> LargestSquare:
+        if len(matrix) > MAX_HYPOTHESES:
+            raise ValueError(f"the limit is {MAX_HYPOTHESES:,} hypotheses, not {len(matrix):,}")
+        return LargestSquare(self._uncertainty.correlations(matrix.T))
+
+    def interval(self, parameter: Any, *, level: float = 0.95) -> Interval:
+        """The profile interval for one number. An end is infinite if the data set no limit.
+
+        Parameters
+        ----------
+        parameter : str, int, array_like or callable
+            A name or an index; a linear expression such as ``"a - b"``, or its coefficients; or a
+            smooth function of θ.
         level : float, default 0.95
         """
-        profile = self._profile([parameter])
-        calibrated = self._uncertainty.calibrate(axes := self._axes(profile.fixed))
-        low, high = profile.interval(calibrated.law.quantile(level := read_level(level)))
-        centre, half = (
-            float(profile.centre[0]),
-            self._uncertainty.wald_reach(axes, np.ones(1), level),
-        )
-        return Interval(min(low, centre - half), max(high, centre + half)).under(calibrated)
+        restriction, constant = self._reader.quantity(parameter)
+        profile, level = Profile(self._objective, self._point, restriction), read_level(level)
+        calibrated = self._uncertainty.calibrate(profile.contrasts)
+        ends = [*profile.interval(calibrated.law.quantile(level))]
+        if (
+            0
+            < (half := self._uncertainty.wald_reach(profile.contrasts, np.ones(1), level))
+            < np.inf
+        ):
+            ends += [profile.straight_ahead(move) for move in (-half, half)]
+        low, high = float(np.nanmin(ends)), float(np.nanmax(ends))
+        return Interval(low + constant, high + constant).under(calibrated)
 
-    def conf_int(self, *, level: float = 0.95, n_jobs: int | None = None) -> NamedArray:
+    def conf_int(
+        self, *, level: float = 0.95, simultaneous: bool = False, n_jobs: int | None = None
+    ) -> NamedArray:
         """The `interval` of every parameter, one to a row.
 
         Parameters
         ----------
         level : float, default 0.95
+        simultaneous : bool, default False
+            Whether they are to hold all at once, as in `test_many`.
         n_jobs : int, optional
             The number of joblib workers.
 
@@ -181,9 +229,10 @@ class Fit:
         -------
         NamedArray, shape (p, 2)
         """
-        interval = partial(self.interval, level=read_level(level))
-        ends = np.array(run_all(interval, self.names, n_jobs, "intervals"))
-        return NamedArray.of(ends, self.names)
+        level = read_level(level)
+        each = self._largest(self._axes).level_of_each(level) if simultaneous else level
+        ends = run_all(partial(self.interval, level=each), self.names, n_jobs, "intervals")
+        return NamedArray.of(np.array(ends), self.names)
 
     def region(self, first: Any, second: Any, *, level: float = 0.95) -> ProfileRegion:
         """The joint region for two parameters, with the others profiled out.
@@ -193,25 +242,17 @@ class Fit:
         first, second : str or int
         level : float, default 0.95
         """
-        profile = self._profile([first, second])
-        name, law, reason = self._uncertainty.calibrate(axes := self._axes(profile.fixed))
-        names = [self.names[j] for j in profile.fixed]
+        fixed = [position_of(key, self.names) for key in (first, second)]
+        if fixed[0] == fixed[1]:
+            raise ValueError(f"give two parameters, each once, not {[first, second]}")
+        profile = Profile(self._objective, self._point, Linear(self._axes[fixed]))
+        name, law, reason = self._uncertainty.calibrate(axes := profile.contrasts)
+        names = [self.names[j] for j in fixed]
         critical = law.quantile(read_level(level))
         least = partial(self._uncertainty.wald_reach, axes, level=level)
         return ProfileRegion(
             names, profile.centre.copy(), level, critical, name, reason, profile, self.test, least
         )
-
-    def _line(self, name: str, level: float) -> list[Any]:
-        value, error = self.params[name], self.bse[name]
-        ends: list[Rounded | None] = [None, None]
-        pvalue = None
-        with suppress(InconclusiveError):
-            ends = [Rounded(end, 5) for end in self.interval(name, level=level)]
-        with suppress(InconclusiveError):
-            pvalue = self.test({name: 0}).shown_pvalue(3)
-        calibration = self._uncertainty.calibrate(self._axes([self.names.index(name)])).name
-        return [name, Rounded(value, 5), Rounded(error, 4), pvalue, *ends, calibration]
 
     def summary(self, *, level: float = 0.95, n_jobs: int | None = None) -> Report:
         """For each parameter: the estimate, its standard error, and its profile test and interval.
@@ -227,49 +268,9 @@ class Fit:
         str
             Plain text, which a notebook shows as tables.
         """
-        tail = (1 - read_level(level)) / 2
-        lines = run_all(partial(self._line, level=level), self.names, n_jobs, "summary")
-        header = (
-            "",
-            "coef",
-            "std err",
-            "p-value",
-            f"[{tail:.4g}",
-            f"{1 - tail:.4g}]",
-            "calibration",
-        )
-        title = (
-            f"{self._title}\n{self._likelihood.divergence!r}; observations: "
-            f"{self._model.sample.n:,.0f}; moment conditions: {self.df + len(self.names)}; "
-            f"parameters: {len(self.names)}"
-        )
-        tests = [
-            (name, Rounded(test.statistic, 5), test.df, test.shown_pvalue(3), test.calibration)
-            for name, test in self.overidentification.items()
-        ]
-        note = "Each p-value is the profile test of 0, so it agrees with its interval."
-        if self._uncertainty.is_textbook and self._model.sample.is_weighted:
-            note += f"\n{UNEQUAL_WEIGHTS}"
-        laws = [self._uncertainty.calibrate(axis[:, None]).law for axis in self._axes()]
-        powerless = [law for law in laws if not law.can_reject(np.inf)]
-        powerless += [
-            test._null for test in self.overidentification.values() if not test.can_reject
-        ]
-        note += "".join(dict.fromkeys(f"\n{law.why_powerless}" for law in powerless))
-        drawn = [line[3] for line in (*lines, *tests) if line[-1] == "bootstrap"]
-        if any(
-            isinstance(p, Rounded) and p.value < 1 / (self._uncertainty.options.resamples + 1)
-            for p in drawn
-        ):
-            note += f"\n{EXTRAPOLATED}"
-        if any(None in line for line in lines):
-            note += "\nA blank is a search that did not converge; interval() or test() says why."
-        overidentification = Table(
-            ("over-identification", "statistic", "df", "p-value", "calibration"), tests
-        )
-        return Report.of(title, Table(header, lines), overidentification if tests else "", note)
+        title = f"{self._title}\n{self._objective.criterion}"
+        return summarize(self, title, self._uncertainty, read_level(level), n_jobs)
 
     def __repr__(self) -> str:
-        return (
-            f"<Fit by {self._likelihood.divergence!r}: {self._model.describe(self._point.theta)}>"
-        )
+        described = self._objective.model.describe(self._point.theta)
+        return f"<Fit by {self._objective.criterion}: {described}>"

@@ -1,22 +1,24 @@
 """Estimate θ from E ξ(θ) = 0."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxgel.checker.tolerances import DEFAULT_TOL
-from cvxgel.constraints.moments import Moments
+from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.conversion import read_array, require_finite
 from cvxgel.data.labels import label_order
 from cvxgel.data.tables import read_sheet
 from cvxgel.data.targets import labelled_entries
-from cvxgel.divergences import EL, Divergence
+from cvxgel.divergences import EL, ET, Divergence
 from cvxgel.inference.calibrations.base import RESAMPLES, Options, Seed
 from cvxgel.inference.estimation.common_moments import ReadyMoments
-from cvxgel.inference.estimation.descent import Minimum, Search
+from cvxgel.inference.estimation.criteria import Criterion, Etel
+from cvxgel.inference.estimation.descent import Minimum, Objective, Search
 from cvxgel.inference.estimation.estimate import Fit
 from cvxgel.inference.estimation.identification import require_regular, require_true_jacobian
 from cvxgel.inference.estimation.influence import Linearized
@@ -37,6 +39,7 @@ def fit(
     start: ArrayLike | None = None,
     divergence: Divergence = EL(),
     *,
+    method: str = "gel",
     jacobian: Callable[[Array], ArrayLike] | None = None,
     names: Sequence[str] | None = None,
     calibration: str | None = None,
@@ -63,6 +66,9 @@ def fit(
     start : array_like or mapping
         A rough value of θ. Its labels become the names. Not needed with `ReadyMoments`.
     divergence : Divergence, default EL()
+    method : {"gel", "etel"}, default "gel"
+        "etel" minimizes :math:`-2 \sum_i \log(n w_i(\theta))` for the weights of `ET`, whose
+        solve is the certified one. It keeps a finite limit when the model is wrong, and EL may not.
     jacobian : callable, optional
         ``jacobian(theta)`` gives the derivatives of ξ, with shape (n, q, p). It is checked
         against the differences that are otherwise used.
@@ -123,40 +129,61 @@ def fit(
             f"moments(start) has {width} column(s)"
         )
     options = Options.read(calibration, ("chi2", "bootstrap"), sampling, resamples, rng)
-    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
+    criterion = _read_method(method, divergence, normalize)
+    likelihood = Likelihood.read(
+        sheet, ET() if criterion else divergence, base_weights, normalize, counts
+    )
     model = MomentModel(moments, names, likelihood.sample, width, jacobian)
-    return estimate(model, likelihood, theta, "Moment conditions", options)
+    return estimate(model, likelihood, theta, "Moment conditions", options, criterion)
 
 
 @np.errstate(all="ignore")
 def estimate(
-    model: MomentModel, likelihood: Likelihood, start: Array, title: str, options: Options
+    model: MomentModel,
+    likelihood: Likelihood,
+    start: Array,
+    title: str,
+    options: Options,
+    criterion: Criterion | None = None,
 ) -> Fit:
     """Minimize W. Under a sampling scheme, a second step weights the conditions by its variance."""
-    point = _minimum(model, likelihood, start)
+    objective = Objective(model, likelihood, criterion or Criterion(likelihood.divergence))
+    point = _minimum(objective, start)
     first = last = Linearized(model, point)
-    tests = overidentification_tests(first, likelihood, options)
+    statistic, solution = objective.at(point.theta)
+    tests = overidentification_tests(first, objective, statistic, solution, options)
     penalty = 1.0
     df, sampling = first.spare.shape[1], options.sampling
     if df and sampling and (efficient := first.efficient_model(sampling)):
-        tests["J"] = hansen = hansen_test(first, options, tests["LR"].solution)
-        point = _minimum(efficient, likelihood, point.theta)
+        tests["J"] = hansen = hansen_test(first, options, solution)
+        point = _minimum(second := replace(objective, model=efficient), point.theta)
+        solution, objective = objective.at(point.theta)[1], second
         last = Linearized(efficient, point)
         nu = first.spread(first.spare, sampling).df
         # The error of that variance, as for a regression of the estimate on the spare conditions.
         penalty = 1.0 if options.calibration else (nu + hansen.statistic) / (nu - df)
-    solution = likelihood.solve(Moments(model.sample.restore(model.values_at(point.theta))))
     uncertainty = Uncertainty(last, likelihood, options, penalty, df)
-    return Fit(model.names, df, tests, solution, title, point, last.model, likelihood, uncertainty)
+    return Fit(model.names, df, tests, solution, title, point, objective, uncertainty)
 
 
-def _minimum(model: MomentModel, likelihood: Likelihood, start: Array) -> Minimum:
+def _read_method(method: str, divergence: Divergence, normalize: bool) -> Etel | None:
+    require_choice(method, "method", ("gel", "etel"))
+    if method == "etel" and (repr(divergence) not in ("EL()", "ET()") or not normalize):
+        raise ValueError(
+            "method='etel' judges the weights of ET, with mass 1, by EL; it takes no other "
+            "divergence, and no normalize=False"
+        )
+    return Etel(ET()) if method == "etel" else None
+
+
+def _minimum(objective: Objective, start: Array) -> Minimum:
     """From `start` by least squares to a first estimate, and from there down to a minimum of W."""
+    model, likelihood = objective.model, objective.likelihood
     theta = first_estimate(model, start)
     xi = model.values_at(theta)
     basis = require_regular(model, theta, xi)
     require_true_jacobian(model, theta, xi)
-    point = require_converged(Search(model, likelihood, len(theta)).minimize(theta, basis), model)
+    point = require_converged(Search(objective, len(theta)).minimize(theta, basis), model)
     if point.statistic == np.inf:
         raise InconclusiveError(
             f"no weights that {likelihood.divergence!r} allows meet all the moment conditions, "

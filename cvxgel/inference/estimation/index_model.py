@@ -1,15 +1,13 @@
-"""The moments Z(y - h(Xθ)) of a regression, with exact derivatives and the checks on X and Z."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""The moments of a regression, Z times a residual, with exact derivatives and the checks on X."""
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from cvxgel.constraints import Moments
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample
 from cvxgel.divergences import EL
+from cvxgel.inference.estimation.families import Family
 from cvxgel.inference.estimation.model import MomentModel, Slopes
 from cvxgel.inference.proportions import are_events
 from cvxgel.problems.problem import Problem
@@ -22,72 +20,56 @@ _INVOLVED = 1e-7
 _FULL_LEVERAGE = 1 - 1e-12
 
 
-class Family(NamedTuple):
-    """The mean h of the response at the index Xθ, with h' and h''; its inverse; and its range."""
-
-    mean: Callable[[Array], tuple[Array, Array, Array]]
-    link: Callable[[Array], Array]
-    low: float
-    high: float
-
-
-def _identity(index: Array) -> tuple[Array, Array, Array]:
-    return index, np.ones_like(index), np.zeros_like(index)
-
-
-def _logistic(index: Array) -> tuple[Array, Array, Array]:
-    yes, no = special.expit(index), special.expit(-index)
-    return yes, yes * no, yes * no * (no - yes)
-
-
-def _exponential(index: Array) -> tuple[Array, Array, Array]:
-    return (np.exp(index),) * 3
-
-
-FAMILIES = {
-    "linear": Family(_identity, np.asarray, -np.inf, np.inf),
-    "logit": Family(_logistic, special.logit, 0, 1),
-    "poisson": Family(_exponential, np.log, 0, np.inf),
-}
-
-
 class IndexModel(MomentModel):
     """A regression on the rows that take part. Without instruments, Z is X."""
 
     def __init__(
-        self, y: Array, x: Array, z: Array, family: Family, names: list[str], sample: Sample
+        self,
+        y: Array,
+        x: Array,
+        z: Array,
+        offset: Array,
+        family: Family,
+        names: list[str],
+        sample: Sample,
     ) -> None:
         super().__init__(self._moments, names, sample, z.shape[1])
-        self.y, self.x, self.z = map(sample.select, (y, x, z))
-        self.family = family
+        self.y, self.offset, self.family = sample.select(y), sample.select(offset), family
+        # Stored by columns, which is how products with a residual run fastest.
+        self.x, self.z = (np.asfortranarray(sample.select(part)) for part in (x, z))
+
+    def _index(self, theta: Array) -> Array:
+        return self.x @ theta + self.offset
 
     def _moments(self, theta: Array) -> Array:
-        residuals = self.y - self.family.mean(self.x @ theta)[0]
-        return self.sample.restore(self.z * residuals[:, None])
+        return self.z * self.family.residual(self.y, self._index(theta))[:, None]
+
+    def values(self, theta: Array) -> Array | None:
+        xi = self._moments(theta)
+        return xi if np.isfinite(np.vdot(xi.T, xi.T)) else None
 
     def mean_slopes(self, theta: Array, xi: Array, basis: Array) -> Array:
-        return -(self.z.T * (self.masses * self.family.mean(self.x @ theta)[1])) @ (self.x @ basis)
+        first = self.family.falls(self.y, self._index(theta))[0]
+        return -(self.z.T * (self.masses * first)) @ (self.x @ basis)
 
     def slopes(self, theta: Array, xi: Array, basis: Array, weights: Array, lam: Array) -> Slopes:
-        _, first, second = self.family.mean(self.x @ theta)
-        moves, scores = self.x @ basis, self.z @ lam
-        falls = -first[:, None] * moves
-        return Slopes(
-            (self.z.T * self.masses) @ falls,
-            (self.z.T * weights) @ falls,
-            scores[:, None] * falls,
-            -(moves.T * (weights * scores * second)) @ moves,
+        first, second = self.family.falls(self.y, self._index(theta))
+        moves, scores = basis.T @ self.x.T, self.z @ lam
+        bend = (
+            (moves * (weights * scores * second)) @ moves.T if second.any() else 0 * basis.T @ basis
         )
+        means, tilted = ((moves * (part * first)) @ self.z for part in (self.masses, weights))
+        return Slopes(-means.T, -tilted.T, (moves * (-scores * first)).T, -bend)
 
     def combined(self, mix: Array) -> "IndexModel":
         """It is the same regression, with the instruments Z @ mix."""
-        y, x, z = map(self.sample.restore, (self.y, self.x, self.z @ mix))
-        return IndexModel(y, x, z, self.family, self.names, self.sample)
+        y, x, z, offset = map(self.sample.restore, (self.y, self.x, self.z @ mix, self.offset))
+        return IndexModel(y, x, z, offset, self.family, self.names, self.sample)
 
     def leverage(
         self, theta: Array, mix: Array, basis: Array, groups: Array | None
     ) -> tuple[Array, Array, None]:
-        roots = np.sqrt(self.family.mean(self.x @ theta)[1])
+        roots = np.sqrt(self.family.falls(self.y, self._index(theta))[0])
         repeats = np.sqrt(self.sample.repeats)
         left = (self.masses * roots / repeats)[:, None] * (self.z @ mix)
         return left, (roots * repeats)[:, None] * (self.x @ basis), None
@@ -96,8 +78,9 @@ class IndexModel(MomentModel):
         """The mean of a binary response fixes its variance."""
         if not are_events(self.y) or not np.array_equal(self.x, self.z):
             return None
-        mean = self.family.mean(self.x @ theta)[0]
-        return self.z * np.sqrt((mean * (1 - mean)).clip(0))[:, None]
+        mean, residual = self.family.mean(index := self._index(theta)), self.family.residual
+        step = residual(np.ones(1), index) - residual(np.zeros(1), index)
+        return self.z * (step * np.sqrt((mean * (1 - mean)).clip(0)))[:, None]
 
     def start(self) -> Array:
         """Two-stage least squares on the link of y, which is first drawn inside its range."""
@@ -107,7 +90,7 @@ class IndexModel(MomentModel):
         span = roots[:, None] * self.z @ self.whitening(self.z)
         size = np.abs(self.x).max(axis=0)
         projected = (span.T * roots) @ self.x / size
-        return np.linalg.lstsq(projected, span.T @ (roots * response))[0] / size
+        return np.linalg.lstsq(projected, span.T @ (roots * (response - self.offset)))[0] / size
 
     def require_full_rank(self) -> None:
         """Name the first regressor that the others reproduce, or a row that has its own."""

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvxgel.constraints.moments import Moments
 from cvxgel.data.samples import Pool
 from cvxgel.divergences.chi_square import ChiSquare
 from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.choice import calibrate
+from cvxgel.inference.estimation.descent import Objective
 from cvxgel.inference.estimation.influence import Linearized
-from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import ChiSquared, Fisher
 from cvxgel.inference.results import Result
 from cvxgel.problems.solution import Solution
@@ -19,14 +18,15 @@ _CLAIM = "the moment conditions hold together"
 
 
 def overidentification_tests(
-    first: Linearized, likelihood: Likelihood, options: Options
+    first: Linearized, objective: Objective, statistic: float, solution: Solution, options: Options
 ) -> dict[str, Result]:
     """LR, LM and J at the estimate that minimizes W. Each is calibrated on the spare conditions."""
+    likelihood = objective.likelihood
     model, pool, (n, df) = first.model, likelihood.pool, (likelihood.sample.n, first.spare.shape[1])
     if not df:
         return {}
     xi = model.values_at(first.theta)
-    solution = likelihood.solve(term := Moments(model.sample.restore(xi)))
+    [term] = solution.instance.given
     tested = MeanTest(likelihood.divergence, pool, first.spare, df)
     # J is the statistic of chi-square with free mass. It normalizes itself, and needs no
     # resampling.
@@ -42,7 +42,11 @@ def overidentification_tests(
     # the degrees of freedom is found by simulation to make up for that.
     for_lm = replace(tested, is_score=True, inflation=n / (n - first.rows.shape[1]))
     tests = {
-        "LR": (solution.statistic, calibrate(tested, options), likelihood.ceiling),
+        "LR": (
+            statistic,
+            calibrate(replace(tested, divergence=objective.criterion.behaves_as), options),
+            likelihood.ceiling,
+        ),
         "LM": (
             n * float(model.masses @ (xi @ solution.multiplier(term)) ** 2),
             calibrate(for_lm, options),

@@ -1,37 +1,34 @@
-"""The profile: W minimized over the other parameters, followed out from the estimate."""
+"""The profile: W minimized on each level set of g(θ), followed out from the estimate."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import rq
 
 from cvxgel.checker.tolerances import DEFAULT_TOL
-from cvxgel.constraints import Moments
 from cvxgel.data.arrays import Array
-from cvxgel.data.tables import Sheet
-from cvxgel.data.targets import read_per_column
-from cvxgel.divergences import Divergence
 from cvxgel.inference.estimation.crossing import crossing
-from cvxgel.inference.estimation.descent import VALUE_PRECISION, Minimum, Search
+from cvxgel.inference.estimation.descent import VALUE_PRECISION, Minimum, Objective, Search
 from cvxgel.inference.estimation.model import MomentModel
-from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.parallel import run_all
-from cvxgel.inference.regions import plane_directions
-from cvxgel.inference.results import Interval, Result
-from cvxgel.problems.solution import Solution
+from cvxgel.inference.estimation.restrictions import Restriction
+from cvxgel.inference.results import Interval
 from cvxgel.solvers.outcome import InconclusiveError
 
 # A second search only has to show whether it leads to a lower minimum.
 _ROUGH = 1e-4
+# A point on the way only has to give the next one its start.
+_ON_THE_WAY = 1e-2
 # Two searches whose statistics differ by less than this share have found the same minimum.
 _SAME_MINIMUM = 1e-7
 # `crossing` may stop this share above the critical value, and such a point counts as inside.
 _ON_THE_EDGE = 1e-9
 # An end is confirmed by a point this share further out: past the error of its search.
 _JUST_BEYOND = 1e-7
+# Within this distance of the estimate, in a whitened basis, the moments are nearly linear in θ and
+# W is nearly quadratic. So one step gets there, and a second start would find the same minimum.
+_NEAR = 0.05
+# Where g has grown by so many standard errors, while θ moved by less than so few, g has a pole.
+_STEEP, _STILL = 1e3, 1e-3
+_OUT_OF_RANGE = "no parameters were found at which the function has that value, starting"
 
 
 def require_converged(point: Minimum, model: MomentModel) -> Minimum:
@@ -46,56 +43,58 @@ def require_converged(point: Minimum, model: MomentModel) -> Minimum:
 
 
 class Profile:
-    """W as a function of the parameters at the positions `fixed`."""
+    """W as a function of the values of a restriction."""
 
-    def __init__(
-        self, model: MomentModel, likelihood: Likelihood, estimate: Minimum, fixed: list[int]
-    ) -> None:
-        order = [j for j in range(len(estimate.theta)) if j not in fixed] + fixed
-        self.model = model
-        self.fixed = fixed
-        self.free = len(order) - len(fixed)
-        self.likelihood = likelihood
-        self.centre = estimate.theta[fixed]
-        # Turn the basis so that its first columns move only the free parameters.
-        triangle, turn = rq(estimate.basis[order])
-        self.estimate = estimate._replace(
-            basis=triangle[np.argsort(order)],
-            hessian=turn @ estimate.hessian @ turn.T,
-        )
-        # Its columns are moves of the fixed parameters by about one standard error.
-        self.errors = triangle[self.free :, self.free :] / np.sqrt(model.sample.n)
+    def __init__(self, objective: Objective, estimate: Minimum, restriction: Restriction) -> None:
+        self.objective, self.model, self.restriction = objective, objective.model, restriction
+        self.centre = restriction(theta := estimate.theta)
+        self.free = len(theta) - len(self.centre)
+        turn = restriction.turn(theta, estimate.basis)
+        basis = estimate.basis @ turn
+        self.estimate = estimate._replace(basis=basis, hessian=turn.T @ estimate.hessian @ turn)
+        slopes = restriction.slopes(theta, basis)
+        # Its columns are moves of g by about one standard error.
+        self.errors = slopes[:, self.free :] / np.sqrt(self.model.sample.n)
+        # g to first order, with a row for each parameter.
+        self.contrasts = restriction.contrasts(theta, basis)
+        # Once a pole of g is found inside a region, every further reach is infinite.
+        self.has_pole = False
 
     def _new_search(self) -> Search:
         """Each question starts cold, so that its answer does not depend on earlier ones."""
-        return Search(self.model, self.likelihood, self.free, VALUE_PRECISION)
+        return Search(self.objective, self.free, self.restriction, VALUE_PRECISION)
 
-    def _tangent(self, point: Minimum, change: Array) -> Array | float:
-        """How θ moves along the profile, to first order, for a `change` of the fixed part."""
-        if (hessian := point.hessian) is None:
-            return 0.0
-        k = self.free
-        held = np.linalg.solve(point.basis[self.fixed, k:], change)
-        return point.basis @ np.r_[-np.linalg.solve(hessian[:k, :k], hessian[:k, k:] @ held), held]
-
-    def _guess(self, point: Minimum, values: Array) -> Array:
-        """θ on the tangent from `point`, or short of it if the moments are not defined there."""
-        change = values - point.theta[self.fixed]
-        move = self._tangent(point, change)
+    def _guess(self, point: Minimum, values: Array) -> Array | None:
+        """θ on the profile's tangent from `point`, or short of it if ξ is not defined there."""
+        k, hessian, basis, restriction = self.free, point.hessian, point.basis, self.restriction
+        if hessian is not None and k:
+            # Past this tilt of the held directions, W has no slope along the free ones.
+            basis = basis.copy()
+            basis[:, k:] -= basis[:, :k] @ np.linalg.solve(hessian[:k, :k], hessian[:k, k:])
         for share in (1, 0.5, 0):
-            theta = point.theta + share * move
-            theta[self.fixed] = values
-            if self.model.values(theta) is not None:
-                break
-        return theta
+            held = share * basis[:, k:] + (1 - share) * point.basis[:, k:]
+            theta = restriction.retract(point.theta, held, values)
+            if theta is not None and self.model.values(theta) is not None:
+                return theta
+        return restriction.retract(point.theta, point.basis, values)
 
     def _step(self, search: Search, point: Minimum, values: Array) -> Minimum:
-        return search.minimize(self._guess(point, values), point.basis)
+        if (guess := self._guess(point, values)) is None:
+            return Minimum(point.theta, point.basis, failure=_OUT_OF_RANGE)
+        return search.minimize(guess, point.basis)
+
+    def _distance(self, theta: Array, other: Array) -> float:
+        """In the estimate's whitened basis."""
+        return float(np.linalg.norm(np.linalg.solve(self.estimate.basis, theta - other)))
 
     def _lowest(self, search: Search, found: Minimum) -> Minimum:
         """The profile is not convex, so look for a lower minimum from a second start."""
-        if self.free:
-            guess = self._guess(self.estimate, found.theta[self.fixed])
+        if not self.free or found.failure == _OUT_OF_RANGE:
+            return found
+        is_near = self._distance(found.theta, self.estimate.theta) < _NEAR
+        if is_near and not found.failure and found.hessian is not None:
+            return found
+        if (guess := self._guess(self.estimate, self.restriction(found.theta))) is not None:
             other = replace(search, precision=_ROUGH).recover(guess, self.estimate.basis)
             # It mostly ends at the same minimum, so it is finished only if it would be used.
             if other.hessian is not None and (found.failure or other.statistic < found.statistic):
@@ -108,11 +107,6 @@ class Profile:
                 else sound
             )
         return found
-
-    def solve(self, theta: Array) -> Solution:
-        """The certified solve at θ, on the user's own columns."""
-        xi = self.model.sample.restore(self.model.values_at(theta))
-        return self.likelihood.solve(Moments(xi))
 
     def rise(self, point: Minimum) -> float:
         """How far W at `point` is above its value at the estimate."""
@@ -127,19 +121,26 @@ class Profile:
 
     @np.errstate(all="ignore")
     def at(self, values: Array) -> Minimum:
-        """The best θ with the fixed parameters at `values`, reached in steps that double.
+        """The best θ with g at `values`, reached in steps that double.
 
-        With no free parameter there is no search, and the statistic is left to `solve`.
+        With no free direction there is no search, and the statistic is left to the caller.
         """
         point, change = self.estimate, values - self.centre
         if not self.free:
-            return Minimum(values[np.argsort(self.fixed)], point.basis)
+            theta = self._guess(point, values)
+            return (
+                Minimum(point.theta, point.basis, failure=_OUT_OF_RANGE)
+                if theta is None
+                else Minimum(theta, point.basis)
+            )
         search = self._new_search()
-        distance = np.linalg.norm(np.linalg.solve(self.errors, change))
-        for halvings in range(int(np.clip(np.log2(distance), 0, 12)), 0, -1):
-            if (
-                nearer := self._step(search, point, self.centre + change / 2**halvings)
-            ).hessian is None:
+        first = max(1, _NEAR * np.sqrt(self.model.sample.n))  # In standard errors.
+        steps = np.linalg.norm(np.linalg.solve(self.errors, change)) / first
+        for halvings in range(int(np.clip(np.log2(steps), 0, 12)), 0, -1):
+            nearer = self._step(
+                replace(search, precision=_ON_THE_WAY), point, self.centre + change / 2**halvings
+            )
+            if nearer.hessian is None:
                 break
             point = nearer
         return self._lowest(search, self._step(search, point, values))
@@ -154,13 +155,18 @@ class Profile:
         aimed = replace(search, goal=self.estimate.statistic + critical)
 
         def evaluate(distance: float) -> float:
-            nearest = inside[min(inside, key=lambda known: abs(known - distance))]
-            guess = self._guess(nearest, self.centre + distance * direction)
-            point = aimed.minimize(guess, nearest.basis)
+            if self.has_pole:
+                return 0.0
+            known = min(inside, key=lambda known: abs(known - distance))
+            point = self._step(aimed, inside[known], self.centre + distance * direction)
             # Even a search that failed proves that a point is inside, if it got low enough.
             # That it is outside is only a guess, but the end that this leads to is checked below.
             if (rise := self.rise(point)) <= critical * (1 + _ON_THE_EDGE):
                 inside[distance] = point
+                moved = self._distance(point.theta, inside[known].theta) * np.sqrt(
+                    self.model.sample.n
+                )
+                self.has_pole = distance - known > _STEEP * step and moved < _STILL
             return rise
 
         step = np.sqrt(critical) / np.linalg.norm(np.linalg.solve(self.errors, direction))
@@ -181,14 +187,16 @@ class Profile:
         raise InconclusiveError("the search for the end of the region did not converge")
 
     def interval(self, critical: float) -> Interval:
-        """For one parameter, the interval in which W rises by at most `critical`."""
-        if critical + self.estimate.statistic >= self.likelihood.ceiling:
+        """For one value, the interval in which W rises by at most `critical`."""
+        if critical + self.estimate.statistic >= self.objective.likelihood.ceiling:
             return Interval(-np.inf, np.inf)
         unit = np.abs(self.errors[0])
         ends = np.array([sign * self.reach(sign * unit, critical) for sign in (-1, 1)])
-        # With weak instruments the region is two rays, which meet at infinity.
-        if np.isinf(ends).sum() == 1 and not self._is_outside(
-            self.centre - 1e6 * np.sign(ends.sum()) * unit, critical
+        # With weak instruments, or a pole in g, the region is two rays, which meet at infinity.
+        if (
+            self.has_pole
+            or np.isinf(ends).sum() == 1
+            and (not self._is_outside(self.centre - 1e6 * np.sign(ends.sum()) * unit, critical))
         ):
             return Interval(-np.inf, np.inf)
         return Interval(*(self.centre + ends * unit).tolist())
@@ -202,79 +210,18 @@ class Profile:
         try:
             return (
                 not far.failure
-                and self.rise(far._replace(statistic=self.solve(far.theta).statistic)) > critical
+                and self.rise(far._replace(statistic=self.objective.at(far.theta)[0])) > critical
             )
         except InconclusiveError:
             return False
 
+    def straightened(self, values: Array) -> Array:
+        """How far the `contrasts` move on the straight way from the estimate to these values."""
+        theta, held = self.estimate.theta, self.estimate.basis[:, self.free :]
+        end = self.restriction.retract(theta, held, values)
+        return values - self.centre if end is None else (end - theta) @ self.contrasts
 
-@dataclass(frozen=True, eq=False)
-class ProfileRegion:
-    """What `Fit.region` returns: the pairs of values that the profile test does not reject.
-
-    Attributes
-    ----------
-    names : list of str
-    centre : ndarray
-        The estimates of the two parameters.
-    level : float
-    critical_value : float
-    calibration : str
-        What gave the critical value.
-    reason : str
-        Why that was chosen.
-    """
-
-    names: list[str]
-    centre: Array
-    level: float
-    critical_value: float
-    calibration: str
-    reason: str
-    _profile: Profile = field(repr=False)
-    _test: Callable[[dict[int, float]], Result] = field(repr=False)
-    # How far along a ray the region goes whatever W is.
-    _least: Callable[[Array], float] = field(repr=False)
-
-    @property
-    def divergence(self) -> Divergence:
-        """The divergence that shapes the region."""
-        return self._profile.likelihood.divergence
-
-    def contains(self, values: Any) -> bool:
-        """Whether a pair, or a mapping from the two names, is in the region.
-
-        Parameters
-        ----------
-        values : array_like or mapping
-        """
-        values = read_per_column(
-            values, Sheet(self.centre[None], self.names, None, False), "values"
-        )
-        result = self._test(dict(zip(self._profile.fixed, values, strict=True)))
-        return result.statistic <= result.critical_value(level=self.level)
-
-    def __contains__(self, values: Any) -> bool:
-        return self.contains(values)
-
-    def boundary(self, points: int = 60, *, n_jobs: int | None = None) -> Array:
-        """Points on the edge, in order round it: the first on each ray from the estimate.
-
-        Parameters
-        ----------
-        points : int, default 60
-        n_jobs : int, optional
-            The number of joblib workers.
-
-        Returns
-        -------
-        ndarray, shape (k, 2)
-        """
-        rays = plane_directions(points) @ self._profile.errors.T
-        reach = partial(self._profile.reach, critical=self.critical_value)
-        distances = np.maximum(
-            run_all(reach, list(rays), n_jobs, "boundary"), [*map(self._least, rays)]
-        )
-        if np.isinf(distances).any():
-            raise ValueError("the region is unbounded, so it has no closed boundary")
-        return self.centre + distances[:, None] * rays
+    def straight_ahead(self, move: float) -> float:
+        """The inverse of `straightened`, for one value."""
+        theta, held = self.estimate.theta, self.estimate.basis[:, -1]
+        return float(self.restriction(theta + move / (held @ self.contrasts[:, 0]) * held)[0])

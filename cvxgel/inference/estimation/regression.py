@@ -1,15 +1,20 @@
 """Regressions written as formulas."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxgel.data.arguments import require_choice
-from cvxgel.data.tables import Sheet
+from cvxgel.data.arrays import Array
+from cvxgel.data.samples import Sample
+from cvxgel.data.tables import Sheet, read_column
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibrations.base import RESAMPLES, Options, Seed
 from cvxgel.inference.estimation.estimate import Fit
+from cvxgel.inference.estimation.families import FAMILIES
 from cvxgel.inference.estimation.fitting import estimate, require_few_parameters
 from cvxgel.inference.estimation.formulas import (
     INSTRUMENTS_HINT,
@@ -17,8 +22,9 @@ from cvxgel.inference.estimation.formulas import (
     read_formula,
     read_frame,
 )
-from cvxgel.inference.estimation.index_model import FAMILIES, IndexModel
+from cvxgel.inference.estimation.index_model import IndexModel
 from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.proportions import are_events
 from cvxgel.inference.sampling.base import Sampling
 
 
@@ -29,6 +35,7 @@ def regress(
     *,
     family: str = "linear",
     instruments: Any = None,
+    offset: Any = None,
     calibration: str | None = None,
     resamples: int = RESAMPLES,
     rng: Seed = None,
@@ -39,7 +46,7 @@ def regress(
 ) -> Fit:
     r"""Fit a regression by its moment conditions, with no assumption on the law of the errors.
 
-    .. math:: E \, Z \big(y - h(X'\theta)\big) = 0
+    .. math:: E \, Z \big(y - h(X'\theta + \text{offset})\big) = 0
 
     Z is X unless there are instruments. This needs the extra ``formula``.
 
@@ -48,14 +55,19 @@ def regress(
     formula : str
         Such as ``"y ~ x + np.log(w) + C(group)"``, in formulaic's grammar. A formula is code:
         its terms are evaluated as Python, so never build one from text that you do not trust.
+        A response with two named levels is 1 at the later one: in the order of its categories, or
+        else of the alphabet. The summary says which.
     data : DataFrame or mapping
         From pandas or polars, or a dict of columns. A row with a missing value is refused.
     divergence : Divergence, default EL()
-    family : {"linear", "logit", "poisson"}, default "linear"
-        h is the identity, the logistic function or the exponential.
+    family : {"linear", "logit", "probit", "poisson"}, default "linear"
+        h is the identity, the logistic or normal distribution function, or the exponential. For
+        "probit" the residual is weighted by :math:`h'/h(1 - h)`, as in its likelihood's score.
     instruments : str or list of str, optional
         All the columns of Z, as the right side of a formula or a list of its terms. Repeat each
         exogenous regressor here. An intercept is included unless the formula removes it.
+    offset : array_like or str, optional
+        A term whose coefficient is 1: a column, or an expression such as ``"np.log(exposure)"``.
     calibration : {"chi2", "bootstrap"}, optional
         For every test, interval and region of the fit. By default W is scaled by the jackknife's
         variance, and compared with F on Satterthwaite's degrees of freedom. "chi2" is the textbook
@@ -103,6 +115,9 @@ def regress(
     y, x = read_formula(formula, frame, context)
     z = x
     title = f"{family.capitalize()} regression: {formula}"
+    if len(y.labels) == 2 and _are_levels(y):
+        y = replace(y, values=y.values[:, 1:], columns=y.labels[1:])
+        title += f"\nResponse: 1 for {y.labels[0]}"
     if terms is not None:
         [z] = read_formula(terms.strip().removeprefix("~"), frame, context, sides=1)
         endogenous = [label for label in x.labels if label not in z.labels]
@@ -111,7 +126,12 @@ def regress(
     options = Options.read(calibration, ("chi2", "bootstrap"), sampling, resamples, rng)
     likelihood = Likelihood.read(y, divergence, base_weights, normalize, counts)
     _require_shapes(y, x, z, family, likelihood.sample.n)
-    parts = y.values[:, 0], x.values, z.values
+    parts = (
+        y.values[:, 0],
+        x.values,
+        z.values,
+        _read_offset(offset, frame, context, likelihood.sample),
+    )
     model = IndexModel(*parts, FAMILIES[family], x.labels, likelihood.sample)
     model.require_full_rank()
     if family != "linear":
@@ -119,11 +139,30 @@ def regress(
     return estimate(model, likelihood, model.start(), title, options)
 
 
+def _are_levels(y: Sheet) -> bool:
+    """Whether the columns are the indicators of one variable, named as in ``y[no]``."""
+    stems = {label.partition("[")[0] for label in y.labels}
+    return len(stems) == 1 and are_events(y.values) and bool((y.values.sum(axis=1) == 1).all())
+
+
+def _read_offset(offset: Any, frame: Any, context: Mapping[str, Any], sample: Sample) -> Array:
+    if offset is None:
+        return np.zeros(sample.rows)
+    if isinstance(offset, str):
+        term = f"`{offset}`" if offset in frame else f"I({offset})"
+        [sheet] = read_formula(f"0 + {term}", frame, context, sides=1)
+        offset = sheet.like_data(sheet.values)
+    sample.require_rows(sheet := read_column(offset, "offset"), "offset")
+    return sheet.values[:, 0]
+
+
 def _require_shapes(y: Sheet, x: Sheet, z: Sheet, family: str, n: float) -> None:
     require_few_parameters(len(x.labels), "the formula")
     if len(y.labels) != 1:
-        raise ValueError(f"the response must be one column of numbers, not {y.labels[:5]}")
-    _, _, low, high = FAMILIES[family]
+        raise ValueError(
+            f"the response must be one column of numbers, or have two levels, not {y.labels[:5]}"
+        )
+    *_, low, high = FAMILIES[family]
     if len(outside := np.flatnonzero((y.values < low) | (y.values > high))):
         raise ValueError(
             f"a {family} response must lie between {low:g} and {high:g}, but {y.labels[0]} is "

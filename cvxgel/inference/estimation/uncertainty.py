@@ -66,7 +66,7 @@ class Uncertainty:
     def _cached_spreads(self, contrasts: Array) -> tuple[Spread, list[Spread]]:
         if np.array_equal(contrasts, np.eye(len(contrasts))):
             return self._of_parameters
-        if np.count_nonzero(contrasts) == contrasts.sum() == 1:
+        if contrasts.shape[1] == np.count_nonzero(contrasts) == contrasts.sum() == 1:
             spread = self._of_parameters[1][contrasts.argmax()]
             return spread, [spread]
         return self.spreads(contrasts)
@@ -113,12 +113,19 @@ class Uncertainty:
             values = linearized.scores @ (linearized.basis.T @ contrasts)
             tested = MeanTest(likelihood.divergence, likelihood.pool, values, values.shape[1])
             if not self.is_textbook:
-                spread = self._cached_spreads(contrasts)[0]
-                tested = replace(tested, spread=spread)
+                tested = replace(tested, spread=self._joint_spread(contrasts, tested.white))
             if self.options.calibration == "bootstrap":
                 tested = replace(tested, inflation=self._inflation(tested, contrasts))
             self._laws[key] = calibrate(tested, self.options)
         return self._laws[key]
+
+    def _joint_spread(self, contrasts: Array, white: Array) -> Spread:
+        """Its degrees of freedom are those of its principal axes, however it was written."""
+        spread = self._cached_spreads(contrasts)[0]
+        if contrasts.shape[1] == 1 or spread.doubt:
+            return spread
+        axes = np.linalg.eigh((root := spread.root @ white).T @ root)[1]
+        return spread._replace(dfs=self.spreads(contrasts @ white @ axes)[0].dfs)
 
     def _inflation(self, tested: MeanTest, contrasts: Array) -> float:
         """By how much the fit hides the variance: each row's square is short by its leverage."""

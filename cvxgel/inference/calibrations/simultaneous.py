@@ -1,0 +1,44 @@
+"""The law of the largest Z², for correlated standard normal Z that may be dependent."""
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from cvxgel.data.arrays import Array
+
+# So many evenly spread directions give a critical value to about a thousandth.
+_DIRECTIONS = 2**15
+# A tail must rest on about so many of them.
+_FEWEST = 30
+_RANK = 1e-9
+
+
+class LargestSquare:
+    """Z = r A u, with u uniform on a sphere and r² chi-square. Only u is integrated numerically."""
+
+    def __init__(self, correlations: Array) -> None:
+        values, axes = np.linalg.eigh(correlations)
+        loadings = (axes * np.sqrt(values.clip(0)))[:, values > _RANK][:, ::-1]
+        self.count, self.rank = loadings.shape
+        points = special.ndtri(stats.qmc.Sobol(self.rank, seed=0).random(_DIRECTIONS))
+        points /= np.linalg.norm(points, axis=1, keepdims=True)
+        blocks = np.array_split(points, 1 + self.count // 100)
+        self.reaches = np.concatenate([np.square(b @ loadings.T).max(axis=1) for b in blocks])
+
+    def adjusted(self, pvalue: float) -> float:
+        """The chance that any of the p-values is this small."""
+        chances = special.chdtrc(self.rank, special.chdtri(1, pvalue) / self.reaches)
+        sidak = -np.expm1(self.count * special.log1p(-pvalue))
+        # Far in the tail a few directions would carry it all, and Šidák's bound is nearly exact.
+        if chances.sum() <= _FEWEST * chances.max():
+            return float(sidak)
+        return float(np.clip(chances.mean(), pvalue, sidak))
+
+    def level_of_each(self, level: float) -> float:
+        """The level of single tests that all hold together at `level`."""
+        most = 1 - level
+        if self.adjusted(most) <= most:
+            return level
+        least = most / self.count / 2
+        return 1 - optimize.brentq(
+            lambda p: self.adjusted(p) - most, least, most, xtol=least * 1e-9
+        )

@@ -1,0 +1,89 @@
+"""The joint confidence region for two parameters of a fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.tables import Sheet
+from cvxgel.data.targets import read_per_column
+from cvxgel.divergences import Divergence
+from cvxgel.inference.estimation.profile import Profile
+from cvxgel.inference.parallel import run_all
+from cvxgel.inference.regions import plane_directions
+from cvxgel.inference.results import Result
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileRegion:
+    """What `Fit.region` returns: the pairs of values that the profile test does not reject.
+
+    Attributes
+    ----------
+    names : list of str
+    centre : ndarray
+        The estimates of the two parameters.
+    level : float
+    critical_value : float
+    calibration : str
+        What gave the critical value.
+    reason : str
+        Why that was chosen.
+    """
+
+    names: list[str]
+    centre: Array
+    level: float
+    critical_value: float
+    calibration: str
+    reason: str
+    _profile: Profile = field(repr=False)
+    _test: Callable[[dict[str, float]], Result] = field(repr=False)
+    # How far along a ray the region goes whatever W is.
+    _least: Callable[[Array], float] = field(repr=False)
+
+    @property
+    def divergence(self) -> Divergence:
+        """The divergence that shapes the region."""
+        return self._profile.objective.likelihood.divergence
+
+    def contains(self, values: Any) -> bool:
+        """Whether a pair, or a mapping from the two names, is in the region.
+
+        Parameters
+        ----------
+        values : array_like or mapping
+        """
+        values = read_per_column(
+            values, Sheet(self.centre[None], self.names, None, False), "values"
+        )
+        result = self._test(dict(zip(self.names, values, strict=True)))
+        return result.statistic <= result.critical_value(level=self.level)
+
+    def __contains__(self, values: Any) -> bool:
+        return self.contains(values)
+
+    def boundary(self, points: int = 60, *, n_jobs: int | None = None) -> Array:
+        """Points on the edge, in order round it: the first on each ray from the estimate.
+
+        Parameters
+        ----------
+        points : int, default 60
+        n_jobs : int, optional
+            The number of joblib workers.
+
+        Returns
+        -------
+        ndarray, shape (k, 2)
+        """
+        rays = plane_directions(points) @ self._profile.errors.T
+        reach = partial(self._profile.reach, critical=self.critical_value)
+        distances = np.maximum(
+            run_all(reach, list(rays), n_jobs, "boundary"), [*map(self._least, rays)]
+        )
+        if np.isinf(distances).any():
+            raise ValueError("the region is unbounded, so it has no closed boundary")
+        return self.centre + distances[:, None] * rays
