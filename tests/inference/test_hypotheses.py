@@ -78,8 +78,18 @@ def test_a_ratio_whose_denominator_may_be_zero_has_no_short_interval():
 
 def test_a_steep_function_is_no_pole():
     result = regress("y ~ g + u", GROUPS)
-    ends = result.interval(lambda t: np.exp(60 * t["u"]))
-    assert np.log(ends) / 60 == pytest.approx(result.interval("u"))
+    ends = np.array(result.interval("u"))
+    assert np.log(result.interval(lambda t: np.exp(45 * t["u"]))) == pytest.approx(45 * ends)
+    square = result.interval(lambda t: t["u"] ** 2)
+    assert square == pytest.approx((0, np.max(ends**2)), rel=1e-6, abs=1e-7)
+
+
+def test_a_summary_of_large_data_has_the_pvalues_of_its_tests():
+    x, noise = np.random.default_rng(0).normal(size=(2, 12_000))
+    result = regress("y ~ x", {"x": x, "y": 0.1 + x + noise})
+    shown = [line.split()[3] for line in result.summary().splitlines()[5:7]]
+    assert shown == [f"{result.test({j: 0}).pvalue:.3g}" for j in (0, 1)]
+    assert shown[1] == "0"
 
 
 def test_an_odds_ratio_with_few_events_is_positive():

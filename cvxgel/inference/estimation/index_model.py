@@ -37,6 +37,7 @@ class IndexModel(MomentModel):
         self.y, self.offset, self.family = sample.select(y), sample.select(offset), family
         # Stored by columns, which is how products with a residual run fastest.
         self.x, self.z = (np.asfortranarray(sample.select(part)) for part in (x, z))
+        self.has_one_root = np.array_equal(x, z)  # The log-likelihood is then strictly concave.
 
     def _index(self, theta: Array) -> Array:
         return self.x @ theta + self.offset
@@ -58,8 +59,8 @@ class IndexModel(MomentModel):
         bend = (
             (moves * (weights * scores * second)) @ moves.T if second.any() else 0 * basis.T @ basis
         )
-        means, tilted = ((moves * (part * first)) @ self.z for part in (self.masses, weights))
-        return Slopes(-means.T, -tilted.T, (moves * (-scores * first)).T, -bend)
+        means, tilted = ((self.z.T * (part * first)) @ moves.T for part in (self.masses, weights))
+        return Slopes(-means, -tilted, (moves * (-scores * first)).T, -bend)
 
     def combined(self, mix: Array) -> "IndexModel":
         """It is the same regression, with the instruments Z @ mix."""
@@ -76,7 +77,7 @@ class IndexModel(MomentModel):
 
     def implied_terms(self, theta: Array) -> Array | None:
         """The mean of a binary response fixes its variance."""
-        if not are_events(self.y) or not np.array_equal(self.x, self.z):
+        if not are_events(self.y) or not self.has_one_root:
             return None
         mean, residual = self.family.mean(index := self._index(theta)), self.family.residual
         step = residual(np.ones(1), index) - residual(np.zeros(1), index)

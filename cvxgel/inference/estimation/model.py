@@ -40,6 +40,9 @@ class Slopes(NamedTuple):
 class MomentModel:
     """ξ(θ) on the rows that take part. Derivatives come from differences, or from `jacobian`."""
 
+    # Whether the conditions are known to have exactly one root under any positive weights.
+    has_one_root = False
+
     def __init__(
         self,
         function: Callable[[Array], ArrayLike],

@@ -180,11 +180,19 @@ class Profile:
             # Either a lower branch goes on from here, or W jumps, as ET does at the hull's edge.
             step = distance * (1 + _JUST_BEYOND)
             beyond = self._lowest(search, self._step(search, end, self.centre + step * direction))
+            if beyond.failure == _OUT_OF_RANGE and self._is_flat_at(end):
+                return step  # The edge of g's range, as 0 is for a square.
             if self.rise(beyond) > critical:
                 require_converged(beyond, self.model)
                 return distance
             inside = {0.0: self.estimate, step: beyond}
         raise InconclusiveError("the search for the end of the region did not converge")
+
+    def _is_flat_at(self, point: Minimum) -> bool:
+        here, at_first = (
+            self.restriction.slopes(p.theta, self.estimate.basis) for p in (point, self.estimate)
+        )
+        return bool(np.linalg.norm(here) * _STEEP < np.linalg.norm(at_first))
 
     def interval(self, critical: float) -> Interval:
         """For one value, the interval in which W rises by at most `critical`."""

@@ -49,7 +49,7 @@ class Restriction(ABC):
     def turn(self, theta: Array, basis: Array) -> Array:
         """The rotation of `basis` after which only its last r columns move g."""
         slopes = self.slopes(theta, basis)
-        return rq(slopes / np.linalg.norm(slopes, axis=1, keepdims=True))[1].T
+        return rq(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1].T
 
     def bend(self, theta: Array, basis: Array, gradient: Array) -> Array | float:
         """What the level set's curvature takes off the Hessian of a function with this gradient."""
@@ -112,7 +112,7 @@ class Smooth(Restriction):
                 for sign in (1, -1)
             )
             bend, change = (np.abs(part).max(axis=1) for part in (ahead + behind, ahead - behind))
-            if (change > 0).all() and (bend <= _STRAIGHT * change).all():
+            if ((change > 0) & (change < np.inf) & (bend <= _STRAIGHT * change)).all():
                 return step, (ahead - behind) / (2 * step)
         raise InconclusiveError("the function has no slope in the parameters, or is not smooth")
 
@@ -124,7 +124,7 @@ class Smooth(Restriction):
                 slopes = self.slopes(theta, directions)
             except InconclusiveError:
                 return None
-            sizes = np.linalg.norm(slopes, axis=1)
+            sizes = np.abs(slopes).max(axis=1)
             inverse = np.linalg.pinv(slopes / sizes[:, None]) / sizes
             length = np.linalg.norm(step := inverse @ (miss := values - self(theta)))
             move, is_rounding = directions @ step, np.abs(miss) <= _ROUNDINGS * np.abs(values)

@@ -10,11 +10,14 @@ from cvxgel.data.reports import Report, Rounded, Table
 from cvxgel.inference.calibrations.base import Calibrated
 from cvxgel.inference.estimation.uncertainty import Uncertainty
 from cvxgel.inference.parallel import run_all
-from cvxgel.inference.results import EXTRAPOLATED, UNEQUAL_WEIGHTS
+from cvxgel.inference.results import EXTRAPOLATED, UNEQUAL_WEIGHTS, Result
 from cvxgel.solvers.outcome import InconclusiveError
 
 if TYPE_CHECKING:
     from cvxgel.inference.estimation.estimate import Fit
+
+# So many standard errors from an estimate, a p-value is usually below the least double.
+_UNDERFLOWS = 42
 
 
 def summarize(
@@ -23,7 +26,10 @@ def summarize(
     """A line for each parameter and each test of over-identification, and any remarks."""
     tail, sample = (1 - level) / 2, uncertainty.likelihood.sample
     laws = [uncertainty.calibrate(axis[:, None]) for axis in np.eye(len(fit.names))]
-    lines = run_all(partial(_line, fit, level), list(enumerate(laws)), n_jobs, "summary")
+    rises = uncertainty.linearized.model.has_one_root and bool(
+        np.all(fit.solution.instance.divergence.ratio_range[0] >= 0)
+    )
+    lines = run_all(partial(_line, fit, level, rises), list(enumerate(laws)), n_jobs, "summary")
     header = ("", "coef", "std err", "p-value", f"[{tail:.4g}", f"{1 - tail:.4g}]", "calibration")
     title += (
         f"; observations: {sample.n:,.0f}; moment conditions: {fit.df + len(fit.names)}; "
@@ -53,13 +59,26 @@ def summarize(
     )
 
 
-def _line(fit: "Fit", level: float, task: tuple[int, Calibrated]) -> list[Any]:
+def _line(fit: "Fit", level: float, rises: bool, task: tuple[int, Calibrated]) -> list[Any]:
     j, calibrated = task
     ends: list[Rounded | None] = [None, None]
     pvalue = None
     with suppress(InconclusiveError):
         ends = [Rounded(end, 5) for end in fit.interval(j, level=level)]
     with suppress(InconclusiveError):
-        pvalue = fit.test({j: 0}).shown_pvalue(3)
+        pvalue = _test_of_zero(fit, j, rises).shown_pvalue(3)
     value, error = Rounded(fit.params[j], 5), Rounded(fit.bse[j], 4)
     return [fit.names[j], value, error, pvalue, *ends, calibrated.name]
+
+
+def _test_of_zero(fit: "Fit", j: int, rises: bool) -> Result:
+    """Or of a nearer value, if that already has the p-value 0 and the profile only rises.
+
+    It does if all positive weights give one θ, as a convex set of them then gives an interval.
+    """
+    value, far = fit.params[j], _UNDERFLOWS * fit.bse[j]
+    if rises and abs(value) > 2 * far:
+        nearer = fit.test({j: value - np.sign(value) * far})
+        if nearer.pvalue == 0:
+            return nearer
+    return fit.test({j: 0})
