@@ -99,6 +99,8 @@ def races():
     yield from default_races(medium)
     yield exchange_race()
     yield interval_race()
+    yield one_mean_race()
+    yield summary_race()
     curves = np.random.default_rng(0).normal(size=(200, 100_000))
     yield (
         "ridge_test, n = 200, q = 100,000",
@@ -285,6 +287,31 @@ def interval_race():
         "statsmodels with a good bracket",
         peer,
         1e-5,
+    )
+
+
+def summary_race():
+    rng = np.random.default_rng(0)
+    x, rows = rng.normal(size=(100_000, 9)), sample(100_000, 10)
+    y = 1 + x @ [2, 1, 0.5, -0.3, 0.1, 0.02, 0.005, 0, 0] + rng.normal(size=len(x))
+    frame = {f"x{j}": column for j, column in enumerate(x.T)} | {"y": y}
+    return (
+        "regress and its summary, n = 100,000, 10 coefficients",
+        lambda: gel.inference.regress("y ~ .", frame).summary(),
+        "the default test of 10 means",
+        lambda: gel.inference.mean_test(rows, 0),
+        None,
+    )
+
+
+def one_mean_race():
+    x = sample(50, 1)
+    return (
+        "The default test of one mean, n = 50",
+        lambda: gel.inference.mean_test(x, 0),
+        '"chi2"',
+        lambda: gel.inference.mean_test(x, 0, calibration="chi2"),
+        None,
     )
 
 
