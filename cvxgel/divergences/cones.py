@@ -85,7 +85,10 @@ class ConeProgram(NamedTuple):
         # Numbering x in the objective shows where CVXPY puts each entry among its columns.
         problem = cp.Problem(cp.Minimize(np.arange(1, stacked.size + 1) @ stacked), constraints)
         # For SCS it has only power cones of three dimensions. Clarabel's larger ones can crash.
-        data = problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
+        # Past two dimensions CVXPY takes its SciPy backend anyway, and would warn that it does.
+        is_deep = any(leaf.ndim > 2 for leaf in (*problem.variables(), *problem.constants()))
+        backend = cp.SCIPY_CANON_BACKEND if is_deep else None
+        data = problem.get_problem_data(cp.SCS, ignore_dpp=True, canon_backend=backend)[0]
         dims, rows = data["dims"], np.arange(len(data["b"]))
         cones = [Cones("zero", dims.zero), Cones("nonneg", dims.nonneg)]
         cones += [Cones("soc", len(list(run)), width) for width, run in groupby(dims.soc)]

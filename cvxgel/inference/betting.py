@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.inference.calibrations.base import Calibrated
@@ -98,12 +99,14 @@ class AnytimeBet:
 
         fair, first, last = np.arcsin(np.sqrt(mean)), EPS**2, np.pi / 2
         first, last = fair if side > 0 else first, fair if side < 0 else last
-        best = optimize.fminbound(lambda a: -at(a), first, last, xtol=0.01 / np.sqrt(counts.sum()))
+        best = scipy.optimize.fminbound(
+            lambda a: -at(a), first, last, xtol=0.01 / np.sqrt(counts.sum())
+        )
         floor = at(best) - _NEGLIGIBLE
         start, stop = (
             end
             if at(end) >= floor
-            else optimize.brentq(lambda a: at(a) - floor, best, end, rtol=1e-6)
+            else scipy.optimize.brentq(lambda a: at(a) - floor, best, end, rtol=1e-6)
             for end in (first, last)
         )
         logs = [at(angle) for angle in start + (stop - start) * (_NODES + 1) / 2]
@@ -126,4 +129,4 @@ class AnytimeBet:
         centre = min(np.average(self.rows, weights=self.repeats), 1 - EPS)
         if not centre or excess(far := np.log(centre * EPS)) <= 0:
             return 0.0
-        return float(np.exp(optimize.brentq(excess, far, np.log(centre))))
+        return float(np.exp(scipy.optimize.brentq(excess, far, np.log(centre))))

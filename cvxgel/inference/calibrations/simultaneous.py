@@ -1,7 +1,8 @@
 """The law of the largest Z², for correlated standard normal Z that may be dependent."""
 
 import numpy as np
-from scipy import optimize, special, stats
+import scipy
+from scipy import special
 
 from cvxgel.data.arrays import Array
 
@@ -19,7 +20,7 @@ class LargestSquare:
         values, axes = np.linalg.eigh(correlations)
         loadings = (axes * np.sqrt(values.clip(0)))[:, values > _RANK][:, ::-1]
         self.count, self.rank = loadings.shape
-        points = special.ndtri(stats.qmc.Sobol(self.rank, seed=0).random(_DIRECTIONS))
+        points = special.ndtri(scipy.stats.qmc.Sobol(self.rank, seed=0).random(_DIRECTIONS))
         points /= np.linalg.norm(points, axis=1, keepdims=True)
         blocks = np.array_split(points, 1 + self.count // 100)
         self.reaches = np.concatenate([np.square(b @ loadings.T).max(axis=1) for b in blocks])
@@ -39,6 +40,6 @@ class LargestSquare:
         if self.adjusted(most) <= most:
             return level
         least = most / self.count / 2
-        return 1 - optimize.brentq(
+        return 1 - scipy.optimize.brentq(
             lambda p: self.adjusted(p) - most, least, most, xtol=least * 1e-9
         )
