@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from cvxgel.checker.finite import DUAL_ORDER, InBall
 from cvxgel.checker.witness import Solved
@@ -81,7 +81,7 @@ class NormBall(MetricConstraint):
         tops = np.ones((len(eta), 1)) if self.norm == 1 else np.eye(len(eta))
         cost = np.r_[np.zeros(null.shape[1]), np.ones(tops.shape[1])]
         rows = np.block([[null, -tops], [-null, -tops]])
-        shift = linprog(cost, rows, np.r_[-eta, eta] / size, bounds=(None, None)).x
+        shift = scipy.optimize.linprog(cost, rows, np.r_[-eta, eta] / size, bounds=(None, None)).x
         return np.r_[eta + size * null @ shift[: null.shape[1]], nu]
 
     def tightened(self, margin: float, unit: Array | None) -> Constraint | None:
