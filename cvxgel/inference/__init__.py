@@ -8,6 +8,7 @@ from cvxgel.inference.calibrations.finite_sample import (
     pinelis_bound,
     pinelis_critical_value,
 )
+from cvxgel.inference.effects import TreatmentEffect, treatment_effect
 from cvxgel.inference.estimation import (
     Fit,
     NamedArray,
@@ -47,6 +48,7 @@ __all__ = [
     "RidgeResult",
     "SupResult",
     "TimeSeries",
+    "TreatmentEffect",
     "bartlett_factor",
     "calibrated_mean",
     "cdf_band",
@@ -68,5 +70,6 @@ __all__ = [
     "ridge_test",
     "statistics",
     "sup_test",
+    "treatment_effect",
     "variance_moments",
 ]
