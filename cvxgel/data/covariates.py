@@ -21,28 +21,26 @@ MAX_LEVELS = 1000
 class Covariates(NamedTuple):
     """On the rows that take part."""
 
-    values: Array
-    labels: list[str]
-    is_level: list[bool]
+    columns: dict[str, Array]  # Indicators are booleans, and short floats keep their type.
+    levels: list[str]  # The labels of the indicators.
     index: RowLabels  # Of all the user's rows.
 
 
 def read_covariates(data: object, sample: Sample) -> Covariates:
     """Text and categorical types are categories. Numbers and booleans are taken as they are."""
-    found: dict[str, tuple[Array, bool]] = {}
+    found: dict[str, Array] = {}
     indexes = [("the other data", sample.index)]
     for name, column in _named_columns(data).items():
         read = _indicators if is_categorical(column) else _numbers
         columns, index = read(column, name, sample)
         indexes.append((f"the covariate {name!r}", index))
-        for label, values in columns.items():
-            if label in found:
-                raise ValueError(f"two covariates would have the label {label!r}; rename one")
-            found[label] = values, read is _indicators
+        for label in found.keys() & columns:
+            raise ValueError(f"two covariates would have the label {label!r}; rename one")
+        found |= columns
     if not found:
         raise ValueError("covariates is empty: it has no columns")
-    table, is_level = zip(*found.values(), strict=True)
-    return Covariates(np.array(table, float).T, list(found), list(is_level), shared_index(indexes))
+    levels = [label for label, values in found.items() if values.dtype == bool]
+    return Covariates(found, levels, shared_index(indexes))
 
 
 def is_categorical(column: Any) -> bool:
@@ -77,7 +75,10 @@ def _named_columns(data: Any) -> Mapping[Hashable, object]:
 def _numbers(column: object, name: Hashable, sample: Sample) -> tuple[dict[str, Array], RowLabels]:
     sheet = read_sheet({name: column}, "covariates", shift=True, gaps=True)
     _require_length(sheet.rows, name, sample)
-    return {sheet.labels[0]: sample.values_of(sheet, "covariates")[:, 0]}, sheet.index
+    values = sample.values_of(sheet, "covariates")[:, 0]
+    if sheet.precision is not None:  # Or its rounding would pass for a covariate of its own.
+        values = values.astype(as_given(column, "covariates").dtype)
+    return {sheet.labels[0]: values}, sheet.index
 
 
 def _indicators(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgel.checker.directions import scores_and_slack
+from cvxgel.checker.finite import Between
 from cvxgel.constraints import Moments
 from cvxgel.data.arrays import Array
 from cvxgel.data.covariates import Covariates
@@ -12,7 +13,8 @@ from cvxgel.data.labels import list_some, with_row_labels
 from cvxgel.data.samples import Sample
 from cvxgel.divergences import Divergence
 from cvxgel.inference.likelihood import conclusive
-from cvxgel.inference.whitening import weighted_mean
+from cvxgel.inference.sampling.base import Sampling
+from cvxgel.inference.whitening import weighted_mean, whitening
 from cvxgel.problems.problem import Problem
 from cvxgel.problems.solution import Solution
 
@@ -24,13 +26,19 @@ class Group(NamedTuple):
     rows: Array
     masses: Array
 
-    @classmethod
-    def of(cls, name: str, is_member: Array, sample: Sample) -> "Group":
-        """A group has to be large enough to show a variance."""
+
+def two_groups(is_treated: Array, sample: Sample, sampling: Sampling | None) -> list[Group]:
+    """The treated and the controls. Each has to be large enough to show a variance."""
+    clusters = sampling.groups(sample) if sampling else None
+    groups = []
+    for name, is_member in ("treated", is_treated), ("control", ~is_treated):
         rows = np.flatnonzero(is_member)
         if (size := sample.repeats[rows].sum()) < 2:
             raise ValueError(f"the {name} group needs at least 2 observations, but has {size:g}")
-        return cls(name, rows, sample.masses[rows] / sample.masses[rows].sum())
+        if clusters is not None and not np.ptp(clusters[rows]):
+            raise ValueError(f"the {name} rows are all in one cluster, which hides their error")
+        groups.append(Group(name, rows, sample.masses[rows] / sample.masses[rows].sum()))
+    return groups
 
 
 class Reweighted(NamedTuple):
@@ -39,20 +47,30 @@ class Reweighted(NamedTuple):
     group: Group
     weights: Array
     responses: Array  # p ψ''(x): how each weight moves with its score.
+    # On all the rows: the covariates less their targets, without any that repeat the others.
+    balanced: Array
+
+
+class OwnMoments(Moments):
+    """The targets are ours, so the user needs no hint on how to give them."""
+
+    def hint(self, condition: Between) -> str:
+        return ""
 
 
 def balance(
     groups: list[Group], target: Group, x: Covariates, divergence: Divergence, sample: Sample
 ) -> tuple[Solution, list[Reweighted]]:
     """One problem, with a sample for each group. A lone one has no label."""
-    means = weighted_mean(x.values[target.rows], target.masses)
+    values = np.array(list(x.columns.values()), float).T
+    means = weighted_mean(values[target.rows], target.masses)
     terms, base_weights, counts = [], {}, {}
     for group in groups:
         name, rows, masses = group
-        _require_levels(group, means, x)
+        _require_levels(group, target, x)
         label = name if len(groups) > 1 else None
-        columns = dict(zip(x.labels, x.values[rows].T, strict=True))
-        terms.append(Moments(columns, means, sample=label, name=name))
+        columns = {key: column[rows] for key, column in x.columns.items()}
+        terms.append(OwnMoments(columns, means, sample=label, name=name))
         index = None if sample.index is None else sample.select(sample.index)[rows]
         base_weights[label] = with_row_labels(masses / sample.repeats[rows], index)
         counts[label] = None if sample.counts is None else sample.counts[rows]
@@ -74,17 +92,19 @@ def balance(
     low, high = claim.divergence.ratio_range
     # On a face of the hull the multipliers are only far out, and do not show that a row is held.
     curvatures = np.where((low < ratios) & (ratios < high), claim.divergence.psi(scores)[2], 0)
-    places = [claim.pool[label].place for label in counts]
-    return solution, [
-        Reweighted(group, group.masses * ratios[place], group.masses * curvatures[place])
-        for group, place in zip(groups, places, strict=True)
-    ]
+    reweighted = []
+    for group, term in zip(groups, terms, strict=True):
+        masses, place = group.masses, claim.pool[term.sample].place
+        balanced = (values - means) @ whitening(values[group.rows], means, masses, term.rounding)
+        weights, responses = masses * ratios[place], masses * curvatures[place]
+        reweighted.append(Reweighted(group, weights, responses, balanced))
+    return solution, reweighted
 
 
-def _require_levels(group: Group, means: Array, x: Covariates) -> None:
+def _require_levels(group: Group, target: Group, x: Covariates) -> None:
     """No weights make up for a level of the target that the group lacks."""
-    is_lacking = np.array(x.is_level) & (means > 0) & ~x.values[group.rows].any(axis=0)
-    if lacking := [x.labels[j] for j in np.flatnonzero(is_lacking)]:
+    absent = [level for level in x.levels if not x.columns[level][group.rows].any()]
+    if lacking := [level for level in absent if x.columns[level][target.rows].any()]:
         raise ValueError(
             f"the groups cannot be balanced: no {group.name} row has {list_some(lacking)}; merge "
             "such a level with another, or drop its rows"

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxgel.constraints import Moments
 from cvxgel.constraints.summary import describe_negative_weights
 from cvxgel.data.arguments import read_number, require_choice
 from cvxgel.data.arrays import Array, frozen
@@ -19,7 +18,7 @@ from cvxgel.divergences import EL, ET, Divergence
 from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, MeanTest, Options, Seed
 from cvxgel.inference.calibrations.choice import calibrate
 from cvxgel.inference.calibrations.design import scheme_of
-from cvxgel.inference.effects.balancing import Group, balance
+from cvxgel.inference.effects.balancing import Group, OwnMoments, balance, two_groups
 from cvxgel.inference.effects.linearization import Linearization
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import read_level
@@ -83,8 +82,10 @@ class TreatmentEffect(Printable):
         value : float, default 0
         """
         value, calibrated = read_number(value, "value"), self._calibrated
-        term = Moments({"the linearized effect": self.estimate + self._values}, value)
-        solution = Likelihood(EL(), self._sample).solve(term)
+        effects = {"the linearized effect": self.estimate + self._values}
+        solution = Likelihood(EL(), self._sample).solve(
+            OwnMoments(effects, value, name="this test")
+        )
         hypothesis = f"{self.estimand} = {value:.7g}"
         return Result(hypothesis, solution.statistic, 1, solution, calibrated).drawn()
 
@@ -99,7 +100,9 @@ class TreatmentEffect(Printable):
         ends = []
         for sign in (-1, 1):
             weights = Likelihood(EL(), self._sample).highest(sign * values, critical)
-            ends.append(self.estimate + float(sign * np.inf if weights is None else weights @ values))
+            ends.append(
+                self.estimate + float(sign * np.inf if weights is None else weights @ values)
+            )
         return Interval(*ends).under(self._calibrated)
 
     def summary(self, *, level: float = 0.95) -> Report:
@@ -257,15 +260,15 @@ def treatment_effect(
     sample = replace(sample, index=index)
 
     is_treated = sample.select(mask.values[:, 0]) > 0
-    groups = [Group.of("treated", is_treated, sample), Group.of("control", ~is_treated, sample)]
-    everyone = Group.of("whole", np.ones(sample.size, dtype=bool), sample)
+    groups = two_groups(is_treated, sample, sampling)
+    everyone = Group("all", np.arange(sample.size), np.array(sample.masses))
     target, moved = (groups[0], groups[1:]) if estimand == "ATT" else (everyone, groups)
     solution, reweighted = balance(moved, target, x, given.divergence, sample)
     weights = np.zeros(sample.size)
     weights[target.rows] = target.masses
     for each in reweighted:
         weights[each.group.rows] = each.weights
-    linear = Linearization.of(y, x.values, target, reweighted, sample)
+    linear = Linearization.of(y, target, reweighted, sample)
     return TreatmentEffect(
         estimand, linear.estimate, solution, weights, groups, linear, sample, options
     )

@@ -34,8 +34,9 @@ class _Regression(NamedTuple):
     fitted: Array
 
     @classmethod
-    def of(cls, reweighted: Reweighted, y: Array, z: Array, sample: Sample) -> "_Regression":
-        (name, rows, _), weights, responses = reweighted
+    def of(cls, reweighted: Reweighted, y: Array, sample: Sample) -> "_Regression":
+        (name, rows, _), weights, responses, balanced = reweighted
+        z = np.c_[np.ones(len(y)), balanced]
         fitting = responses + _HELD * np.abs(weights)
         columns = z @ whitening(z[rows], np.zeros(z.shape[1]), fitting)
         if (rank := columns.shape[1]) >= (size := sample.repeats[rows][fitting > 0].sum()):
@@ -58,22 +59,22 @@ class Linearization:
 
     @classmethod
     def of(
-        cls, y: Array, x: Array, target: Group, groups: list[Reweighted], sample: Sample
+        cls, y: Array, target: Group, groups: list[Reweighted], sample: Sample
     ) -> "Linearization":
         """The groups are the controls alone, or both."""
         y = y - weighted_mean(y, sample.masses)
-        z = np.c_[np.ones(len(y)), x - weighted_mean(x[target.rows], target.masses)]
-        regressions = [_Regression.of(group, y, z, sample) for group in groups]
+        regressions = [_Regression.of(group, y, sample) for group in groups]
         differences = y * (len(groups) == 1)
-        estimate, errors = 0.0, np.zeros(len(y))
-        for ((name, rows, masses), weights, _), _, _, fitted in regressions:
-            differences += SIGNS[name] * fitted
-            parts = SIGNS[name] * weights * (y - fitted)[rows]
-            estimate += parts.sum()
+        estimate, errors = target.masses @ differences[target.rows], np.zeros(len(y))
+        for group, regression in zip(groups, regressions, strict=True):
+            name, rows, masses = group.group
+            estimate += SIGNS[name] * group.weights @ y[rows]
+            differences += SIGNS[name] * regression.fitted
+            parts = SIGNS[name] * group.weights * (y - regression.fitted)[rows]
             errors[rows] = parts - masses * parts.sum()
         mean = target.masses @ differences[target.rows]
         errors[target.rows] += target.masses * (differences[target.rows] - mean)
-        return cls(float(estimate + mean), errors, y, target, regressions)
+        return cls(float(estimate), errors, y, target, regressions)
 
     def influence(self, sample: Sample, is_clustered: bool) -> Influence:
         """On each β and on τ, for the jackknife. A row has a line for each sum that it is in."""
@@ -83,7 +84,7 @@ class Linearization:
         target_left, target_right = np.zeros((2, len(target.rows), edges[-1] + 1))
         target_left[:, -1], target_right[:, -1], terms[:, -1] = target.masses, 1, self.errors
         for regression, block in zip(self.regressions, map(slice, edges, edges[1:]), strict=True):
-            ((name, rows, _), weights, _), fitting, columns, fitted = regression
+            ((name, rows, _), weights, *_), fitting, columns, fitted = regression
             right[rows, block] = columns[rows]
             left[rows, block] = fitting[:, None] * columns[rows]
             left[rows, -1] = SIGNS[name] * weights
