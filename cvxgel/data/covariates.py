@@ -23,7 +23,7 @@ class Covariates(NamedTuple):
 
     columns: dict[str, Array]  # Indicators are booleans, and short floats keep their type.
     levels: list[str]  # The labels of the indicators.
-    index: RowLabels  # Of all the user's rows.
+    row_labels: RowLabels  # Of all the user's rows.
 
 
 def read_covariates(data: object, sample: Sample) -> Covariates:

@@ -22,13 +22,13 @@ def mean_among_treated(offset=-0.7):
     return 0.6 * (masses @ (chance * (1 - chance))) / (masses @ chance)
 
 
-def effect(estimand, n, q, law, shift, draw, divergence=gel.ET(), **options):
+def effect(estimand, n, q, law, shift, draw, **options):
     """The effect varies with the first covariate. Its standard error is about 3.4 / √n."""
     x, treated = assigned(n, q, draw)
     centre = mean_among_treated() if estimand == "ATT" else 0
     gain = 2 * (x[:, 0] - centre) + 3.4 * shift / np.sqrt(n)
     y = x[:, :3] @ [2, 1, -1] + treated * gain + law(draw, n)
-    return inference.treatment_effect(y, treated, x, divergence, estimand=estimand, **options)
+    return inference.treatment_effect(y, treated, x, estimand=estimand, **options)
 
 
 def curved(estimand, law, shift, draw, **options):
@@ -40,6 +40,13 @@ def curved(estimand, law, shift, draw, **options):
     return inference.treatment_effect(
         y + 0.29 * shift * treated, treated, covariates, estimand=estimand, **options
     )
+
+
+def events(estimand, law, shift, draw, **options):
+    """About 60 rows are treated, and in a tenth of the samples none of them has an event."""
+    x, treated = assigned(300, 3, draw, offset=-1.5)
+    y = draw.uniform(size=300) < (0.2 + shift / 14 * treated) ** 2
+    return inference.treatment_effect(y, treated, x, estimand=estimand, **options)
 
 
 def villages(estimand, law, shift, draw, calibration, **options):
@@ -71,6 +78,7 @@ EFFECT_DESIGNS = {
             effect, estimand, 200, 3, divergence=gel.Bounded(gel.ChiSquare(), 0.1, 4)
         ),
         "n = 200, curved outcome, levels": partial(curved, estimand),
+        "n = 300, 4% events": partial(events, estimand),
         "30 clusters, weighted": partial(villages, estimand),
     }.items()
 }

@@ -117,7 +117,7 @@ FORMS = {
     "dict": {"level": list(LEVEL)} | COLUMNS,
     "polars": pl.DataFrame(COLUMNS | {"level": LEVEL}),
     "categories": FRAME.assign(level=pd.Categorical(LEVEL.view(np.int32), [97, 98, 99, 100])),
-    "booleans": COLUMNS | {level: LEVEL == level for level in "ab"},
+    "booleans": COLUMNS | {level: level == LEVEL for level in "ab"},
     "rows": FRAME.to_numpy().tolist(),
     "records": FRAME.to_dict("records"),
     "units": DUMMIES * [1e8, 1e-8, 1, 1, 1] + [0, 0, 1e7, 0, 0],
@@ -168,6 +168,17 @@ def test_an_exact_fit_has_an_estimate_but_no_test():
     assert "There is no test" in str(effect)
     with pytest.raises(ValueError, match="fit the outcome exactly"):
         effect.interval()
+
+
+@ESTIMANDS
+def test_a_group_with_no_events_is_not_taken_to_have_none(estimand):
+    # Fisher's exact test of 0 in 40 against 12 in 260 has p = 0.38.
+    rows = np.arange(300)
+    data = rows >= 288, rows < 40, np.ones(300)
+    effect = treatment_effect(*data, estimand=estimand)
+    assert treatment_effect(*data, estimand=estimand, calibration="chi2").pvalue < 0.01
+    assert effect.pvalue > 0.1
+    assert_allclose([effect.test(end).pvalue for end in effect.interval()], 0.05, rtol=1e-5)
 
 
 def test_summary():

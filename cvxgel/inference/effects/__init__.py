@@ -1,5 +1,6 @@
 """The effect of a treatment, after weights have balanced the covariates."""
 
-from cvxgel.inference.effects.effect import TreatmentEffect, treatment_effect
+from cvxgel.inference.effects.effect import treatment_effect
+from cvxgel.inference.effects.result import TreatmentEffect
 
 __all__ = ["TreatmentEffect", "treatment_effect"]

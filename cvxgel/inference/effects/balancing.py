@@ -73,14 +73,14 @@ def balance(
         terms.append(OwnMoments(columns, means, sample=label, name=name))
         index = None if sample.index is None else sample.select(sample.index)[rows]
         base_weights[label] = with_row_labels(masses / sample.repeats[rows], index)
-        counts[label] = None if sample.counts is None else sample.counts[rows]
+        counts[label] = sample.repeats[rows]
     divergence = divergence.on_rows(np.concatenate([group.rows for group in groups]))
     # What is given for a lone sample goes without its label.
     problem = Problem(
         divergence,
         terms,
         base_weights=base_weights.get(None, base_weights),
-        counts=counts.get(None, counts),
+        counts=None if sample.counts is None else counts.get(None, counts),
     )
     solution = conclusive(problem.solve())
     if solution.status == "infeasible":

@@ -1,0 +1,196 @@
+"""An estimated effect, with its standard error, its test and its interval."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxgel.constraints.summary import describe_negative_weights
+from cvxgel.data.arguments import read_number
+from cvxgel.data.arrays import Array, frozen
+from cvxgel.data.labels import with_row_labels
+from cvxgel.data.reports import Printable, Report, Rounded, Table, show
+from cvxgel.data.samples import Sample
+from cvxgel.divergences import EL
+from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
+from cvxgel.inference.calibrations.choice import calibrate
+from cvxgel.inference.calibrations.design import scheme_of
+from cvxgel.inference.effects.balancing import Group, OwnMoments
+from cvxgel.inference.effects.linearization import Linearization
+from cvxgel.inference.likelihood import Likelihood
+from cvxgel.inference.null_distributions import ChiSquared, Pinned, read_level
+from cvxgel.inference.proportions import kish_size
+from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
+from cvxgel.inference.sampling.base import Spread
+from cvxgel.problems.solution import Solution
+
+ESTIMANDS = {"ATT": "The average effect on the treated", "ATE": "The average effect on all"}
+# Errors below this share of the outcome's own are rounding.
+_EXACT = 1e-10
+# As in Agresti and Coull's interval for a share: about half the square of 1.96.
+_ADDED = 2
+_NO_ERROR = (
+    "the treatment and the covariates fit the outcome exactly, so the data say nothing about the "
+    "effect's error"
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TreatmentEffect(Printable):
+    """What `treatment_effect` returns. Print it for a summary.
+
+    Attributes
+    ----------
+    estimand : str
+    estimate : float
+    solution : Solution
+        The certified balancing problem, whose ``balance()`` compares the covariates. For the ATT
+        its rows are the controls. For the ATE it has the samples "treated" and "control".
+    """
+
+    estimand: str
+    estimate: float
+    solution: Solution
+    _weights: Array = field(repr=False)
+    _events: Array | None = field(repr=False)  # The outcome, if it is all 0 or 1.
+    _groups: list[Group] = field(repr=False)
+    _linear: Linearization = field(repr=False)
+    _sample: Sample = field(repr=False)
+    _options: Options = field(repr=False)
+
+    @property
+    def weights(self) -> ArrayLike:
+        """One for every row, and a Series if the rows had an index. They sum to 1 in each group."""
+        return with_row_labels(frozen(self._sample.restore(self._weights)), self._sample.index)
+
+    @property
+    def standard_error(self) -> float:
+        """The sandwich's on independent rows, and the scheme's own under `sampling`."""
+        if (sampling := self._options.sampling) is None or sampling.is_independent:
+            return self._size_of(self._linear.errors)
+        return np.inf if self._spread.doubt else float(np.linalg.norm(self._spread.root))
+
+    @cached_property
+    def pvalue(self) -> float:
+        """Of the hypothesis of no effect. It is below 1 - level when `interval` leaves out 0."""
+        return self.test().pvalue
+
+    def test(self, value: float = 0.0) -> Result:
+        """Test that the effect has a value.
+
+        Parameters
+        ----------
+        value : float, default 0
+        """
+        value, calibrated, error = read_number(value, "value"), self._calibrated, self._wald_error
+        effects = {"the linearized effect": self.estimate + self._values}
+        solution = Likelihood(EL(), self._sample).solve(
+            OwnMoments(effects, value, name="this test")
+        )
+        wald = ChiSquared(1).tail(((value - self.estimate) / error) ** 2) if error else 0.0
+        if wald > calibrated.law.tail(solution.statistic):
+            law = Pinned(wald, solution.statistic, "Wald's test, with an allowance for few events")
+            calibrated = Calibrated(calibrated.name, law, "the outcome is binary")
+        hypothesis = f"{self.estimand} = {value:.7g}"
+        return Result(hypothesis, solution.statistic, 1, solution, calibrated).drawn()
+
+    def interval(self, level: float = 0.95) -> Interval:
+        """The profile interval: the values that `test` does not reject.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        """
+        critical = self._calibrated.law.quantile(level := read_level(level))
+        least = self._wald_error * float(np.sqrt(ChiSquared(1).quantile(level)))
+        ends = []
+        for sign in (-1, 1):
+            weights = Likelihood(EL(), self._sample).highest(sign * self._values, critical)
+            reach = np.inf if weights is None else sign * float(weights @ self._values)
+            ends.append(self.estimate + sign * max(reach, least))
+        return Interval(*ends).under(self._calibrated)
+
+    def summary(self, *, level: float = 0.95) -> Report:
+        """The estimate with its error, interval and p-value; and the size of each group.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        """
+        level, claim = read_level(level), self.solution.instance
+        lines = [("estimate", self.estimate), ("standard error", Rounded(self.standard_error, 4))]
+        notes = describe_negative_weights(claim, self.solution.witness)
+        if self._is_exact:
+            notes.append(f"There is no test, as {_NO_ERROR}.")
+        else:
+            name, law, _ = (test := self.test())._calibrated
+            lines += [
+                (f"{100 * level:g}% interval", " to ".join(map(show, self.interval(level)))),
+                ("p-value of no effect", test.shown_pvalue(4)),
+                ("calibration", f"{name}: {law.description}"),
+            ]
+            notes += [] if test.can_reject else [law.why_powerless]
+            if name == "chi2" and self._sample.is_weighted and not self._options.sampling:
+                notes.append(UNEQUAL_WEIGHTS)
+        repeats, squares = self._sample.repeats, self._weights**2 / self._sample.repeats
+        sizes = [
+            (name, repeats[rows].sum(), Rounded(1 / squares[rows].sum(), 6))
+            for name, rows, _ in self._groups
+        ]
+        return Report.of(
+            f"{ESTIMANDS[self.estimand]} ({self.estimand}), balanced by {claim.divergence!r}",
+            Table(("", ""), [(label, show(value)) for label, value in lines]),
+            Table(("group", "observations", "effective size"), sizes),
+            "\n".join(notes),
+        )
+
+    def _size_of(self, errors: Array) -> float:
+        return float(np.linalg.norm(errors / np.sqrt(self._sample.repeats)))
+
+    @property
+    def _is_exact(self) -> bool:
+        linear = self._linear
+        return self._size_of(linear.errors) <= _EXACT * self._size_of(self._weights * linear.y)
+
+    @property
+    def _values(self) -> Array:
+        """To first order, a reweighting of the rows moves the estimate by its mean of these."""
+        return self._linear.errors / self._sample.masses
+
+    @cached_property
+    def _spread(self) -> Spread:
+        scheme, sample = scheme_of(self._options.sampling, self._sample)
+        influence = self._linear.influence(sample, scheme.groups(sample) is not None)
+        return scheme.spread(influence, sample)
+
+    @property
+    def _wald_error(self) -> float:
+        """With few events the residuals hide the variance, and W alone rejects too often.
+
+        So each group's p(1 - p) is taken with some events and non-events added, and the default
+        also asks Wald's test under that variance. It is 0 where that plays no part.
+        """
+        sampling = self._options.sampling
+        if self._events is None or self._options.calibration or (sampling and sampling.is_textbook):
+            return 0.0
+        hidden = 0.0
+        for _, rows, _ in self._groups:
+            size = kish_size(self._weights[rows], self._sample.repeats[rows])
+            share = np.clip(self._weights[rows] @ self._events[rows], 0, 1)
+            shrunk = (size * share + _ADDED) / (size + 2 * _ADDED)
+            hidden += (shrunk * (1 - shrunk) - share * (1 - share)) / size
+        root = self._spread.root
+        return float(np.sqrt(np.vdot(root, root) + self._spread.unsampled * hidden))
+
+    @cached_property
+    def _calibrated(self) -> Calibrated:
+        if self._is_exact:
+            raise ValueError(_NO_ERROR)
+        tested = MeanTest(EL(), Likelihood(EL(), self._sample).pool, self._values[:, None], 1)
+        if self._options.calibration == "bootstrap":  # Residuals are short by their leverage.
+            growth = np.linalg.norm(self._spread.root) / self.standard_error
+            tested = replace(tested, inflation=float(growth**2))
+        elif self._options.sampling or not self._options.calibration:
+            tested = replace(tested, spread=self._spread)
+        return calibrate(tested, self._options)
