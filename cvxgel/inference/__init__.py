@@ -8,6 +8,7 @@ from cvxgel.inference.calibrations.finite_sample import (
     pinelis_bound,
     pinelis_critical_value,
 )
+from cvxgel.inference.effects import TreatmentEffect, treatment_effect
 from cvxgel.inference.estimation import (
     Fit,
     ManyResults,
@@ -49,6 +50,7 @@ __all__ = [
     "RidgeResult",
     "SupResult",
     "TimeSeries",
+    "TreatmentEffect",
     "bartlett_factor",
     "calibrated_mean",
     "cdf_band",
@@ -70,5 +72,6 @@ __all__ = [
     "ridge_test",
     "statistics",
     "sup_test",
+    "treatment_effect",
     "variance_moments",
 ]

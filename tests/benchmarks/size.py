@@ -16,6 +16,7 @@ import cvxgel as gel
 from cvxgel import inference
 from cvxgel.inference import Clusters, TimeSeries
 from tests.benchmarks import hypothesis_designs
+from tests.benchmarks.effect_designs import EFFECT_DESIGNS
 
 # Each has mean 0 and variance 1.
 LAWS = {
@@ -283,6 +284,7 @@ DESIGNS = {
     "Logit slope, n = 200, 2.5% events": rare_logit,
     "0.95 quantile, n = 100, lognormal weights": weighted_quantile,
     **hypothesis_designs.DESIGNS,
+    **EFFECT_DESIGNS,
     "Five bounds, all binding": partial(hypothesis, lambda rows, m: [gel.Moments(rows, upper=0)]),
     "Five bounds, one binding": partial(
         hypothesis, lambda rows, m: [gel.Moments(rows, upper=[0, 1, 1, 1, 1])]

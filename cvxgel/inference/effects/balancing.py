@@ -1,0 +1,111 @@
+"""The weights that give each group the covariates' means in a target population."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxgel.checker.directions import scores_and_slack
+from cvxgel.checker.finite import Between
+from cvxgel.constraints import Moments
+from cvxgel.data.arrays import Array
+from cvxgel.data.covariates import Covariates
+from cvxgel.data.labels import list_some, with_row_labels
+from cvxgel.data.samples import Sample
+from cvxgel.divergences import Divergence
+from cvxgel.inference.likelihood import conclusive
+from cvxgel.inference.sampling.base import Sampling
+from cvxgel.inference.whitening import weighted_mean, whitening
+from cvxgel.problems.problem import Problem
+from cvxgel.problems.solution import Solution
+
+
+class Group(NamedTuple):
+    """Some of the rows that take part, with masses that sum to 1."""
+
+    name: str
+    rows: Array
+    masses: Array
+
+
+def two_groups(is_treated: Array, sample: Sample, sampling: Sampling | None) -> list[Group]:
+    """The treated and the controls. Each has to be large enough to show a variance."""
+    clusters = sampling.groups(sample) if sampling else None
+    groups = []
+    for name, is_member in ("treated", is_treated), ("control", ~is_treated):
+        rows = np.flatnonzero(is_member)
+        if (size := sample.repeats[rows].sum()) < 2:
+            raise ValueError(f"the {name} group needs at least 2 observations, but has {size:g}")
+        if clusters is not None and not np.ptp(clusters[rows]):
+            raise ValueError(f"the {name} rows are all in one cluster, which hides their error")
+        groups.append(Group(name, rows, sample.masses[rows] / sample.masses[rows].sum()))
+    return groups
+
+
+class Reweighted(NamedTuple):
+    """A group after balancing."""
+
+    group: Group
+    weights: Array
+    responses: Array  # p ψ''(x): how each weight moves with its score.
+    # On all the rows: the covariates less their targets, without any that repeat the others.
+    balanced: Array
+
+
+class OwnMoments(Moments):
+    """The targets are ours, so the user needs no hint on how to give them."""
+
+    def hint(self, condition: Between) -> str:
+        return ""
+
+
+def balance(
+    groups: list[Group], target: Group, x: Covariates, divergence: Divergence, sample: Sample
+) -> tuple[Solution, list[Reweighted]]:
+    """One problem, with a sample for each group. A lone one has no label."""
+    values = np.array(list(x.columns.values()), float).T
+    means = weighted_mean(values[target.rows], target.masses)
+    terms, base_weights, counts = [], {}, {}
+    for group in groups:
+        name, rows, masses = group
+        _require_levels(group, target, x)
+        label = name if len(groups) > 1 else None
+        columns = {key: column[rows] for key, column in x.columns.items()}
+        terms.append(OwnMoments(columns, means, sample=label, name=name))
+        index = None if sample.index is None else sample.select(sample.index)[rows]
+        base_weights[label] = with_row_labels(masses / sample.repeats[rows], index)
+        counts[label] = sample.repeats[rows]
+    divergence = divergence.on_rows(np.concatenate([group.rows for group in groups]))
+    # What is given for a lone sample goes without its label.
+    problem = Problem(
+        divergence,
+        terms,
+        base_weights=base_weights.get(None, base_weights),
+        counts=None if sample.counts is None else counts.get(None, counts),
+    )
+    solution = conclusive(problem.solve())
+    if solution.status == "infeasible":
+        raise ValueError(f"the groups cannot be balanced. {solution.note}")
+
+    claim, ratios = solution.instance, solution.witness.ratios
+    assert ratios is not None
+    scores, _ = scores_and_slack(claim.pool, claim.supports(solution.witness.multipliers))
+    low, high = claim.divergence.ratio_range
+    # On a face of the hull the multipliers are only far out, and do not show that a row is held.
+    curvatures = np.where((low < ratios) & (ratios < high), claim.divergence.psi(scores)[2], 0)
+    reweighted = []
+    for group, term in zip(groups, terms, strict=True):
+        masses, place = group.masses, claim.pool[term.sample].place
+        balanced = (values - means) @ whitening(values[group.rows], means, masses, term.rounding)
+        weights, responses = masses * ratios[place], masses * curvatures[place]
+        reweighted.append(Reweighted(group, weights, responses, balanced))
+    return solution, reweighted
+
+
+def _require_levels(group: Group, target: Group, x: Covariates) -> None:
+    """No weights make up for a level of the target that the group lacks."""
+    absent = [level for level in x.levels if not x.columns[level][group.rows].any()]
+    if lacking := [level for level in absent if x.columns[level][target.rows].any()]:
+        raise ValueError(
+            f"the groups cannot be balanced: no {group.name} row has {list_some(lacking)}; merge "
+            "such a level with another, or drop its rows"
+        )
