@@ -201,12 +201,17 @@ def by_sample(given: object, labels: Sequence[Hashable], argument: str) -> list[
     return [given.get(label) for label in labels]
 
 
-def read_mask(values: object, argument: str) -> Sheet:
-    """A column of True and False, or of 1 and 0, with at least one that is True."""
-    column = (sheet := read_column(values, argument)).values[:, 0]
+def read_flags(values: object, argument: str, gaps: bool = False) -> Sheet:
+    """A column of True and False, or of 1 and 0."""
+    column = (sheet := read_column(values, argument, gaps=gaps)).values[:, 0]
     for row in np.flatnonzero((column != 0) & (column != 1)):
         raise ValueError(f"{argument} must be True or False, but row {row} is {column[row]:g}")
-    if not column.any():
+    return sheet
+
+
+def read_mask(values: object, argument: str) -> Sheet:
+    """Flags of which at least one is True."""
+    if not (sheet := read_flags(values, argument)).values.any():
         raise ValueError(f"{argument} is False in every row")
     return sheet
 

@@ -30,6 +30,7 @@ from cvxgel.inference.sampling import Clusters, TimeSeries
 from cvxgel.inference.stacks import statistics
 from cvxgel.inference.supremum import Band, SupResult, sup_test
 from cvxgel.inference.survey import CalibratedMean, calibrated_mean
+from cvxgel.inference.survival import survival_interval
 
 __all__ = [
     "Band",
@@ -68,5 +69,6 @@ __all__ = [
     "ridge_test",
     "statistics",
     "sup_test",
+    "survival_interval",
     "variance_moments",
 ]

@@ -112,19 +112,24 @@ def _read_support(support: Any, sheet: Sheet, data: Array) -> tuple[float, float
 
 def _require_valid(likelihood: Likelihood, options: Options) -> None:
     """Refuse all that would void the guarantee."""
+    for name in departures(likelihood, options, "anytime"):
+        raise ValueError(
+            "a test with known bounds is valid for EL with mass 1 on independent rows of equal "
+            f"weight, by default or with calibration='anytime'; it cannot take {name}"
+        )
+
+
+def departures(likelihood: Likelihood, options: Options, calibration: str) -> list[str]:
+    """The options that depart from plain EL on independent rows, by default or this calibration."""
     sample, sampling = likelihood.sample, options.sampling
-    for is_broken, name in (
-        (options.calibration not in (None, "anytime"), f"calibration={options.calibration!r}"),
+    checks = (
+        (options.calibration not in (None, calibration), f"calibration={options.calibration!r}"),
         (likelihood.divergence.chi_square_share != 0, repr(likelihood.divergence)),
         (not sample.normalize, "normalize=False"),
         (sample.is_weighted, "unequal base_weights"),
         (sampling is not None and not sampling.is_independent, f"sampling={sampling!r}"),
-    ):
-        if is_broken:
-            raise ValueError(
-                "a test with known bounds is valid for EL with mass 1 on independent rows of equal "
-                f"weight, by default or with calibration='anytime'; it cannot take {name}"
-            )
+    )
+    return [name for departs, name in checks if departs]
 
 
 def require_variation(sheet: Sheet, data: Array, is_harmless: Array | bool = False) -> None:

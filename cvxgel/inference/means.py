@@ -10,7 +10,7 @@ from cvxgel.constraints import Moments
 from cvxgel.data.arguments import require_choice
 from cvxgel.data.arrays import dense
 from cvxgel.data.labels import list_some
-from cvxgel.data.tables import read_sheet
+from cvxgel.data.tables import Sheet, read_sheet
 from cvxgel.data.targets import read_target
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.bounds import require_variation, within_bounds
@@ -21,11 +21,13 @@ from cvxgel.inference.calibrations.choice import (
     calibrate,
     require_tractable,
 )
+from cvxgel.inference.censoring.kaplan_meier import KaplanMeier
+from cvxgel.inference.censoring.means import CensoredMean
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import OneSided
 from cvxgel.inference.results import Result
 from cvxgel.inference.sampling.base import Sampling
-from cvxgel.inference.whitening import whitening
+from cvxgel.inference.whitening import weighted_mean, whitening
 
 _SIDES = {"two-sided": (0, ""), "less": (-1, "at least "), "greater": (1, "at most ")}
 
@@ -126,6 +128,7 @@ def mean_test(
     alternative: str = "two-sided",
     support: tuple[float, float] | None = None,
     domain: ArrayLike | None = None,
+    event: ArrayLike | None = None,
     calibration: str | None = None,
     kurtosis: float | None = None,
     resamples: int = RESAMPLES,
@@ -157,6 +160,10 @@ def mean_test(
         That is W when mass may also lie on the bounds. If it does, the solution has one more row.
     domain : array_like of bool, optional
         The rows that the mean is about. The others stay in the design, and may be missing.
+    event : array_like of bool, optional
+        False marks a right-censored row, whose true time is later. The likelihood is then that of
+        Kaplan and Meier: for EL on independent rows, by default or with "chi2". If the largest time
+        is censored it counts as an event, so the mean is restricted to it, as the result says.
     calibration : str, optional
         Also "anytime", for data with known bounds: it stays valid if you test after every new row
         and stop when you like.
@@ -197,8 +204,14 @@ def mean_test(
     side, relation = _SIDES[alternative]
     if side and len(values) > 1:
         raise ValueError("a one-sided test is for one column; for several, use constraint_test")
-    hypothesis = f"the mean is {relation}{list_some(claims)}"
-    return run_test(Moments(data, mean), likelihood, options, hypothesis, side, support)
+    claim = f"{relation}{list_some(claims)}"
+    if law := KaplanMeier.read(sheet, event, likelihood, options, support):
+        return CensoredMean(law, options, _origin(sheet)).test(float(values[0]), side, claim)
+    return run_test(Moments(data, mean), likelihood, options, f"the mean is {claim}", side, support)
+
+
+def _origin(sheet: Sheet) -> float:
+    return float(sheet.origin[0]) if sheet.origin else 0.0
 
 
 def run_test(
@@ -235,6 +248,15 @@ def run_test(
         statistic, solution = 0.0, likelihood.solve(Moments(data, lower=lower, upper=upper))
     if bounded:
         calibrated = bounded.calibrated(float(mean[0]), statistic, side)
+    estimate = None
+    if len(mean) == 1:
+        estimate = _origin(term.sheet) + float(weighted_mean(data, np.array(sample.masses))[0])
     return Result(
-        hypothesis, statistic, rank, solution, calibrated, _ceiling=adjusted.ceiling
+        hypothesis,
+        statistic,
+        rank,
+        solution,
+        calibrated,
+        estimate=estimate,
+        _ceiling=adjusted.ceiling,
     ).drawn()

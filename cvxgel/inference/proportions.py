@@ -89,6 +89,12 @@ def share_of(events: Array, weights: Array) -> float:
     return float(hits / (hits + weights @ (1 - events)))
 
 
+def counted_below(below: Array, tied: Array, masses: Array, probability: float) -> Array:
+    """Rows tied at a quantile count as below it by the share that suits the hypothesis best."""
+    share = (probability - masses @ below) / (masses @ tied) if tied.any() else 0.0
+    return below + np.clip(share, 0, 1) * tied
+
+
 def are_events(column: Array) -> bool:
     """Whether every entry is 0 or 1."""
     return column.flat[0] in (0, 1) and bool(((column == 0) | (column == 1)).all())

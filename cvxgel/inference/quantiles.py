@@ -16,6 +16,8 @@ from cvxgel.data.tables import read_column
 from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.calibrations.base import Calibrated, MeanTest, Options
 from cvxgel.inference.calibrations.choice import calibrate, is_accurate, predicted_size
+from cvxgel.inference.censoring.kaplan_meier import KaplanMeier
+from cvxgel.inference.censoring.quantiles import CensoredQuantile
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import (
     ChiSquared,
@@ -24,7 +26,7 @@ from cvxgel.inference.null_distributions import (
     read_level,
     tied_from,
 )
-from cvxgel.inference.proportions import Binomial, share_of
+from cvxgel.inference.proportions import Binomial, counted_below, share_of
 from cvxgel.inference.resampling import batch_statistics
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inference.sampling.base import Sampling
@@ -63,22 +65,10 @@ class _Quantile:
     """The hypotheses that one value or another is the quantile of a column."""
 
     def __init__(
-        self,
-        data: ArrayLike,
-        probability: float,
-        divergence: Divergence,
-        calibration: str | None,
-        base_weights: ArrayLike | None,
-        counts: ArrayLike | None,
-        sampling: Sampling | None,
-        normalize: bool,
+        self, column: Array, probability: float, plain: Likelihood, options: Options
     ) -> None:
-        sheet = read_column(data, "data")
-        self.probability = read_number(probability, "probability", 0, 1, strict=True)
-        # The others estimate the law of the indicator, which the hypothesis itself fixes.
-        options = Options.read(calibration, ("chi2", "f", "adjusted"), sampling)
-        plain = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
-        self.column = plain.sample.select(sheet.values)[:, 0]
+        self.column, self.probability = column, probability
+        calibration, sampling = options.calibration, options.sampling
         self.likelihood = plain.adjusted(calibration)
         self.values, places = np.unique(self.column, return_inverse=True)
         shares = np.cumsum(np.bincount(places, plain.sample.masses))
@@ -96,12 +86,11 @@ class _Quantile:
             )
 
     def test(self, value: float) -> Result:
-        """Rows tied at `value` count as below it by the share that suits the hypothesis best."""
+        """That `value` is the quantile."""
         below, tied = self.column < value, self.column == value
-        masses, share = self.likelihood.sample.masses, 0.0
-        if tied.any():
-            share = np.clip((self.probability - masses @ below) / (masses @ tied), 0, 1)
-        solution = self.likelihood.solve_at(below + share * tied, self.probability)[0]
+        masses = self.likelihood.sample.masses
+        column = counted_below(below, tied, masses, self.probability)
+        solution = self.likelihood.solve_at(column, self.probability)[0]
         calibrated = self.calibrated
         if law := self.binomial:
             high = law.at_least(share_of(below, masses), self.probability)
@@ -122,8 +111,47 @@ class _Quantile:
             1,
             solution,
             calibrated,
+            estimate=float(self.values[self.middle]),
             _ceiling=self.likelihood.ceiling,
         )
+
+    def interval(self, level: float) -> Interval:
+        """The values that are not rejected."""
+
+        def rejects(value: float) -> bool:
+            result = self.test(value)
+            return result.statistic > result.critical_value(level=level)
+
+        def last_accepted(outwards: Array) -> float:
+            if not rejects(outwards[-1]):
+                return float(outwards[-1])
+            return float(outwards[bisect_left(outwards, True, 1, key=rejects) - 1])
+
+        return Interval(
+            last_accepted(np.r_[self.values[self.middle :: -1], -np.inf]),
+            last_accepted(np.r_[self.values[self.middle :], np.inf]),
+        ).under(self.calibrated, float(self.values[self.middle]))
+
+
+def _read_quantile(
+    data: ArrayLike,
+    probability: float,
+    divergence: Divergence,
+    event: ArrayLike | None,
+    calibration: str | None,
+    base_weights: ArrayLike | None,
+    counts: ArrayLike | None,
+    sampling: Sampling | None,
+    normalize: bool,
+) -> _Quantile | CensoredQuantile:
+    sheet = read_column(data, "data")
+    probability = read_number(probability, "probability", 0, 1, strict=True)
+    # The others estimate the law of the indicator, which the hypothesis itself fixes.
+    options = Options.read(calibration, ("chi2", "f", "adjusted"), sampling)
+    plain = Likelihood.read(sheet, divergence, base_weights, normalize, counts)
+    if law := KaplanMeier.read(sheet, event, plain, options):
+        return CensoredQuantile(law, probability, options)
+    return _Quantile(plain.sample.select(sheet.values)[:, 0], probability, plain, options)
 
 
 def _for_independent_rows(likelihood: Likelihood, probability: float) -> Calibrated:
@@ -163,6 +191,7 @@ def quantile_test(
     probability: float = 0.5,
     divergence: Divergence = EL(),
     *,
+    event: ArrayLike | None = None,
     calibration: str | None = None,
     base_weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
@@ -182,6 +211,9 @@ def quantile_test(
     value : float
     probability : float, default 0.5
     divergence : Divergence, default EL()
+    event : array_like of bool, optional
+        False marks a right-censored row. It is for EL on independent rows, with "chi2" or by
+        default with the beta product of `survival_interval`.
     calibration : {"chi2", "f", "adjusted"}, optional
         By default the exact law of W, which the hypothesis fixes, or "chi2" on large samples. With
         weights or a scheme, the binomial law of the weighted share, on an effective number of rows:
@@ -203,8 +235,8 @@ def quantile_test(
     --------
     quantile_interval, cdf_band
     """
-    quantile = _Quantile(
-        data, probability, divergence, calibration, base_weights, counts, sampling, normalize
+    quantile = _read_quantile(
+        data, probability, divergence, event, calibration, base_weights, counts, sampling, normalize
     )
     return quantile.test(read_number(value, "value"))
 
@@ -215,6 +247,7 @@ def quantile_interval(
     divergence: Divergence = EL(),
     *,
     level: float = 0.95,
+    event: ArrayLike | None = None,
     calibration: str | None = None,
     base_weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
@@ -229,6 +262,7 @@ def quantile_interval(
     probability : float, default 0.5
     divergence : Divergence, default EL()
     level : float, default 0.95
+    event : array_like of bool, optional
     calibration : {"chi2", "f", "adjusted"}, optional
     base_weights, counts : array_like, optional
     sampling : Clusters or TimeSeries, optional
@@ -238,25 +272,10 @@ def quantile_interval(
     Returns
     -------
     Interval
-        Each end is a data point and belongs to the interval, or is infinite.
+        Each end is a data point and belongs to the interval, or is infinite. A low end that is a
+        censored time may lie just outside it.
     """
-    quantile = _Quantile(
-        data, probability, divergence, calibration, base_weights, counts, sampling, normalize
+    quantile = _read_quantile(
+        data, probability, divergence, event, calibration, base_weights, counts, sampling, normalize
     )
-    level = read_level(level)
-    values = quantile.values
-    middle = quantile.middle
-
-    def rejects(value: float) -> bool:
-        result = quantile.test(value)
-        return result.statistic > result.critical_value(level=level)
-
-    def last_accepted(outwards: Array) -> float:
-        if not rejects(outwards[-1]):
-            return float(outwards[-1])
-        return float(outwards[bisect_left(outwards, True, 1, key=rejects) - 1])
-
-    return Interval(
-        last_accepted(np.r_[values[middle::-1], -np.inf]),
-        last_accepted(np.r_[values[middle:], np.inf]),
-    ).under(quantile.calibrated)
+    return quantile.interval(read_level(level))

@@ -15,6 +15,8 @@ from cvxgel.divergences import EL, Divergence
 from cvxgel.inference.bounds import require_variation, within_bounds
 from cvxgel.inference.calibrations.base import RESAMPLES, Calibrated, MeanTest, Options, Seed
 from cvxgel.inference.calibrations.choice import FOR_MEANS, calibrate, require_tractable
+from cvxgel.inference.censoring.kaplan_meier import KaplanMeier
+from cvxgel.inference.censoring.means import CensoredMean
 from cvxgel.inference.likelihood import Likelihood
 from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.results import Interval
@@ -124,13 +126,14 @@ class MeanRegion(Printable):
         direction = read_per_column(direction, self._sheet, "direction")
         if not direction.any():
             raise ValueError("direction must not be 0")
+        offset = float(self.centre @ direction)
         if self._ends:
-            return Interval(*sorted((direction * self._ends).tolist())).under(self._calibrated)
+            ends = sorted((direction * self._ends).tolist())
+            return Interval(*ends).under(self._calibrated, offset)
         # Centring first keeps the digits of columns that are far from 0.
         column = (self.data - self.centre) @ direction
-        offset = float(self.centre @ direction)
         low, high = interval_of(self._likelihood, column, self.critical_value)
-        return Interval(offset + low, offset + high).under(self._calibrated)
+        return Interval(offset + low, offset + high).under(self._calibrated, offset)
 
     def boundary(self, points: int = 100) -> Array:
         """Points on the edge of a two-dimensional region, in order round it.
@@ -245,7 +248,12 @@ def mean_region(
 
 
 def mean_interval(
-    data: ArrayLike, divergence: Divergence = EL(), *, level: float = 0.95, **options: Any
+    data: ArrayLike,
+    divergence: Divergence = EL(),
+    *,
+    level: float = 0.95,
+    event: ArrayLike | None = None,
+    **options: Any,
 ) -> Interval:
     """The confidence interval for the mean of one column. It needs no bracket.
 
@@ -254,6 +262,8 @@ def mean_interval(
     data : array_like, shape (n,)
     divergence : Divergence, default EL()
     level : float, default 0.95
+    event : array_like of bool, optional
+        False marks a right-censored row, as in `mean_test`.
     **options
         Those of `mean_test`, such as support, domain, calibration, base_weights and sampling.
 
@@ -272,5 +282,26 @@ def mean_interval(
     >>> [round(end, 2) for end in mean_interval(gel.datasets.nile()["volume"])]
     [886.21, 953.82]
     """
-    read_column(data, "data", gaps=True)
+    sheet = read_column(data, "data", gaps=True)
+    if event is not None and (censored := _censored_mean(sheet, divergence, event, **options)):
+        return censored.interval(read_level(level))
     return mean_region(data, divergence, level=level, **options).interval()
+
+
+def _censored_mean(
+    sheet: Sheet,
+    divergence: Divergence,
+    event: ArrayLike,
+    support: tuple[float, float] | None = None,
+    domain: ArrayLike | None = None,
+    calibration: str | None = None,
+    base_weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    normalize: bool = True,
+    **others: Any,
+) -> CensoredMean | None:
+    """None if no row is censored."""
+    likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts, domain)
+    options = Options.read(calibration, FOR_MEANS, **others)
+    law = KaplanMeier.read(sheet, event, likelihood, options, support)
+    return law and CensoredMean(law, options)

@@ -35,6 +35,7 @@ _ASSUMPTIONS = {
     "skew_corrected": "independent rows; approximate",
     "design": "independent rows or the stated scheme, with finite variances; approximate",
     "binomial": "independent rows from one law; holds for every n",
+    "beta_product": "independent rows from one law; approximate",
     "chi_bar": "independent rows, n large; the least favourable point of the hypothesis",
     "multiplier": "independent rows, n large, and variances bounded away from 0",
 }
@@ -64,17 +65,29 @@ class Interval(_Ends):
         What gave its critical value.
     reason : str
         Why that was chosen.
+    estimate : float or None
+        Of a mean, a quantile or a survival probability.
+    remark : str
+        What follows if the largest time is censored.
     """
 
-    calibration = reason = ""
+    calibration = reason = remark = ""
+    estimate: float | None = None
 
-    def under(self, calibrated: Calibrated) -> "Interval":
+    def __repr__(self) -> str:
+        plain = super().__repr__()
+        return f"{plain[:-1]}, remark={self.remark!r})" if self.remark else plain
+
+    def under(
+        self, calibrated: Calibrated, estimate: float | None = None, remark: str = ""
+    ) -> "Interval":
         """The same ends, with their calibration.
 
         :meta private:
         """
         interval = Interval(*self)
         interval.calibration, interval.reason = calibrated.name, calibrated.reason
+        interval.estimate, interval.remark = estimate, remark
         return interval
 
 
@@ -91,6 +104,8 @@ class Result(Printable):
         The number of independent constraints.
     solution : Solution
         The certified solve behind the statistic.
+    estimate : float or None
+        In a test of one mean or of a quantile, its estimate.
     """
 
     hypothesis: str
@@ -98,6 +113,7 @@ class Result(Printable):
     df: int
     solution: Solution
     _calibrated: Calibrated = field(repr=False)
+    estimate: float | None = field(default=None, kw_only=True)
     _ceiling: float = field(default=np.inf, kw_only=True)
     _remark: str = field(default="", kw_only=True)
 

@@ -2,7 +2,8 @@
 
 With Ξ = A - 1c' in each sample, Ξ'DΞ is the sparse A'DA and two dense vectors for each sample.
 Conjugate gradients take it as it is. Margins that cross at random would fill a factor in, and there
-they need no more than the diagonal. Where that is not enough, SuperLU's factor guides them.
+they need no more than the diagonal. Where that is not enough, SuperLU's factor guides them. A
+band with a border has a factor so cheap that it guides them from the start.
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from cvxgel.data.arrays import EPS, Array
 from cvxgel.data.matrices import scale_columns, scale_rows
+from cvxgel.solvers.banded import banded_solver
 from cvxgel.solvers.deadline import time_left
 
 # Dependent levels make the Hessian singular, so these shares of its diagonal are added: to the
@@ -60,7 +62,11 @@ class SparseHessian(NamedTuple):
             shape, lambda x: unit * self.times(unit * x) + _DAMPING * x, dtype=float
         )
         enough = {"rtol": _ACCURACY, "atol": float(np.median(unit * noise))}
-        x, has_failed = cg(system, goal, maxiter=_PLAIN_STEPS, **enough)
+        if banded := banded_solver(sparse.csr_array(self.products), _DAMPING / unit**2):
+            guide = LinearOperator(shape, lambda x: banded(x / unit) / unit, dtype=float)
+            x, has_failed = cg(system, goal, maxiter=_GUIDED_STEPS, M=guide, **enough)
+        else:
+            x, has_failed = cg(system, goal, maxiter=_PLAIN_STEPS, **enough)
         if has_failed and time_left() and np.isfinite(goal).all():
             scaled = scale_rows(scale_columns(self.products, unit), unit)
             damped = sparse.csc_array(scaled + _FACTOR_DAMPING * sparse.eye_array(len(unit)))

@@ -15,6 +15,7 @@ from scipy import signal, special, stats
 import cvxgel as gel
 from cvxgel import inference
 from cvxgel.inference import Clusters, TimeSeries
+from tests.benchmarks import censored_designs
 
 # Each has mean 0 and variance 1.
 LAWS = {
@@ -294,6 +295,7 @@ DESIGNS = {
         f"Dominance of order {k}, equal laws": partial(samples, partial(dominance, k))
         for k in (1, 2)
     },
+    **censored_designs.DESIGNS,
 }
 # The hypothesis is made false by so many standard errors.
 SHIFT = 4

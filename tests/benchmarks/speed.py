@@ -99,6 +99,7 @@ def races():
     yield from default_races(medium)
     yield exchange_race()
     yield interval_race()
+    yield from censored_races()
     curves = np.random.default_rng(0).normal(size=(200, 100_000))
     yield (
         "ridge_test, n = 200, q = 100,000",
@@ -285,6 +286,28 @@ def interval_race():
         "statsmodels with a good bracket",
         peer,
         1e-5,
+    )
+
+
+def censored_races():
+    def data(n):
+        rng = np.random.default_rng(0)
+        life, end = rng.gamma(2, 150, n), rng.exponential(900, n)
+        return np.minimum(life, end), life <= end, life
+
+    def test(time, event):
+        return lambda: gel.inference.mean_test(time, 300, event=event).pvalue
+
+    (time, event, life), work = data(100_000), "A censored mean"
+    yield f"{work}, n = 100,000", test(time, event), "no censoring", test(life, None), None
+    larger = test(*data(1_000_000)[:2])
+    yield f"{work}, n = 1,000,000", larger, "a tenth of the rows", test(time, event), None
+    yield (
+        f"{work}, its interval, n = 100,000",
+        lambda: gel.inference.mean_interval(time, event=event),
+        "its test",
+        test(time, event),
+        None,
     )
 
 

@@ -1,0 +1,1 @@
+"""Right-censored data: empirical likelihood on ratios to the Kaplan-Meier estimate."""

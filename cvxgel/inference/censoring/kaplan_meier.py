@@ -1,0 +1,102 @@
+"""The Kaplan-Meier estimate of a law from right-censored times."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxgel.data.arrays import Array
+from cvxgel.data.labels import shared_index
+from cvxgel.data.samples import read_flags
+from cvxgel.data.tables import Sheet
+from cvxgel.inference.bounds import departures
+from cvxgel.inference.calibrations.base import Options
+from cvxgel.inference.likelihood import Likelihood
+
+
+class KaplanMeier:
+    """Events precede the censorings that are tied with them.
+
+    The law has a point at each time of an event. If the largest time is censored it has one more
+    there, the tail, whose rows count as events. So the masses always add up to 1.
+    """
+
+    def __init__(self, time: Array, event: Array, counts: Array) -> None:
+        self.times, places = np.unique(time, return_inverse=True)
+        self.events = np.bincount(places, counts * event)
+        self.censored = np.bincount(places, counts * (1 - event))
+        self.at_risk = sums_from(self.events + self.censored)
+        self.has_tail = bool(self.censored[-1])
+        # The rest is by point of the law.
+        is_point, tail = self.events > 0, self.censored[-1:][: self.has_tail]
+        self.points = np.r_[self.times[is_point], self.times[-1:][: self.has_tail]]
+        self.deaths = np.r_[self.events[is_point], tail]
+        self.exposed = np.r_[self.at_risk[is_point], tail]
+        hazards = self.deaths / self.exposed
+        self.masses = hazards * np.r_[1, np.cumprod(1 - hazards[:-1])]
+
+    @classmethod
+    def read(
+        cls,
+        sheet: Sheet,
+        event: ArrayLike | None,
+        likelihood: Likelihood,
+        options: Options,
+        support: object = None,
+    ) -> "KaplanMeier | None":
+        """None if no row that takes part is censored. Else refuse what censoring cannot honour."""
+        if event is None:
+            return None
+        sample, flags = likelihood.sample, read_flags(event, "event", gaps=True)
+        if flags.rows != sheet.rows:
+            raise ValueError(f"event has {flags.rows} rows, but the data have {sheet.rows}")
+        shared_index([("the data", sample.index), ("event", flags.index)])
+        if (is_event := sample.values_of(flags, "event")[:, 0]).all():
+            return None
+        if (columns := sheet.values.shape[1]) > 1:
+            raise ValueError(f"event= is for one column of times, but the data have {columns}")
+        for name in departures(likelihood, options, "chi2") + ["support="] * (support is not None):
+            raise ValueError(
+                "censored data are for EL with mass 1 on independent rows of equal weight, by "
+                f"default or with calibration='chi2'; event= cannot take {name}"
+            )
+        return cls(sample.select(sheet.values)[:, 0], is_event, sample.repeats)
+
+    @cached_property
+    def mean(self) -> float:
+        """With the tail at the largest time."""
+        return self.mean_of(self.points)
+
+    def mean_of(self, values: Array) -> float:
+        """Of a value for each point. Exact if they are all alike."""
+        return float(values[-1] + self.masses @ (values - values[-1]))
+
+    def about_tail(self, consequence: str) -> str:
+        """What a result says if the largest time is censored."""
+        share = f"{100 * self.masses[-1]:.3g}%"
+        remark = f"The largest time is censored, with the curve still at {share}. {consequence}"
+        return remark if self.has_tail else ""
+
+    def outlives(self, time: float) -> Array:
+        """For each point, 1 if it lies after `time`. The tail is taken to."""
+        is_later = self.points > time
+        is_later[-1] |= self.has_tail
+        return 1.0 * is_later
+
+    def influences(self) -> tuple[Array, Array]:
+        """The derivative of the mean in the count of each kind of row, and those counts.
+
+        With Y at risk, d events, and the area A under the curve after each point, a row gains
+        A d / (Y (Y - d)) at each point where it is at risk, and loses A / (Y - d) by its event.
+        """
+        areas = sums_from(np.diff(self.points) * sums_from(self.masses)[1:])
+        losses = np.r_[areas / (self.exposed - self.deaths)[:-1], 0]
+        gains = np.r_[0, np.cumsum(losses * self.deaths / self.exposed)]
+        passed = np.cumsum(self.events > 0)
+        of_events = (gains[1:] - losses)[: passed[-1]]
+        return np.r_[of_events, gains[passed]], np.r_[self.deaths[: passed[-1]], self.censored]
+
+
+def sums_from(values: Array) -> Array:
+    """The sum of each entry and all the later ones."""
+    return np.cumsum(values[::-1])[::-1]
