@@ -1,18 +1,21 @@
 """The chance of outliving a given time."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxgel.data.arguments import read_number
 from cvxgel.data.tables import read_column
 from cvxgel.divergences import EL
-from cvxgel.inference.calibrations.base import Calibrated, Options
+from cvxgel.inference.calibrations.base import Options
 from cvxgel.inference.calibrations.choice import FOR_MEANS
 from cvxgel.inference.censoring.beta_product import BetaProduct
 from cvxgel.inference.censoring.kaplan_meier import KaplanMeier
 from cvxgel.inference.censoring.likelihood import CensoredLikelihood
+from cvxgel.inference.censoring.results import CHI2
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import ChiSquared, read_level
+from cvxgel.inference.null_distributions import read_level
 from cvxgel.inference.regions import mean_interval
 from cvxgel.inference.results import Interval
 
@@ -74,8 +77,8 @@ def survival_interval(
         )
     outlives = law.outlives(at)
     if calibration and np.ptp(outlives):
-        calibrated = Calibrated("chi2", ChiSquared(1))
-        ends = CensoredLikelihood(law).interval(outlives, calibrated.law.quantile(level))
+        end = partial(CensoredLikelihood(law).end, outlives, CHI2.law.quantile(level))
+        ends, calibrated = Interval(end(-1), end(1)), CHI2
     else:
         ends, calibrated = BetaProduct(law).interval(at, level), BetaProduct.calibrated()
     remark = ""

@@ -22,7 +22,6 @@ from cvxgel.data.samples import Pool, Sample
 from cvxgel.divergences import EL
 from cvxgel.inference.censoring.kaplan_meier import KaplanMeier, sums_from
 from cvxgel.inference.likelihood import conclusive
-from cvxgel.inference.results import Interval
 from cvxgel.problems.extreme import best_value
 from cvxgel.problems.solution import Solution, solve_claim
 from cvxgel.solvers.outcome import InconclusiveError
@@ -64,16 +63,14 @@ class CensoredLikelihood:
         claim = Claim(EL(), self.pool, [term, *self.links])
         return conclusive(solve_claim(claim, diagnose=False))
 
-    def interval(self, values: Array, critical: float) -> Interval:
-        """The means of a value at each point at which W is at most `critical`."""
-        centre, ends = self.law.mean_of(values), []
+    def end(self, values: Array, critical: float, sign: int) -> float:
+        """The highest (1) or lowest (-1) mean of the values at which W is at most `critical`."""
+        centre = self.law.mean_of(values)
         if not np.ptp(values):
-            return Interval(centre, centre)
-        for sign in (-1, 1):
-            column = self._column(sign * (values - centre))
-            goal = mean_goal(Claim(EL(), self.pool, self.links), column, critical)
-            found = best_value(goal, None, DEFAULT_TOL, 0.0)
-            if found.status != "optimal":
-                raise InconclusiveError("no solve could locate the end of the interval")
-            ends.append(float(np.clip(centre + sign * found.value, values.min(), values.max())))
-        return Interval(*ends)
+            return centre
+        column = self._column(sign * (values - centre))
+        goal = mean_goal(Claim(EL(), self.pool, self.links), column, critical)
+        found = best_value(goal, None, DEFAULT_TOL, 0.0)
+        if found.status != "optimal":
+            raise InconclusiveError("no solve could locate the end of the interval")
+        return float(np.clip(centre + sign * found.value, values.min(), values.max()))

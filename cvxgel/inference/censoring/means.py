@@ -1,14 +1,25 @@
-"""The mean of censored times."""
+"""The mean of censored times.
+
+Censoring hides the far tail, so Kaplan and Meier's mean is too low more often than its variance
+shows. By default a higher mean is therefore rejected only if it also is with the last point moved
+out. Without that, true means of skewed times were rejected in up to 30% of samples of 100.
+"""
 
 import numpy as np
 
+from cvxgel.data.arrays import Array
 from cvxgel.inference.calibrations.base import Calibrated, Options
-from cvxgel.inference.censoring.kaplan_meier import KaplanMeier
+from cvxgel.inference.censoring.kaplan_meier import KaplanMeier, sums_from
 from cvxgel.inference.censoring.likelihood import CensoredLikelihood
-from cvxgel.inference.censoring.results import CensoredResult
-from cvxgel.inference.null_distributions import ChiSquared, Fisher, OneSided
+from cvxgel.inference.censoring.results import CHI2, CensoredResult
+from cvxgel.inference.null_distributions import Fisher, NullDistribution, OneSided, Pinned
 from cvxgel.inference.results import Interval, Result
 from cvxgel.inference.sampling.jackknife import kurtosis_df
+from cvxgel.problems.solution import Solution
+
+# The last point may move by up to this many mean residual lives. With 1, a true mean of lognormal
+# times, half of them censored, was still rejected in 10% of samples.
+_RESIDUAL_LIVES = 2.0
 
 
 class CensoredMean:
@@ -21,28 +32,48 @@ class CensoredMean:
                 "outliving a time, use survival_interval"
             )
         self.law, self.likelihood = law, CensoredLikelihood(law)
-        self.calibrated = (
-            Calibrated("chi2", ChiSquared(1)) if options.calibration else _satterthwaite(law)
-        )
-        self.estimate = origin + law.mean
+        self.estimate, self.calibrated = origin + law.mean, CHI2
         self.limit = f" up to {origin + law.times[-1]:.7g}" if law.has_tail else ""
-        self.remark = law.about_tail(f"It counts as an event, so this is the mean{self.limit}.")
+        self.remark = law.about_tail(
+            f"It counts as an event, so the estimate and W are for the mean{self.limit}."
+        )
+        self.stretched = law.points.copy()
+        if options.calibration:
+            return
+        self.calibrated = _satterthwaite(law)
+        if allowance := _allowance(law):
+            self.stretched[-1] += allowance
+            last = f"its last point may lie as far out as {origin + self.stretched[-1]:.4g}"
+            self.calibrated = self.calibrated._replace(reason=f"this is one mean, and {last}")
+            self.remark += law.has_tail * f" For the p-value and the high end, {last}."
+
+    def _solve(
+        self, points: Array, mean: float, side: int
+    ) -> tuple[float, Solution, NullDistribution]:
+        """W, its solution and its law."""
+        solution, null = self.likelihood.solve(points, mean), self.calibrated.law
+        if side:
+            null = OneSided(null, solution.statistic)
+        if side and side * (self.law.mean_of(points) - mean) <= 0:
+            return 0.0, self.likelihood.solve(points, mean, side), null
+        return solution.statistic, solution, null
 
     def test(self, mean: float, side: int, claim: str) -> Result:
         """With a `side`, only an estimate above (1) or below (-1) the mean counts against it."""
-        calibrated = self.calibrated
-        solution = self.likelihood.solve(self.law.points, mean)
-        statistic = solution.statistic
-        if side:
-            calibrated = calibrated._replace(law=OneSided(calibrated.law, statistic))
-        if side and side * (self.law.mean - mean) <= 0:
-            statistic, solution = 0.0, self.likelihood.solve(self.law.points, mean, side)
+        statistic, solution, null = self._solve(self.law.points, mean, side)
+        is_high = side < 0 if side else mean > self.law.mean
+        if is_high and self.stretched[-1] > self.law.points[-1]:
+            pvalue = 1.0
+            if side or mean > self.law.mean_of(self.stretched):
+                least, _, its_null = self._solve(self.stretched, mean, side)
+                pvalue = its_null.tail(least)
+            null = Pinned(pvalue, statistic, f"{null.description}, with the last point moved out")
         return CensoredResult(
-            f"the mean{self.limit} is {claim}",
+            f"the mean{self.limit if self.calibrated is CHI2 else ''} is {claim}",
             statistic,
             1,
             solution,
-            calibrated,
+            self.calibrated._replace(law=null),
             estimate=self.estimate,
             _remark=self.remark,
             _law=self.law,
@@ -50,8 +81,10 @@ class CensoredMean:
 
     def interval(self, level: float) -> Interval:
         """The means that are not rejected."""
-        ends = self.likelihood.interval(self.law.points, self.calibrated.law.quantile(level))
-        return ends.under(self.calibrated, self.estimate, self.remark)
+        critical = self.calibrated.law.quantile(level)
+        low = self.likelihood.end(self.law.points, critical, -1)
+        high = self.likelihood.end(self.stretched, critical, 1)
+        return Interval(low, high).under(self.calibrated, self.estimate, self.remark)
 
 
 def _satterthwaite(law: KaplanMeier) -> Calibrated:
@@ -65,3 +98,17 @@ def _satterthwaite(law: KaplanMeier) -> Calibrated:
     df = kurtosis_df(np.square(influences / np.abs(influences).max()), counts)
     fisher = Fisher(n / (n - 1), 1, min(n - 1, float(df)))
     return Calibrated("satterthwaite", fisher, "this is one mean")
+
+
+def _allowance(law: KaplanMeier) -> float:
+    """How far the last point may move. It grows with the mass that censored rows have passed to it.
+
+    The residual life is that of an exponential tail, fitted to the last √d of the d events.
+    """
+    if law.deaths[-1] > 1 and not law.has_tail:  # An atom, as at the limit of a restricted mean.
+        return 0.0
+    later = sums_from(law.events)[1:]
+    start = max(np.count_nonzero(later >= np.sqrt(law.events.sum())) - 1, 0)
+    life = np.diff(law.times[start:]) @ law.at_risk[start + 1 :] / max(later[start], 1)
+    inherited = 1 - 1 / (law.exposed[0] * law.masses[-1])
+    return float(life * max(_RESIDUAL_LIVES * inherited, law.has_tail))

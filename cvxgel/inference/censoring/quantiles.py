@@ -7,16 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from cvxgel.data.arrays import ROUNDING
-from cvxgel.inference.calibrations.base import Calibrated, Options
+from cvxgel.inference.calibrations.base import Options
 from cvxgel.inference.censoring.beta_product import BetaProduct
 from cvxgel.inference.censoring.kaplan_meier import KaplanMeier
 from cvxgel.inference.censoring.likelihood import CensoredLikelihood
-from cvxgel.inference.censoring.results import CensoredResult
-from cvxgel.inference.null_distributions import ChiSquared
+from cvxgel.inference.censoring.results import CHI2, CensoredResult
 from cvxgel.inference.proportions import counted_below
 from cvxgel.inference.results import Interval, Result
-
-_CHI2 = Calibrated("chi2", ChiSquared(1))
 
 
 class CensoredQuantile:
@@ -54,7 +51,7 @@ class CensoredQuantile:
             solution.statistic,
             1,
             solution,
-            _CHI2 if is_chi2 else BetaProduct.calibrated(self._pvalue(value), solution.statistic),
+            CHI2 if is_chi2 else BetaProduct.calibrated(self._pvalue(value), solution.statistic),
             estimate=self.estimate,
             _remark=self.remark,
             _law=law,
@@ -78,7 +75,7 @@ class CensoredQuantile:
             if self.is_chi2:
                 first = _first_rejected(outwards, by_chi2, first)
             ends.append(outwards[first - 1])
-        calibrated = _CHI2 if self.is_chi2 else BetaProduct.calibrated()
+        calibrated = CHI2 if self.is_chi2 else BetaProduct.calibrated()
         return Interval(*ends).under(calibrated, self.estimate, self.remark)
 
 
