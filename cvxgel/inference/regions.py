@@ -304,4 +304,4 @@ def _censored_mean(
     likelihood = Likelihood.read(sheet, divergence, base_weights, normalize, counts, domain)
     options = Options.read(calibration, FOR_MEANS, **others)
     law = KaplanMeier.read(sheet, event, likelihood, options, support)
-    return law and CensoredMean(law, options)
+    return CensoredMean(law, options) if law else None

@@ -108,7 +108,7 @@ def _allowance(law: KaplanMeier) -> float:
     if law.deaths[-1] > 1 and not law.has_tail:  # An atom, as at the limit of a restricted mean.
         return 0.0
     later = sums_from(law.events)[1:]
-    start = max(np.count_nonzero(later >= np.sqrt(law.events.sum())) - 1, 0)
+    start = max(int((later >= np.sqrt(law.events.sum())).sum()) - 1, 0)
     life = np.diff(law.times[start:]) @ law.at_risk[start + 1 :] / max(later[start], 1)
     inherited = 1 - 1 / (law.exposed[0] * law.masses[-1])
     return float(life * max(_RESIDUAL_LIVES * inherited, law.has_tail))
