@@ -210,12 +210,9 @@ def _project(
     """The nearest direction with the same zeros whose scores are 0 on some rows, with no `gain`."""
     more = np.zeros((0, matrix.width)) if gain is None else gain[None]
     if matrix.has_sparse_hessian:
-        products, crosses, centres = matrix.sparse_hessian(
-            level / (matrix.pool.size * matrix.pool.masses)
-        )
-        return SparseHessian(products, np.r_[crosses, -more / 2], np.r_[centres, more]).null_part(
-            direction
-        )
+        hessian = matrix.sparse_hessian(level / (matrix.pool.size * matrix.pool.masses))
+        crosses, centres = np.r_[hessian.crosses, -more / 2], np.r_[hessian.centres, more]
+        return SparseHessian(hessian.products, crosses, centres).null_part(direction)
     conditions, spread = np.r_[matrix.row_space(level), more], matrix.spread
     used = direction != 0
     scaled = direction[used] * spread[used]

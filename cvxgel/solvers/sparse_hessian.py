@@ -6,7 +6,10 @@ they need no more than the diagonal. Where that is not enough, SuperLU's factor 
 band with a border has a factor so cheap that it guides them from the start.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +28,8 @@ _PLAIN_STEPS, _GUIDED_STEPS = 400, 50
 _MAX_ROUNDS, _MOST_HALVINGS = 50, 60
 
 
-class SparseHessian(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class SparseHessian:
     """products - crosses' centres - centres' crosses."""
 
     products: Any
@@ -37,13 +41,23 @@ class SparseHessian(NamedTuple):
         dense_part = (self.centres @ move) @ self.crosses + (self.crosses @ move) @ self.centres
         return self.products @ move - dense_part
 
-    @property
+    @cached_property
     def sizes(self) -> Array:
         """The diagonal, with none of its terms allowed to cancel."""
         return self.products.diagonal() + 2 * np.abs(self.crosses * self.centres).sum(axis=0)
 
+    @cached_property
+    def _unit(self) -> Array:
+        sizes = self.sizes
+        return 1 / np.sqrt(np.where(sizes > 0, sizes, sizes.max(initial=0) or 1.0))
+
+    @cached_property
+    def _banded(self) -> Callable[[Array], Array] | None:
+        """Kept, as a step for an objective solves with one Hessian at many levels."""
+        return banded_solver(sparse.csr_array(self.products), _DAMPING / self._unit**2)
+
     def plus(self, diagonal: Array) -> "SparseHessian":
-        return self._replace(products=self.products + sparse.diags_array(diagonal))
+        return replace(self, products=self.products + sparse.diags_array(diagonal))
 
     def on(self, used: Array) -> "SparseHessian":
         """The part in some of the columns."""
@@ -55,14 +69,13 @@ class SparseHessian(NamedTuple):
 
     def solve(self, target: Array, noise: Array | float = 0.0) -> Array:
         """x with Hx = target, to within `noise`. A part outside the range of H comes out huge."""
-        sizes = self.sizes
-        unit = 1 / np.sqrt(np.where(sizes > 0, sizes, sizes.max(initial=0) or 1.0))
+        unit = self._unit
         shape, goal = (len(unit), len(unit)), unit * target
         system = LinearOperator(
             shape, lambda x: unit * self.times(unit * x) + _DAMPING * x, dtype=float
         )
         enough = {"rtol": _ACCURACY, "atol": float(np.median(unit * noise))}
-        if banded := banded_solver(sparse.csr_array(self.products), _DAMPING / unit**2):
+        if banded := self._banded:
             guide = LinearOperator(shape, lambda x: banded(x / unit) / unit, dtype=float)
             x, has_failed = cg(system, goal, maxiter=_GUIDED_STEPS, M=guide, **enough)
         else:

@@ -138,7 +138,7 @@ def test_no_events_yet(calibration, last):
 
 
 def test_the_default_for_a_mean_takes_the_kurtosis_of_the_influences():
-    time, event = sample(0, 25)
+    time, event = sample(0, 100)
     limit, n = np.sort(time)[-2], len(time)
     time, event = np.minimum(time, limit), event | (time >= limit)
     counts = np.full(n, 10**6)
