@@ -296,7 +296,9 @@ def censored_races():
         return np.minimum(life, end), life <= end, life
 
     def test(time, event):
-        return lambda: gel.inference.mean_test(time, 300, event=event).pvalue
+        """A mean some way above the estimate is the slow case, as it takes two solves."""
+        mean = gel.inference.mean_test(time, 300, event=event).estimate + 700 / np.sqrt(len(time))
+        return lambda: gel.inference.mean_test(time, mean, event=event).pvalue
 
     (time, event, life), work = data(100_000), "A censored mean"
     yield f"{work}, n = 100,000", test(time, event), "no censoring", test(life, None), None

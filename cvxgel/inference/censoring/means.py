@@ -43,7 +43,7 @@ class CensoredMean:
         self.calibrated = _satterthwaite(law)
         if allowance := _allowance(law):
             self.stretched[-1] += allowance
-            last = f"its last point may lie as far out as {origin + self.stretched[-1]:.4g}"
+            last = f"its last point may lie as far out as {origin + self.stretched[-1]:.7g}"
             self.calibrated = self.calibrated._replace(reason=f"this is one mean, and {last}")
             self.remark += law.has_tail * f" For the p-value and the high end, {last}."
 
