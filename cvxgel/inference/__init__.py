@@ -32,6 +32,7 @@ from cvxgel.inference.sampling import Clusters, TimeSeries
 from cvxgel.inference.stacks import statistics
 from cvxgel.inference.supremum import Band, SupResult, sup_test
 from cvxgel.inference.survey import CalibratedMean, calibrated_mean
+from cvxgel.inference.survival import survival_interval
 
 __all__ = [
     "Band",
@@ -72,6 +73,7 @@ __all__ = [
     "ridge_test",
     "statistics",
     "sup_test",
+    "survival_interval",
     "treatment_effect",
     "variance_moments",
 ]

@@ -67,7 +67,7 @@ def villages(estimand, law, shift, draw, calibration, **options):
     )
 
 
-EFFECT_DESIGNS = {
+DESIGNS = {
     f"Effect, {estimand}, {label}": design
     for estimand in ("ATT", "ATE")
     for label, design in {

@@ -15,8 +15,7 @@ from scipy import signal, special, stats
 import cvxgel as gel
 from cvxgel import inference
 from cvxgel.inference import Clusters, TimeSeries
-from tests.benchmarks import hypothesis_designs
-from tests.benchmarks.effect_designs import EFFECT_DESIGNS
+from tests.benchmarks import censored_designs, effect_designs, hypothesis_designs
 
 # Each has mean 0 and variance 1.
 LAWS = {
@@ -284,7 +283,7 @@ DESIGNS = {
     "Logit slope, n = 200, 2.5% events": rare_logit,
     "0.95 quantile, n = 100, lognormal weights": weighted_quantile,
     **hypothesis_designs.DESIGNS,
-    **EFFECT_DESIGNS,
+    **effect_designs.DESIGNS,
     "Five bounds, all binding": partial(hypothesis, lambda rows, m: [gel.Moments(rows, upper=0)]),
     "Five bounds, one binding": partial(
         hypothesis, lambda rows, m: [gel.Moments(rows, upper=[0, 1, 1, 1, 1])]
@@ -298,6 +297,7 @@ DESIGNS = {
         f"Dominance of order {k}, equal laws": partial(samples, partial(dominance, k))
         for k in (1, 2)
     },
+    **censored_designs.DESIGNS,
 }
 # The hypothesis is made false by so many standard errors.
 SHIFT = 4

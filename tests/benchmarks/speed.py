@@ -101,6 +101,7 @@ def races():
     yield interval_race()
     yield one_mean_race()
     yield summary_race()
+    yield from censored_races()
     curves = np.random.default_rng(0).normal(size=(200, 100_000))
     yield (
         "ridge_test, n = 200, q = 100,000",
@@ -311,6 +312,30 @@ def one_mean_race():
         lambda: gel.inference.mean_test(x, 0),
         '"chi2"',
         lambda: gel.inference.mean_test(x, 0, calibration="chi2"),
+        None,
+    )
+
+
+def censored_races():
+    def data(n):
+        rng = np.random.default_rng(0)
+        life, end = rng.gamma(2, 150, n), rng.exponential(900, n)
+        return np.minimum(life, end), life <= end, life
+
+    def test(time, event):
+        """A mean some way above the estimate is the slow case, as it takes two solves."""
+        mean = gel.inference.mean_test(time, 300, event=event).estimate + 700 / np.sqrt(len(time))
+        return lambda: gel.inference.mean_test(time, mean, event=event).pvalue
+
+    (time, event, life), work = data(100_000), "A censored mean"
+    yield f"{work}, n = 100,000", test(time, event), "no censoring", test(life, None), None
+    larger = test(*data(1_000_000)[:2])
+    yield f"{work}, n = 1,000,000", larger, "a tenth of the rows", test(time, event), None
+    yield (
+        f"{work}, its interval, n = 100,000",
+        lambda: gel.inference.mean_interval(time, event=event),
+        "its test",
+        test(time, event),
         None,
     )
 
