@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from cvxgel.checker.condition import Multiplier
+from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.indexed.measure import DualMeasure, ForEveryIndex
 from cvxgel.checker.written.affine import stack
 from cvxgel.checker.written.condition import AsWritten
@@ -65,6 +66,16 @@ def linearize(solution: Solution, skip_idle: bool = False) -> list[LinearConstra
         if not (is_idle and linear.is_curved):
             found.append(linear._replace(term=term))
     return found
+
+
+def curvatures(solution: Solution) -> Array:
+    """ψ''(x): how each ratio moves with its score."""
+    claim, ratios = solution.instance, solution.witness.ratios
+    assert ratios is not None
+    scores, _ = scores_and_slack(claim.pool, claim.supports(solution.witness.multipliers))
+    low, high = claim.divergence.ratio_range
+    # On a face of the hull the multipliers are only far out, and do not show that a row is held.
+    return np.where((low < ratios) & (ratios < high), claim.divergence.psi(scores)[2], 0)
 
 
 def require_testable(terms: Sequence[Constraint]) -> None:

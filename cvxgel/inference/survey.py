@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxgel.checker.directions import scores_and_slack
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Sample, read_mask
 from cvxgel.data.tables import read_column
-from cvxgel.inference.binding import linearize
+from cvxgel.inference.binding import curvatures, linearize
 from cvxgel.inference.bounds import require_variation
 from cvxgel.inference.calibrations.base import Calibrated, Options
 from cvxgel.inference.calibrations.design import added, spread_over
@@ -141,7 +140,7 @@ def calibrated_mean(
     members = np.repeat(np.eye(len(pool.samples)), [each.size for each in pool], axis=0)
     columns = np.hstack([members, *(each.columns[:, each.binds] for each in linear)])
     white = whitening(columns, np.zeros(columns.shape[1]), np.array(pool.masses))
-    fitting = np.array(pool.masses) if is_textbook else _responses(solution)
+    fitting = pool.masses * (1.0 if is_textbook else curvatures(solution))
     influence, slopes = _regression_estimator(y, inside, columns @ white, weights, fitting)
     spread = spread_over(pool, lambda part: _on_sample(influence, part), sampling)
     if target_cov is not None:
@@ -169,13 +168,6 @@ def _read_outcome(
     if len(values) and not (is_textbook or are_events(values)):
         require_variation(sheet, values)
     return values[:, 0], sample.first + np.flatnonzero(sample.select(is_inside))
-
-
-def _responses(solution: Solution) -> Array:
-    """p ψ''(x): how each weight moves with its score."""
-    claim = solution.instance
-    scores = scores_and_slack(claim.pool, claim.supports(solution.witness.multipliers))[0]
-    return claim.pool.masses * claim.divergence.psi(scores)[2]
 
 
 def _regression_estimator(

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.finite import Between
 from cvxgel.constraints import Moments
 from cvxgel.data.arrays import Array
@@ -12,6 +11,7 @@ from cvxgel.data.covariates import Covariates
 from cvxgel.data.labels import list_some, with_row_labels
 from cvxgel.data.samples import Sample
 from cvxgel.divergences import Divergence
+from cvxgel.inference.binding import curvatures
 from cvxgel.inference.likelihood import conclusive
 from cvxgel.inference.sampling.base import Sampling
 from cvxgel.inference.whitening import weighted_mean, whitening
@@ -88,15 +88,11 @@ def balance(
 
     claim, ratios = solution.instance, solution.witness.ratios
     assert ratios is not None
-    scores, _ = scores_and_slack(claim.pool, claim.supports(solution.witness.multipliers))
-    low, high = claim.divergence.ratio_range
-    # On a face of the hull the multipliers are only far out, and do not show that a row is held.
-    curvatures = np.where((low < ratios) & (ratios < high), claim.divergence.psi(scores)[2], 0)
-    reweighted = []
+    bends, reweighted = curvatures(solution), []
     for group, term in zip(groups, terms, strict=True):
         masses, place = group.masses, claim.pool[term.sample].place
         balanced = (values - means) @ whitening(values[group.rows], means, masses, term.rounding)
-        weights, responses = masses * ratios[place], masses * curvatures[place]
+        weights, responses = masses * ratios[place], masses * bends[place]
         reweighted.append(Reweighted(group, weights, responses, balanced))
     return solution, reweighted
 
