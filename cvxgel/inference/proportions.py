@@ -54,10 +54,12 @@ class Binomial:
 
     def at_least(self, share: float, probability: float) -> float:
         """The chance of this share or more."""
+        if probability < 0:  # No law has that mean.
+            return 0.0
         if share <= 0 or probability >= 1 or not self.size:
             return 1.0
         count = share * self.size
-        chance = float(special.betainc(count, self.size - count + 1, max(probability, 0.0)))
+        chance = float(special.betainc(count, self.size - count + 1, probability))
         return chance if self.df == np.inf else float(special.stdtr(self.df, special.ndtri(chance)))
 
     def at_most(self, share: float, probability: float) -> float:

@@ -144,6 +144,10 @@ def calibrated_mean(
     fitting = np.array(pool.masses) if is_textbook else _responses(solution)
     influence, slopes = _regression_estimator(y, inside, columns @ white, weights, fitting)
     spread = spread_over(pool, lambda part: _on_sample(influence, part), sampling)
+    # With its only cluster left out a domain has no mean, which one Newton step does not notice.
+    groups = sampling.groups(chosen) if sampling and not is_textbook else None
+    if groups is not None and not np.ptp(groups[rows]):
+        spread = spread._replace(doubt="the domain lies in one cluster")
     if target_cov is not None:
         slopes = (white @ slopes)[len(pool.samples) :]
         extra = variance_from_targets(solution, linear, slopes, target_cov)

@@ -173,3 +173,9 @@ def test_a_weighted_quantile_gets_the_binomial_law_of_fewer_rows():
     assert high == np.inf
     pvalues = [quantile_test(x, v, 0.98, base_weights=weights).pvalue for v in (low - 0.5, low)]
     assert pvalues[0] <= 0.05 < pvalues[1]
+
+
+@pytest.mark.parametrize(("value", "mean", "side"), [(0, -0.2, "greater"), (1, 1.2, "less")])
+def test_a_share_outside_the_unit_interval_is_rejected(value, mean, side):
+    assert mean_test([value] * 9, mean).pvalue == 0
+    assert mean_test([value] * 9, mean, alternative=side).pvalue == 0

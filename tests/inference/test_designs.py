@@ -206,3 +206,11 @@ def test_a_fit_to_a_random_walk_says_that_it_cannot_reject():
     result = regress("y ~ 1", walk, sampling=TimeSeries())
     assert (result.bse[0], tuple(result.interval(0))) == (np.inf, (-np.inf, np.inf))
     assert "too persistent" in result.summary()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_domain_in_one_cluster_has_no_short_interval():
+    options = {"sampling": Clusters(IDS), "domain": IDS == 6}
+    solution = gel.Problem(gel.ET(), [gel.Moments(FRAME.x, 1.5)]).solve()
+    assert mean_interval(Y, **options) == (-np.inf, np.inf)
+    assert calibrated_mean(solution, Y, **options).interval() == (-np.inf, np.inf)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from linearmodels.datasets import mroz
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import cvxgel as gel
 from cvxgel.inference import Clusters, fit, regress
@@ -228,3 +228,57 @@ def test_etel_on_a_wrong_model_is_a_direct_minimization():
     assert result.params == pytest.approx(direct.x, rel=1e-3)
     with pytest.raises(ValueError, match="no other divergence"):
         fit(moments, [4, 2], gel.ChiSquare(), method="etel")
+
+
+def few_events():
+    events = np.isin(np.arange(200), [130, 133, 139])
+    return regress("y ~ x", {"x": np.linspace(-2, 2, 200), "y": events}, family="logit")
+
+
+@pytest.mark.parametrize("dose", [3, 100, -10])
+def test_a_ratio_with_few_events_is_tested_as_its_linear_form(dose):
+    result = few_events()
+    assert result.test(lambda t: -t[0] / t[1], rhs=dose).pvalue == pytest.approx(
+        result.test(f"Intercept + {dose} * x").pvalue, rel=1e-5
+    )
+
+
+def test_a_pole_or_a_turn_that_only_walds_test_reaches_is_in_the_interval():
+    result = few_events()
+    low, high = result.interval("x")
+    assert low < 0 < high
+    assert result.interval(lambda t: 1 / t["x"]) == (-np.inf, np.inf)
+    assert result.interval(lambda t: t["x"] ** 2) == pytest.approx((0, high**2), abs=1e-6)
+
+
+def test_a_function_that_levels_off_keeps_both_rays_of_a_weak_instrument():
+    z, v, noise = np.random.default_rng(4).normal(size=(3, 60))
+    result = regress("y ~ 0 + x", {"x": v, "z": z, "y": 2 * v + noise}, instruments="0 + z")
+    assert result.test({"x": 20}).pvalue > 0.05
+    assert result.interval(lambda t: np.exp(t["x"])).high > np.exp(20)
+
+
+def test_a_group_mean_outside_its_rows_is_rejected():
+    result = regress("y ~ 0 + C(g > 1)", GROUPS.assign(y=Y + 20))
+    assert (found := result.test({0: 0})).statistic == np.inf
+    assert found.pvalue == 0
+
+
+def test_etel_is_finite_where_weights_underflow():
+    x = np.r_[0, np.linspace(1e-3, 1, 30)]
+    slope = optimize.brentq(lambda s: special.softmax(s * x) @ x - 1e-4, -1e4, 0, xtol=1e-12)
+    assert not special.softmax(slope * x).all()
+    expected = -2 * (np.log(len(x)) + special.log_softmax(slope * x)).sum()
+    result = fit(lambda t: x - t, [0.5], method="etel")
+    assert result.test({0: 1e-4}).statistic == pytest.approx(expected)
+    assert result.test({0: 0}).statistic == np.inf
+
+
+def test_an_offset_needs_no_name_that_the_caller_may_have_taken():
+    I = np.eye(2)  # noqa: E741, F841, N806
+    shifted = regress("y ~ u", GROUPS, offset="2 * u + 1")
+    assert shifted.params == pytest.approx(regress("y ~ u", GROUPS).params - [1, 2])
+
+
+def test_a_contrast_with_no_variance_counts_as_independent():
+    assert LargestSquare(np.zeros((2, 2))).adjusted(0.1) == pytest.approx(0.19, rel=1e-3)

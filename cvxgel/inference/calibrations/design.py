@@ -77,9 +77,9 @@ def _rao_scott(spread: Spread, n: float, sampling: Sampling | None) -> Fisher:
 def by_design(tested: MeanTest, sampling: Sampling | None) -> NullDistribution:
     """`design_effect`, if the design can bear it. Several columns also get Bartlett's factor."""
     spread, q, pool = _whitened_spread(tested, sampling), tested.df, tested.pool
-    law = _rao_scott(spread, pool.n, sampling) if spread.root.any() or not spread.doubt else None
-    if spread.doubt or law is None:
+    if spread.doubt:
         return Uninformative(spread.doubt)
+    law = _rao_scott(spread, pool.n, sampling)
     if (
         sampling
         and sampling.joins_rows

@@ -16,7 +16,8 @@ class LargestSquare:
     """Z = r A u, with u uniform on a sphere and r² chi-square. Only u is integrated numerically."""
 
     def __init__(self, correlations: Array) -> None:
-        values, axes = np.linalg.eigh(correlations)
+        # A contrast that shows no variance has a row of zeros, and counts as independent.
+        values, axes = np.linalg.eigh(correlations + np.diag(correlations.diagonal() == 0))
         loadings = (axes * np.sqrt(values.clip(0)))[:, values > _RANK][:, ::-1]
         self.count, self.rank = loadings.shape
         points = special.ndtri(stats.qmc.Sobol(self.rank, seed=0).random(_DIRECTIONS))

@@ -120,8 +120,8 @@ class Etel(Criterion):
     def value(self, model: MomentModel, tilt: Tilt, solution: Solution) -> float:
         if tilt.delta:
             return solution.statistic
-        if not solution.witness.ratios.all():  # type: ignore[union-attr]
-            return np.inf  # On a face of the hull.
+        if solution.witness.faces:  # Some weight is 0, and not merely below the least double.
+            return np.inf
         return max(
             -2 * model.sample.n * float(model.masses @ self._polished(model, tilt).scores), 0.0
         )

@@ -1,5 +1,6 @@
 """Newton's method on a criterion over θ, on all of its space or on a level set."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -125,6 +126,11 @@ class Search:
             distance = delta * inner.pull
             if not failure and delta < _TIGHT_DELTA and distance > 0.9 * before:
                 return Minimum(theta, basis)
+        else:
+            # They vanish on a face of the hull, as when one group's mean is held outside its data.
+            with suppress(InconclusiveError):
+                if not failure and self.objective.at(theta)[0] == np.inf:
+                    return Minimum(theta, basis)
         return Minimum(theta, basis, failure="no value with a finite statistic was found")
 
     def _solve(self, theta: Array | None) -> _Inner | None:

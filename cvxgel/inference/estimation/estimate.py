@@ -18,7 +18,7 @@ from cvxgel.inference.estimation.region import ProfileRegion
 from cvxgel.inference.estimation.restrictions import Linear
 from cvxgel.inference.estimation.summary import summarize
 from cvxgel.inference.estimation.uncertainty import Uncertainty
-from cvxgel.inference.null_distributions import read_level
+from cvxgel.inference.null_distributions import ChiSquared, read_level
 from cvxgel.inference.parallel import run_all
 from cvxgel.inference.results import Interval, Result
 from cvxgel.problems.solution import Solution
@@ -150,12 +150,14 @@ class Fit:
         point = require_converged(profile.at(held), objective.model)
         statistic, solution = objective.at(point.theta)
         rise = profile.rise(point._replace(statistic=statistic))
+        nearest = profile.nearest(held)
+        wald = self._uncertainty.wald(*profile.tangent(point.theta if nearest is None else nearest))
         return ProfileResult(
             label,
             rise,
             len(held),
             solution,
-            self._uncertainty.calibrate_at(profile.contrasts, profile.straightened(held), rise),
+            self._uncertainty.calibrate_at(profile.contrasts, wald, rise),
             NamedArray.of(point.theta, self.names),
             _ceiling=objective.likelihood.ceiling - self._point.statistic,
         ).drawn()
@@ -203,13 +205,9 @@ class Fit:
         profile, level = Profile(self._objective, self._point, restriction), read_level(level)
         calibrated = self._uncertainty.calibrate(profile.contrasts)
         ends = [*profile.interval(calibrated.law.quantile(level))]
-        if (
-            0
-            < (half := self._uncertainty.wald_reach(profile.contrasts, np.ones(1), level))
-            < np.inf
-        ):
-            ends += [profile.straight_ahead(move) for move in (-half, half)]
-        low, high = float(np.nanmin(ends)), float(np.nanmax(ends))
+        if np.isfinite(ends).any():
+            ends += profile.wald_ends(self._uncertainty.wald, ChiSquared(1).quantile(level))
+        low, high = float(min(ends)), float(max(ends))
         return Interval(low + constant, high + constant).under(calibrated)
 
     def conf_int(

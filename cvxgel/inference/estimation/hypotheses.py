@@ -110,6 +110,8 @@ def _equations(text: str, names: list[str]) -> list[tuple[Array, float]]:
         text,
     )
     plain = re.sub(_SCIENTIFIC, lambda found: np.format_float_positional(float(found[0])), plain)
+    # Nor does it read a sign after an operator, as in a + -2 * b.
+    plain = re.sub(r"(?<=[-+*/])\s*([-+]\s*(?:[\d.]+|`#\d+`))", r" (0 \1)", plain)
     equations = []
     for part in plain.split(","):
         sides = [_parsed(side, text, names) for side in re.split("==?", part)]

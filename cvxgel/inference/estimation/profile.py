@@ -1,6 +1,9 @@
 """The profile: W minimized on each level set of g(θ), followed out from the estimate."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from cvxgel.data.arrays import Array
 from cvxgel.inference.estimation.crossing import crossing
 from cvxgel.inference.estimation.descent import VALUE_PRECISION, Minimum, Objective, Search
 from cvxgel.inference.estimation.model import MomentModel
-from cvxgel.inference.estimation.restrictions import Restriction
+from cvxgel.inference.estimation.restrictions import Linear, Restriction
 from cvxgel.inference.results import Interval
 from cvxgel.solvers.outcome import InconclusiveError
 
@@ -180,8 +183,12 @@ class Profile:
             # Either a lower branch goes on from here, or W jumps, as ET does at the hull's edge.
             step = distance * (1 + _JUST_BEYOND)
             beyond = self._lowest(search, self._step(search, end, self.centre + step * direction))
-            if beyond.failure == _OUT_OF_RANGE and self._is_flat_at(end):
-                return step  # The edge of g's range, as 0 is for a square.
+            if beyond.failure == _OUT_OF_RANGE:
+                # If g levels off as θ runs away, the region may come back from the other side.
+                linear = Profile(self.objective, self.estimate, Linear(self.contrasts.T))
+                self.has_pole = bool(np.isinf(linear.interval(critical)).all())
+                if self.has_pole or self._is_flat_at(end):
+                    return step  # The edge of g's range, as 0 is for a square.
             if self.rise(beyond) > critical:
                 require_converged(beyond, self.model)
                 return distance
@@ -223,13 +230,37 @@ class Profile:
         except InconclusiveError:
             return False
 
-    def straightened(self, values: Array) -> Array:
-        """How far the `contrasts` move on the straight way from the estimate to these values."""
-        theta, held = self.estimate.theta, self.estimate.basis[:, self.free :]
-        end = self.restriction.retract(theta, held, values)
-        return values - self.centre if end is None else (end - theta) @ self.contrasts
+    def tangent(self, theta: Array) -> tuple[Array, Array]:
+        """The plane that touches g's level set at θ: its contrasts, and their move to get there."""
+        contrasts = self.restriction.contrasts(theta, self.estimate.basis)
+        return contrasts, (theta - self.estimate.theta) @ contrasts
 
-    def straight_ahead(self, move: float) -> float:
-        """The inverse of `straightened`, for one value."""
-        theta, held = self.estimate.theta, self.estimate.basis[:, -1]
-        return float(self.restriction(theta + move / (held @ self.contrasts[:, 0]) * held)[0])
+    def nearest(self, values: Array) -> Array | None:
+        """A θ with g at `values`, by the shortest steps from the estimate."""
+        return self.restriction.retract(self.estimate.theta, self.estimate.basis, values)
+
+    def wald_ends(self, wald: Callable[[Array, Array], float], critical: float) -> list[float]:
+        """For one value, where Wald's test of the `tangent` first rejects on each side."""
+        if not 0 < (unit := wald(self.contrasts, np.ones(1))) < np.inf:
+            return []
+        half = np.sqrt(critical / unit)
+        if not self.restriction.is_curved:
+            return [*self.centre - half, *self.centre + half]
+
+        def statistic(move: float, share: float) -> float:
+            with suppress(InconclusiveError):
+                if (theta := self.nearest(self.centre + share * move)) is not None:
+                    return wald(*self.tangent(theta))
+            return np.inf
+
+        ends = []
+        for move in (-half, half):
+            share = crossing(partial(statistic, move), critical, 1.0)
+            # Out of reach, or lost on the way while g was still steep: g has a pole.
+            if share == np.inf or (
+                share > _STEEP and statistic(move, share) < critical * (1 - _JUST_BEYOND)
+            ):
+                return [-np.inf, np.inf]
+            is_edge = statistic(move, beyond := share * (1 + _JUST_BEYOND)) == np.inf
+            ends += [*self.centre + (beyond if is_edge else share) * move]
+        return ends

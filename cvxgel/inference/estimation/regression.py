@@ -149,7 +149,7 @@ def _read_offset(offset: Any, frame: Any, context: Mapping[str, Any], sample: Sa
     if offset is None:
         return np.zeros(sample.rows)
     if isinstance(offset, str):
-        term = f"`{offset}`" if offset in frame else f"I({offset})"
+        term = f"`{offset}`" if offset in frame else f"{{{offset}}}"
         [sheet] = read_formula(f"0 + {term}", frame, context, sides=1)
         offset = sheet.like_data(sheet.values)
     sample.require_rows(sheet := read_column(offset, "offset"), "offset")

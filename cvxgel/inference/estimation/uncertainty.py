@@ -149,10 +149,10 @@ class Uncertainty:
         ]
         return float(min((distances / sizes) @ inverse @ (distances / sizes) for inverse in scaled))
 
-    def calibrate_at(self, contrasts: Array, distances: Array, statistic: float) -> Calibrated:
+    def calibrate_at(self, contrasts: Array, wald: float, statistic: float) -> Calibrated:
         """With few events W can be far too large, and then Wald's test is the safer one."""
-        calibrated, q = self.calibrate(contrasts), len(distances)
-        pvalue = ChiSquared(q).tail(self.wald(contrasts, distances))
+        calibrated, q = self.calibrate(contrasts), contrasts.shape[1]
+        pvalue = ChiSquared(q).tail(wald)
         if pvalue <= calibrated.law.tail(statistic):
             return calibrated
         law = Pinned(pvalue, statistic, "Wald's test, with the model's variance as a floor", q)

@@ -46,7 +46,7 @@ def jackknife(influence: Influence, units: Units) -> Spread:
             true = units.unsampled[units.strata[owners]] @ np.square(left @ readout)
             is_seen = expected > _NOTHING_LEFT * true
             root = root * np.sqrt(np.maximum(true / np.where(is_seen, expected, true), 1))
-            dfs, doubt = dfs * is_seen, "" if is_seen.all() else _UNSEEN
+            dfs, doubt = np.where(is_seen, dfs, 0), "" if is_seen.all() else _UNSEEN
     return Spread(root, np.minimum(dfs, units.df), doubt, units.unsampled.min())
 
 
