@@ -111,6 +111,7 @@ def test_an_odds_ratio_with_few_events_is_positive():
         (lambda f: f.test("educ = educ"), "involves no parameter"),
         (lambda f: f.test(lhs=[1, 0]), "a column for each"),
         (lambda f: f.test(lhs=L, rhs=[1, 2, 3]), "one entry for each"),
+        (lambda f: f.test(turning_point, rhs=[1, 2]), "one entry for each"),
         (lambda f: f.test(lambda t: 1.0), "no slope"),
         (lambda f: f.test(lambda t: [t[1], 2 * t[1]]), "repeat each other"),
         (lambda f: f.interval("educ = exper"), "no equals sign"),

@@ -78,16 +78,19 @@ def read_matrix(given: Any, names: list[str]) -> Array:
     return matrix
 
 
-def _with_labels(matrix: Array, rhs: Any, names: list[str]) -> Rows:
+def _read_rhs(rhs: Any, count: int) -> Array:
     values = read_array(rhs, "rhs").ravel()
-    if len(values) not in (1, len(matrix)):
-        raise ValueError(
-            f"rhs must have one entry for each of {len(matrix)} rows, not {len(values)}"
-        )
+    if len(values) not in (1, count):
+        raise ValueError(f"rhs must have one entry for each of {count} rows, not {len(values)}")
     require_finite(values, "rhs")
+    return np.resize(values, count)
+
+
+def _with_labels(matrix: Array, rhs: Any, names: list[str]) -> Rows:
+    values = _read_rhs(rhs, len(matrix))
     for row in np.flatnonzero(~matrix.any(axis=1)):
         raise ValueError(f"equation {row} of the hypothesis involves no parameter")
-    return Rows(matrix, np.resize(values, len(matrix)), [_in_words(row, names) for row in matrix])
+    return Rows(matrix, values, [_in_words(row, names) for row in matrix])
 
 
 def _in_words(row: Array, names: list[str]) -> str:
@@ -160,8 +163,7 @@ class Reader(NamedTuple):
         """What `Fit.test` takes."""
         if callable(given):
             smooth = self._smooth(given)
-            values = np.broadcast_to(read_array(0.0 if rhs is None else rhs, "rhs"), smooth.size)
-            require_finite(values, "rhs")
+            values = _read_rhs(0.0 if rhs is None else rhs, smooth.size)
             shown = ", ".join(f"{value:.7g}" for value in values)
             name = getattr(given, "__name__", "g").replace("<lambda>", "g")
             return Hypothesis(smooth, values, f"{name}(theta) = {shown}")
