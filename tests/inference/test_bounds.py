@@ -30,6 +30,14 @@ def test_one_mean_is_compared_with_f_on_the_df_of_its_variance(n, divergence):
     assert result.pvalue == pytest.approx(stats.f.sf(result.statistic * (n - 1) / n, 1, df))
 
 
+def test_very_few_units_get_no_interval_that_the_hull_cuts_off():
+    assert mean_interval([1, 2]) == (-np.inf, np.inf)
+    assert mean_test([1, 2, 4], 9).pvalue == 0.25
+    two = Clusters(np.arange(100) // 50)
+    assert mean_interval(BETA + (np.arange(100) > 49), sampling=two) == (-np.inf, np.inf)
+    assert np.isfinite(mean_interval(BETA, sampling=Clusters(np.arange(100) // 25))).all()
+
+
 def test_a_divergence_that_is_blind_to_skewness_resamples():
     assert mean_test(BETA[:20], 0.3, gel.ChiSquare()).calibration == "bootstrap"
 

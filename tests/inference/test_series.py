@@ -19,10 +19,11 @@ def autoregression(rho, rng, *shape):
 
 
 def spread(rows):
-    terms = np.reshape(rows - rows.mean(axis=0), (len(rows), -1)) / len(rows)
-    return TimeSeries().spread(
-        Influence(terms[..., None], None, None), Sample.read(len(rows), None)
+    centred, sample = (
+        np.reshape(rows - rows.mean(axis=0), (len(rows), -1)),
+        Sample.read(len(rows), None),
     )
+    return TimeSeries().spread(Influence.of_means(centred, sample), sample)
 
 
 def rates(stack):
@@ -126,3 +127,16 @@ def test_a_slope_is_found_under_persistent_errors():
     fit = inference.regress("y ~ x + z", {"y": x + errors, "x": x, "z": z}, sampling=TimeSeries())
     assert fit.test({"x": 0, "z": 0}).pvalue < 0.01
     assert fit.test({"x": 1, "z": 0}).pvalue > 0.05
+
+
+def test_a_short_event_does_not_hide_its_error():
+    y = np.random.default_rng(0).normal(size=400)
+    short, longer = (
+        gel.inference.regress(
+            "y ~ t", {"y": y, "t": np.abs(np.arange(400) - 150) < half}, sampling=TimeSeries()
+        )
+        for half in (5, 40)
+    )
+    assert (short.bse[1], short.test({1: 0}).can_reject) == (np.inf, False)
+    assert short.bse[0] < np.inf
+    assert 2 < longer.bse_df[1] < 7

@@ -13,13 +13,15 @@ from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.samples import Pool, Sample
 from cvxgel.inference.calibrations.bartlett import factor_of
 from cvxgel.inference.calibrations.base import MeanTest
-from cvxgel.inference.null_distributions import Fisher, NullDistribution, Uninformative
+from cvxgel.inference.null_distributions import Fisher, Floored, NullDistribution, Uninformative
 from cvxgel.inference.sampling.base import Influence, Sampling, Spread
 from cvxgel.inference.sampling.clusters import Clusters
 from cvxgel.inference.sampling.jackknife import kurtosis_df
 
 # A design that leaves less than this share of the variance has nothing left to measure it by.
 _DEGENERATE = 1e-10
+# So many values all fall on one side of their median in more than 5% of samples.
+_FEW_UNITS = 5
 
 
 def scheme_of(sampling: Sampling | None, sample: Sample) -> tuple[Sampling, Sample]:
@@ -87,16 +89,28 @@ def by_design(tested: MeanTest, sampling: Sampling | None) -> NullDistribution:
     ):
         return Uninformative(f"{q} constraints are too many for the design's degrees of freedom")
     if q == 1:
-        return law
+        return _within_the_hull(
+            law, tested, len(spread.root) if sampling and sampling.joins_rows else int(pool.n)
+        )
     excess = factor_of(tested.rows, np.array(pool.masses)) / pool.n
     return replace(law, factor=law.factor * (1 + excess))
 
 
-def satterthwaite(tested: MeanTest) -> Fisher:
+def satterthwaite(tested: MeanTest) -> NullDistribution:
     """What the jackknife comes to for one mean. With equal weights it is n / (n - 1) F(1, ν)."""
     [sample], n = tested.pool, tested.pool.n
     weights, repeats = sample.masses / sample.repeats, np.array(sample.repeats)
     squares = np.square(tested.rows[:, 0] * (weights / (1 - weights).clip(ROUNDING)))
-    return Fisher(
-        (n - 1) * float(repeats @ squares), 1, min(n - 1, float(kurtosis_df(squares, repeats)))
-    )
+    df = min(n - 1, float(kurtosis_df(squares, repeats)))
+    return _within_the_hull(Fisher((n - 1) * float(repeats @ squares), 1, df), tested, int(n))
+
+
+def _within_the_hull(law: Fisher, tested: MeanTest, units: int) -> NullDistribution:
+    """Weights that cannot be negative cut an interval off at the data's range.
+
+    That matters if the units are very few, and Student's interval would go past the range.
+    """
+    if units > _FEW_UNITS or np.any(tested.divergence.ratio_range[0] < 0):
+        return law
+    reach = min(tested.rows.max(), -tested.rows.min())
+    return Floored(law, units) if law.quantile(0.95) / tested.pool.n > reach**2 else law

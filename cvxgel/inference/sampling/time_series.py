@@ -19,6 +19,8 @@ _BAND = 6
 _LEAST_WORTH = 7
 # An autocorrelation within so many standard errors of what independent rows give may be chance.
 _CHANCE = 2.5
+# An even spread over the stretches of time must count them all, whatever the rounding.
+_WHOLE_DIGITS = 6
 
 
 class TimeSeries(Sampling):
@@ -35,7 +37,8 @@ class TimeSeries(Sampling):
     when a slow component lies under noise. Rows of weight 0 are left out.
 
     A series that is worth fewer than 7 independent rows cannot be told from a random walk. The
-    default test then cannot reject, and says so, and its interval is the whole line.
+    default test then cannot reject, and says so, and its interval is the whole line. The same holds
+    for an estimate that rests on fewer than about 2n/ν consecutive rows.
 
     Parameters
     ----------
@@ -57,7 +60,9 @@ class TimeSeries(Sampling):
             raise ValueError("a TimeSeries has one observation to a row, so it takes no counts")
         if self.lags is None:
             # Zeros in the gaps would hide the persistence, and count as degrees of freedom.
-            return _cosine_spread(influence.errors)
+            return _on_stretches(
+                _cosine_spread(influence.errors), influence.left @ influence.readout
+            )
         series, n = sample.restore(influence.errors), sample.rows
         if (width := self.lags + 1) >= n:
             raise ValueError(f"lags must be below n - 1 = {n - 1}, not {self.lags}")
@@ -70,10 +75,33 @@ class TimeSeries(Sampling):
         return f"TimeSeries({'' if self.lags is None else f'lags={self.lags}'})"
 
 
+def _most_transforms(n: int) -> int:
+    return max(1, int(0.4 * n ** (2 / 3)))
+
+
+def _on_stretches(spread: Spread, loadings: Array) -> Spread:
+    """Allow for estimates that rest on part of the time, as that of a short event does.
+
+    ν transforms tell ν + 1 stretches of time apart, and a fit hides the error of one of them.
+    """
+    n = len(loadings)
+    edges = np.linspace(0, n, _most_transforms(n) + 2)
+    sums = np.cumsum(np.square(np.pad(loadings, ((1, 0), (0, 0)))), axis=0)
+    shares = np.diff([np.interp(edges, np.arange(n + 1), column) / column[-1] for column in sums.T])
+    stretches = np.round(1 / np.vecdot(shares, shares), _WHOLE_DIGITS)
+    if stretches.min() < 2:
+        doubt = "the estimate rests on too short a stretch of the series to show its error"
+        return spread._replace(doubt=doubt)
+    growth = (1 - 1 / shares.shape[1]) / (1 - 1 / stretches)
+    return spread._replace(
+        root=spread.root * np.sqrt(growth), dfs=min(spread.df, stretches.min() - 1)
+    )
+
+
 def _cosine_spread(series: Array) -> Spread:
     """The default rule. It is applied to each factor, so a slow one cannot hide among the rest."""
     n = len(series)
-    most = max(1, int(0.4 * n ** (2 / 3)))
+    most = _most_transforms(n)
     factors, rho = _autocorrelation_factors(series)
     if not rho.size:
         return Spread(np.zeros((most, series.shape[1])), most)
