@@ -58,7 +58,14 @@ class Explanation(Section):
     ----------
     latex : str
         The body of a LaTeX document that fits the article class. It needs the package amsmath.
-    setting, primal, lagrangian, conjugates, dual, weights, kkt_conditions, qualification : str
+    setting : str
+    primal : str
+    lagrangian : str
+    conjugates : str
+    dual : str
+    weights : str
+    kkt_conditions : str
+    qualification : str
         The sections. ``setting`` says what the symbols are.
     short_form, objective : str or None
         The sections that only some problems have.
