@@ -3,6 +3,7 @@
 It needs pdflatex and pdftoppm, and fails if TeX reports an error or an overfull box.
 """
 
+import argparse
 import re
 import subprocess
 import sys
@@ -10,7 +11,11 @@ from pathlib import Path
 
 from tests.duals.typeset_cases import CASES
 
-folder, points = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "10"
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", type=Path)
+parser.add_argument("points", nargs="?", default="10", help="the size of the type")
+options = parser.parse_args()
+folder, points = options.folder, options.points
 folder.mkdir(parents=True, exist_ok=True)
 failures = 0
 for name, explain in CASES.items():
