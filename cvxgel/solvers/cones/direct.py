@@ -27,6 +27,9 @@ _UPDATABLE = {"verbose": False, "presolve_enable": False, "chordal_decomposition
 _ATTEMPTS = [
     SETTINGS[name] | options | _UPDATABLE for name, options in SMALL_ATTEMPTS if name == "CLARABEL"
 ]
+# On a second-order cone, Clarabel's primal residual grows again once the gap is near 1e-11, so it
+# may pass its best point and stall at a poor one. These stop it just before.
+_SOONER = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 
 
 class Pattern(NamedTuple):
@@ -83,19 +86,38 @@ class Backend:
                 if kept and not attempt and kept[0].matches(pattern):
                     solver = kept[1]
                     solver.update(**{name: each.tolist() for name, each in numbers.items()})
-                    if seconds != (settings := solver.get_settings()).time_limit:
-                        settings.time_limit = seconds
-                        solver.update(settings=settings)
+                    if seconds != solver.get_settings().time_limit:
+                        solver.update(settings=_settings(options | {"time_limit": seconds}))
                 else:
                     solver = _set_up(
                         pattern, squares, linear, values, offset, options | {"time_limit": seconds}
                     )
                 found = solver.solve()
+                if not attempt and str(found.status) == "InsufficientProgress":
+                    found = _solve_under(solver, options | _SOONER | {"time_limit": time_left()})
                 self._kept = kept if attempt else (pattern, solver)
                 if status := _VERDICTS.get(str(found.status)):
                     return status, np.array(found.x), np.array(found.z)
         failure = "no backend could solve a subproblem on the custom constraint set"
         raise BackendError(failure if time_left() else OUT_OF_TIME)
+
+
+def _settings(options: dict[str, Any]) -> clarabel.DefaultSettings:
+    settings = clarabel.DefaultSettings()
+    for name, value in options.items():
+        setattr(settings, name, value)
+    return settings
+
+
+def _solve_under(
+    solver: clarabel.DefaultSolver, options: dict[str, Any]
+) -> clarabel.DefaultSolution:
+    """One solve under other settings. The solver keeps its own for the next."""
+    own = solver.get_settings()
+    solver.update(settings=_settings(options))
+    found = solver.solve()
+    solver.update(settings=own)
+    return found
 
 
 def _set_up(
@@ -106,14 +128,12 @@ def _set_up(
     offset: Array,
     options: dict[str, Any],
 ) -> clarabel.DefaultSolver:
-    settings, width = clarabel.DefaultSettings(), len(linear)
-    for name, value in options.items():
-        setattr(settings, name, value)
+    width = len(linear)
     steps = np.arange(width + 1)
     curvature = sparse.csc_array((squares, steps[:-1], steps), (width, width))
     matrix = sparse.csc_array((values, pattern.rows, pattern.starts), (len(offset), width))
     cones = [cone for run in pattern.cones for cone in _CONES[run.kind](run)]
-    return clarabel.DefaultSolver(curvature, linear, matrix, offset, cones, settings)
+    return clarabel.DefaultSolver(curvature, linear, matrix, offset, cones, _settings(options))
 
 
 _CONES: dict[str, Callable[[Cones], list[object]]] = {
