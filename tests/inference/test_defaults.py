@@ -283,6 +283,10 @@ def test_a_short_size_study(label):
     assert size.rate(label, "Gaussian", "chi2", 0, runs=100) >= 20
 
 
+def test_many_slopes_at_once_keep_their_level_under_heavy_tails():
+    assert size.rate("8 slopes at once, n = 100", "lognormal", None, 0, runs=100, first=5000) <= 9
+
+
 @pytest.mark.parametrize("divergence", [gel.EL(), gel.ET(), gel.ChiSquare()], ids=repr)
 @pytest.mark.parametrize(("n", "probability"), [(40, 0.95), (20, 0.05), (100, 0.99)])
 def test_a_far_quantile_has_one_finite_end_and_holds_its_level(n, probability, divergence):

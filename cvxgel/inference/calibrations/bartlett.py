@@ -47,6 +47,15 @@ def factor_of(rows: Array, masses: Array) -> float:
     return (kurtosis_of(rows, masses) / 2 - skewness_of(rows, masses) / 3) / max(rows.shape[1], 1)
 
 
+def cautious_factor_of(rows: Array, masses: Array) -> float:
+    """b with the skewness added, not taken off.
+
+    Under heavy tails a sample shows too little of its law's kurtosis, and its few far rows make it
+    look skewed. Both lower b: by it, a 5% test of 14 slopes under lognormal errors rejects 15%.
+    """
+    return (kurtosis_of(rows, masses) / 2 + skewness_of(rows, masses)) / max(rows.shape[1], 1)
+
+
 def kurtosis_of(rows: Array, masses: Array) -> float:
     """Mardia's mean G_ii²."""
     return float(masses @ np.vecdot(rows, rows) ** 2)
