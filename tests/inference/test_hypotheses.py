@@ -283,3 +283,9 @@ def test_an_offset_needs_no_name_that_the_caller_may_have_taken():
 
 def test_a_contrast_with_no_variance_counts_as_independent():
     assert LargestSquare(np.zeros((2, 2))).adjusted(0.1) == pytest.approx(0.19, rel=1e-3)
+
+
+def test_a_mapping_of_expressions_keeps_their_constants():
+    fitted = gel.inference.regress("foodexp ~ income", gel.datasets.engel())
+    expected = 2 * np.array(fitted.interval("income")) + 2
+    assert fitted.interval({"income + 1": 2}) == pytest.approx(expected)

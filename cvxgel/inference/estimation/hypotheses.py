@@ -186,8 +186,9 @@ class Reader(NamedTuple):
         if np.ndim(given) == 0 and not isinstance(given, Mapping):
             row, constant = _side(given, self.names)
         elif entries := labelled_entries(given, "parameter"):
-            row = sum(read_number(v, str(k)) * _side(k, self.names)[0] for k, v in entries.items())  # type: ignore[assignment]
-            constant = 0.0
+            factors = np.array([read_number(value, str(key)) for key, value in entries.items()])
+            rows, constants = zip(*(_side(key, self.names) for key in entries), strict=True)
+            row, constant = factors @ rows, float(factors @ constants)
         elif len(matrix := read_matrix(given, self.names)) == 1:
             row, constant = matrix[0], 0.0
         else:
