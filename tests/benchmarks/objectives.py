@@ -20,7 +20,7 @@ def races():
         lambda: DescStat(x).ci_mean(),
         1e-5,
     )
-    for n in (1000, 20_000):
+    for n in (200, 1000, 20_000):
         yield from linear_races(n)
     for n in (100, 2000, 20_000):
         yield logistic_race(n, 10)

@@ -8,7 +8,7 @@ from cvxpy.transforms import indicator
 import cvxgel as gel
 from cvxgel.solvers.decisions import routes
 from cvxgel.solvers.decisions.decision import Decision
-from cvxgel.solvers.objectives import standing
+from cvxgel.solvers.objectives import ascent, standing
 from tests.objective_grid import grade
 
 rng = np.random.default_rng
@@ -255,3 +255,14 @@ def test_programs_with_an_effective_size(program):
         problem.solve("CLARABEL").statistic, rel=1e-5
     )
     assert problem.solve("NEWTON").status == "optimal"
+
+
+def test_a_set_on_each_row_is_not_tried_alone_while_a_direction_serves(monkeypatch):
+    z, b = rng(0).lognormal(size=(200, 3)), cp.Variable()
+    target, r = z.mean(axis=0) * [1.05, 0.97, 1.03], cp.Variable(200)
+    needed = [cp.sum(r) == 200, r @ z == 200 * target, cp.abs(r - 1) <= b]
+    expected = cp.Problem(cp.Minimize(b), needed).solve("HIGHS")
+    monkeypatch.setattr(ascent.Ascent, "_alone", None)
+    terms = [gel.Moments(z, target), cp.abs(200 * gel.weights(200) - 1) <= b]
+    found = gel.Problem(gel.ChiSquare(), terms).minimize(b)
+    assert (found.status, found.value) == ("optimal", pytest.approx(expected, rel=1e-6))

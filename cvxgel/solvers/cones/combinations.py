@@ -82,7 +82,7 @@ def from_solution(
         values, vectors = np.linalg.eigh(dual / (roots[:, None] * roots))
         plain += _tangents(lifted, [TangentAt(k, vectors.T * roots, np.maximum(values, 0))])
     tangents = plain
-    for is_nudged in (False, True):
+    for is_nudged in (False, True) if plain else (False,):
         if is_nudged:
             tangents = _tangents(
                 lifted, [c for cut, _ in plain for c in _nudged(lifted, frame, cut)]

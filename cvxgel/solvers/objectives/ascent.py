@@ -4,8 +4,8 @@ A budget that binds mostly takes one round. More are needed where the form was a
 objective is a ratio. A slack budget leads to the edge of the feasible set, as a direction proves.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 from itertools import chain
 from math import isfinite
 
@@ -132,8 +132,16 @@ class Ascent(Standing):
 
     def _try_edge(self, found: Rise) -> bool:
         """Bound the level from above, and look for weights just inside that."""
+        assert found.edge is not None
+        form, near = found.form, partial(directions_near, found.form, found.edge)
+        # With a variable for each row, `_alone` can cost far more than all the rest, so it waits.
+        if is_per_row(form) and form.is_complete and self._try_edge_by(found, near()):
+            return True
+        return self._try_edge_by(found, chain(near(), self._alone(form, found.edge)))
+
+    def _try_edge_by(self, found: Rise, directions: Iterable[tuple[Multiplier, ...]]) -> bool:
         edge, has_weights = self.level, found.candidate.ratios is not None
-        ceiling = self._bound_the_edge(found)
+        ceiling = self._bound_the_edge(found, directions)
         if ceiling is None or (upper := self.judge.upper(ceiling)) == np.inf:
             return False
         rough = witness_of(found.form, found.candidate) if has_weights else self._rough(found)
@@ -161,11 +169,12 @@ class Ascent(Standing):
                 return True
         return False
 
-    def _bound_the_edge(self, found: Rise) -> AtLevel | None:
-        """By the direction that was found, or else by a solve just above the level."""
-        assert found.edge is not None
-        form, edge, tol = found.form, self.level, self.judge.tol
-        for direction in chain(directions_near(form, found.edge), self._alone(form, found.edge)):
+    def _bound_the_edge(
+        self, found: Rise, directions: Iterable[tuple[Multiplier, ...]]
+    ) -> AtLevel | None:
+        """By one of the directions, or else by a solve just above the level."""
+        edge, tol = self.level, self.judge.tol
+        for direction in directions:
             ceiling = AtLevel(self._reference, Witness(direction, direction=direction))
             self._offer(None, ceiling)
             if self.judge.upper(ceiling) <= edge + _TIGHT * tol * min(self._unit, abs(edge)):
