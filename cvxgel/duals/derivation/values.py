@@ -1,14 +1,13 @@
 """The values of the multipliers that atoms bring, which a witness holds only as tangents."""
 
-import warnings
 from collections.abc import Sequence
 
 import cvxpy as cp
 import numpy as np
 
 from cvxgel.data.arrays import Array
-from cvxgel.divergences.cones import TIGHT_CLARABEL
 from cvxgel.duals.derivation.symbols import DualPart, Named, sum_of
+from cvxgel.solvers.cones.backends import BackendError, run
 
 _MOST_ENTRIES = 5000  # Past this, the solve would take longer than a reader expects.
 _NOISE = 1e-7  # A smaller share of a multiplier's size is the solver's rounding.
@@ -40,13 +39,11 @@ def atom_multipliers(
         cp.Maximize(sum_of(part.objective) - paid - sum(misses)),
         [c for requirement in part.requirements for c in requirement.constraints],
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        try:
-            problem.solve(cp.CLARABEL, **TIGHT_CLARABEL)
-        except cp.SolverError:
-            return []
-    if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+    try:
+        status = run(problem, "CLARABEL")
+    except BackendError:
+        return []
+    if status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
         return []
     return [
         (u.symbol, atom, np.where(np.abs(u.symbol.value) > _NOISE * u.size, u.symbol.value, 0.0))

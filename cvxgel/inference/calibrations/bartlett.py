@@ -42,18 +42,19 @@ def bartlett_factor(
     return factor_of(rows, np.array(sample.masses))
 
 
-def factor_of(rows: Array, masses: Array) -> float:
+def factor_of(rows: Array, masses: Array, is_cautious: bool = False) -> float:
     """b, from rows that are centred and whitened."""
-    return (kurtosis_of(rows, masses) / 2 - skewness_of(rows, masses) / 3) / max(rows.shape[1], 1)
+    moments = kurtosis_of(rows, masses), skewness_of(rows, masses)
+    return factor_from(*moments, max(rows.shape[1], 1), is_cautious)
 
 
-def cautious_factor_of(rows: Array, masses: Array) -> float:
-    """b with the skewness added, not taken off.
+def factor_from(kurtosis: float, skewness: float, q: int, is_cautious: bool) -> float:
+    """b. A cautious one has the skewness added, not taken off.
 
     Under heavy tails a sample shows too little of its law's kurtosis, and its few far rows make it
     look skewed. Both lower b: by it, a 5% test of 14 slopes under lognormal errors rejects 15%.
     """
-    return (kurtosis_of(rows, masses) / 2 + skewness_of(rows, masses)) / max(rows.shape[1], 1)
+    return (kurtosis / 2 + (skewness if is_cautious else -skewness / 3)) / q
 
 
 def kurtosis_of(rows: Array, masses: Array) -> float:

@@ -11,7 +11,7 @@ from cvxgel.data.arguments import read_count, require_choice
 from cvxgel.data.arrays import Array
 from cvxgel.data.samples import Pool
 from cvxgel.divergences.base import Divergence
-from cvxgel.inference.null_distributions import NullDistribution
+from cvxgel.inference.null_distributions import ChiSquared, NullDistribution, Pinned
 from cvxgel.inference.resampled import Resampled
 from cvxgel.inference.resampling import MAX_RESAMPLES, Draw, draw_all
 from cvxgel.inference.sampling.base import Sampling, Spread
@@ -63,6 +63,16 @@ class Options:
         seed = 0 if rng is None else int(np.random.default_rng(rng).integers(2**63))
         return cls(calibration, sampling, kurtosis, resamples, seed, n_jobs)
 
+    @property
+    def is_textbook(self) -> bool:
+        """Whether the variance is the plain sandwich, which ignores weights and leverage."""
+        return self.calibration == "chi2" and self.sampling is None
+
+    @property
+    def allows_for_few_events(self) -> bool:
+        """Only the default does, and not with a textbook's variance."""
+        return not (self.calibration or (self.sampling and self.sampling.is_textbook))
+
     def simulate(self, draw: Draw, entries: int) -> Resampled:
         """The law of draws that each work on so many entries. They are made when needed."""
         return Resampled(partial(draw_all, draw, entries, self.resamples, self.seed, self.n_jobs))
@@ -112,3 +122,10 @@ class Calibrated(NamedTuple):
     name: str
     law: NullDistribution
     reason: str = "it was asked for"
+
+    def or_wald(self, statistic: float, wald: float, df: int, how: str, why: str) -> "Calibrated":
+        """With few events W can be far too large. Wald's test decides if it is the safer one."""
+        pvalue = ChiSquared(df).tail(wald)
+        if pvalue <= self.law.tail(statistic):
+            return self
+        return Calibrated(self.name, Pinned(pvalue, statistic, f"Wald's test, {how}", df), why)

@@ -9,6 +9,7 @@ from scipy import special
 from cvxgel.divergences.base import Divergence
 from cvxgel.inference.calibrations.bartlett import (
     bartlett,
+    factor_from,
     is_correctable,
     kurtosis_of,
     skewness_of,
@@ -114,7 +115,7 @@ def predicted_size(tested: MeanTest, tests: int = 1) -> float:
 
     def size(skewness: float) -> float:
         # Skewness lowers EL's factor. Under other divergences it raises the size.
-        factor = 1 + (kurtosis / 2 + skewness * (-1 / 3 if is_el else 1)) / q / pool.n
+        factor = 1 + factor_from(kurtosis, skewness, q, is_cautious=not is_el) / pool.n
         critical = ChiSquared(q).quantile(1 - _NOMINAL / tests)
         return min(1.0, tests * ChiSquared(q, factor * tested.inflation).tail(critical))
 

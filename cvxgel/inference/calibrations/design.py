@@ -11,7 +11,7 @@ import numpy as np
 
 from cvxgel.data.arrays import ROUNDING, Array
 from cvxgel.data.samples import Pool, Sample
-from cvxgel.inference.calibrations.bartlett import cautious_factor_of
+from cvxgel.inference.calibrations.bartlett import factor_of
 from cvxgel.inference.calibrations.base import MeanTest
 from cvxgel.inference.null_distributions import Fisher, Floored, NullDistribution, Uninformative
 from cvxgel.inference.sampling.base import Influence, Sampling, Spread
@@ -92,7 +92,7 @@ def by_design(tested: MeanTest, sampling: Sampling | None) -> NullDistribution:
         return _within_the_hull(
             law, tested, len(spread.root) if sampling and sampling.joins_rows else int(pool.n)
         )
-    excess = cautious_factor_of(tested.rows, np.array(pool.masses)) / pool.n
+    excess = factor_of(tested.rows, np.array(pool.masses), is_cautious=True) / pool.n
     return replace(law, factor=law.factor * (1 + excess))
 
 

@@ -19,7 +19,7 @@ from cvxgel.inference.calibrations.design import scheme_of
 from cvxgel.inference.effects.balancing import Group, OwnMoments
 from cvxgel.inference.effects.linearization import Linearization
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import ChiSquared, Pinned, read_level
+from cvxgel.inference.null_distributions import ChiSquared, read_level
 from cvxgel.inference.proportions import kish_size
 from cvxgel.inference.results import UNEQUAL_WEIGHTS, Interval, Result
 from cvxgel.inference.sampling.base import Spread
@@ -85,13 +85,11 @@ class TreatmentEffect(Printable):
         """
         value, calibrated, error = read_number(value, "value"), self._calibrated, self._wald_error
         effects = {"the linearized effect": self.estimate + self._values}
-        solution = Likelihood(EL(), self._sample).solve(
-            OwnMoments(effects, value, name="this test")
-        )
-        wald = ChiSquared(1).tail(((value - self.estimate) / error) ** 2) if error else 0.0
-        if wald > calibrated.law.tail(solution.statistic):
-            law = Pinned(wald, solution.statistic, "Wald's test, with an allowance for few events")
-            calibrated = Calibrated(calibrated.name, law, "the outcome is binary")
+        solution = self._likelihood.solve(OwnMoments(effects, value, name="this test"))
+        if error:
+            wald = ((value - self.estimate) / error) ** 2
+            how, why = "with an allowance for few events", "the outcome is binary"
+            calibrated = calibrated.or_wald(solution.statistic, wald, 1, how, why)
         hypothesis = f"{self.estimand} = {value:.7g}"
         return Result(hypothesis, solution.statistic, 1, solution, calibrated).drawn()
 
@@ -106,7 +104,7 @@ class TreatmentEffect(Printable):
         least = self._wald_error * float(np.sqrt(ChiSquared(1).quantile(level)))
         ends = []
         for sign in (-1, 1):
-            weights = Likelihood(EL(), self._sample).highest(sign * self._values, critical)
+            weights = self._likelihood.highest(sign * self._values, critical)
             reach = np.inf if weights is None else sign * float(weights @ self._values)
             ends.append(self.estimate + sign * max(reach, least))
         return Interval(*ends).under(self._calibrated)
@@ -131,7 +129,7 @@ class TreatmentEffect(Printable):
                 ("calibration", f"{name}: {law.description}"),
             ]
             notes += [] if test.can_reject else [law.why_powerless]
-            if name == "chi2" and self._sample.is_weighted and not self._options.sampling:
+            if self._options.is_textbook and self._sample.is_weighted:
                 notes.append(UNEQUAL_WEIGHTS)
         repeats, squares = self._sample.repeats, self._weights**2 / self._sample.repeats
         sizes = [
@@ -144,6 +142,11 @@ class TreatmentEffect(Printable):
             Table(("group", "observations", "effective size"), sizes),
             "\n".join(notes),
         )
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        """The profile is EL's, whatever divergence balanced the groups."""
+        return Likelihood(EL(), self._sample)
 
     def _size_of(self, errors: Array) -> float:
         return float(np.linalg.norm(errors / np.sqrt(self._sample.repeats)))
@@ -171,8 +174,7 @@ class TreatmentEffect(Printable):
         So each group's p(1 - p) is taken with some events and non-events added, and the default
         also asks Wald's test under that variance. It is 0 where that plays no part.
         """
-        sampling = self._options.sampling
-        if self._events is None or self._options.calibration or (sampling and sampling.is_textbook):
+        if self._events is None or not self._options.allows_for_few_events:
             return 0.0
         hidden = 0.0
         for _, rows, _ in self._groups:
@@ -187,10 +189,10 @@ class TreatmentEffect(Printable):
     def _calibrated(self) -> Calibrated:
         if self._is_exact:
             raise ValueError(_NO_ERROR)
-        tested = MeanTest(EL(), Likelihood(EL(), self._sample).pool, self._values[:, None], 1)
+        tested = MeanTest(EL(), self._likelihood.pool, self._values[:, None], 1)
         if self._options.calibration == "bootstrap":  # Residuals are short by their leverage.
             growth = np.linalg.norm(self._spread.root) / self.standard_error
             tested = replace(tested, inflation=float(growth**2))
-        elif self._options.sampling or not self._options.calibration:
+        elif not self._options.is_textbook:
             tested = replace(tested, spread=self._spread)
         return calibrate(tested, self._options)

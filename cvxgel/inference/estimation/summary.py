@@ -42,7 +42,7 @@ def summarize(
     ]
 
     notes = ["Each p-value is the profile test of 0, so it agrees with its interval."]
-    if uncertainty.is_textbook and sample.is_weighted:
+    if uncertainty.options.is_textbook and sample.is_weighted:
         notes.append(UNEQUAL_WEIGHTS)
     notes += [law.why_powerless for _, law, _ in laws if not law.can_reject(np.inf)]
     notes += [test._null.why_powerless for test in results.values() if not test.can_reject]

@@ -14,7 +14,7 @@ from cvxgel.inference.calibrations.choice import calibrate
 from cvxgel.inference.calibrations.design import scheme_of
 from cvxgel.inference.estimation.influence import Linearized
 from cvxgel.inference.likelihood import Likelihood
-from cvxgel.inference.null_distributions import ChiSquared, Pinned
+from cvxgel.inference.null_distributions import ChiSquared
 from cvxgel.inference.sampling.base import Influence, Spread
 
 
@@ -31,11 +31,6 @@ class Uncertainty:
     spent: int = 0
     _laws: dict[bytes, Calibrated] = field(default_factory=dict)
 
-    @property
-    def is_textbook(self) -> bool:
-        """Whether the variance is the plain sandwich, which ignores weights and leverage."""
-        return self.options.calibration == "chi2" and self.options.sampling is None
-
     @cached_property
     def _influence(self) -> Influence:
         scheme, sample = scheme_of(self.options.sampling, self.likelihood.sample)
@@ -44,7 +39,7 @@ class Uncertainty:
     def spreads(self, contrasts: Array) -> tuple[Spread, list[Spread]]:
         """Of the contrasts together, and of each by itself."""
         linearized, readout = self.linearized, self.linearized.basis.T @ contrasts
-        if self.is_textbook:
+        if self.options.is_textbook:
             root = np.linalg.pinv(linearized.slopes).T @ readout / np.sqrt(self.likelihood.sample.n)
             whole = Spread(root, np.inf)
             return whole, [whole.column(j) for j in range(root.shape[1])]
@@ -74,12 +69,8 @@ class Uncertainty:
     @cached_property
     def _floor(self) -> Array | None:
         """A root of the covariance that the model implies, if it implies one."""
-        linearized, sample, sampling = (
-            self.linearized,
-            self.likelihood.sample,
-            self.options.sampling,
-        )
-        if self.options.calibration or (sampling and sampling.is_textbook):
+        linearized, sample = self.linearized, self.likelihood.sample
+        if not self.options.allows_for_few_events:
             return None
         if (terms := linearized.model.implied_terms(linearized.theta)) is None:
             return None
@@ -112,7 +103,7 @@ class Uncertainty:
             linearized, likelihood = self.linearized, self.likelihood
             values = linearized.scores @ (linearized.basis.T @ contrasts)
             tested = MeanTest(likelihood.divergence, likelihood.pool, values, values.shape[1])
-            if not self.is_textbook:
+            if not self.options.is_textbook:
                 tested = replace(tested, spread=self._joint_spread(contrasts, tested.white))
             if self.options.calibration == "bootstrap":
                 tested = replace(tested, inflation=self._inflation(tested, contrasts))
@@ -150,13 +141,9 @@ class Uncertainty:
         return float(min((distances / sizes) @ inverse @ (distances / sizes) for inverse in scaled))
 
     def calibrate_at(self, contrasts: Array, wald: float, statistic: float) -> Calibrated:
-        """With few events W can be far too large, and then Wald's test is the safer one."""
-        calibrated, q = self.calibrate(contrasts), contrasts.shape[1]
-        pvalue = ChiSquared(q).tail(wald)
-        if pvalue <= calibrated.law.tail(statistic):
-            return calibrated
-        law = Pinned(pvalue, statistic, "Wald's test, with the model's variance as a floor", q)
-        return Calibrated(calibrated.name, law, "the response is binary")
+        """`calibrate`, with Wald's test as a floor under the p-value."""
+        how, why = "with the model's variance as a floor", "the response is binary"
+        return self.calibrate(contrasts).or_wald(statistic, wald, contrasts.shape[1], how, why)
 
     def wald_reach(self, contrasts: Array, direction: Array, level: float) -> float:
         """The multiple of `direction` up to which Wald's test accepts; 0 if it plays no part."""
