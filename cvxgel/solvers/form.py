@@ -76,13 +76,8 @@ class Form:
             if terms := block.as_row_terms:
                 self.divergence = terms.restrict(self.divergence)
             self.is_complete &= block.is_complete
-        self.product = Product(blocks)
-        self.matrix = MomentMatrix(
-            self.pool,
-            self.product.columns,
-            self.product.size,
-            all(block.is_separable for block in blocks),
-        )
+        self.product = product = Product(blocks)
+        self.matrix = MomentMatrix(self.pool, product.columns, product.size, product.is_separable)
         # Each block that has caps on a sum of squares, with the place of their multipliers.
         self.caps = [
             (terms, slice(stretch.stop - len(terms.stiffness), stretch.stop))

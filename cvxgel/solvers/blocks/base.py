@@ -176,6 +176,10 @@ class Block:
 
         return InCvxpy(widened(matrix, width) @ x + offset, penalty, constraints, read, {self: x})
 
+    def bounds_and_ridges(self) -> tuple[Array, Array, Array]:
+        """If it `is_separable`, the l, u and δ with h(λ) = Σ min(λl, λu) - δλ²/2."""
+        raise NotImplementedError
+
     def level_shift(self, row: int) -> Array | None:
         """How the set moves when t rises by 1, where this row of the condition is objective ≥ t.
 

@@ -34,6 +34,9 @@ class Box(Block):
     def fixed(self) -> Array:
         return self._fixed
 
+    def bounds_and_ridges(self) -> tuple[Array, Array, Array]:
+        return self.lower, self.upper, np.zeros(self.size)
+
     def support_point(self, multipliers: Array) -> Array:
         nearest_zero = np.minimum(np.maximum(self.lower, 0), self.upper)
         return np.where(
@@ -41,7 +44,12 @@ class Box(Block):
         )
 
     def admissible(self, multipliers: Array) -> Array:
-        return np.where(np.isfinite(self.support_point(multipliers)), multipliers, 0.0)
+        selected = np.where(multipliers > 0, self.lower, self.upper)
+        return np.where(np.isfinite(selected), multipliers, 0.0)
+
+    def dual_term(self, multipliers: Array) -> float:
+        selected = np.where(multipliers > 0, self.lower, self.upper)
+        return float(multipliers.dot(np.where(multipliers == 0, 0.0, selected)))
 
     def residual(self, moments: Array, scale: Array) -> float:
         excess = np.maximum(np.maximum(self.lower - moments, moments - self.upper), 0)

@@ -28,6 +28,10 @@ class QuadraticPenalty(Block):
     def set_part(self) -> None:
         return None
 
+    def bounds_and_ridges(self) -> tuple[Array, Array, Array]:
+        zeros = np.zeros(self.size)
+        return zeros, zeros, zeros + self.delta
+
     def support_point(self, multipliers: Array) -> Array:
         return -self.delta * multipliers
 

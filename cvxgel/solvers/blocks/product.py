@@ -1,7 +1,7 @@
 """Several blocks side by side, as one: C = C₁ × C₂ × ..., and h(λ) = h₁(λ₁) + h₂(λ₂) + ...
 
 A block's stretch is its slice of the stacked moments and multipliers. The factors are the blocks,
-except that boxes alone are merged into one box. So `stretches` has one for each block, and
+except that adjacent boxes are merged into one. So `stretches` has one for each block, and
 `factor_stretches` one for each factor.
 
 `base.py` defines a block, its set C, its multipliers λ and its dual term h.
@@ -9,7 +9,8 @@ except that boxes alone are merged into one box. So `stretches` has one for each
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from operator import attrgetter
 from typing import Any
 
 import cvxpy as cp
@@ -28,31 +29,23 @@ class Product(Block):
     """Each factor constrains its own stretch of the stacked moments, and the dual terms add."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        ends = [0, *accumulate(block.size for block in blocks)]
-        self.stretches = self.factor_stretches = [slice(*pair) for pair in pairwise(ends)]
+        self.stretches = _stretches(blocks)
         columns = [
-            part.moved(first)
-            for block, first in zip(blocks, ends, strict=False)
+            part.moved(stretch.start)
+            for block, stretch in zip(blocks, self.stretches, strict=True)
             for part in block.columns
         ]
-        super().__init__(None, columns, ends[-1])
-        self.factors: list[Any] = list(blocks)
-        self.is_box = all(block.is_box for block in blocks)
-        if self.is_box:  # They make one box, which is quicker to ask.
-            lower, upper = [box.lower for box in self.factors], [box.upper for box in self.factors]
-            self.factors = [Box(None, columns, _join(lower), _join(upper))]
-            self.factor_stretches = [slice(0, self.size)]
+        super().__init__(None, columns, self.stretches[-1].stop if blocks else 0)
+        self.factors: list[Any] = []
+        for is_box, run in groupby(blocks, attrgetter("is_box")):
+            self.factors += [_one_box(list(run))] if is_box else run
+        self.factors = self.factors or [_one_box([])]
+        self.factor_stretches = _stretches(self.factors)
+        self.is_box = len(self.factors) == 1 and self.factors[0].is_box
+        self.is_separable = all(factor.is_separable for factor in self.factors)
         self.closed_form = all(block.closed_form for block in blocks)
         self._fixed = _join([block.fixed for block in self.factors]).astype(bool, copy=False)
         self.is_point = np.count_nonzero(self._fixed) == self.size
-
-    @cached_property
-    def is_quadratic(self) -> bool:
-        """Whether it has only equalities and ridges, so that h is its own local model."""
-        return all(
-            block.fixed.all() or (block.is_separable and block.set_part() is None)
-            for block in self.factors
-        )
 
     def parts(self, *vectors: Array) -> Iterator[tuple[Any, ...]]:
         """Each factor, with its stretch of each of `vectors`."""
@@ -68,6 +61,12 @@ class Product(Block):
         """The values at which equalities hold the `fixed` moments."""
         point = self.factors[0].lower if self.is_box else self.support_point(np.zeros(self.size))
         return point[self._fixed]
+
+    def bounds_and_ridges(self) -> tuple[Array, Array, Array]:
+        lower, upper, ridges = zip(
+            *[each.bounds_and_ridges() for each in self.factors], strict=True
+        )
+        return _join(lower), _join(upper), _join(ridges)
 
     def support_point(self, multipliers: Array) -> Array:
         return _join([factor.support_point(values) for factor, values in self.parts(multipliers)])
@@ -143,7 +142,17 @@ class Product(Block):
         )
 
 
-def _join(pieces: list[Array]) -> Array:
+def _stretches(blocks: Sequence[Block]) -> list[slice]:
+    ends = [0, *accumulate([block.size for block in blocks])]
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
+def _one_box(boxes: list[Any]) -> Box:
+    """Their bounds as those of one box, which is quicker to ask."""
+    return Box(None, [], _join([box.lower for box in boxes]), _join([box.upper for box in boxes]))
+
+
+def _join(pieces: Sequence[Array]) -> Array:
     if len(pieces) == 1:
         return pieces[0]
     return np.concatenate(pieces) if pieces else np.zeros(0)

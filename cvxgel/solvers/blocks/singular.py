@@ -25,7 +25,7 @@ class WithEqualities(Product):
     def __init__(self, block: Block, columns: Columns) -> None:
         self.equalities = Box(block.condition, [columns], columns.centre, columns.centre)
         super().__init__([block, self.equalities])
-        self.condition, self.is_separable, self.first = block.condition, block.is_separable, block
+        self.condition, self.first = block.condition, block
         both = np.c_[block.columns[0].data, columns.data]
         self.columns = [Columns(columns.sample, both, np.zeros(self.size))]
         if self.is_box:

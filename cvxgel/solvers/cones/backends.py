@@ -35,6 +35,7 @@ SETTINGS: dict[str, Options] = {
 _ALMOST = {"reduced_tol_gap_abs": 1e-8, "reduced_tol_gap_rel": 1e-8, "reduced_tol_feas": 1e-8}
 # For a small problem, these are tried in turn until one ends with a status.
 SMALL_ATTEMPTS: list[tuple[str, Options]] = [
+    ("CLARABEL", {**_ALMOST, "max_step_fraction": 0.95}),
     ("CLARABEL", _ALMOST),
     ("CLARABEL", {**_ALMOST, "equilibrate_enable": True, "max_step_fraction": 0.95}),
     ("ECOS", {}),

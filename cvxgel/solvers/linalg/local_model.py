@@ -15,10 +15,11 @@ If the model has no maximum, the result is a *ray*: a direction with HΔ = 0 alo
 """
 
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from cvxgel.data.numeric.arrays import EPS, ROUNDING, Array
 from cvxgel.solvers.blocks.base import Block
@@ -56,6 +57,8 @@ class Step(NamedTuple):
     # Under a constraint objective ≥ t: how far t was raised for this step, and its multiplier.
     increase: float = 0.0
     price: float = 0.0
+    # The moments at which a backend's step ends, if `move` leads there only to its tolerance.
+    moments: Array | None = None
 
 
 def gram_model(matrix: MomentMatrix, moments: Array, gram: Array | None) -> Quadratic | None:
@@ -114,7 +117,11 @@ def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> St
         move, is_ray = minimize_freely(model, model.gradient - target)
         end = multipliers + move
         return Step(move, end, float(end.dot(target)), is_ray)
-    if product.is_box and model.is_cholesky and (step := _on_bounds(product, model, multipliers)):
+    if (
+        product.is_separable
+        and not model.is_sparse
+        and (step := _on_bounds(product, model, multipliers))
+    ):
         return step
     total_move = np.zeros(product.size)
     moments = model.gradient
@@ -137,7 +144,7 @@ def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> St
         moments = model.gradient + model.times(total_move)  # As the model predicts them here.
         before = violation
         violation = product.residual(moments, model.gradient_noise)
-        if product.is_point or (model.is_cholesky and product.is_quadratic):
+        if product.is_point:
             break
         if gain <= _NEGLIGIBLE_GAIN * total_gain:
             stalls += violation > before / 2
@@ -147,32 +154,53 @@ def maximize_model(product: Product, model: Quadratic, multipliers: Array) -> St
 
 
 def _on_bounds(product: Product, model: Quadratic, multipliers: Array) -> Step | None:
-    """The step for a box, by guessing which bounds are active. None if a few guesses fail.
+    """The step for bounds and ridges, by guessing which bounds are active. None if guesses fail.
 
     Hold those bounds as equalities, and set the other multipliers to 0. That is the maximum if each
     multiplier has the sign of its bound, and the other moments end inside theirs.
     """
-    [box], gradient = product.factors, model.gradient
+    (lower, upper, ridges), gradient = product.bounds_and_ridges(), model.gradient
+    fixed = lower == upper
 
     def violated(moments: Array) -> Array:
         """1 below the lower bound and -1 above the upper, like the sign of the multiplier."""
-        return 1.0 * (moments < box.lower) - (moments > box.upper)
+        return 1.0 * (moments < lower) - (moments > upper)
 
     sides = np.where(multipliers == 0, violated(gradient), np.sign(multipliers))
     for _ in range(_GUESSES):
-        target, held = box.support_point(sides), box.fixed | (sides != 0)
+        held = fixed | (sides != 0)
+        target = np.where(held, np.where(sides > 0, lower, upper), 0.0)
         move = np.where(held, 0.0, -multipliers)
-        if held.all():
-            move = minimize_freely(model, gradient - target)[0]
-        elif held.any():
-            columns, miss = model.factor[:, held], target - gradient - model.times(move)
-            move[held] = lapack.dposv(columns.T @ columns, miss[held])[1]
-        end = multipliers + move
-        found = np.where(held, sides * (sides * end > 0), violated(gradient + model.times(move)))
-        if (box.fixed | (found == sides)).all() and np.isfinite(end).all():
-            return Step(move, end, float(end @ target))
+        if held.any():
+            slope = gradient + model.times(move) - target + ridges * multipliers
+            if (found := _held_move(model, held, slope[held], ridges[held])) is None:
+                return None
+            move[held] = found
+        end, moments = multipliers + move, gradient + model.times(move)
+        found = np.where(held, sides * (sides * end > 0), violated(moments))
+        if (fixed | (found == sides)).all() and np.isfinite(end).all():
+            # An ill-conditioned solve can miss, and then needs the rounds that refine it.
+            if model.is_cholesky or product.residual(moments, model.gradient_noise) <= _SMALL_MISS:
+                return Step(move, end, float(end.dot(target - ridges * end / 2)))
+            return None
         sides = found
     return None
+
+
+def _held_move(model: Quadratic, held: Array, slope: Array, ridges: Array) -> Array | None:
+    """The move of the `held` multipliers that cancels their `slope`, if it is easily found."""
+    columns = model.factor[:, held]
+    if model.is_cholesky:
+        if held.all() and not ridges.any():
+            return -lapack.dpotrs(model.factor, slope)[0]
+        return -lapack.dposv(columns.T @ columns + np.diag(ridges), slope)[1]
+    if np.count_nonzero(ridges == 0) > len(columns):  # More bounds than the data can meet.
+        return None
+    if ridges.any():
+        columns = np.concatenate([columns, np.diag(np.sqrt(ridges))[ridges > 0]])
+    part = Quadratic(columns, slope, model.factor_noise[held], model.gradient_noise[held])
+    move, is_ray = minimize_freely(part, slope)
+    return None if is_ray else move
 
 
 def _shorten(
@@ -226,15 +254,19 @@ def _move_in_models(product: Product, model: Quadratic, multipliers: Array) -> t
         return np.concatenate(pieces, axis=-1)
 
     # Stacking the local models' factors under R adds their Hessians to H.
-    factors = [np.zeros((0, len(c.low))) if c.curvature is None else c.curvature for c in models]
-    factors = [np.diag(factor) if factor.ndim == 1 else factor for factor in factors]
+    places = [*pairwise(accumulate([len(local.low) for local in models], initial=0))]
+    factors = [in_bases(model.factor)]
+    for local, (start, stop) in zip(models, places, strict=True):
+        if (own := local.curvature) is not None:
+            factors.append(np.zeros((len(own), len(low))))
+            factors[-1][:, start:stop] = np.diag(own) if own.ndim == 1 else own
     quadratic = Quadratic(
-        np.concatenate([in_bases(model.factor), block_diag(*factors)]),
+        np.concatenate(factors),
         in_bases(model.gradient) - slopes,
         in_bases(model.factor_noise, absolute=True),
         in_bases(model.gradient_noise, absolute=True),
     )
     point, is_ray = minimize_between(quadratic, low, high)
-    pieces = np.split(point, np.cumsum([len(local.low) for local in models[:-1]]))
+    pieces = [point[start:stop] for start, stop in places]
     moves = [u if c.basis is None else c.basis @ u for c, u in zip(models, pieces, strict=True)]
     return np.concatenate(moves), is_ray

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgel.data.numeric.arrays import Array, constant
+from cvxgel.data.numeric.matrices import least_norm
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.linalg.local_model import gram_model, precise_model, sparse_model
+from cvxgel.solvers.linalg.local_model import Step, gram_model, precise_model, sparse_model
 from cvxgel.solvers.linalg.quadratic import Quadratic
 
 # A row whose curvature falls below this has changed too much for an old Hessian to serve.
@@ -115,8 +116,11 @@ def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
     return precise_model(form.matrix, here.ratios, curvature, form.divergence.is_signed, False)
 
 
-def predicted_ratios(form: Form, here: Expansion, model: Quadratic, move: Array) -> Array:
-    """The ratios that the model predicts after a move. Their moments are exactly the model's."""
+def predicted_ratios(form: Form, here: Expansion, model: Quadratic, step: Step) -> Array:
+    """The ratios that the model predicts after a step. Their moments are exactly the model's."""
+    move = step.move
+    if step.moments is not None and form.matrix.has_gram:
+        move = _move_to(form, model, move, step.moments)
     if here.is_reused and here.gram is not None:
         # The move that has the same effect under the rows' old curvature.
         same = form.matrix.solve_gram(here.gram, model.factor @ move @ model.factor)
@@ -127,6 +131,22 @@ def predicted_ratios(form: Form, here: Expansion, model: Quadratic, move: Array)
         np.add(here.ratios[rows], change, out=ratios[rows])
     low, high = form.divergence.ratio_range
     return np.minimum(np.maximum(ratios, low, out=ratios), high, out=ratios)
+
+
+def _move_to(form: Form, model: Quadratic, move: Array, moments: Array) -> Array:
+    """The move, corrected by least squares to give these moments, though the Hessian is singular.
+
+    Dependent moments agree only to a backend's tolerance. The equalities must not share that error,
+    so they are corrected again on their own.
+    """
+    move, unit = move.copy(), form.matrix.column_sizes
+    for which in (slice(None), form.product.fixed):
+        columns, miss = (
+            (model.factor / unit)[:, which],
+            moments - model.gradient - model.times(move),
+        )
+        move[which] += least_norm(columns.T @ columns, (miss / unit)[which]) / unit[which]
+    return move
 
 
 def _floored(form: Form, curvature: Array, floor: float, rows: slice = slice(None)) -> Array:

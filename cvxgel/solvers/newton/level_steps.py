@@ -62,11 +62,11 @@ class LevelStep:
             model.curvature(level_shift) or 1.0
         )  # A guess at dν/dt.
         increase, highest, self.edge = self.increase, np.inf, None
+        start, moved = multipliers, np.zeros(len(multipliers))
         for trial in range(_MAX_TRIALS):
-            moments = model.gradient - increase * level_shift
-            step = maximize_model(
-                product, Quadratic(model.factor, moments, *model[2:]), multipliers
-            )
+            # Each trial starts where the last one ended, which saves rounds on a curved set.
+            moments = model.gradient - increase * level_shift + model.times(moved)
+            step = maximize_model(product, Quadratic(model.factor, moments, *model[2:]), start)
             if step.is_ray:  # This level is infeasible. Move to where the ray stops proving that.
                 slope = float(level_shift.dot(step.move))
                 if not abs(slope) > ROUNDING * np.abs(level_shift).dot(np.abs(step.move)):
@@ -77,9 +77,8 @@ class LevelStep:
                     highest, self.edge = increase, Candidate(step.move, is_ray=True)
                 continue
             price = float(level_shift.dot(step.end))
-            step = Step(
-                step.move, step.end, step.dual_term + increase * price, False, {}, increase, price
-            )
+            start, moved = step.end, moved + step.move
+            step = Step(moved, start, step.dual_term + increase * price, False, {}, increase, price)
             unspent = (
                 self.budget
                 - step.dual_term

@@ -145,4 +145,5 @@ class ProximalStep:
             # The same move, but one whose weights have exactly these moments.
             move = lapack.dpotrs(model.factor, moments - model.gradient)[0]
         penalty = product.penalty(moments) + float(np.dot(self.cost, x)) + self.fixed_cost
-        return Step(move, end, float(end @ moments) + penalty, False, cones)
+        step = Step(move, end, float(end @ moments) + penalty, False, cones)
+        return step if model.is_cholesky else step._replace(moments=moments)

@@ -77,7 +77,7 @@ def newton(
             decrement <= _CAPPED if form.caps else _is_last(last, previous, size)
         )
         if is_last:
-            ratios = predicted_ratios(form, here, model, step.move)
+            ratios = predicted_ratios(form, here, model, step)
             yield form, Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
                 return

@@ -78,7 +78,7 @@ def by_newton(
         if step.is_ray:
             return Optimum(step.increase, last.form, candidate, stepper.edge)
         if last.decrement <= _CONVERGED * max(budget, form.has_penalty * last.size):
-            ratios = predicted_ratios(last.form, last.here, last.model, step.move)
+            ratios = predicted_ratios(last.form, last.here, last.model, step)
             candidate = candidate._replace(ratios=ratios)
             return Optimum(step.increase, last.form, candidate, stepper.edge)
         is_still = abs(step.increase - old_increase) <= _AT_EDGE * level_shift.unit

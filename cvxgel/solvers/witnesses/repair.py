@@ -18,7 +18,6 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-from scipy import sparse
 
 from cvxgel.checker.certificate import Certificate
 from cvxgel.checker.condition import Means
@@ -30,7 +29,18 @@ from cvxgel.checker.written.evaluation import Evaluation
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.numeric.arrays import EPS, Array, quotient
 from cvxgel.data.numeric.columns import moments_of
-from cvxgel.data.numeric.matrices import Matrix, diagonal, least_norm, take_rows
+from cvxgel.data.numeric.matrices import (
+    Matrix,
+    assembled,
+    diagonal,
+    fitted,
+    least_norm,
+    matmul,
+    scale_columns,
+    scale_rows,
+    stack_rows,
+    take_rows,
+)
 from cvxgel.solvers.blocks.base import Block
 from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.facets import Linearized, least_directions
@@ -185,8 +195,8 @@ def _onto_written(
     values, noise = matrix.moments(ratios), _SAFELY * matrix.noise(sizes)
     fixed = np.flatnonzero(part.product.fixed)
     places = dict(zip(part.blocks, part.product.stretches, strict=True))
-    along = [sparse.csr_array(rows) @ response[places[block]] for block, rows in normals]
-    of_held = sparse.vstack([response[fixed], *along]) if along else response[fixed]
+    along = [matmul(rows, response[places[block]]) for block, rows in normals]
+    of_held = stack_rows([response[fixed], *along], response.shape[1])
     unit = frame_of(condition).unit
     y, z = np.zeros(response.shape[1]), witness.auxiliary.get(k)
     active = lifted.is_equality & ~lifted.is_definition
@@ -202,12 +212,12 @@ def _onto_written(
         least, stalls = (miss, 0) if miss < _STALLED * least else (least, stalls + 1)
         if stalls > _MOST_STALLS:
             break
-        slopes = sparse.csr_array(slopes)
-        in_others = slopes[:, lifted.free] * (_READILY * unit[lifted.free])
-        system = sparse.block_array(
-            [[slopes[:, :known] @ response[:known], in_others], [of_held, None]],
-            format="csr",
-        )
+        pieces = [
+            (0, 0, matmul(slopes[:, :known], response[:known])),
+            (0, len(y), scale_columns(slopes[:, lifted.free], _READILY * unit[lifted.free])),
+            (len(misses), 0, of_held),
+        ]
+        system = assembled(pieces, (len(misses) + of_held.shape[0], len(y) + len(lifted.free)))
         misses = np.r_[
             misses,
             moments[fixed] - part.product.fixed_values,
@@ -224,27 +234,27 @@ def _onto_written(
 
 def _response(
     form: Form, matrix: MomentMatrix, ratios: Array, room: Array
-) -> tuple[sparse.csr_array, Callable[[Array], Array]]:
+) -> tuple[Matrix, Callable[[Array], Array]]:
     """The matrix by which y moves the moments, and the map from y to each Δ / room."""
     if matrix.width > form.size and matrix.is_sparse:  # y has an entry for each ratio.
         roots = np.sqrt(form.masses * room)
-        response = sparse.csr_array(matrix.select(np.arange(matrix.width)).T * roots)
+        response = fitted(scale_columns(matrix.select(np.arange(matrix.width)).T, roots))
         return response, lambda y: quotient(y * (room > 0), roots)
     # The best Δ / room is the scores of some λ. With R'R = Ξ' diag(p · room) Ξ, take y = Rλ.
     factor = precise_model(matrix, ratios, room, form.divergence.is_signed).factor
-    response = sparse.csr_array(factor.T)
+    response = fitted(factor.T)
     lengths = np.maximum(np.sqrt((response * response).sum(axis=1)), np.finfo(float).tiny)
     return response, lambda y: matrix.scores(
-        least_norm(response.T / lengths, y) / lengths, precise=True
+        least_norm(scale_columns(response.T, 1 / lengths), y) / lengths, precise=True
     )
 
 
-def _shortest_move(system: sparse.csr_array, misses: Array) -> Array | None:
+def _shortest_move(system: Matrix, misses: Array) -> Array | None:
     """Solve system @ move = -misses, with rows scaled to length 1. None if that is not finite."""
     lengths = np.sqrt((system * system).sum(axis=1))
     shrink = quotient(np.sign(lengths), lengths)
     is_finite = np.isfinite(shrink * misses).all()
-    return least_norm(sparse.diags_array(shrink) @ system, -shrink * misses) if is_finite else None
+    return least_norm(scale_rows(system, shrink), -shrink * misses) if is_finite else None
 
 
 def linearized_misses(
