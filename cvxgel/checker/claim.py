@@ -3,7 +3,7 @@
 The claim is W = 2n min [I(Q) + g(m)] over the weights whose moments m meet some conditions.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,14 @@ class Claim:
     each of the user's `terms`. Multipliers come in the same order.
     """
 
-    def __init__(self, divergence: Divergence, pool: Pool, terms: Sequence["Constraint"]) -> None:
+    def __init__(
+        self,
+        divergence: Divergence,
+        pool: Pool,
+        terms: Sequence["Constraint"],
+        known: Mapping[int, Condition] = {},
+    ) -> None:
+        """`known` has the conditions of any terms that were read already, by `id` of the term."""
         self.divergence, self.pool = divergence, pool
         self.given = list(terms)
         self.terms = [term.at_present() for term in terms]
@@ -42,10 +49,8 @@ class Claim:
         self.parameters = [(parameter, np.array(parameter.value)) for parameter in found.values()]
         # The samples whose mass is fixed.
         self.normalized = pool.samples if pool.normalize else []
-        self.conditions: list[Condition] = [
-            *map(_mass_of_one, self.normalized),
-            *(term.condition(pool) for term in self.terms),
-        ]
+        self._as_read = [known.get(id(term)) or term.condition(pool) for term in self.terms]
+        self.conditions: list[Condition] = [*map(_mass_of_one, self.normalized), *self._as_read]
 
     @property
     def has_penalty(self) -> bool:
@@ -57,8 +62,10 @@ class Claim:
         return self.with_conditions([each.with_penalty_below(np.inf) for each in self.conditions])
 
     def with_terms(self, terms: Sequence["Constraint"]) -> "Claim":
-        """The same divergence and samples under other constraints."""
-        return Claim(self.divergence, self.pool, terms)
+        """The same divergence and samples under other constraints, or at new Parameters."""
+        pairs = zip(self.terms, self._as_read, strict=True)
+        known = {id(term): condition for term, condition in pairs if not term.parameters()}
+        return Claim(self.divergence, self.pool, terms, known)
 
     def with_divergence(self, divergence: Divergence) -> "Claim":
         """The same constraints under another divergence."""

@@ -41,7 +41,7 @@ from cvxpy.utilities.solver_context import SolverInfo
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from cvxgel.checker.trees import fold
+from cvxgel.checker.trees import fold, is_a
 from cvxgel.data.inputs.labels import axis_labels
 from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.data.numeric.matrices import Matrix, fitted
@@ -220,7 +220,7 @@ class IdsInUse:
 def keep_apart(written: Sequence[object]) -> None:
     """See that CVXPY, which goes by ids, merges none of these objects or their leaves."""
     leaves: dict[int, Leaf] = {}
-    for leaf in (leaf for leaf in leaves_in(written) if not isinstance(leaf, cp.Constant)):
+    for leaf in (leaf for leaf in leaves_in(written) if not is_a(leaf, cp.Constant)):
         other = leaves.setdefault(leaf.id, leaf)
         if getattr(leaf, "identity", id(leaf)) != getattr(other, "identity", id(other)):
             raise ValueError(
@@ -260,23 +260,27 @@ class Rebuilt(Wrap):
         return False  # That backend would keep the parameters, and make no copy.
 
 
-def leaves_in(value: object) -> list[Leaf]:
+def leaves_in(value: Any) -> list[Leaf]:
     """The leaves of an expression or a constraint, or of a list or a dict that holds some.
 
     CVXPY's own lists miss those in a cone's exponent, a perspective and a support function.
     """
-    if isinstance(value, cp.Variable | cp.Parameter | cp.Constant):
-        return [value, *leaves_in(value.attributes["bounds"])]
-    if isinstance(value, Canonical):
-        value = value.args, value.get_data()
-    entries = list(value.values()) if isinstance(value, dict) else value
-    entries = entries if isinstance(entries, list | tuple) else ()
-    return [leaf for entry in entries for leaf in leaves_in(entry)]
+    leaves, waiting = [], [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, (list, tuple, dict)):
+            waiting += reversed(value.values() if isinstance(value, dict) else value)
+        elif is_a(value, (cp.Variable, cp.Parameter, cp.Constant)):
+            leaves.append(value)
+            waiting += reversed(value.attributes["bounds"] or ())
+        elif is_a(value, Canonical):
+            waiting += reversed([*value.args, *(value.get_data() or ())])
+    return leaves
 
 
 def parameters_in(value: object) -> list[cp.Parameter]:
     """The Parameters among `leaves_in`."""
-    return [leaf for leaf in leaves_in(value) if isinstance(leaf, cp.Parameter)]
+    return [leaf for leaf in leaves_in(value) if is_a(leaf, cp.Parameter)]
 
 
 def with_present_values(expression: cp.Expression) -> cp.Expression:

@@ -6,11 +6,19 @@ places; or to reach what an atom holds outside its arguments, as `cvxpy_internal
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 import cvxpy as cp
 
 Meaning = TypeVar("Meaning")
+
+_is_subclass: Callable[..., bool] = cache(issubclass)
+
+
+def is_a(node: object, kinds: type | tuple[type, ...]) -> bool:
+    """`isinstance` for code that visits every node. It is slow for CVXPY's abstract classes."""
+    return _is_subclass(type(node), kinds)
 
 
 def fold(

@@ -44,30 +44,34 @@ def without_penalties(constraints: Any, argument: str) -> tuple[Constraint | cp.
     return listed
 
 
-def group(constraints: Sequence[Constraint | cp.Constraint]) -> list[Constraint]:
+def group(
+    constraints: Sequence[Constraint | cp.Constraint], earlier: Sequence[Constraint] = ()
+) -> list[Constraint]:
     """The named constraints, then the user's own as one set, as they may share variables.
 
-    Those on the weights make a second set, if they share none with the rest.
+    Those on the weights make a second set, if they share none with the rest. A set that is among
+    the `earlier` terms is used again.
     """
     named: list[Constraint] = [c for c in constraints if isinstance(c, Constraint)]
     custom = [c for c in constraints if not isinstance(c, Constraint)]
     keep_apart([*custom, *(term.parameters() for term in named)])
-    if not custom:
-        return named
-    tied = {v.id for c in custom for v in c.variables() if isinstance(v, Weights)}
-    on_weights: list[bool] = []
-    while on_weights != (found := [any(v.id in tied for v in c.variables()) for c in custom]):
-        on_weights = found
-        tied |= {
-            v.id for c, is_tied in zip(custom, found, strict=True) if is_tied for v in c.variables()
-        }
-    sets = [
-        [c for c, is_tied in zip(custom, on_weights, strict=True) if is_tied == kind]
-        for kind in (False, True)
-    ]
-    if not any(isinstance(v, Expectation) for c in sets[0] for v in c.variables()):
-        sets = [custom]
-    return [*named, *(CustomSet(part) for part in sets if part)]
+    known = {tuple(map(id, term.constraints)): term for term in earlier}
+    sets = (known.get(tuple(map(id, part))) or CustomSet(part) for part in _split(custom) if part)
+    return [*named, *sets]
+
+
+def _split(custom: list[cp.Constraint]) -> list[list[cp.Constraint]]:
+    """The constraints that no chain of variables ties to the weights, and then the rest."""
+    mentioned = [c.variables() for c in custom]
+    variables = {v.id: v for each in mentioned for v in each}
+    tied = {key for key, v in variables.items() if isinstance(v, Weights)}
+    ids, count = [{v.id for v in each} for each in mentioned], 0
+    while count < len(tied):
+        count, tied = len(tied), tied.union(*(each for each in ids if each & tied))
+    if not any(isinstance(v, Expectation) and v.id not in tied for v in variables.values()):
+        return [custom]
+    pairs = list(zip(custom, ids, strict=True))
+    return [[c for c, each in pairs if bool(each & tied) == kind] for kind in (False, True)]
 
 
 def read_pool(terms: Sequence[Constraint], base_weights: Any, counts: Any, normalize: bool) -> Pool:

@@ -2,6 +2,7 @@
 
 from copy import copy
 from functools import partial
+from typing import cast
 
 import cvxpy as cp
 import numpy as np
@@ -11,6 +12,7 @@ from cvxgel.checker.cvxpy_internals import AffAtom, set_value
 from cvxgel.checker.trees import fold
 from cvxgel.checker.values import Goal
 from cvxgel.checker.witness import Solved
+from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.convexity import NotDcpError
 from cvxgel.constraints.custom.printing import Printer
@@ -90,29 +92,30 @@ class Objective:
         ]
         first = [constraint is self.floor for constraint in custom.constraints].index(True)
         set_value(self._level, np.array(0.0))
-        lifted = custom.condition(pool).lifted
+        claim, place = Claim(divergence, pool, terms), k + len(pool.samples) * pool.normalize
+        lifted = cast(AsWritten, claim.conditions[place]).lifted
         row, constant = lifted.locations[first].rows.start, np.inf
         if self.below is None and not stored(lifted.rows.matrix[row : row + 1]).any():
             constant = 0.0 - float(lifted.rows.offset[row])
         below = None if self.below is None else partial(value_at, self.below, pool)
-        at = partial(self._claim_at, divergence, pool, terms)
-        place = k + len(pool.samples) * pool.normalize
+        at = partial(self._claim_at, claim)
         return Goal(at, place, row, budget, self.sign, below, constant)
 
-    def _claim_at(
-        self, divergence: Divergence, pool: Pool, terms: list[Constraint], level: float
-    ) -> Claim:
+    def _claim_at(self, at_zero: Claim, level: float) -> Claim:
         if level == -np.inf and self.below is not None:
-            return self.without_floor(divergence, pool, terms)
+            return at_zero.with_terms(self._without_floor(at_zero.given))
         set_value(self._level, np.array(level))
-        return Claim(divergence, pool, terms)
+        return at_zero.with_terms(at_zero.given) if level else at_zero
 
     def without_floor(
         self, divergence: Divergence, pool: Pool, terms: list[Constraint], *more: cp.Constraint
     ) -> Claim:
         """The claim of the user's constraints alone, or with some `more`."""
+        return Claim(divergence, pool, self._without_floor(terms, *more))
+
+    def _without_floor(self, terms: list[Constraint], *more: cp.Constraint) -> list[Constraint]:
         given = [c for term in terms for c in term.constraints or [term] if c is not self.floor]
-        return Claim(divergence, pool, group([*given, *more]))
+        return group([*given, *more], terms)
 
 
 def _has_infinite_term(expression: cp.Expression) -> bool:

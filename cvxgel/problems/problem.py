@@ -268,7 +268,7 @@ class Problem(HintsAtNames):
                     nothing = ValueCertificate(-np.inf, np.inf, np.inf, tol=tol)
                     return Extreme(nothing, np.nan, limit, f"{OUT_OF_TIME.capitalize()}.")
                 objective = ratio.centred(pool)
-                terms = group([*self.constraints, objective.floor])
+                terms = group([*self.constraints, objective.floor], terms)
             extreme = best_value(objective.goal(divergence, pool, terms, limit), solver, tol)
         extreme.publish()
         return replace(extreme, _parameters=parameters_in(budget))

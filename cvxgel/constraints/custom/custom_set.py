@@ -11,7 +11,6 @@ import numpy as np
 from cvxgel.checker.condition import Means
 from cvxgel.checker.cvxpy_internals import (
     leaves_in,
-    parameters_in,
     real_form,
     set_dual_value,
     set_value,
@@ -57,8 +56,8 @@ class CustomSet(Constraint):
         self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
         self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
         self.weights = [v for v in self.variables if isinstance(v, Weights)]
-        self._parameters = parameters_in(self.constraints)
         leaves = leaves_in(self.constraints)
+        self._parameters = [leaf for leaf in leaves if isinstance(leaf, cp.Parameter)]
         self.is_complex = any(leaf.is_complex() for leaf in leaves)
         self.penalties = [c for c in constraints if isinstance(c, Penalty)]
         if self.penalties and self.is_complex:

@@ -108,6 +108,8 @@ class InCones(Block):
         before, lifted = self.condition.lifted, condition.lifted
         if self.is_retry or lifted.layout is not before.layout:
             return None
+        if condition is self.condition:
+            return self
         reference = self.frame.reference + (before.origin - lifted.origin)
         block = InCones(condition, Frame(reference, self.unit))
         block.backend = self.backend

@@ -11,6 +11,7 @@ an argument is how far it moves when each coordinate moves by its unit.
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import cvxpy as cp
 import numpy as np
@@ -20,7 +21,7 @@ from cvxgel.checker.written.atoms import MATRIX_ARGUMENT
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.curved import Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.numeric.arrays import ROUNDING, Array, dense
+from cvxgel.data.numeric.arrays import ROUNDING, Array, dense, frozen
 from cvxgel.data.numeric.columns import base_moments, standard_errors
 from cvxgel.data.numeric.matrices import entries, is_small, least_norm, scale_columns, scale_rows
 
@@ -37,6 +38,10 @@ class Frame(NamedTuple):
 
     reference: Array
     unit: Array
+
+
+# Several steps of a solve ask for the frame of a condition, so it is kept while that lives.
+_FRAMES: WeakKeyDictionary[AsWritten, Frame] = WeakKeyDictionary()
 
 
 @np.errstate(all="ignore")
@@ -175,5 +180,8 @@ def elimination(rows: Affine, is_equality: Array, unit: Array) -> Array | None:
 
 def frame_of(condition: AsWritten) -> Frame:
     """The frame about the sample's own means, with their standard errors as units."""
-    columns = condition.columns
-    return choose_frame(condition.lifted, base_moments(columns), standard_errors(columns))
+    if condition not in _FRAMES:
+        columns = condition.columns
+        frame = choose_frame(condition.lifted, base_moments(columns), standard_errors(columns))
+        _FRAMES[condition] = Frame(*map(frozen, frame))
+    return _FRAMES[condition]
