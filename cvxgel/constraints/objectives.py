@@ -18,7 +18,7 @@ from cvxgel.constraints.custom.convexity import NotDcpError
 from cvxgel.constraints.custom.printing import Printer
 from cvxgel.constraints.listing import group
 from cvxgel.constraints.moments import Moments
-from cvxgel.constraints.ratios import as_ratio, centred, value_at
+from cvxgel.constraints.ratios import ByRow, as_ratio, centred
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.data.numeric.matrices import stored
 from cvxgel.data.numeric.samples import Pool
@@ -27,6 +27,8 @@ from cvxgel.divergences.base import Divergence
 
 class Objective:
     """A CVXPY objective, or a ratio of two. It is to be maximized once multiplied by `sign`."""
+
+    _by_row: ByRow  # The denominator, once it is proved positive.
 
     def __init__(self, expression: object, sign: int) -> None:
         if not isinstance(expression, cp.Expression) or not expression.variables():
@@ -61,17 +63,19 @@ class Objective:
         self.floor = cp.constraints.Inequality(level if below is None else level * below, top)
         self.floor.label = "objective"
 
-    def flipped(self) -> "Objective":
-        """The same ratio, with the signs of its numerator and its denominator changed."""
+    def over(self, sign: int, below: ByRow) -> "Objective":
+        """The same ratio, whose denominator `below` is known to have this sign: made positive."""
         assert self.below is not None
         other = copy(self)
-        other._hold(-self._top, -self.below)
+        other._by_row = below.times(sign)
+        if sign < 0:
+            other._hold(-self._top, -self.below)
         return other
 
     def centred(self, pool: Pool) -> "Objective":
         """The same ratio, in a form that keeps its digits."""
         assert self.below is not None
-        if (found := centred(self._top, self.below, pool)) is None:
+        if (found := centred(self._top, self._by_row, pool)) is None:
             return self
         other = copy(self)
         mentioned = 0 * (self._top + self.below)  # So that the user's variables still get values.
@@ -97,25 +101,17 @@ class Objective:
         row, constant = lifted.locations[first].rows.start, np.inf
         if self.below is None and not stored(lifted.rows.matrix[row : row + 1]).any():
             constant = 0.0 - float(lifted.rows.offset[row])
-        below = None if self.below is None else partial(value_at, self.below, pool)
+        below = None if self.below is None else self._by_row.at
         at = partial(self._claim_at, claim)
         return Goal(at, place, row, budget, self.sign, below, constant)
 
     def _claim_at(self, at_zero: Claim, level: float) -> Claim:
         if level == -np.inf and self.below is not None:
-            return at_zero.with_terms(self._without_floor(at_zero.given))
+            given = [c for term in at_zero.given for c in term.constraints or [term]]
+            others = [constraint for constraint in given if constraint is not self.floor]
+            return at_zero.with_terms(group(others, at_zero.given))
         set_value(self._level, np.array(level))
         return at_zero.with_terms(at_zero.given) if level else at_zero
-
-    def without_floor(
-        self, divergence: Divergence, pool: Pool, terms: list[Constraint], *more: cp.Constraint
-    ) -> Claim:
-        """The claim of the user's constraints alone, or with some `more`."""
-        return Claim(divergence, pool, self._without_floor(terms, *more))
-
-    def _without_floor(self, terms: list[Constraint], *more: cp.Constraint) -> list[Constraint]:
-        given = [c for term in terms for c in term.constraints or [term] if c is not self.floor]
-        return group([*given, *more], terms)
 
 
 def _has_infinite_term(expression: cp.Expression) -> bool:

@@ -13,21 +13,17 @@ import numpy as np
 
 from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.judge import Judge, Ruling
+from cvxgel.checker.judge import Ruling
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.custom.penalty import Penalty
 from cvxgel.constraints.margins import describe_totals
-from cvxgel.constraints.objectives import Objective
 from cvxgel.constraints.parameters import held, present
 from cvxgel.constraints.summary import constraint_table, describe_certificate, weights_table
 from cvxgel.data.display.progress import shows_progress
 from cvxgel.data.display.reports import Printable, Report
 from cvxgel.data.inputs.arguments import read_number
 from cvxgel.data.numeric.arrays import Array
-from cvxgel.data.numeric.samples import Pool
-from cvxgel.divergences.base import Divergence
 from cvxgel.duals.by_hand.grading import DualCheck, grade
 from cvxgel.duals.by_hand.users_dual import UsersDual
 from cvxgel.duals.by_hand.value_standard import ValueStandard
@@ -41,7 +37,6 @@ from cvxgel.solvers.objectives.constant import at_the_constant
 from cvxgel.solvers.objectives.search import Search
 from cvxgel.solvers.outcome import Answer
 from cvxgel.solvers.primal.guards import until_changed
-from cvxgel.solvers.routes import settle
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -379,33 +374,4 @@ def out_of_reach(least: Solution, budget: float) -> str:
     return (
         f"The least W under the constraints is {least.statistic:.10g}, above the budget of "
         f"{budget:.10g}."
-    )
-
-
-def with_positive_denominator(
-    ratio: Objective, divergence: Divergence, pool: Pool, terms: list[Constraint], budget: float
-) -> Objective | None:
-    """The ratio, or it with both signs changed: whichever has a denominator proved positive.
-
-    It is refused if neither has. Gives None if the time ran out before that was known.
-    """
-    assert ratio.below is not None
-    # The side of 0 to rule out, and the ratio if that succeeds.
-    sides = [(ratio.below <= 0, lambda: ratio), (ratio.below >= 0, ratio.flipped)]
-    has_penalty = any(isinstance(c, Penalty) for term in terms for c in term.constraints)
-    # The other constraints can only raise W, and the solve is far quicker without them.
-    for relaxed in [terms] if has_penalty else [[], terms]:
-        costs = []
-        for side, written in sides:
-            claim = ratio.without_floor(divergence, pool, relaxed, side)
-            proof = Judge(claim)(settle(claim).witness)
-            if proof.status == "infeasible" or proof.lower > budget:
-                return written()
-            costs.append(proof.upper)
-    if not time_left():
-        return None
-    found = f"reaches 0 at W = {max(costs):.5g}" if max(costs) < np.inf else "may reach 0"
-    raise ValueError(
-        f"the denominator of {ratio.expression} must be positive on all the feasible set, or "
-        f"negative on all of it, but it {found}; lower the budget, or bound it away from 0"
     )

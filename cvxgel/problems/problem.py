@@ -30,9 +30,10 @@ from cvxgel.duals.by_hand.standard import Standard
 from cvxgel.duals.by_hand.users_dual import UsersDual
 from cvxgel.duals.derivation.dual import dual_problem, finite_form
 from cvxgel.duals.explanation import Explanation
+from cvxgel.problems.denominator import with_positive_denominator
 from cvxgel.problems.diagnosis.conflict import Conflict, minimal_conflict
 from cvxgel.problems.diagnosis.qualification import explain_solution
-from cvxgel.problems.extreme import Extreme, best_value, read_budget, with_positive_denominator
+from cvxgel.problems.extreme import Extreme, best_value, read_budget
 from cvxgel.problems.habits import (
     HOW_TO_BUILD,
     HOW_TO_OPTIMIZE,
@@ -263,7 +264,8 @@ class Problem(HintsAtNames):
         divergence = self.divergence.for_pool(pool)
         with within(seconds):
             if objective.below is not None:
-                ratio = with_positive_denominator(objective, divergence, pool, terms, limit)
+                free = Claim(divergence, pool, [])
+                ratio = with_positive_denominator(objective, free, self._terms, limit)
                 if ratio is None:
                     nothing = ValueCertificate(-np.inf, np.inf, np.inf, tol=tol)
                     return Extreme(nothing, np.nan, limit, f"{OUT_OF_TIME.capitalize()}.")

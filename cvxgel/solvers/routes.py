@@ -58,7 +58,7 @@ def read_solver(solver: object, may_be_absent: bool = False) -> str:
 
 def is_per_row(form: Form) -> bool:
     """Whether some constraint keeps a variable for each row, and so has no small dual."""
-    return form.matrix.is_sparse and any(part.is_identity for part in form.matrix.columns)
+    return any(part.is_identity for part in form.matrix.columns)
 
 
 def _width(form: Form) -> int:

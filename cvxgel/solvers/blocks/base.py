@@ -160,13 +160,13 @@ class Block:
         """The nearest direction along which h falls no faster than linearly."""
         return self.admissible(direction) if self.set_part() else np.zeros(self.size)
 
-    def in_cvxpy(self, unit: Array, shifts: Mapping["Block", cp.Expression]) -> InCvxpy:
-        """`conic`, as part of a CVXPY problem. Its entry of `shifts` is added to its offset."""
+    def in_cvxpy(self, unit: Array) -> InCvxpy:
+        """`conic`, as part of a CVXPY problem."""
         (matrix, offset, _), program, squares, cost, fixed_cost = self.conic(unit)
         if not (width := program.matrix.shape[1]):
             return InCvxpy(cp.Constant(offset), 0.0, [], lambda scale: {}, {})
         x = cp.Variable(width)
-        constraints, multipliers = program.in_cvxpy(x, shifts.get(self))
+        constraints, multipliers = program.in_cvxpy(x)
         penalty = cp.sum_squares(cp.multiply(np.sqrt(squares), x)) / 2 if np.any(squares) else 0.0
         penalty += fixed_cost + (cost @ x if np.any(cost) else 0.0)
 

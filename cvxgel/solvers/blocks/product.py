@@ -7,7 +7,7 @@ except that adjacent boxes are merged into one. So `stretches` has one for each 
 `base.py` defines a block, its set C, its multipliers λ and its dual term h.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
@@ -38,7 +38,8 @@ class Product(Block):
         super().__init__(None, columns, self.stretches[-1].stop if blocks else 0)
         self.factors: list[Any] = []
         for is_box, run in groupby(blocks, attrgetter("is_box")):
-            self.factors += [_one_box(list(run))] if is_box else run
+            members = list(run)
+            self.factors += [_one_box(members)] if is_box else members
         self.factors = self.factors or [_one_box([])]
         self.factor_stretches = _stretches(self.factors)
         self.is_box = len(self.factors) == 1 and self.factors[0].is_box
@@ -131,8 +132,8 @@ class Product(Block):
         k = self.factors.index(block)
         return slice(self._corners[k][0], self._corners[k + 1][0])
 
-    def in_cvxpy(self, unit: Array, shifts: Mapping[Block, cp.Expression]) -> InCvxpy:
-        each = [factor.in_cvxpy(units, shifts) for factor, units in self.parts(unit) if factor.size]
+    def in_cvxpy(self, unit: Array) -> InCvxpy:
+        each = [factor.in_cvxpy(units) for factor, units in self.parts(unit) if factor.size]
         return InCvxpy(
             cp.hstack([part.moments for part in each]),
             sum(part.penalty for part in each),

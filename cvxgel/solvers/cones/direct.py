@@ -10,6 +10,7 @@ from math import isqrt
 from typing import NamedTuple
 
 import clarabel
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
@@ -21,7 +22,9 @@ from cvxgel.solvers.cones.backends import (
     SMALL_ATTEMPTS,
     BackendError,
     Options,
+    UnboundedError,
     guarded,
+    run,
     unsolved,
 )
 from cvxgel.solvers.cones.projections import by_projections, suits
@@ -110,6 +113,22 @@ class Backend:
                 if status := _VERDICTS.get(str(found.status)):
                     return status, np.array(found.x), np.array(found.z)
         raise unsolved()
+
+
+def least_cost(program: ConeProgram, cost: Array, solver: str) -> tuple[Array, Array]:
+    """The x of least cost, and the multiplier of each row. Only Clarabel is called directly."""
+    if solver == "CLARABEL":
+        pattern, values = Pattern.of(program.matrix, program.cones)
+        status, x, prices = Backend().solve(pattern, values, program.offset, 0 * cost, cost)
+        if status == "optimal":
+            return x, prices
+    else:
+        variable = cp.Variable(len(cost))
+        constraints, multipliers = program.in_cvxpy(variable)
+        status = run(cp.Problem(cp.Minimize(cost @ variable), constraints), solver)
+        if variable.value is not None and (found := multipliers()) is not None:
+            return variable.value, found
+    raise (UnboundedError if "unbounded" in status else BackendError)(f"{solver} said {status}")
 
 
 def solve_once(program: ConeProgram, cost: Array, options: Options) -> tuple[Array, Array]:

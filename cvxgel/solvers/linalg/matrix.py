@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
 from cvxgel.checker.tolerances import TARGET_ROUNDING, TARGET_ROUNDING_CAP
-from cvxgel.data.numeric.arrays import ROUNDING, Array, constant, glance
+from cvxgel.data.numeric.arrays import ROUNDING, Array, constant, dense, glance
 from cvxgel.data.numeric.columns import Columns
 from cvxgel.data.numeric.matrices import Matrix
 from cvxgel.data.numeric.samples import Pool
@@ -32,6 +32,8 @@ _KEPT_ENTRIES = 2**19
 _COSTLY_PRODUCTS = 2**31  # This many multiplications take about a second.
 # Up to this many sparse columns, their Hessian is as quick dense.
 _MOST_DENSE = 300
+# Up to this many entries, sparse data are quicker filled in.
+_FILLED_ENTRIES = 2**16
 # A centre within this many mean deviations of 0 loses few digits if subtracted after a product.
 _NEAR = 16
 # A column counts as a combination of the others if it is one to this share of its length.
@@ -57,7 +59,9 @@ class MomentMatrix:
         self, pool: Pool, columns: Sequence[Columns], width: int, is_separable: bool = False
     ) -> None:
         self.pool, self.columns, self.width = pool, columns, width
-        self.is_sparse = not all(isinstance(part.data, np.ndarray) for part in columns)
+        is_small = width <= _MOST_DENSE and width * pool.size <= _FILLED_ENTRIES
+        is_dense = all(isinstance(part.data, np.ndarray) for part in columns)
+        self.is_sparse = not (is_small or is_dense)
         self.has_sparse_hessian = self.is_sparse and is_separable and width > _MOST_DENSE
         self.is_large = width * pool.size > _KEPT_ENTRIES
         # Whether a QR factor of all the rows would take seconds.
@@ -99,7 +103,7 @@ class MomentMatrix:
                     )
                     continue
                 for columns in on_sample:
-                    rows = columns.data[first:last].T
+                    rows = dense(columns.data)[first:last].T
                     if np.count_nonzero(columns.centre):
                         np.subtract(rows, columns.centre[:, None], out=table[columns.place])
                     else:

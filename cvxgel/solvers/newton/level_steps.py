@@ -17,7 +17,7 @@ from cvxgel.data.numeric.matrices import assembled, diagonal, scale_rows, take_r
 from cvxgel.divergences.cones import Cones
 from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.product import Product
-from cvxgel.solvers.cones.backends import BackendError
+from cvxgel.solvers.cones.backends import BackendError, UnboundedError
 from cvxgel.solvers.cones.direct import Pattern
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.linalg.local_model import Step, maximize_model
@@ -34,10 +34,6 @@ _SLACK = 1e-8
 _LEAST_ROOM, _WIDENINGS = 0.01, (1, 1.5, 3, 10)
 # Under a reward the budget may be 0, so this much of W is left to spare for the backend's error.
 _SPARE = 1e-7
-
-
-class UnboundedError(BackendError):
-    """The objective grows without bound at no cost in divergence."""
 
 
 class LevelStep:

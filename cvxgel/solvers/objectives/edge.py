@@ -16,30 +16,14 @@ from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.written.condition import Combination
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.solvers.blocks.in_cones import InCones
-from cvxgel.solvers.cones.backends import BackendError
 from cvxgel.solvers.cones.combinations import from_solution, rebalanced
-from cvxgel.solvers.cones.direct import Backend, Pattern
-from cvxgel.solvers.form import Candidate, Form, LevelShift
-from cvxgel.solvers.newton.level_steps import UnboundedError
-from cvxgel.solvers.primal.linked import Linked
+from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.witnesses.faces import directions_near
 
 # A ratio this near an end of its range is taken to be at that end.
 _AT_END = 1e-5
 # A row with less than this share of the largest row's effect is taken to be slack.
 _SLACK = 1e-5
-
-
-def highest_level(form: Form, level_shift: LevelShift) -> tuple[float, Candidate]:
-    """How far the level can rise, with the weights and the direction there."""
-    weights = Linked(form)
-    weights.add_level(level_shift)
-    matrix, offset, cones = weights.program()
-    cost = -np.eye(1, weights.width, weights.width - 1)[0]
-    status, x, prices = Backend().solve(*Pattern.of(matrix, cones), offset, 0 * cost, cost)
-    if status != "optimal":
-        raise (UnboundedError if status == "unbounded" else BackendError)(f"the edge is {status}")
-    return level_shift.unit * x[-1], weights.read(x, prices)
 
 
 def directions(

@@ -15,12 +15,11 @@ from cvxgel.checker.values import ValueJudge
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.solvers.blocks.in_cones import InCones
 from cvxgel.solvers.compiled import carried_over
-from cvxgel.solvers.cones.backends import BackendError
+from cvxgel.solvers.cones.backends import BackendError, UnboundedError
 from cvxgel.solvers.cones.frame import elimination, frame_of
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
-from cvxgel.solvers.newton.level_steps import UnboundedError
-from cvxgel.solvers.objectives.methods import Optimum, at_edge, by_backend, by_newton
+from cvxgel.solvers.objectives.methods import Optimum, by_backend, by_newton
 from cvxgel.solvers.outcome import Answer, Outcome
 from cvxgel.solvers.routes import CONIC, NEWTON, refusal, solve_by
 from cvxgel.solvers.witnesses.proving import prove
@@ -104,8 +103,6 @@ class Level:
         try:
             if solver == NEWTON:
                 return by_newton(form, level_shift, aim, start)
-            if solver is None:
-                return at_edge(form, level_shift)
             return by_backend(form, level_shift, aim, solver)
         except UnboundedError:
             if budget == self.goal.budget:  # Without its budget it may well be unbounded.

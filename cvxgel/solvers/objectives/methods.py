@@ -9,23 +9,19 @@ highest level that any feasible weights reach. That takes a linear or conic prog
 divergence, whose multipliers are a direction that proves the edge. The checker judges them all.
 """
 
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
 
 from cvxgel.data.numeric.arrays import Array
-from cvxgel.solvers.cones.backends import BackendError, run
+from cvxgel.solvers.cones.direct import least_cost
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.newton.expansion import predicted_ratios
 from cvxgel.solvers.newton.iteration import iterate
-from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep, UnboundedError
-from cvxgel.solvers.objectives.edge import highest_level
-from cvxgel.solvers.primal.program import Primal
-from cvxgel.solvers.primal.route import ATTEMPTS
+from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep
+from cvxgel.solvers.primal.linked import Linked
 from cvxgel.solvers.routes import CONIC, NEWTON
 
 _MAX_ITERATIONS = 60
@@ -97,31 +93,18 @@ def by_newton(
     return None if is_small else Optimum(last.step.increase, last.form, candidate, edge)
 
 
-def by_backend(form: Form, level_shift: LevelShift, budget: float, solver: str) -> Optimum | None:
-    """Give the primal to a backend. With a slack budget its multipliers are a ray at the edge."""
-    primal = Primal(form, level_shift=level_shift, apart=budget == np.inf)
-    problem = cp.Problem(cp.Maximize(primal.increase), primal.within(budget))
-    for options in ATTEMPTS.get(solver, [{}]):
-        with suppress(BackendError):
-            status = run(problem, solver, **options)
-            if status.startswith("unbounded") or status == "infeasible_or_unbounded":
-                break
-            if primal.increase.value is not None and (candidate := primal.read()):
-                is_slack = budget == np.inf or primal.budget_price * max(budget, 1) < _SLACK
-                edge = candidate._replace(ratios=None, is_ray=True) if is_slack else None
-                amount = level_shift.unit * float(primal.increase.value)
-                return Optimum(amount, form, candidate, edge, solver)
-    else:
-        return None
-    raise UnboundedError(status)
+def by_backend(form: Form, level_shift: LevelShift, budget: float, solver: str | None) -> Optimum:
+    """Solve the primal as a cone program. With no budget that leaves the divergence out.
 
-
-def at_edge(form: Form, level_shift: LevelShift) -> Optimum | None:
-    """Ignore the divergence, and solve the program of `edge.py`."""
-    if form.size > _ROWS_FOR_HIGHS:
-        cones = form.product.conic(form.matrix.column_sizes).program.cones
-        if all(run.kind in ("zero", "nonneg") for run in cones):
-            return by_backend(form, level_shift, np.inf, "HIGHS")
-    increase, candidate = highest_level(form, level_shift)
-    edge = candidate._replace(ratios=None, is_ray=True)
-    return Optimum(increase, form, candidate, edge, CONIC[0])
+    If the budget is slack, the multipliers are a direction that proves the edge.
+    """
+    weights = Linked(form, budget)
+    weights.add_level(level_shift)
+    program, cost = weights.program(), -np.eye(1, weights.width, weights.width - 1)[0]
+    is_linear = all(run.kind in ("zero", "nonneg") for run in program.cones)
+    solver = solver or ("HIGHS" if is_linear and form.size > _ROWS_FOR_HIGHS else CONIC[0])
+    x, prices = least_cost(program, cost, solver)
+    candidate = weights.read(x, prices)
+    is_slack = budget == np.inf or weights.budget_price(prices) * max(budget, 1) < _SLACK
+    edge = candidate._replace(ratios=None, is_ray=True) if is_slack else None
+    return Optimum(level_shift.unit * x[-1], form, candidate, edge, solver)

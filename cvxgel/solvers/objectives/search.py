@@ -19,8 +19,8 @@ import numpy as np
 from cvxgel.checker.values import AtLevel, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.columns import moments_of
+from cvxgel.solvers.cones.backends import UnboundedError
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.newton.level_steps import UnboundedError
 from cvxgel.solvers.objectives.edge import directions
 from cvxgel.solvers.objectives.levels import MAX_ROUNDS, Level
 from cvxgel.solvers.objectives.methods import FEW_ROWS, Optimum

@@ -2,8 +2,8 @@
 
     ratios r in their range,   moments m in C,   P rξ = m,   and perhaps  I(r) + g(m) ≤ budget/2n.
 
-The equation is the *link*, and the rest of the notation is that of solvers/form.py. This is what
-`Primal.within` states. The caller adds an objective, and any variables and rows of its own.
+The equation is the *link*, and the rest of the notation is that of solvers/form.py. The caller
+adds an objective, and any variables and rows of its own.
 """
 
 from functools import lru_cache
@@ -115,12 +115,18 @@ class Linked:
         matrix = assembled(self.pieces, (len(self.offset), self.width))
         return ConeProgram(matrix, self.offset, tuple(run for run in self.cones if run.count))
 
+    def budget_price(self, prices: Array) -> float:
+        """How far the objective would improve with one more unit of W."""
+        if self.budget == np.inf:
+            return 0.0
+        return float(prices[self._budget_row]) * self.form.size / self.form.n
+
     def read(self, x: Array, prices: Array) -> Candidate:
         """The weights, with the multipliers of W if there is a budget, and else a direction."""
         form, product = self.form, self.form.product
-        if self.budget < np.inf and prices[self._budget_row] > 0:
+        if (price := self.budget_price(prices)) > 0:
             # The divergence enters the Lagrangian times the budget's multiplier.
-            prices = prices / (2 * form.size * prices[self._budget_row])
+            prices = prices / (2 * form.n * price)
         multipliers = -self._loading @ prices[: self._link.start]
         multipliers[self._others] -= prices[self._link] * self._scale
         multipliers = product.admissible(multipliers)

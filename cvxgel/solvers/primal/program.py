@@ -16,7 +16,7 @@ from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.divergences.base import between
 from cvxgel.solvers.blocks.base import Block
 from cvxgel.solvers.cones.small_solves import nearest
-from cvxgel.solvers.form import Candidate, Form, LevelShift
+from cvxgel.solvers.form import Candidate, Form
 
 # A multiplier that moves the scores by less than this is a backend's 0 on a slack bound. Times a
 # bound that is far away, it would lower the dual value.
@@ -69,18 +69,8 @@ class Equalities(NamedTuple):
 class Primal:
     """The primal in the ratios r, with a linked copy of the moments for the sets to act on."""
 
-    def __init__(
-        self,
-        form: Form,
-        every_row: bool = False,
-        level_shift: LevelShift | None = None,
-        apart: bool = False,
-    ) -> None:
-        """Unless `every_row` is kept or they are kept `apart`, equal rows share a variable.
-
-        With `every_row` the objective is also W itself.
-        With a `level_shift`, the level of its objective is raised by `increase` times its unit.
-        """
+    def __init__(self, form: Form, every_row: bool = False) -> None:
+        """Equal rows share a variable. With `every_row` they do not, and the objective is W."""
         self.form, matrix, self._every_row = form, form.matrix, every_row
         # The free rows. The others are held at their pinned ratios, and add a constant to m.
         self._free = (
@@ -92,7 +82,7 @@ class Primal:
         masses = form.masses[self._rows]
         self._group = np.arange(len(masses))
         is_alike = form.divergence.on_rows(self._rows) is form.divergence
-        if is_alike and not (every_row or apart or matrix.is_sparse):
+        if is_alike and not (every_row or matrix.is_sparse):
             # Equal rows have equal ratios at the optimum.
             columns, self._group = np.unique(columns, axis=0, return_inverse=True)
             masses = np.bincount(self._group, masses)
@@ -102,14 +92,7 @@ class Primal:
         # In r - 1 the objective has no large constant to blunt a backend's default tolerances.
         # In r itself, a tiny ratio keeps its digits.
         self.ratios = cp.Variable(len(masses)) + form.divergence.is_signed
-        # The sets and penalties. A higher level moves a set's cones, or else its moments.
-        self.increase, shifts = cp.Variable(), {}
-        if level_shift and level_shift.on_cones is not None:
-            shifts[level_shift.block] = -level_shift.unit * level_shift.on_cones * self.increase
-        self._stated = form.product.in_cvxpy(matrix.column_sizes, shifts)
-        if level_shift and level_shift.on_cones is None:
-            moved = self._stated.moments + level_shift.unit * level_shift.on_moments * self.increase
-            self._stated = self._stated._replace(moments=moved)
+        self._stated = form.product.in_cvxpy(matrix.column_sizes)
         # The moments that no equality fixes are linked one by one, in units of their columns.
         self._others = np.flatnonzero(~form.product.fixed)
         self._to_moments = (
@@ -119,7 +102,6 @@ class Primal:
         lengths = np.sqrt((self._to_moments * self._to_moments).sum(axis=1))
         self._link_scale = np.where(lengths > 0.5, 1.0, np.sqrt(form.size))
         self._links: list[tuple[cp.Constraint, Array | None]] = []
-        self._budget: cp.Constraint | None = None
         # The objective is this multiple of I + g.
         self._scale = 2 * (form.n if every_row else form.size)
 
@@ -166,23 +148,6 @@ class Primal:
         objective = cp.Minimize((scale * self.masses) @ cost + scale * self._stated.penalty)
         return cp.Problem(objective, constraints + self._link())
 
-    def within(self, budget: float) -> list[cp.Constraint]:
-        """The constraints, and a budget on W. With none, only the range of the ratios counts."""
-        needed = between(self.ratios, *self.divergence.ratio_range)
-        if budget < np.inf:
-            cost, needed = self.divergence.cost_dcp(self.ratios)
-            spent = (self._scale * self.masses) @ cost + self._scale * self._stated.penalty
-            self._budget = spent <= budget * self._scale / (2 * self.form.n)
-            needed = [*needed, self._budget]
-        return needed + self._link()
-
-    @property
-    def budget_price(self) -> float:
-        """After a solve `within` a budget, the `increase` that one more unit of W would buy."""
-        if self._budget is None or self._budget.dual_value is None:
-            return 0.0
-        return float(np.sum(self._budget.dual_value)) * self._scale / (2 * self.form.n)
-
     def hull_problem(self) -> cp.Problem:
         """How little the targets must move towards P to be reachable, whatever the divergence.
 
@@ -209,10 +174,8 @@ class Primal:
                 multipliers[self._others] -= link.dual_value * self._link_scale / unit
             else:
                 multipliers -= np.sqrt(form.size) * loading @ link.dual_value
-        # Within a budget, the divergence enters the Lagrangian times the budget's multiplier.
-        scale = 2 * form.n * self.budget_price if self.budget_price > 0 else self._scale
-        multipliers = without_negligible(form, form.product.admissible(multipliers / scale))
-        cones = self._stated.read(scale)
+        multipliers = without_negligible(form, form.product.admissible(multipliers / self._scale))
+        cones = self._stated.read(self._scale)
         if self.ratios.value is None:
             return Candidate(multipliers, None, True, cones)
         ratios = self._held.copy()

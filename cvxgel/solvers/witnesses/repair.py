@@ -236,7 +236,7 @@ def _response(
     form: Form, matrix: MomentMatrix, ratios: Array, room: Array
 ) -> tuple[Matrix, Callable[[Array], Array]]:
     """The matrix by which y moves the moments, and the map from y to each Δ / room."""
-    if matrix.width > form.size and matrix.is_sparse:  # y has an entry for each ratio.
+    if matrix.width > form.size:  # y has an entry for each ratio.
         roots = np.sqrt(form.masses * room)
         response = fitted(scale_columns(matrix.select(np.arange(matrix.width)).T, roots))
         return response, lambda y: quotient(y * (room > 0), roots)
