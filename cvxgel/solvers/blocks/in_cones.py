@@ -41,12 +41,12 @@ class InCones(Block):
     ) -> None:
         super().__init__(condition, condition.columns, condition.lifted.known)
         self.frame, self.is_retry = frame or frame_of(condition), is_retry
-        self.unit, self.backend = self.frame.unit, Backend()
+        self.unit, self.backend, self.has_margin = self.frame.unit, Backend(), not is_retry
 
     @cached_property
     def _cones(self) -> ConeSet:
         margin = _MARGIN_PER_ROW if self.condition.is_on_weights else _MARGIN
-        return ConeSet(self.condition.lifted, self.frame, 0.0 if self.is_retry else margin)
+        return ConeSet(self.condition.lifted, self.frame, margin * self.has_margin)
 
     @property
     def as_cones(self) -> Self:
@@ -66,8 +66,19 @@ class InCones(Block):
     def about(self, point: Array) -> "InCones":
         """The same set in a frame about one of its points."""
         lifted, known = self.condition.lifted, slice(self.size)
-        block = InCones(self.condition, choose_frame(lifted, point[known], self.unit[known], point))
-        block.backend = self.backend
+        return self._like(
+            self.condition, choose_frame(lifted, point[known], self.unit[known], point)
+        )
+
+    def without_margin(self) -> "InCones":
+        """The set exactly as it is written."""
+        block = self._like(self.condition, self.frame) if self.has_margin else self
+        block.has_margin = False
+        return block
+
+    def _like(self, condition: AsWritten, frame: Frame) -> "InCones":
+        block = InCones(condition, frame)
+        block.backend, block.has_margin = self.backend, self.has_margin
         return block
 
     def support_point(self, multipliers: Array) -> Array:
@@ -111,6 +122,4 @@ class InCones(Block):
         if condition is self.condition:
             return self
         reference = self.frame.reference + (before.origin - lifted.origin)
-        block = InCones(condition, Frame(reference, self.unit))
-        block.backend = self.backend
-        return block
+        return self._like(condition, Frame(reference, self.unit))

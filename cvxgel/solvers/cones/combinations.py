@@ -12,13 +12,15 @@ is |ν| times its size, and the row is idle if that is negligible.
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
+import cvxpy as cp
 import numpy as np
 import scipy
 from scipy import sparse
 
-from cvxgel.checker.cvxpy_internals import HuberAtom, Pnorm
+from cvxgel.checker.cvxpy_internals import HuberAtom, Pnorm, Power
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import Combination, TangentAt
@@ -268,12 +270,22 @@ def _of_node(
         is_at_tip = (price - used > _IDLE[0] * price).any()
         at_tip = [TangentAt(k, [0 * point], price - used)] if is_at_tip else []
         return _tangents(lifted, [TangentAt(k, [point], used), *at_tip])
-    if isinstance(node.atom, HuberAtom):
-        # A ray comes with no point z. Huber's function has each of its slopes s at s / 2.
-        point = node.arguments[0].shaped(quotient(slope, 2 * price))
-        return _tangents(lifted, [TangentAt(k, [point], price)])
+    if _is_like_a_square(node.atom):
+        # A backend's z has half the correct digits of its multipliers, and a ray comes with none.
+        # But x² has the slope s at s / 2, and so has Huber's function. x² / y has it at y s / 2.
+        first, *below = node.arguments
+        others = [y(z) for y in below]
+        point = first.shaped(quotient(slope, 2 * price) * prod(y.item() for y in others))
+        if tangents := _tangents(lifted, [TangentAt(k, [point, *others], price)]):
+            return tangents
     found = tangent_near(node, z, frame.unit)
     return [_Tangent(TangentAt(k, found[0], price), found[1])] if found else []
+
+
+def _is_like_a_square(atom: cp.Expression) -> bool:
+    if isinstance(atom, Power):
+        return bool(atom.p.value == 2)
+    return isinstance(atom, HuberAtom) or (isinstance(atom, cp.quad_over_lin) and atom.size == 1)
 
 
 def tangent_near(node: Node, z: Array, unit: Array) -> tuple[list[Array], Inequalities] | None:

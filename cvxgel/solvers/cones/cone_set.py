@@ -163,7 +163,7 @@ class ConeSet:
             price = -node.sign * on_inputs[:count] / _flat(form.factor)
             nodes[k] = (
                 price,
-                on_inputs[count : count + len(node.arguments[0].offset)] / np.max(first.size),
+                on_inputs[count : count + len(node.arguments[0].offset)] / _flat(first.size),
             )
         matrices = [
             (next(parts) @ triangle(len(sizes))).reshape(sizes.shape) / sizes

@@ -77,15 +77,15 @@ class Level:
             if found is None or not isfinite(found.increase):
                 return None
             found = found._replace(reference=self.value)
-            past = self.above(_OVERSHOOT) - self.value if self.goal.denominator else 0.0
+            past = self.gap(_OVERSHOOT) if self.goal.denominator else 0.0
             is_last = not past or -2 * past <= found.increase / self.denominator <= -past / 2
             if self._move(found, 0.0 if is_last else past) and is_last:
                 break
         return found
 
-    def above(self, share: float) -> float:
-        """The level plus this share of the gap that is likely to be allowed."""
-        return self.value + share * self.judge.tol * self.unit + EVALUATION * abs(self.value) / 4
+    def gap(self, share: float) -> float:
+        """A share of the gap that is likely to be allowed, which the level can still resolve."""
+        return share * self.judge.tol * self.unit + EVALUATION * abs(self.value) / 4
 
     def _solve(self, solver: str | None, budget: float) -> Optimum | None:
         form, place, row = self.form, self.goal.place, self.goal.row
@@ -94,6 +94,7 @@ class Level:
             form = _for_a_backend(form)
         if form.level_shift(place, row) is None and form.blocks[place].condition.is_written:
             form, start = _for_a_backend(form, in_cones=place), None
+        form = _without_margins(form)
         level_shift = form.level_shift(place, row)
         if level_shift is None or refusal(form, NEWTON if solver == NEWTON else CONIC[0]):
             return None
@@ -178,6 +179,12 @@ class Level:
         is_plain = outcome.certificate.has_weights and not outcome.form.faces and self.by_newton
         self._start = outcome.candidate.multipliers if is_plain else None
         return True
+
+
+def _without_margins(form: Form) -> Form:
+    """A margin would hold the level back, and leave no weights at all in a set with no interior."""
+    blocks = [b.without_margin() if isinstance(b, InCones) else b for b in form.blocks]
+    return form if blocks == form.blocks else Form(form.claim, blocks)
 
 
 def _for_a_backend(form: Form, in_cones: int | None = None) -> Form:

@@ -66,13 +66,18 @@ def by_newton(
         if form.product.closed_form
         else LevelConeStep(form, level_shift, budget)
     )
+    # On few rows the edge's own program is quick, and more accurate than steps that need a backend
+    # or the tangent of a cap.
+    leaves_the_edge = is_small and not (form.product.closed_form and not form.caps)
     for last in islice(iterate(form, start, stepper), _MAX_ITERATIONS):
         step = last.step
         candidate = Candidate(step.end, cones=step.cones)
-        if step.is_ray and not stepper.edge:  # No level is feasible.
+        if leaves_the_edge and stepper.edge and (step.is_ray or last.decrement <= _NOISE * budget):
             return None
-        if step.is_ray:
-            return Optimum(step.increase, last.form, candidate, stepper.edge)
+        if step.is_ray:  # Unless the edge stops the level, none is feasible.
+            return (
+                Optimum(step.increase, last.form, candidate, stepper.edge) if stepper.edge else None
+            )
         if last.decrement <= _CONVERGED * max(budget, form.has_penalty * last.size):
             ratios = predicted_ratios(last.form, last.here, last.model, step)
             candidate = candidate._replace(ratios=ratios)

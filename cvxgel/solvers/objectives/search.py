@@ -11,11 +11,13 @@ repaired, reach a level just below, and so bound the value from there. Where eit
 an ordinary solve at a level just above or just below takes its place.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from cvxgel.checker.claim import Claim
 from cvxgel.checker.values import AtLevel, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.columns import moments_of
@@ -30,11 +32,13 @@ from cvxgel.solvers.routes import CONIC, NEWTON, is_per_row, slowness, solve_afr
 from cvxgel.solvers.witnesses.proving import REPAIRABLE
 from cvxgel.solvers.witnesses.repair import check_repaired, mixed, witness_of
 
-# Levels are tried these shares of the allowed gap away from the best one. At that level itself W
-# may be over the budget by rounding, or infinite.
+# At an edge there is no room for a repair, so the weights first aim this share of the likely gap
+# below it.
+_FIRST_BELOW = 0.05
+# Later levels are tried these shares of the allowed gap away from the best one.
 _BELOW, _ABOVE = (0.02, 0.6), (0.2, 0.01)
-# A direction that bounds the level to this share of the tolerance needs no rival.
-_TIGHT = 0.1
+# A ceiling within this share of the allowed gap needs no rival.
+_TIGHT = 0.3
 # Up to this many times the allowed gap, a solve nearer to the ceiling is worth its time.
 _NEARLY = 2000
 
@@ -49,15 +53,16 @@ class Search:
         self.best = ValueWitness()
         self.answer: Answer | None = None
         self.may_be_unbounded = False
+        self._rough = AtLevel(-np.inf, Witness(()))  # The last method's answer, before any repair.
         self._untried = self._methods()
 
     @np.errstate(all="ignore")
     def propose(self) -> ValueWitness:
         """A witness for the value, or for there being none."""
         try:
-            while self._untried:
-                is_settled = self._settles(*self._untried.pop(0))
-                if self._is_out_of_reach() or is_settled:
+            while self._untried and not self._settles(*self._untried.pop(0)):
+                # On few rows the next method takes no longer than to find out that none can work.
+                if self.level.form.size > FEW_ROWS and self._is_out_of_reach():
                     break
                 self.level.restart()
         except UnboundedError:
@@ -65,6 +70,7 @@ class Search:
                 self.may_be_unbounded = True
                 ray = far_along_a_ray(self.judge, self.level.value, self.level.unit, self.solver)
                 self.best = ray or self.best
+        self._is_out_of_reach()
         return self.best
 
     def _methods(self) -> list[tuple[str | None, float]]:
@@ -94,64 +100,54 @@ class Search:
 
     def _certifies(self, found: Optimum) -> bool:
         """Whether a method's answer leads to bounds that meet."""
-        form, candidate = found.form, found.candidate
-        is_at_edge_by_newton = found.edge is not None and found.solver == NEWTON
-        if is_at_edge_by_newton and not _is_exact(form) and form.size <= FEW_ROWS:
-            return False  # The edge's own program comes next, and is more accurate there.
+        form, candidate, top = found.form, found.candidate, self.level.value
         # Where the method has no weights, the checker takes its scale at the base masses.
         ratios = np.ones(form.size) if candidate.ratios is None else candidate.ratios
         rough = witness_of(form, candidate._replace(ratios=ratios))
         if not found.edge:
             rough = replace(rough, multipliers=form.express(candidate, form.claim))
-        self._bound_from_above(found, rough)
+        self._rough = AtLevel(top, rough)
+        is_exact = not found.edge or found.solver == NEWTON
+        self._offer_repaired(found, top if is_exact else top - self.level.gap(_FIRST_BELOW))
+        if any(map(self._offer_ceiling, self._ceilings(found))):
+            return True
         for _ in range(MAX_ROUNDS):
-            if self._is_settled or (upper := self._upper) == np.inf:
+            if (upper := self._upper) == np.inf or self._is_out_of_reach():
+                break
+            if self._bound_from_below(found) or self.level.has_new_cuts:
                 break
             # If the levels that were tried prove too high, the ceiling falls, and we follow it.
-            if self._bound_from_below(found, rough) or self.level.has_new_cuts:
-                break
-            if not self._upper < upper - self._allowed(rough) / 2 or self._is_out_of_reach():
+            if not self._upper < upper - self._allowed() / 2:
                 break
         return self._is_settled
 
-    def _bound_from_above(self, found: Optimum, rough: Witness) -> None:
-        """By the method's multipliers or its direction, or else by a solve just above its level."""
-        top = self.level.value
+    def _ceilings(self, found: Optimum) -> Iterator[AtLevel]:
+        """The method's multipliers or its directions, and then solves just above its level."""
+        top, rough = self._rough
         if found.edge is None:
-            self._offer_ceiling(AtLevel(found.reference, Witness(rough.multipliers)))
+            yield AtLevel(found.reference, Witness(rough.multipliers))
         else:
-            tight = top + _TIGHT * self.judge.tol * min(self.level.unit, abs(top))
-            if self.goal.denominator:  # A ratio is bounded only at the level that was solved.
-                tight = max(tight, found.reference)
-            offered = []
             for each in directions(found.form, found.edge, found.candidate.ratios, self.goal.place):
-                offered.append(AtLevel(found.reference, Witness(each, direction=each)))
-                self._offer_ceiling(offered[-1])
-                if self._upper <= tight and self._upper - top <= self._allowed(rough):
-                    break
-            else:
-                self._keep_roomiest(offered, rough)
+                yield AtLevel(found.reference, Witness(each, direction=each))
+                if self._upper - top <= _TIGHT * self._allowed():
+                    return  # What is missing is on the side of the weights.
         for share in _ABOVE:
-            if self._upper - top > (allowed := self._allowed(rough)):
-                above = top + share * allowed if allowed else self.level.above(share)
-                self._offer_ceiling(AtLevel(above, self.level.solve_at(above).witness))
+            if self._upper - top > (allowed := self._allowed()):
+                above = top + (share * allowed or self.level.gap(share))
+                yield AtLevel(above, self.level.solve_at(above).witness)
 
-    def _bound_from_below(self, found: Optimum, rough: Witness) -> bool:
+    def _bound_from_below(self, found: Optimum) -> bool:
         """By the method's weights, or else by a solve, at a level within the allowed gap."""
-        top, allowed = self.level.value, self._allowed(rough)
+        (top, rough), allowed = self._rough, self._allowed()
         start = self._upper if self._upper - top <= allowed else top
-        # At a program's edge there is no room for a repair. Elsewhere the level itself may do.
+        # A named backend's own level is within its budget, so a solve there may do.
         shares = _BELOW if found.edge and found.solver != NEWTON else (0.0, *_BELOW)
         levels = list(dict.fromkeys(min(top, start - share * allowed) for share in shares))
-        # A named backend is there to cross-check, so it solves the claim at its level too.
-        is_cross_check = not found.edge and self.solver not in (None, NEWTON)
-        if found.candidate.ratios is not None and not is_cross_check:
-            for level in levels:
-                if self._offer(level, Answer(self._repaired(rough, level), found.solver)):
-                    return True
-            is_too_costly = found.edge and _statistic(found.form, rough) > self.goal.budget
-            if is_too_costly and found.form.is_complete and self._untried:
-                return False  # The budget may bind after all, as the next method will see.
+        if any(self._offer_repaired(found, level) and self._is_settled for level in levels):
+            return True
+        is_too_costly = found.edge and _statistic(found.form.claim, rough) > self.goal.budget
+        if is_too_costly and found.form.is_complete and self._untried:
+            return False  # The budget may bind after all, as the next method will see.
         if found.edge and allowed < self._upper - top <= _NEARLY * allowed:
             # A backend stops a little short of the edge, which matters if the value is small.
             levels.append(self._upper - _BELOW[-1] * allowed)
@@ -162,34 +158,28 @@ class Search:
                 return False
         return False
 
-    def _keep_roomiest(self, ceilings: list[AtLevel], rough: Witness) -> None:
-        """Take the ceiling that the lowest level would meet, which need not be the tightest.
-
-        Where the data play no part, a backend's noise in the scores would pass for a tiny scale.
-        """
-
-        def lowest_level(ceiling: AtLevel) -> float:
-            return self.judge.upper(ceiling) - self._allowed(rough, ceiling)
-
-        kept = [self.best.ceiling] if self.best.ceiling else []
-        self.best = self.best._replace(ceiling=min(kept + ceilings, key=lowest_level, default=None))
-
-    def _allowed(self, rough: Witness, ceiling: AtLevel | None = None) -> float:
-        """The gap that the checker would allow at these weights, before it widens the bounds."""
-        ceiling = ceiling or self.best.ceiling
-        proof = self.judge(ValueWitness(AtLevel(self.level.value, rough), ceiling))
+    def _allowed(self, ceiling: AtLevel | None = None) -> float:
+        """The gap that the checker would allow under a ceiling, before it widens the bounds."""
+        weights = self.best.reached or self._rough
+        proof = self.judge(ValueWitness(weights, ceiling or self.best.ceiling))
         return proof.allowed - 2 * proof.widening
 
-    def _repaired(self, rough: Witness, level: float) -> Witness:
+    def _offer_repaired(self, found: Optimum, level: float) -> bool:
+        """Try the method's own weights at a level. Gives whether they reach it."""
+        # A named backend is there to cross-check, so it solves the claim at its level instead.
+        is_cross_check = not found.edge and self.solver not in (None, NEWTON)
+        if found.candidate.ratios is None or is_cross_check or self._has_reached(level):
+            return False
+        return self._offer_weights(level, Answer(self._repaired(level), found.solver))
+
+    def _repaired(self, level: float) -> Witness:
         """A method's weights, moved into the constraints at a level just below its own.
 
         On the edge some weights may be 0, where W is infinite or steep. So those of least W are
         mixed in, by as large a share as that level allows.
         """
-        assert rough.ratios is not None
-        judge, place = self.judge.at(level), self.goal.place
-        form = Form.of(judge.claim, by_newton=False)
-        is_within = _statistic(form, rough) < self.goal.budget
+        rough, judge, place = self._rough.witness, self.judge.at(level), self.goal.place
+        is_within = _statistic(judge.claim, rough) < self.goal.budget
         spare = (self.level.value - level) * self.level.denominator
         inner = None if is_within or not spare or not self._least else self._least[1].witness
         if inner and inner.ratios is not None:
@@ -202,7 +192,9 @@ class Search:
             share = min(0.5, 0.5 * spare / short) if short > 0 else 0.5
             mixture = mixed([rough, inner], np.array([1 - share, share]))
             rough = replace(mixture, multipliers=rough.multipliers)
-        return check_repaired(form, judge, rough, REPAIRABLE)[1]
+        if judge(rough).upper < np.inf:
+            return rough
+        return check_repaired(Form.of(judge.claim, by_newton=False), judge, rough, REPAIRABLE)[1]
 
     @cached_property
     def _least(self) -> tuple[str, Outcome] | None:
@@ -221,16 +213,30 @@ class Search:
         return True
 
     def _offer(self, level: float, answer: Answer) -> bool:
-        """Keep whichever of its bounds are the best so far. Gives whether the two now meet."""
-        reached, judge = AtLevel(level, answer.witness), self.judge
-        if not self._has_reached(level) and judge.is_within(judge.at(level), answer.witness):
-            self.best, self.answer = self.best._replace(reached=reached), answer
-        self._offer_ceiling(reached)
-        return self._is_settled
+        """Offer both bounds of a solve at a level. Gives whether the best two now meet."""
+        self._offer_weights(level, answer)
+        return self._offer_ceiling(AtLevel(level, answer.witness))
 
-    def _offer_ceiling(self, ceiling: AtLevel) -> None:
-        if self.best.ceiling is None or self.judge.upper(ceiling) <= self._upper:
+    def _offer_weights(self, level: float, answer: Answer) -> bool:
+        """Keep them if they reach the highest level so far. Gives whether they do."""
+        judge, witness = self.judge, answer.witness
+        if self._has_reached(level) or not judge.is_within(judge.at(level), witness):
+            return False
+        self.best, self.answer = self.best._replace(reached=AtLevel(level, witness)), answer
+        return True
+
+    def _offer_ceiling(self, ceiling: AtLevel) -> bool:
+        """Keep it if a lower level would meet it than any so far. Gives whether the bounds meet.
+
+        That need not be the tightest: where the data play no part, a backend's noise in the scores
+        would pass for a tiny scale.
+        """
+        kept, upper = self.best.ceiling, self.judge.upper(ceiling)
+        if not self._upper < np.inf or (
+            upper < np.inf and upper - self._allowed(ceiling) <= self._upper - self._allowed(kept)
+        ):
             self.best = self.best._replace(ceiling=ceiling)
+        return self._is_settled
 
     def _has_reached(self, level: float) -> bool:
         return self.best.reached is not None and self.best.reached.level >= level
@@ -244,12 +250,7 @@ class Search:
         return self.judge(self.best).status != "inconclusive"
 
 
-def _statistic(form: Form, witness: Witness) -> float:
+def _statistic(claim: Claim, witness: Witness) -> float:
     """W at a witness's weights, without any penalty."""
     assert witness.ratios is not None
-    return float(2 * form.n * form.masses @ form.claim.divergence.cost(witness.ratios))
-
-
-def _is_exact(form: Form) -> bool:
-    """Whether Newton's steps need neither a backend nor the tangent of a cap."""
-    return form.product.closed_form and not form.caps
+    return float(2 * claim.pool.n * claim.pool.masses @ claim.divergence.cost(witness.ratios))

@@ -125,7 +125,7 @@ def _with_auxiliary(written: dict[int, AsWritten], witness: Witness) -> Witness:
             point = cheapest(condition, moments_of(condition.columns, witness.ratios))
             if point is not None:
                 found[k] = point
-    return replace(witness, auxiliary=found)
+    return witness if len(found) == len(witness.auxiliary) else replace(witness, auxiliary=found)
 
 
 def _room(form: Form, ratios: Array) -> Array:
