@@ -60,6 +60,12 @@ class Claim:
         """The same divergence and samples under other constraints."""
         return Claim(self.divergence, self.pool, terms)
 
+    def with_one_more(self, term: "Constraint") -> "Claim":
+        """This claim and one more constraint, which has no Parameters. The rest is not read again."""
+        other = self.with_conditions([*self.conditions, term.condition(self.pool)])
+        other.given, other.terms = [*self.given, term], [*self.terms, term]
+        return other
+
     def with_divergence(self, divergence: Divergence) -> "Claim":
         """The same constraints under another divergence."""
         other = copy(self)

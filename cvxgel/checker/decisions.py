@@ -15,7 +15,7 @@ import numpy as np
 
 from cvxgel.checker.certificate import ValueCertificate, weakest
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.condition import Means, is_doubles
+from cvxgel.checker.condition import Means, Support, is_doubles
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.tolerances import (
     ABSURDLY_FAR,
@@ -60,6 +60,9 @@ class DecisionJudge:
     tol: float
     # The latest point, with how it fared and its losses. Solvers ask about each point many times.
     _latest: list[tuple[Array, Evaluation, Array]] = field(default_factory=list)
+    # So they do about the latest losses, and the latest floor.
+    _of_losses: list[tuple[Array, ValueJudge]] = field(default_factory=list)
+    _of_floor: list[tuple[DecisionWitness, Support, str | None]] = field(default_factory=list)
 
     @property
     def rows(self) -> slice:
@@ -98,6 +101,12 @@ class DecisionJudge:
     def losses(self, point: Array) -> Array:
         """On all the user's rows."""
         return self._at(point)[1]
+
+    def of_worst_case(self, losses: Array) -> ValueJudge:
+        """The judge of the largest mean of some losses."""
+        if not (self._of_losses and np.array_equal(self._of_losses[0][0], losses)):
+            self._of_losses[:] = [(own := losses.copy(), ValueJudge(self.worst(own), self.tol))]
+        return self._of_losses[0][1]
 
     def is_feasible(self, point: Array | None) -> bool:
         """Whether it meets the constraints on the decision, to within rounding."""
@@ -151,7 +160,7 @@ class DecisionJudge:
         """The bound from the floor, or inf if no decision is feasible; and its weakest link."""
         if (floor := witness.floor) is None or not self.written.is_multiplier(floor):
             return -np.inf, "solver"
-        _, slope, value, size, error, _ = self.written.support(floor)
+        (_, slope, value, size, error, _), link = self._read_floor(floor, witness.auxiliary)
         if slope.any() or error is None:
             return -np.inf, "solver"
         # What rounding leaves of the slope is paid for at the point, and at the claim's own sizes.
@@ -159,11 +168,22 @@ class DecisionJudge:
         if witness.point is not None and self._fits(witness.point):
             x = np.fmax(x, np.abs(witness.point))
         value -= float(error @ x[: self.lifted.known])
-        if not (weights := floor.rows[self.rows]).any():
+        if not floor.rows[self.rows].any():
             return (np.inf if value > ZERO_SUM * size else -np.inf), "solver"
-        if (link := self._link_of_weights(weights, witness.auxiliary)) is None:
+        if link is None:
             return -np.inf, "solver"
         return float(np.fmax(value - DUAL_ROUNDING * size, -np.inf)), weakest(["solver", link])
+
+    def _read_floor(
+        self, floor: Combination, auxiliary: Mapping[int, Array]
+    ) -> tuple[Support, str | None]:
+        """What a floor adds up to, and the link of its weights."""
+        seen = self._of_floor[0][0] if self._of_floor else DecisionWitness()
+        if seen.floor is not floor or seen.auxiliary is not auxiliary:
+            link = self._link_of_weights(frozen(floor.rows)[self.rows], auxiliary)
+            seen = DecisionWitness(floor=floor, auxiliary=auxiliary)
+            self._of_floor[:] = [(seen, self.written.support(floor), link)]
+        return self._of_floor[0][1:]
 
     def _link_of_weights(self, weights: Array, auxiliary: Mapping[int, Array]) -> str | None:
         """The weakest link of the proof that they are in the ball, or None if they are not."""
@@ -188,7 +208,7 @@ class DecisionJudge:
             return float(sample.masses @ taking_part)
         if is_level(taking_part):
             return float(taking_part.max())
-        upper = ValueJudge(self.worst(losses), self.tol).upper(ceiling) if ceiling else np.inf
+        upper = self.of_worst_case(losses).upper(ceiling) if ceiling else np.inf
         return upper if upper > -np.inf else np.inf
 
     def _rounding(self, point: Array, value: float) -> float:

@@ -25,12 +25,14 @@ from cvxgel.data.display.progress import shows_progress
 from cvxgel.data.inputs.arguments import read_number
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.divergences.base import Divergence
-from cvxgel.problems.extreme import Extreme
+from cvxgel.problems.extreme import Extreme, attained_by
 from cvxgel.problems.robust.ball import AmbiguitySet
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left, within
 from cvxgel.solvers.decisions.decision import Decision, Worst
 from cvxgel.solvers.decisions.routes import best_decision
+from cvxgel.solvers.outcome import Answer
+from cvxgel.solvers.routes import CONIC
 
 # The worst cases themselves are found this much more closely than the decision's.
 _INNER = 0.3
@@ -161,8 +163,11 @@ def _solve(
         for c, parts in zip(listed, duals, strict=False)
         if parts
     }
-    found = extreme_at(judge.losses(witness.point))
-    found = found or Extreme(proof, proof.upper, budget, "", centre)
+    losses = judge.losses(witness.point)
+    if (own := decision.worst_case) and own.reached:
+        found = attained_by(judge.of_worst_case(losses), own, Answer(own.reached.witness, CONIC[0]))
+    else:
+        found = extreme_at(losses) or Extreme(proof, proof.upper, budget, "", centre)
     found.publish()
     return replace(found, certificate=proof, _of_decision=prices)
 

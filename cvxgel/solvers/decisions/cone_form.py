@@ -13,10 +13,16 @@ A *frame* shifts and scales z to size 1. `decision.py` defines the other words.
 """
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.judge import Judge
+from cvxgel.checker.values import AtLevel, ValueWitness
+from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.data.numeric.matrices import Matrix, from_entries, scale_columns
@@ -52,6 +58,18 @@ _AT_END = 1e-4
 _IDLE = 1e-7
 
 
+class _Saddle(NamedTuple):
+    """A backend's decision and weights, each with the multipliers of its own constraints.
+
+    A row's score has one more term than the ball gives it: `price` times its loss less `centre`.
+    """
+
+    decision: ConeSolution
+    weights: Candidate
+    price: float
+    centre: float
+
+
 def in_cone_form(decision: Decision, form: Form) -> None:
     """Offer witnesses. `form` is the ball's. Each round is framed about the last answer."""
     lifted, size = decision.lifted, decision.size
@@ -59,9 +77,14 @@ def in_cone_form(decision: Decision, form: Form) -> None:
     for attempt in range(_ROUNDS):
         if not time_left() or (found := _solve(decision, form, frame, attempt)) is None:
             break
-        solution, candidate = found
-        _offer_floor(decision, form, frame, solution, candidate)
-        if decision.offer_point(solution.point, frame.unit):
+        solution, known = found.decision, None
+        proof, weights = _in_ball(decision, form, found.weights)
+        if proof < np.inf:
+            binds = proof > decision.judge.budget * (1 - _AT_END)
+            _offer_floor(decision, form, frame, found, weights, binds)
+            if decision.judge.budget:
+                known = partial(_worst_case, decision, form, found, weights, binds)
+        if decision.offer_point(solution.point, frame.unit, known):
             break
         # The next unit of each variable moves the losses by about their standard deviation.
         x, unit = solution.point[:size], frame.unit[:size]
@@ -73,12 +96,11 @@ def in_cone_form(decision: Decision, form: Form) -> None:
         frame = choose_frame(lifted, x, unit, solution.point)
 
 
-def _solve(
-    decision: Decision, form: Form, frame: Frame, attempt: int
-) -> tuple[ConeSolution, Candidate] | None:
-    """The decision with the multipliers of its set, and the weights with theirs."""
+def _solve(decision: Decision, form: Form, frame: Frame, attempt: int) -> _Saddle | None:
+    """State the conic problem, and solve it."""
     sample, budget = decision.sample, decision.judge.budget
-    cones = ConeSet(_centred(decision, frame), frame)
+    median = float(np.median(decision.lifted.rows(frame.reference)[sample.select(decision.rows)]))
+    cones = ConeSet(_centred(decision, median), frame)
     matrix, offset, _ = cones.program
     weights = Linked(form, budget * (1 - _INSIDE) or np.inf)
     first, width = weights.width, matrix.shape[1]  # The multipliers ν come after the weights.
@@ -105,7 +127,8 @@ def _solve(
             x, prices = solve_once(program, cost, options)
             centre = Candidate(np.zeros(form.product.size), decision.centre.ratios)
             found = cones.read(-prices[cancelling], x[first:] / scale)
-            return found, weights.read(x, prices) if budget else centre
+            price = scale / (weights.budget_price(prices) or 1.0)
+            return _Saddle(found, weights.read(x, prices) if budget else centre, price, median)
     return None
 
 
@@ -113,29 +136,53 @@ def _equations(matrix: Matrix, values: Array) -> ConeProgram:
     return ConeProgram(matrix, values, (Cones("zero", len(values)),))
 
 
-def _centred(decision: Decision, frame: Frame) -> LiftedSet:
+def _centred(decision: Decision, median: float) -> LiftedSet:
     """The set with the median taken off the losses.
 
     The weights sum to 1, so a constant changes no decision, but it costs the backend digits.
     """
     lifted, rows = decision.lifted, decision.sample.select(decision.rows)
     table = lifted.table._replace(offset=lifted.table.offset.copy())
-    table.offset[rows] -= np.median(lifted.rows(frame.reference)[rows])
+    table.offset[rows] -= median
     return LiftedSet(lifted.layout, table, lifted.is_absent, lifted.origin)
 
 
-def _offer_floor(
-    decision: Decision, form: Form, frame: Frame, found: ConeSolution, candidate: Candidate
-) -> None:
-    """Make the weights feasible. Then move them as little as lets every variable cancel."""
-    lifted, budget, judge = decision.lifted, decision.judge.budget, Judge(form.claim)
+def _in_ball(decision: Decision, form: Form, candidate: Candidate) -> tuple[float, Witness]:
+    """The W of a backend's weights, which is inf if they cannot be repaired; and those weights."""
+    budget, judge = decision.judge.budget, Judge(form.claim)
     proof, witness = check_repaired(form, judge, witness_of(form, candidate), REPAIRABLE)
-    if not proof.upper < np.inf:
-        return
-    if budget and (excess := proof.upper / budget - 1 + _INSIDE / 2) > 0:
+    if budget and 0 < (excess := proof.upper / budget - 1 + _INSIDE / 2) < np.inf:
         # They are over the budget, so mix them with the centre of the ball.
         room = 1 - judge(decision.centre).upper / budget
         witness = mixed([witness, decision.centre], np.array([room, excess]))
+    return proof.upper, witness
+
+
+def _worst_case(
+    decision: Decision, form: Form, found: _Saddle, weights: Witness, binds: bool, losses: Array
+) -> ValueWitness:
+    """At a saddle point the weights are the worst for the decision, as their multipliers show."""
+    level = float(np.average(losses, weights=decision.weights(weights.ratios)))
+    claim = decision.judge.of_worst_case(losses).at(level).claim
+    [mass, *others] = form.express(found.weights._replace(is_ray=not binds), form.claim)
+    [column] = claim.conditions[-1].columns
+    mass = mass + found.price * (column.centre - found.centre)
+    multipliers = mass, *others, np.array([found.price])
+    if binds:
+        reached = AtLevel(level, replace(weights, multipliers=multipliers))
+        return ValueWitness(reached, reached)
+    # With a slack budget they are a direction, in which no score may favour an infinite ratio.
+    scores = scores_and_slack(claim.pool, claim.supports(multipliers))[0]
+    direction = mass - scores.max(where=np.isinf(form.divergence.ratio_range[1]), initial=0), *multipliers[1:]
+    reached = AtLevel(level, replace(weights, multipliers=(None,) * len(direction)))
+    return ValueWitness(reached, AtLevel(level, Witness(direction, direction=direction)))
+
+
+def _offer_floor(
+    decision: Decision, form: Form, frame: Frame, saddle: _Saddle, witness: Witness, binds: bool
+) -> None:
+    """Move the weights as little as lets every variable cancel."""
+    lifted, budget, (found, candidate, *_) = decision.lifted, decision.judge.budget, saddle
     # Newton's form reads bounds on single weights into the range of the ratios.
     ratios, (low, high) = witness.ratios, Form.of(form.claim, by_newton=True).divergence.ratio_range
     assert ratios is not None
@@ -143,7 +190,7 @@ def _offer_floor(
 
     rows, held = decision.sample.select(decision.rows), _held_means(form, candidate.multipliers)
     values = lifted.rows(found.point)
-    if proof.upper > budget * (1 - _AT_END):  # The budget binds.
+    if binds:
         # At the optimum, holding the mean loss also holds the divergence, to first order.
         held = np.c_[held, values[rows] - form.masses @ values[rows]]
 

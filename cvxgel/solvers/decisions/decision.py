@@ -22,8 +22,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.decisions import DecisionJudge, DecisionWitness
-from cvxgel.checker.values import AtLevel
+from cvxgel.checker.decisions import DecisionJudge, DecisionWitness, is_level
+from cvxgel.checker.values import AtLevel, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import stack
 from cvxgel.checker.written.condition import Combination
@@ -45,6 +45,10 @@ class Worst(NamedTuple):
     ceiling: AtLevel | None
 
 
+# Gives a witness for the worst case of some losses, from what a method has found already.
+Known = Callable[[Array], ValueWitness]
+
+
 class Decision:
     """`best` is the best witness so far. `worst` gives a worst case, if one can be proved."""
 
@@ -57,6 +61,7 @@ class Decision:
         [self.sample] = judge.ball.pool.samples
         self.rows = np.arange(judge.rows.start, judge.rows.stop)
         self.best, self.is_settled = DecisionWitness(), False
+        self.worst_case: ValueWitness | None = None  # At the latest point, if a method knew it.
         self._lower, self._upper = -np.inf, np.inf
 
     def weights(self, ratios: Array | None) -> Array:
@@ -111,13 +116,11 @@ class Decision:
         ) > self._lower:
             self._lower, self.best = lower, self.best._replace(floor=floor, auxiliary=auxiliary)
 
-    def offer_point(self, point: Array, unit: Array) -> bool:
+    def offer_point(self, point: Array, unit: Array, known: Known | None = None) -> bool:
         """Keep a point near this one, if it is the best so far. Gives `is_settled`."""
         for tried in self._near(point, unit):
             tried = self.repaired(tried, unit)
-            witness = DecisionWitness(
-                tried, self._ceiling(tried), self.best.floor, self.best.auxiliary
-            )
+            witness = self.best._replace(point=tried, ceiling=self._ceiling(tried, known))
             proof = self.judge(witness)
             self.is_settled = proof.status != "inconclusive"
             if self.is_settled or proof.upper < self._upper:
@@ -143,9 +146,17 @@ class Decision:
                 break
         return self.is_settled
 
-    def _ceiling(self, point: Array) -> AtLevel | None:
-        losses = self.judge.losses(point)
-        worst = self.worst(losses) if np.isfinite(self.sample.select(losses)).all() else None
+    def _ceiling(self, point: Array, known: Known | None = None) -> AtLevel | None:
+        """From the `known` worst case if the checker finds it optimal, and else from a solve."""
+        losses, self.worst_case = self.judge.losses(point), None
+        if not np.isfinite(taking_part := self.sample.select(losses)).all():
+            return None
+        if known and not is_level(taking_part):
+            found = known(losses)
+            if self.judge.of_worst_case(losses)(found).status == "optimal":
+                self.worst_case = found
+                return found.ceiling
+        worst = self.worst(losses)
         return worst.ceiling if worst else None
 
     def _near(self, point: Array, unit: Array) -> Iterator[Array]:

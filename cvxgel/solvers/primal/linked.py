@@ -115,12 +115,14 @@ class Linked:
         matrix = assembled(self.pieces, (len(self.offset), self.width))
         return ConeProgram(matrix, self.offset, tuple(run for run in self.cones if run.count))
 
+    def budget_price(self, prices: Array) -> float:
+        """The factor on the divergence I in the Lagrangian."""
+        return 2 * self.form.size * float(prices[self._budget_row]) if self.budget < np.inf else 0.0
+
     def read(self, x: Array, prices: Array) -> Candidate:
         """The weights, with the multipliers of W if there is a budget, and else a direction."""
         form, product = self.form, self.form.product
-        if self.budget < np.inf and prices[self._budget_row] > 0:
-            # The divergence enters the Lagrangian times the budget's multiplier.
-            prices = prices / (2 * form.size * prices[self._budget_row])
+        prices = prices / (self.budget_price(prices) or 1.0)
         multipliers = -self._loading @ prices[: self._link.start]
         multipliers[self._others] -= prices[self._link] * self._scale
         multipliers = product.admissible(multipliers)
