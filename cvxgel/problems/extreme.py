@@ -341,12 +341,12 @@ def best_value(goal: Goal, solver: str | None, tol: float, level: float | None =
     if goal.constant < np.inf:
         witness, answer = at_the_constant(judge, solver)
         if judge(witness).status == "optimal":
-            return attained_by(judge, witness, answer)
+            return _attained(judge, witness, answer)
     search = Search(judge, solver, level)
     witness = search.propose()
     proof, ceiling = judge(witness), witness.ceiling
     if proof.status == "optimal":
-        return attained_by(judge, witness, search.answer)
+        return _attained(judge, witness, search.answer)
     note: str | Solution
     note = "It may be unbounded, but no ray was found that proves it." * search.may_be_unbounded
     if ceiling and ceiling.level == -np.inf and search.answer:
@@ -361,7 +361,7 @@ def best_value(goal: Goal, solver: str | None, tol: float, level: float | None =
     return Extreme(proof, proof.lower, goal.budget, note if proof.status == "infeasible" else "")
 
 
-def attained_by(judge: ValueJudge, witness: ValueWitness, answer: Answer | None) -> Extreme:
+def _attained(judge: ValueJudge, witness: ValueWitness, answer: Answer | None) -> Extreme:
     """The result for a witness that the judge finds optimal."""
     goal, (reached, ceiling, _) = judge.goal, witness
     assert reached and answer and reached.witness.ratios is not None  # noqa: PT018

@@ -9,11 +9,13 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.transforms import indicator
 
+from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.claim import require_values
 from cvxgel.checker.cvxpy_internals import keep_apart, parameters_in, set_value, stacked_coordinates
 from cvxgel.checker.decisions import DecisionJudge
 from cvxgel.checker.tolerances import DEFAULT_TOL
 from cvxgel.checker.trees import fold
+from cvxgel.checker.values import ValueJudge
 from cvxgel.checker.written.reader import Reader
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.convexity import require_convex
@@ -25,7 +27,7 @@ from cvxgel.data.display.progress import shows_progress
 from cvxgel.data.inputs.arguments import read_number
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.divergences.base import Divergence
-from cvxgel.problems.extreme import Extreme, attained_by
+from cvxgel.problems.extreme import Extreme, Prices
 from cvxgel.problems.robust.ball import AmbiguitySet
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left, within
@@ -164,12 +166,21 @@ def _solve(
         if parts
     }
     losses = judge.losses(witness.point)
-    if (own := decision.worst_case) and own.reached:
-        found = attained_by(judge.of_worst_case(losses), own, Answer(own.reached.witness, CONIC[0]))
+    if decision.worst_case:
+        found = _as_extreme(judge.of_worst_case(losses), decision.worst_case, proof)
     else:
         found = extreme_at(losses) or Extreme(proof, proof.upper, budget, "", centre)
     found.publish()
     return replace(found, certificate=proof, _of_decision=prices)
+
+
+def _as_extreme(judge: ValueJudge, worst: Worst, proof: ValueCertificate) -> Extreme:
+    """The result for a worst case that came with the decision, so that it needs no solve."""
+    (witness, ceiling), ratios = worst, worst.witness.ratios
+    assert ceiling and ratios is not None  # noqa: PT018
+    attained = Solution.of(judge.at(ceiling.level), Answer(witness, CONIC[0]), diagnose=False)
+    prices = Prices.of(judge, ceiling, ratios)
+    return Extreme(proof, ceiling.level, judge.goal.budget, "", attained, prices)
 
 
 def _variables(loss: cp.Expression, listed: list[cp.Constraint]) -> list[cp.Variable]:

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import cvxpy as cp
 import numpy as np
 import scipy
 from scipy import sparse
@@ -272,6 +273,10 @@ def _of_node(
         # A ray comes with no point z. Huber's function has each of its slopes s at s / 2.
         point = node.arguments[0].shaped(quotient(slope, 2 * price))
         return _tangents(lifted, [TangentAt(k, [point], price)])
+    if isinstance(node.atom, cp.quad_over_lin) and node.atom.size == 1 and node.arguments[1].is_constant:
+        below = node.arguments[1](z)
+        point = below * node.arguments[0].shaped(quotient(slope, 2 * price+0*slope))
+        return _tangents(lifted, [TangentAt(k, [point, below], price)])
     found = tangent_near(node, z, frame.unit)
     return [_Tangent(TangentAt(k, found[0], price), found[1])] if found else []
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from cvxgel.checker.directions import scores_and_slack
 from cvxgel.checker.judge import Judge
-from cvxgel.checker.values import AtLevel, ValueWitness
+from cvxgel.checker.values import AtLevel
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.numeric.arrays import Array, dense
@@ -33,7 +33,7 @@ from cvxgel.solvers.cones.cone_set import ConeSet, ConeSolution
 from cvxgel.solvers.cones.direct import solve_once
 from cvxgel.solvers.cones.frame import Frame, choose_frame
 from cvxgel.solvers.deadline import time_left
-from cvxgel.solvers.decisions.decision import Decision
+from cvxgel.solvers.decisions.decision import Decision, Worst
 from cvxgel.solvers.decisions.losses import Losses
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.primal.linked import Linked
@@ -50,6 +50,7 @@ _ATTEMPTS: list[Options] = [
 ]
 # A round's units are at least this share of the last one's, as the losses may all be equal.
 _LEAST_SHRINK = 1e-3
+_WIDE = {"iterative_refinement_enable": True}
 # The weights aim this share of the budget inside it.
 _INSIDE = 2e-8
 # A ratio within this share of an end of its range stays where it is.
@@ -77,14 +78,16 @@ def in_cone_form(decision: Decision, form: Form) -> None:
     for attempt in range(_ROUNDS):
         if not time_left() or (found := _solve(decision, form, frame, attempt)) is None:
             break
-        solution, known = found.decision, None
-        proof, weights = _in_ball(decision, form, found.weights)
-        if proof < np.inf:
-            binds = proof > decision.judge.budget * (1 - _AT_END)
+        solution = found.decision
+        statistic, weights = _in_ball(decision, form, found.weights)
+        binds = statistic > decision.judge.budget * (1 - _AT_END)
+        if statistic < np.inf:
             _offer_floor(decision, form, frame, found, weights, binds)
-            if decision.judge.budget:
-                known = partial(_worst_case, decision, form, found, weights, binds)
-        if decision.offer_point(solution.point, frame.unit, known):
+        if decision.best.floor and decision.judge.budget:
+            known = partial(_worst_case, decision, form, found, binds)
+            if decision.offer_point(solution.point, frame.unit, known):
+                break
+        if decision.offer_point(solution.point, frame.unit):
             break
         # The next unit of each variable moves the losses by about their standard deviation.
         x, unit = solution.point[:size], frame.unit[:size]
@@ -122,7 +125,9 @@ def _solve(decision: Decision, form: Form, frame: Frame, attempt: int) -> _Saddl
         weights.pieces.append((are_weights.start, weights.ratios.start, -of_ratios))
 
     program, cost = weights.program(), np.r_[np.zeros(first), offset]
+    is_wide = any(run.kind == "soc" and run.width > 4 for run in program.cones)
     for options in _ATTEMPTS[attempt % 2 :]:
+        options = options | (_WIDE if is_wide else {})
         with suppress(BackendError):
             x, prices = solve_once(program, cost, options)
             centre = Candidate(np.zeros(form.product.size), decision.centre.ratios)
@@ -158,24 +163,25 @@ def _in_ball(decision: Decision, form: Form, candidate: Candidate) -> tuple[floa
     return proof.upper, witness
 
 
-def _worst_case(
-    decision: Decision, form: Form, found: _Saddle, weights: Witness, binds: bool, losses: Array
-) -> ValueWitness:
-    """At a saddle point the weights are the worst for the decision, as their multipliers show."""
-    level = float(np.average(losses, weights=decision.weights(weights.ratios)))
+def _worst_case(decision: Decision, form: Form, found: _Saddle, binds: bool, losses: Array) -> Worst:
+    """At a saddle point the floor's weights are the worst for the decision, as the prices show."""
+    _, _, floor, auxiliary, _ = decision.best
+    assert floor is not None
+    weights = decision.sample.select(floor.rows[decision.rows])
+    level = float(np.average(decision.sample.select(losses), weights=weights))
     claim = decision.judge.of_worst_case(losses).at(level).claim
-    [mass, *others] = form.express(found.weights._replace(is_ray=not binds), form.claim)
-    [column] = claim.conditions[-1].columns
-    mass = mass + found.price * (column.centre - found.centre)
-    multipliers = mass, *others, np.array([found.price])
+    mass, *others = form.express(found.weights._replace(is_ray=not binds), form.claim)
+    mass = mass + found.price * (claim.conditions[-1].columns[0].centre - found.centre)
+    others.append(np.array([found.price]))
+    witness = Witness((mass, *others), weights / form.masses, auxiliary)
     if binds:
-        reached = AtLevel(level, replace(weights, multipliers=multipliers))
-        return ValueWitness(reached, reached)
+        return Worst(witness, AtLevel(level, witness))
     # With a slack budget they are a direction, in which no score may favour an infinite ratio.
-    scores = scores_and_slack(claim.pool, claim.supports(multipliers))[0]
-    direction = mass - scores.max(where=np.isinf(form.divergence.ratio_range[1]), initial=0), *multipliers[1:]
-    reached = AtLevel(level, replace(weights, multipliers=(None,) * len(direction)))
-    return ValueWitness(reached, AtLevel(level, Witness(direction, direction=direction)))
+    scores = scores_and_slack(claim.pool, claim.supports(witness.multipliers))[0]
+    excess = scores.max(where=np.isinf(form.divergence.ratio_range[1]), initial=0)
+    direction = mass - excess, *others
+    ceiling = AtLevel(level, Witness(direction, direction=direction))
+    return Worst(replace(witness, multipliers=(None,) * len(direction)), ceiling)
 
 
 def _offer_floor(

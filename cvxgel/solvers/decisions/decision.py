@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgel.checker.decisions import DecisionJudge, DecisionWitness, is_level
-from cvxgel.checker.values import AtLevel, ValueWitness
+from cvxgel.checker.values import AtLevel
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import stack
 from cvxgel.checker.written.condition import Combination
@@ -45,10 +45,6 @@ class Worst(NamedTuple):
     ceiling: AtLevel | None
 
 
-# Gives a witness for the worst case of some losses, from what a method has found already.
-Known = Callable[[Array], ValueWitness]
-
-
 class Decision:
     """`best` is the best witness so far. `worst` gives a worst case, if one can be proved."""
 
@@ -61,7 +57,7 @@ class Decision:
         [self.sample] = judge.ball.pool.samples
         self.rows = np.arange(judge.rows.start, judge.rows.stop)
         self.best, self.is_settled = DecisionWitness(), False
-        self.worst_case: ValueWitness | None = None  # At the latest point, if a method knew it.
+        self.worst_case: Worst | None = None  # At the latest point, if it took no solve.
         self._lower, self._upper = -np.inf, np.inf
 
     def weights(self, ratios: Array | None) -> Array:
@@ -116,8 +112,11 @@ class Decision:
         ) > self._lower:
             self._lower, self.best = lower, self.best._replace(floor=floor, auxiliary=auxiliary)
 
-    def offer_point(self, point: Array, unit: Array, known: Known | None = None) -> bool:
-        """Keep a point near this one, if it is the best so far. Gives `is_settled`."""
+    def offer_point(self, point: Array, unit: Array, known: Callable[[Array], Worst] | None = None) -> bool:
+        """Keep a point near this one, if it is the best so far. Gives `is_settled`.
+
+        The worst case of its losses takes a solve, unless the method has a `known` one.
+        """
         for tried in self._near(point, unit):
             tried = self.repaired(tried, unit)
             witness = self.best._replace(point=tried, ceiling=self._ceiling(tried, known))
@@ -146,17 +145,13 @@ class Decision:
                 break
         return self.is_settled
 
-    def _ceiling(self, point: Array, known: Known | None = None) -> AtLevel | None:
-        """From the `known` worst case if the checker finds it optimal, and else from a solve."""
+    def _ceiling(self, point: Array, known: Callable[[Array], Worst] | None = None) -> AtLevel | None:
         losses, self.worst_case = self.judge.losses(point), None
         if not np.isfinite(taking_part := self.sample.select(losses)).all():
             return None
         if known and not is_level(taking_part):
-            found = known(losses)
-            if self.judge.of_worst_case(losses)(found).status == "optimal":
-                self.worst_case = found
-                return found.ceiling
-        worst = self.worst(losses)
+            self.worst_case = known(losses)
+        worst = self.worst_case or self.worst(losses)
         return worst.ceiling if worst else None
 
     def _near(self, point: Array, unit: Array) -> Iterator[Array]:
