@@ -351,13 +351,15 @@ def _balanced(
             break
         if (np.abs(left_over) <= _CANCELLED * magnitude).all():
             return multipliers, sizes @ row_sizes >= _LOST * contributions.sum()
-        shrink = quotient(np.sign(magnitude), magnitude)
-        system, misses = scale_columns(scale_rows(matrix, sizes), shrink).T, shrink * left_over
-        change = shortest_solution(system, -misses)
-        loss = -change * np.sign(multipliers)
+        freedom = np.sqrt(sizes / np.where(row_sizes > 0, row_sizes, np.inf))
+        system = scale_rows(matrix, freedom)
+        lengths = np.sqrt(np.ones(len(sizes)) @ system**2)
+        shrink = quotient(np.sign(lengths), lengths)
+        change = freedom * shortest_solution(scale_columns(system, shrink).T, -shrink * left_over)
+        loss = -quotient(change, multipliers)
+        misses, remaining = (np.abs(quotient(x, magnitude)).max() for x in (left_over, left_over + change @ matrix))
         is_lost = (loss > _LOST) & (~is_signed | (loss < 2 - _LOST))
-        remaining = np.abs(system @ change + misses).max()
-        if not is_lost.any() and remaining > max(ZERO_SUM, np.abs(misses).max() / 2):
+        if not is_lost.any() and remaining > max(ZERO_SUM, misses / 2):
             break  # These rows cannot cancel, and another pass would find the same.
-        multipliers = np.where(is_lost, 0.0, multipliers + sizes * change)
+        multipliers = np.where(is_lost, 0.0, multipliers + change)
     return multipliers, False

@@ -14,7 +14,7 @@ from scipy.linalg import lapack, lu_solve
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.data.numeric.matrices import Matrix, least_norm
 
 # A row with more entries than this would fill a sparse factor.
@@ -30,6 +30,7 @@ _MOST_GROWTH, _MOST_DEFERRED = 1e6, 200
 _SMALL_ENTRIES = 2**16
 # The ridge that lets dependent equations be factored.
 _RIDGE = 1e-14
+_FEW_EQUATIONS, _SOLVED = 300, 1e-6
 
 
 class Bordered:
@@ -103,6 +104,11 @@ def _long_rows(pattern: sparse.csr_array) -> Array:
 def shortest_solution(matrix: Matrix, target: Array) -> Array:
     """`least_norm` for rows of size 1 at most, by a direct solve if they are many and sparse."""
     count, width = matrix.shape
+    if count <= _FEW_EQUATIONS:
+        gram = dense(matrix @ matrix.T) + _RIDGE * np.eye(count)
+        found = lapack.dposv(gram, target, overwrite_a=True)[1] @ matrix
+        if np.linalg.norm(matrix @ found - target) <= _SOLVED * np.linalg.norm(target):
+            return found
     if sparse.issparse(matrix) and count * width > _SMALL_ENTRIES:
         ridge = -_RIDGE * sparse.eye_array(count)
         whole = sparse.block_array([[sparse.eye_array(width), matrix.T], [matrix, ridge]]).tocsr()
