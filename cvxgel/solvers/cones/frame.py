@@ -88,7 +88,9 @@ def _of_node(node: Node, reference: Array, unit: Array) -> tuple[Array, Array]:
         pairs = zip(node.slopes(at) or [], reach, strict=False)
         change = np.maximum(change, sum(abs(slope) @ step.flatten("F") for slope, step in pairs))
     value = np.where(np.isfinite(value), value, 0.0)
-    return value, np.where(change > 0, change, np.abs(value) + (value == 0))
+    # Where it is flat at 0, as `pos` can be, it may yet move as far as its arguments do.
+    at_zero = max(step.max() for step in reach) or 1.0
+    return value, np.where(change > 0, change, np.abs(value) + (value == 0) * at_zero)
 
 
 def inside_domain(node: Node, point: list[Array], reach: list[Array]) -> list[Array]:
