@@ -67,12 +67,6 @@ class Claim:
         known = {id(term): condition for term, condition in pairs if not term.parameters()}
         return Claim(self.divergence, self.pool, terms, known)
 
-    def with_one_more(self, term: "Constraint") -> "Claim":
-        """This claim and one more constraint, which has no Parameters. The rest is not read again."""
-        other = self.with_conditions([*self.conditions, term.condition(self.pool)])
-        other.given, other.terms = [*self.given, term], [*self.terms, term]
-        return other
-
     def with_divergence(self, divergence: Divergence) -> "Claim":
         """The same constraints under another divergence."""
         other = copy(self)

@@ -142,8 +142,8 @@ def mean_goal(claim: Claim, column: Array, budget: float, denominator: Array | N
         data, lower = column, level
         if denominator is not None and level > -np.inf:
             data, lower = column - level * denominator, 0.0
-        return claim.with_one_more(
-            Moments(data, lower=lower, sample=sample.label, name="objective")
+        return claim.with_terms(
+            [*claim.given, Moments(data, lower=lower, sample=sample.label, name="objective")]
         )
 
     def below(ratios: Array) -> float:

@@ -180,7 +180,7 @@ def _as_extreme(judge: ValueJudge, worst: Worst, proof: ValueCertificate) -> Ext
     assert ceiling and ratios is not None  # noqa: PT018
     attained = Solution.of(judge.at(ceiling.level), Answer(witness, CONIC[0]), diagnose=False)
     prices = Prices.of(judge, ceiling, ratios)
-    return Extreme(proof, ceiling.level, judge.goal.budget, "", attained, prices)
+    return Extreme(proof, max(ceiling.level, proof.lower), judge.goal.budget, "", attained, prices)
 
 
 def _variables(loss: cp.Expression, listed: list[cp.Constraint]) -> list[cp.Variable]:

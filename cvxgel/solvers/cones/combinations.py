@@ -26,7 +26,7 @@ from cvxgel.checker.written.condition import Combination, TangentAt
 from cvxgel.checker.written.curved import Inequalities, Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.numeric.arrays import Array, dense, quotient
-from cvxgel.data.numeric.matrices import Matrix, assembled, scale_columns, scale_rows
+from cvxgel.data.numeric.matrices import Matrix, assembled, scale_rows
 from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.cones.frame import Frame, inside_domain
 from cvxgel.solvers.linalg.bordered import shortest_solution
@@ -269,14 +269,14 @@ def _of_node(
         is_at_tip = (price - used > _IDLE[0] * price).any()
         at_tip = [TangentAt(k, [0 * point], price - used)] if is_at_tip else []
         return _tangents(lifted, [TangentAt(k, [point], used), *at_tip])
-    if isinstance(node.atom, HuberAtom):
-        # A ray comes with no point z. Huber's function has each of its slopes s at s / 2.
+    is_squares = isinstance(node.atom, cp.quad_over_lin) and node.arguments[1].is_constant
+    if isinstance(node.atom, HuberAtom) or (is_squares and node.atom.size == 1):
+        # These have each slope s at s / 2, which a backend gives to twice as many digits as its
+        # point z. And a ray comes with no such point.
+        others = [argument(z) for argument in node.arguments[1:]]
         point = node.arguments[0].shaped(quotient(slope, 2 * price))
-        return _tangents(lifted, [TangentAt(k, [point], price)])
-    if isinstance(node.atom, cp.quad_over_lin) and node.atom.size == 1 and node.arguments[1].is_constant:
-        below = node.arguments[1](z)
-        point = below * node.arguments[0].shaped(quotient(slope, 2 * price+0*slope))
-        return _tangents(lifted, [TangentAt(k, [point, below], price)])
+        point = point * others[0] if is_squares else point
+        return _tangents(lifted, [TangentAt(k, [point, *others], price)])
     found = tangent_near(node, z, frame.unit)
     return [_Tangent(TangentAt(k, found[0], price), found[1])] if found else []
 
@@ -339,7 +339,11 @@ def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Comb
 def _balanced(
     matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
 ) -> tuple[Array, bool]:
-    """Change each multiplier by a small share of itself, so that every column cancels exactly."""
+    """Change each multiplier by a share of itself, so that every column cancels exactly.
+
+    The squared shares, weighted by the rows' contributions, have the least sum. So a row that
+    contributes little, whose multiplier a backend knows to few digits, is the first to move.
+    """
     contributions, absolute = np.abs(multipliers) * row_sizes, abs(matrix)
     multipliers = np.where(
         (contributions > idle * contributions.max(initial=0)) | (row_sizes == 0), multipliers, 0
@@ -349,17 +353,14 @@ def _balanced(
         magnitude, left_over = sizes @ absolute, multipliers @ matrix
         if sizes @ row_sizes < contributions.sum() / 2:
             break
-        if (np.abs(left_over) <= _CANCELLED * magnitude).all():
+        if (miss := quotient(np.abs(left_over), magnitude).max(initial=0)) <= _CANCELLED:
             return multipliers, sizes @ row_sizes >= _LOST * contributions.sum()
-        freedom = np.sqrt(sizes / np.where(row_sizes > 0, row_sizes, np.inf))
-        system = scale_rows(matrix, freedom)
-        lengths = np.sqrt(np.ones(len(sizes)) @ system**2)
-        shrink = quotient(np.sign(lengths), lengths)
-        change = freedom * shortest_solution(scale_columns(system, shrink).T, -shrink * left_over)
+        freedom = np.sqrt(quotient(sizes * (row_sizes > 0), row_sizes))
+        change = freedom * shortest_solution(scale_rows(matrix, freedom).T, -left_over)
         loss = -quotient(change, multipliers)
-        misses, remaining = (np.abs(quotient(x, magnitude)).max() for x in (left_over, left_over + change @ matrix))
         is_lost = (loss > _LOST) & (~is_signed | (loss < 2 - _LOST))
-        if not is_lost.any() and remaining > max(ZERO_SUM, misses / 2):
+        remaining = quotient(np.abs(left_over + change @ matrix), magnitude).max()
+        if not is_lost.any() and remaining > max(ZERO_SUM, miss / 2):
             break  # These rows cannot cancel, and another pass would find the same.
         multipliers = np.where(is_lost, 0.0, multipliers + change)
     return multipliers, False

@@ -112,7 +112,9 @@ class Decision:
         ) > self._lower:
             self._lower, self.best = lower, self.best._replace(floor=floor, auxiliary=auxiliary)
 
-    def offer_point(self, point: Array, unit: Array, known: Callable[[Array], Worst] | None = None) -> bool:
+    def offer_point(
+        self, point: Array, unit: Array, known: Callable[[Array], Worst] | None = None
+    ) -> bool:
         """Keep a point near this one, if it is the best so far. Gives `is_settled`.
 
         The worst case of its losses takes a solve, unless the method has a `known` one.
@@ -145,7 +147,9 @@ class Decision:
                 break
         return self.is_settled
 
-    def _ceiling(self, point: Array, known: Callable[[Array], Worst] | None = None) -> AtLevel | None:
+    def _ceiling(
+        self, point: Array, known: Callable[[Array], Worst] | None = None
+    ) -> AtLevel | None:
         losses, self.worst_case = self.judge.losses(point), None
         if not np.isfinite(taking_part := self.sample.select(losses)).all():
             return None

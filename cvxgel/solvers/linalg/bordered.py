@@ -14,8 +14,8 @@ from scipy.linalg import lapack, lu_solve
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from cvxgel.data.numeric.arrays import Array, dense
-from cvxgel.data.numeric.matrices import Matrix, least_norm
+from cvxgel.data.numeric.arrays import Array, dense, quotient
+from cvxgel.data.numeric.matrices import Matrix, least_norm, scale_rows
 
 # A row with more entries than this would fill a sparse factor.
 LONG_ROW = 32
@@ -26,11 +26,11 @@ _MOST_BORDER_ENTRIES = 2**24
 # A small pivot would add more than this to the Schur complement, and drown the rest in rounding. So
 # its unknown joins the border, unless there are too many such.
 _MOST_GROWTH, _MOST_DEFERRED = 1e6, 200
-# A matrix with up to this many entries is as quickly solved by its SVD.
-_SMALL_ENTRIES = 2**16
+# Up to this many equations, a dense Cholesky factor is quicker. It squares the condition number,
+# so it is believed only if it leaves no more than this share of the target.
+_FEW_EQUATIONS, _SOLVED = 300, 1e-6
 # The ridge that lets dependent equations be factored.
 _RIDGE = 1e-14
-_FEW_EQUATIONS, _SOLVED = 300, 1e-6
 
 
 class Bordered:
@@ -102,14 +102,17 @@ def _long_rows(pattern: sparse.csr_array) -> Array:
 
 
 def shortest_solution(matrix: Matrix, target: Array) -> Array:
-    """`least_norm` for rows of size 1 at most, by a direct solve if they are many and sparse."""
+    """`least_norm` with each equation scaled to length 1, by a direct solve where that works."""
     count, width = matrix.shape
-    if count <= _FEW_EQUATIONS:
+    lengths = np.sqrt((matrix * matrix) @ np.ones(width))
+    shrink = quotient(np.sign(lengths), lengths)
+    matrix, target = scale_rows(matrix, shrink), shrink * target
+    if count <= _FEW_EQUATIONS:  # x = A'y, where AA'y = b.
         gram = dense(matrix @ matrix.T) + _RIDGE * np.eye(count)
-        found = lapack.dposv(gram, target, overwrite_a=True)[1] @ matrix
+        found = lapack.dposv(gram, target)[1] @ matrix
         if np.linalg.norm(matrix @ found - target) <= _SOLVED * np.linalg.norm(target):
             return found
-    if sparse.issparse(matrix) and count * width > _SMALL_ENTRIES:
+    elif sparse.issparse(matrix):
         ridge = -_RIDGE * sparse.eye_array(count)
         whole = sparse.block_array([[sparse.eye_array(width), matrix.T], [matrix, ridge]]).tocsr()
         if (system := Bordered(whole)).is_affordable:
