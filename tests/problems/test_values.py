@@ -240,8 +240,8 @@ def test_a_fault_in_the_search_gives_no_wrong_value(build, truth, digits, fault,
 
 
 DECISION_FAULTS = {
-    "point": ("offer_point", lambda f, self, point, unit: f(self, point + 0.05, unit)),
-    "scaling": ("offer_point", lambda f, self, point, unit: f(self, point, 1e12 * unit)),
+    "point": ("offer_point", lambda f, self, point, *rest: f(self, point + 0.05, *rest)),
+    "scaling": ("offer_point", lambda f, self, x, unit, *rest: f(self, x, 1e12 * unit, *rest)),
     "floor": ("offer_floor", lambda f, self, floor, rest: f(self, floor.scaled(1.01), rest)),
     "weights": ("weights", lambda f, self, ratios: f(self, 1 + 1.2 * (ratios - 1))),
 }
