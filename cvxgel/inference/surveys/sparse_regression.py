@@ -16,8 +16,8 @@ from cvxgel.solvers.linalg.quadratic import cholesky
 # A column repeats the others if they leave less than this share of its mean square. Sums
 # of a million equal terms leave errors of a hundredth of that in the Gram matrix.
 _DEPENDENT = 1e-9
-# If no row of a level can move, this share of the base Gram matrix picks the smallest fit.
-_RIDGE = 1e-10
+# If no row of a level can move, it has less than this share of its weight in the regression.
+_STUCK = 1e-10
 
 
 def sparse_regression(
@@ -37,7 +37,11 @@ def sparse_regression(
     jacobian[:-1, -1] = 0
     gram = jacobian[:-1, :-1]
     if (factor := cholesky(gram)) is None:
-        gram += _RIDGE * root.T @ root
+        # No row that can move enters these directions, so any curvature there gives them the slope
+        # 0. A tiny one, as of a ridge, would magnify the rounding of all that follows.
+        base = root.T @ root
+        stuck = base @ linalg.eigh(gram, base, subset_by_value=(-np.inf, _STUCK))[1]
+        gram += stuck @ stuck.T
         inverse = linalg.inv(jacobian)
     else:
         upper = np.triu(linalg.lapack.dpotri(factor)[0])

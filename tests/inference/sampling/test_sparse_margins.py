@@ -41,8 +41,13 @@ def assert_same_when_sparse(monkeypatch, solution, y, **options):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("case", ["plain", "weights", "counts", "targets", "at bounds", "lone row"])
-def test_sparse_columns_give_the_numbers_of_dense_ones(design, case, monkeypatch):
+@pytest.mark.parametrize(
+    ("case", "few_levels"),
+    [(case, 0) for case in ("plain", "weights", "counts", "targets", "at bounds", "lone row")]
+    + [("plain", 8), ("at bounds", 8)],  # Dense margins beside sparse ones.
+)
+def test_sparse_columns_give_the_numbers_of_dense_ones(design, case, few_levels, monkeypatch):
+    monkeypatch.setattr("cvxgel.constraints.margins._FEW_LEVELS", few_levels)
     rng = np.random.default_rng(1)
     age, x = rng.integers(5, size=N), 1e6 + 1e3 * rng.lognormal(size=(N, 2))
     y = DISTRICT + x[:, 0] / 1e3 + rng.normal(size=N)
