@@ -46,7 +46,7 @@ def exact_products(left: Array, right: Array) -> tuple[Array, Array]:
 def _halves(values: Array) -> tuple[Array, Array]:
     """Two numbers of 26 bits each, whose products with others are exact."""
     mantissas, exponents = np.frexp(values)
-    high = np.ldexp(np.round(mantissas * 2.0**26), exponents - 26)
+    high = np.ldexp(np.rint(mantissas * 2.0**26), exponents - 26)
     return high, values - high
 
 

@@ -21,7 +21,11 @@ from cvxgel.data.inputs.labels import list_some
 from cvxgel.data.inputs.tables import Sheet
 from cvxgel.data.numeric.arrays import ROUNDING, Array
 from cvxgel.data.numeric.columns import Columns
+from cvxgel.data.numeric.matrices import fitted
 from cvxgel.data.numeric.samples import Pool, Sample
+
+# On few rows, the indicators of so few levels are quicker dense, however many margins there are.
+_FEW_LEVELS = 8
 
 
 class Margins(Moments):
@@ -29,7 +33,7 @@ class Margins(Moments):
 
     .. math:: \sum_{i:\ \text{data}_i = k} w_i = \text{share}_k \quad \text{for each level } k
 
-    Under `ET` this is raking. The indicators of the levels are kept sparse.
+    Under `ET` this is raking. The indicators of the levels are kept sparse, unless they are few.
 
     Parameters
     ----------
@@ -103,11 +107,12 @@ class Margins(Moments):
             self.sheet = replace(self.sheet, gaps=None)
 
     def condition(self, pool: Pool) -> Between:
-        if self.is_present is None:
-            return super().condition(pool)
         sample, zeros = pool[self.sample], np.zeros(len(self.lower))
-        data = sample.values_of(self.sheet, self.title) @ _proportions(self.lower)
-        return Between([Columns(sample, data, zeros)], zeros, zeros)
+        data = sample.values_of(self.sheet, self.title)
+        data = fitted(data) if len(zeros) <= _FEW_LEVELS else data
+        if self.is_present is None:
+            return Between([Columns(sample, data, self.lower)], zeros, zeros)
+        return Between([Columns(sample, data @ _proportions(self.lower), zeros)], zeros, zeros)
 
     def statement(self, normalize: bool) -> Statement:
         if self.is_present is None:

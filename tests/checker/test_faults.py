@@ -191,7 +191,7 @@ def test_a_proof_does_not_rest_on_the_checkers_reader(factor, monkeypatch):
 
     column = DATA @ [2, 1, 0]
     truth = 40 * (column.mean() - 0.2) ** 2 / column.var()
-    monkeypatch.setattr(*after(affine, "_probed", lambda slopes: factor * slopes))
+    monkeypatch.setattr(*after(affine, "_jacobian", lambda slopes: factor * slopes))
     assert proof().lower <= truth * (1 + 1e-12)
     assert proof().upper >= truth * (1 - 1e-12)
     assert (proof().status == "optimal") == (factor == 1)

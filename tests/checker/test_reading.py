@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 
 import cvxgel as gel
 from cvxgel.checker import cvxpy_internals as internals
@@ -27,7 +28,9 @@ AFFINE = [
     lambda m: cp.kron(A[:2, :2], table(m)), lambda m: cp.convolve(A[0], m), lambda m: cp.diag(m),
     lambda m: cp.trace(definite(m)), lambda m: cp.upper_tri(definite(m)), lambda m: cp.mean(m),
     lambda m: cp.concatenate([table(m), A[:2]], axis=1), lambda m: table(m) + m[:3],
-    lambda m: cp.diff(table(m), axis=1), lambda m: cp.outer(A[0], m),
+    lambda m: cp.diff(table(m), axis=1), lambda m: cp.outer(A[0], m), lambda m: m @ A.T,
+    lambda m: A[0] @ m + m @ A[1], lambda m: sparse.csr_array(A) @ m + m @ sparse.csc_array(A.T),
+    lambda m: cp.sum(table(m) + 1, keepdims=True), lambda m: m[:1] @ A[:1] + A[:1].T @ m[:1],
 ]  # fmt: skip
 CONVEX = [
     cp.abs, cp.square, cp.inv_pos, cp.exp, cp.logistic, cp.norm1, cp.norm_inf, cp.norm, cp.max,

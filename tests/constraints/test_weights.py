@@ -84,8 +84,10 @@ def test_shares_that_are_off_by_rounding():
     assert solve(gel.EL(), gel.Margins(codes, dict.fromkeys(range(3), 0.333))).statistic < 1e-12
 
 
+@pytest.mark.parametrize("few", [0, 8])
 @pytest.mark.parametrize("costly", [0, 2**31])
-def test_a_level_with_no_share_is_a_face(costly, monkeypatch):
+def test_a_level_with_no_share_is_a_face(costly, few, monkeypatch):
+    monkeypatch.setattr("cvxgel.constraints.margins._FEW_LEVELS", few)
     monkeypatch.setattr("cvxgel.solvers.linalg.matrix._COSTLY_PRODUCTS", costly)
     monkeypatch.setattr("cvxgel.solvers.linalg.matrix._KEPT_ENTRIES", costly)
     terms = gel.Margins(PEOPLE["age"], AGE | {0: 0, 9: 0}), gel.Margins(PEOPLE["sex"], SEX)
@@ -199,6 +201,16 @@ def test_newton_takes_constraints_on_the_weights(name, divergence, data, monkeyp
     )
 
 
+@pytest.mark.parametrize("name", ON_WEIGHTS)
+def test_the_weights_in_sparse_matrices_and_in_dense_ones(name, data, monkeypatch):
+    found = []
+    for dense_entries in (0, 2**20):
+        monkeypatch.setattr("cvxgel.data.numeric.matrices._DENSE_ENTRIES", dense_entries)
+        terms = *ON_WEIGHTS[name](gel.weights(120)), gel.Moments(data[:, 0], 0.08)
+        found.append(solve(gel.ET(), *terms, solver="NEWTON").statistic)
+    assert found[0] == pytest.approx(found[1], rel=1e-7)
+
+
 def test_monotone_weights_stay_conic(data):
     problem = gel.Problem(
         gel.ET(), [cp.diff(gel.weights(120)) >= 0, gel.Moments(np.sort(data[:, 0]) ** 2, 1.5)]
@@ -236,7 +248,9 @@ def test_an_impossible_floor_gives_the_largest_size(divergence, data):
     )
 
 
-def test_bounds_that_leave_no_room(data):
+@pytest.mark.parametrize("dense_entries", [0, 2**14])
+def test_bounds_that_leave_no_room(dense_entries, data, monkeypatch):
+    monkeypatch.setattr("cvxgel.data.numeric.matrices._DENSE_ENTRIES", dense_entries)
     w, term = gel.weights(120), gel.Moments(data)
     assert solve(gel.EL(), w[3] <= -0.01, term, solver="NEWTON").status == "infeasible"
     empty = solve(gel.EL(), w <= 0.01, w[5] >= 0.02, term, solver="NEWTON")

@@ -1,7 +1,6 @@
 """Affine maps z ↦ Az + b, and the affine atoms of CVXPY as operations on them."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
@@ -14,12 +13,15 @@ from cvxgel.checker.cvxpy_internals import (
     REARRANGEMENTS,
     AddExpression,
     DivExpression,
+    MulExpression,
     NegExpression,
+    Sum,
     atom_jacobians,
     atom_value,
     constant_value,
 )
 from cvxgel.checker.summation import compensated_dot
+from cvxgel.checker.trees import is_a
 from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.data.numeric.matrices import (
     Matrix,
@@ -36,6 +38,8 @@ from cvxgel.data.numeric.matrices import (
 
 # An atom with this few inputs is read by trying each, which is quicker than CVXPY's derivative.
 _PROBED_INPUTS, _PROBED_ENTRIES = 64, 2**24
+# These need no derivative at all.
+_SIMPLE = AddExpression, NegExpression, *REARRANGEMENTS
 
 
 class Affine(NamedTuple):
@@ -142,25 +146,30 @@ def stack(maps: Sequence[Affine], width: int = 0) -> Affine:
 
 def total(maps: Sequence[Affine]) -> Affine:
     """The sum of maps of one shape."""
-    width = max(affine.matrix.shape[1] for affine in maps)
-    matrices = [affine.wide(width) for affine in maps if affine.matrix.shape[1]] or [maps[0].matrix]
-    offset = reduce(np.add, (affine.offset for affine in maps))
-    return Affine(sum(matrices[1:], matrices[0]), offset, maps[0].shape)
+    matrix, offset, shape = maps[0]
+    for other in maps[1:]:
+        offset = offset + other.offset
+        if not matrix.shape[1]:
+            matrix = other.matrix
+        elif width := other.matrix.shape[1]:
+            width = max(width, matrix.shape[1])
+            matrix = widened(matrix, width) + other.wide(width)
+    return Affine(matrix, offset, shape)
 
 
 def apply_affine(atom: cp.Expression, *maps: Affine | None) -> Affine:
     """An affine atom, given the map of each argument, or None for a constant."""
-    if isinstance(atom, cp.multiply | DivExpression):
+    if is_a(atom, (cp.multiply, DivExpression)):
         k = int(maps[0] is not None)  # The place of the constant.
         factors = (dense(constant_value(atom.args[k])) + np.zeros(atom.shape)).flatten("F")
-        factors = 1 / factors if isinstance(atom, DivExpression) else factors
+        factors = 1 / factors if is_a(atom, DivExpression) else factors
         return next(filter(None, maps)).broadcast(atom.shape).scaled(factors)
-    if not isinstance(atom, (AddExpression, NegExpression, *REARRANGEMENTS)):
+    if not is_a(atom, _SIMPLE):
         return _by_derivative(atom, maps)
     terms = [affine or value_of(argument) for affine, argument in zip(maps, atom.args, strict=True)]
-    if isinstance(atom, AddExpression):
+    if is_a(atom, AddExpression):
         return total([term.broadcast(atom.shape) for term in terms])
-    if isinstance(atom, NegExpression):
+    if is_a(atom, NegExpression):
         return terms[0].scaled(-1.0)
     # Where the atom puts the numbers 0, 1, 2, ..., it puts those entries of its arguments.
     firsts = accumulate((len(term.offset) for term in terms), initial=0)
@@ -181,18 +190,25 @@ def _by_derivative(atom: cp.Expression, maps: Sequence[Affine | None]) -> Affine
         inner[k].shaped(inner[k].offset) if k in inner else constant_value(argument)
         for k, argument in enumerate(atom.args)
     ]
-    inputs = sum(len(affine.offset) for affine in inner.values())
-    is_probed = len(inner) == 1 and inputs <= min(_PROBED_INPUTS, _PROBED_ENTRIES // atom.size)
-    jacobians: Any = {k: _probed(atom, at_zero, k) for k in inner} if is_probed else None
-    jacobians = jacobians or atom_jacobians(atom, at_zero)
+    jacobians: Any = {k: _jacobian(atom, at_zero, k) for k in inner}
+    if any(jacobian is None for jacobian in jacobians.values()):
+        jacobians = atom_jacobians(atom, at_zero)
     zero = np.zeros(atom.size)
     slopes = [Affine(matmul(jacobians[k], x.matrix), zero, atom.shape) for k, x in inner.items()]
     return total([*slopes, Affine.constant(atom_value(atom, at_zero))])
 
 
-def _probed(atom: cp.Expression, values: list[Any], k: int) -> Array:
-    """Column j of the derivative in argument k is the value at its j-th unit vector."""
+def _jacobian(atom: cp.Expression, values: list[Any], k: int) -> Matrix | None:
+    """The derivative in argument k, if there is a quicker way to it than CVXPY's."""
     shape = atom.args[k].shape
+    if type(atom) is Sum and atom.size == 1:
+        return np.ones((1, prod(shape)))
+    if type(atom) is MulExpression and len(shape) == 1 and atom.args[1 - k].ndim in (1, 2):
+        return fitted((values[0] if k else values[1].T).reshape(-1, *shape))
+    is_alone = sum(not argument.is_constant() for argument in atom.args) == 1
+    if not is_alone or prod(shape) > min(_PROBED_INPUTS, _PROBED_ENTRIES // atom.size):
+        return None
+    # Column j is the value at the j-th unit vector.
     units = (unit.reshape(shape, order="F") for unit in np.eye(prod(shape)))
     columns = [atom_value(atom, [*values[:k], unit, *values[k + 1 :]]).ravel("F") for unit in units]
     return np.array(columns, dtype=float).T

@@ -16,7 +16,7 @@ from cvxgel.checker.cvxpy_internals import (
     coordinates_of,
     parameters_in,
 )
-from cvxgel.checker.trees import fold
+from cvxgel.checker.trees import fold, is_a
 from cvxgel.checker.written.affine import Affine, apply_affine, stack, value_of
 from cvxgel.checker.written.atoms import (
     DEFINITIONS,
@@ -45,8 +45,7 @@ _SIGNS = {
 
 def is_linear_atom(atom: cp.Expression) -> bool:
     """Whether the atom is read as a matrix."""
-    is_long = isinstance(atom, cp.cumsum) and atom.size > _LONGEST_CUMSUM
-    return isinstance(atom, AffAtom) and not is_long
+    return is_a(atom, AffAtom) and not (is_a(atom, cp.cumsum) and atom.size > _LONGEST_CUMSUM)
 
 
 class Reader:
@@ -105,7 +104,7 @@ class Reader:
         if (sign := _SIGNS.get(type(constraint))) is not None:
             rows = self._map(constraint.expr)
             rows = rows if sign > 0 else self._tape.record(lambda x: x.scaled(-1.0), rows)
-            is_equality = isinstance(constraint, cp.constraints.Equality | cp.Zero)
+            is_equality = type(constraint) in (cp.constraints.Equality, cp.Zero)
             self._rows.append((rows, is_equality, self._defining))
             self._count += len(self._tape.maps[rows].offset)
         elif isinstance(constraint, cp.PSD):
@@ -131,7 +130,7 @@ class Reader:
         )
 
     def _leaf(self, expression: cp.Expression) -> int | None:
-        if isinstance(expression, cp.Variable):
+        if is_a(expression, cp.Variable):
             if expression.id not in self._variables:
                 self._declare(expression)
             return self._variables[expression.id]
@@ -219,14 +218,15 @@ class Reader:
         maps, size, by_row = self._tape.maps, self._size, np.zeros(self._count)
         for where, cost in zip(locations, costs, strict=False):
             by_row[where.rows] = cost
-        counts = [len(maps[number].offset) for number, _, _ in self._rows]
+        numbers, is_equality, is_definition = np.array(self._rows, dtype=int).reshape(-1, 3).T
+        counts = [len(maps[number].offset) for number in numbers]
         self._layout = Layout(
             known,
             size,
             np.array(self._free, dtype=int),
             {key: maps[self._variables[key]] for key in self._declared},
-            np.repeat([is_equality for _, is_equality, _ in self._rows], counts).astype(bool),
-            np.repeat([is_definition for *_, is_definition in self._rows], counts).astype(bool),
+            is_equality.repeat(counts) > 0,
+            is_definition.repeat(counts) > 0,
             locations,
             [(node, [maps[k].shape for k in arguments]) for node, arguments in self._nodes],
             [(maps[k].shape[0], is_definition) for k, is_definition in self._matrices],
@@ -234,7 +234,7 @@ class Reader:
         )
         self._table = self._tape.record(
             lambda *parts: stack(parts, size),
-            *(number for number, _, _ in self._rows),
+            *numbers.tolist(),
             *(number for _, arguments in self._nodes for number in arguments),
             *(number for number, _ in self._matrices),
         )

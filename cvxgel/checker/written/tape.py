@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 from cvxgel.checker.written.affine import Affine
 
+_NOTHING = Affine.constant(0.0)
+
 
 class Tape:
     """Affine maps by number, each computed from earlier ones."""
@@ -18,7 +20,7 @@ class Tape:
     ) -> int:
         """Compute a map now, and give its number. It `varies` if it reads a Parameter itself."""
         number = len(self.maps)
-        self.maps.append(operation(*(None if k is None else self.maps[k] for k in inputs)))
+        self.maps.append(operation(*[None if k is None else self.maps[k] for k in inputs]))
         if varies or not self._steps.keys().isdisjoint(inputs):
             self._steps[number] = operation, inputs
         return number
@@ -27,11 +29,10 @@ class Tape:
         """Every map, at the present values of the Parameters."""
         maps = list(self.maps)
         for number, (operation, inputs) in self._steps.items():
-            maps[number] = operation(*(None if k is None else maps[k] for k in inputs))
+            maps[number] = operation(*[None if k is None else maps[k] for k in inputs])
         return maps
 
     def keep_only(self, number: int) -> None:
         """Let go of every other map that no replay needs."""
         needed = {number, *(k for _, inputs in self._steps.values() for k in inputs)}
-        nothing = Affine.constant(0.0)
-        self.maps = [affine if k in needed else nothing for k, affine in enumerate(self.maps)]
+        self.maps = [affine if k in needed else _NOTHING for k, affine in enumerate(self.maps)]

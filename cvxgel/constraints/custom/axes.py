@@ -20,7 +20,7 @@ from cvxgel.checker.cvxpy_internals import (
     index_key,
     noted_labels,
 )
-from cvxgel.checker.trees import fold
+from cvxgel.checker.trees import fold, is_a
 from cvxgel.data.inputs.labels import axis_labels, same_labels
 
 _ENTRYWISE = (
@@ -104,7 +104,7 @@ def _combined(
 ) -> Axes:
     """The axes of an atom from those of its arguments. It is empty if they are lost."""
     parts = [part or (None,) * arg.ndim for part, arg in zip(parts, node.args, strict=True)]
-    if isinstance(node, _ENTRYWISE):
+    if is_a(node, _ENTRYWISE):
         # Axes are paired from the last, and one of length 1 is only broadcast.
         backwards = [
             [axis if size > 1 else None for axis, size in zip(part, arg.shape, strict=True)][::-1]

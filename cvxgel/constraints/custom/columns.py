@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from cvxgel.checker.cvxpy_internals import noted_labels
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.constraints.custom.axes import axes_of
 from cvxgel.constraints.custom.variables import Expectation, Weights
@@ -16,13 +17,22 @@ from cvxgel.data.numeric.matrices import entries
 from cvxgel.data.numeric.samples import Pool
 
 
+def is_plain(leaf: cp.Expression) -> bool:
+    """Whether it has no labels, cannot take those of the rows, and came as doubles."""
+    notes = (getattr(leaf, name, None) for name in ("cvxgel_axes", "is_weights", "precision"))
+    return not (any(notes) or noted_labels(leaf))
+
+
 def lay_out(
     constraints: Sequence[cp.Constraint],
     expectations: Sequence[Expectation],
     weights: Sequence[Weights],
     pool: Pool,
 ) -> tuple[list[Columns], dict[int, Array], int]:
-    """The columns; by the id of each variable, its place among their moments; and their number."""
+    """The columns; by the id of each variable, its place among their moments; and their number.
+
+    Any of the `constraints` whose leaves are all plain may be left out.
+    """
     rows = {sample.label: sample.index for sample in pool}
     for constraint in constraints:
         axes_of(constraint, rows)  # This refuses labels that disagree.

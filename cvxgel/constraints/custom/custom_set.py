@@ -15,6 +15,7 @@ from cvxgel.checker.cvxpy_internals import (
     set_dual_value,
     set_value,
 )
+from cvxgel.checker.trees import is_a
 from cvxgel.checker.witness import Solved
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.checker.written.lifted import LiftedSet
@@ -27,7 +28,7 @@ from cvxgel.constraints.base import (
     linear_slopes,
     read_multiplier,
 )
-from cvxgel.constraints.custom.columns import bounds_on_single_moments, centre_of, lay_out
+from cvxgel.constraints.custom.columns import bounds_on_single_moments, centre_of, is_plain, lay_out
 from cvxgel.constraints.custom.convexity import require_convex
 from cvxgel.constraints.custom.dual_values import dual_values
 from cvxgel.constraints.custom.penalty import Penalty
@@ -56,8 +57,9 @@ class CustomSet(Constraint):
         self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
         self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
         self.weights = [v for v in self.variables if isinstance(v, Weights)]
-        leaves = leaves_in(self.constraints)
-        self._parameters = [leaf for leaf in leaves if isinstance(leaf, cp.Parameter)]
+        self._leaves = [leaves_in(constraint) for constraint in constraints]
+        leaves = [leaf for each in self._leaves for leaf in each]
+        self._parameters = [leaf for leaf in leaves if is_a(leaf, cp.Parameter)]
         self.is_complex = any(leaf.is_complex() for leaf in leaves)
         self.penalties = [c for c in constraints if isinstance(c, Penalty)]
         if self.penalties and self.is_complex:
@@ -66,7 +68,7 @@ class CustomSet(Constraint):
                 "real and imaginary parts separately"
             )
         # Constraints that were pickled one by one each have their own copy of a variable.
-        self._copies = list({id(v): v for v in leaves if isinstance(v, cp.Variable)}.values())
+        self._copies = list({id(v): v for v in leaves if is_a(v, cp.Variable)}.values())
         # CVXPY copies a constant, but keeps the user's own array as a variable's bound.
         bounds = [bound for v in self.variables for bound in v.attributes["bounds"] or ()]
         self.may_change_later = any(
@@ -110,11 +112,13 @@ class CustomSet(Constraint):
 
     def _columns(self, pool: Pool) -> tuple[list[Columns], dict[int, Array], int]:
         """The data; by the id of each variable, its place among their moments; and their number."""
-        return self.kept(
-            "columns",
-            pool,
-            lambda: lay_out(self.constraints, self.expectations, self.weights, pool),
-        )
+
+        def laid_out() -> tuple[list[Columns], dict[int, Array], int]:
+            pairs = zip(self.constraints, self._leaves, strict=True)
+            noted = [constraint for constraint, leaves in pairs if not all(map(is_plain, leaves))]
+            return lay_out(noted, self.expectations, self.weights, pool)
+
+        return self.kept("columns", pool, laid_out)
 
     def _located(self, condition: AsWritten) -> Iterator[tuple[Expectation, Columns, slice]]:
         """Each `expect` variable, with the columns that hold its data, and its moments' place."""

@@ -77,7 +77,7 @@ def centre_near(data: Matrix, bounds: Array) -> Array:
     Where the bound is infinite or far from the data, the centre is a value of the data.
     """
     rows = glance(data)
-    near = np.abs(bounds - rows[0]) <= _FAR * np.ptp(rows, axis=0)
+    near = np.abs(bounds - rows[0]) <= _FAR * (rows.max(axis=0) - rows.min(axis=0))
     return np.where(near, bounds, rows[0])
 
 
@@ -113,11 +113,11 @@ def standard_errors(columns: Sequence[Columns]) -> Array:
             )
             size = 0 * deviation
         else:
-            mean = (rows := glance(data)).mean(axis=0)
-            deviation, size = np.abs(rows - mean).mean(axis=0), np.abs(mean)
+            mean = (rows := glance(data)).sum(axis=0) / len(rows)
+            deviation, size = np.abs(rows - mean).sum(axis=0) / len(rows), np.abs(mean)
             if (is_rare := deviation <= ROUNDING * size).any():  # Read all rows, for rare values.
                 deviation[is_rare] = sample.masses @ np.abs(data[:, is_rare] - mean[is_rare])
-        is_constant = deviation <= ROUNDING * size
-        deviation = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), deviation)
+        if np.count_nonzero(is_constant := deviation <= ROUNDING * size):
+            deviation = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), deviation)
         errors.append(deviation / np.sqrt(sample.size))
     return np.concatenate(errors)

@@ -33,28 +33,51 @@ def is_small(rows: int, columns: int) -> bool:
 
 def fitted(matrix: Matrix) -> Matrix:
     """The same matrix, of the kind that suits its shape."""
-    return dense(matrix) if is_small(*matrix.shape) else sparse.csr_array(matrix)
+    return dense(matrix) if is_small(*matrix.shape) else compressed(matrix)
+
+
+def compressed(matrix: Matrix) -> sparse.csr_array:
+    """The same matrix as a CSR array. SciPy would go by way of another sparse format."""
+    if type(matrix) is sparse.csr_array:
+        return matrix
+    if not isinstance(matrix, np.ndarray):
+        return sparse.csr_array(matrix)
+    rows, columns, values = entries(matrix)
+    return _row_by_row(np.bincount(rows, minlength=len(matrix)), columns, values, matrix.shape[1])
+
+
+def _row_by_row(lengths: Array, columns: Array, values: Array, width: int) -> sparse.csr_array:
+    """The CSR array with so many entries in each row, given in the order of the rows."""
+    index = np.int32 if max(len(values), len(lengths), width) < 2**31 else np.int64
+    ends = np.zeros(len(lengths) + 1, index)
+    ends[1:] = lengths.cumsum()
+    return sparse.csr_array((values, columns.astype(index), ends), (len(lengths), width))
 
 
 def entries(matrix: Matrix) -> tuple[Array, Array, Array]:
     """The row, the column and the value of each entry that is not 0, row by row."""
     if isinstance(matrix, np.ndarray):
-        rows, columns = matrix.nonzero()
+        # A search of a flat mask is many times quicker than one of a table of numbers.
+        rows, columns = np.divmod((matrix != 0).ravel().nonzero()[0], matrix.shape[1])
         return rows, columns, matrix[rows, columns]
-    listed = matrix.tocoo()
-    is_there = listed.data != 0
-    return listed.row[is_there], listed.col[is_there], listed.data[is_there]
+    matrix = matrix.tocsr()
+    rows = np.arange(matrix.shape[0], dtype=matrix.indices.dtype)
+    rows, is_there = rows.repeat(matrix.indptr[1:] - matrix.indptr[:-1]), matrix.data != 0
+    return rows[is_there], matrix.indices[is_there], matrix.data[is_there]
 
 
 def from_entries(
     rows: Array, columns: Array, values: Array | float, shape: tuple[int, int]
 ) -> Matrix:
     """The reverse of `entries`. No place may come twice."""
-    if not is_small(*shape):
-        return sparse.csr_array((np.full(len(rows), values, dtype=float), (rows, columns)), shape)
-    matrix = np.zeros(shape)
-    matrix[rows, columns] = values
-    return matrix
+    if is_small(*shape):
+        matrix = np.zeros(shape)
+        matrix[rows, columns] = values
+        return matrix
+    values = np.full(len(rows), values, dtype=float)
+    if (rows[1:] > rows[:-1]).all():  # As on a diagonal. They need no sorting.
+        return _row_by_row(np.bincount(rows, minlength=shape[0]), columns, values, shape[1])
+    return sparse.csr_array((values, (rows, columns)), shape)
 
 
 def diagonal(values: Array, width: int | None = None, first: int = 0) -> Matrix:
@@ -97,14 +120,14 @@ def take_rows(matrix: Matrix, rows: Array) -> Matrix:
     """matrix[rows], where rows may repeat."""
     if is_small(len(rows), matrix.shape[1]):
         return dense(matrix[rows])
-    return sparse.csr_array(matrix)[rows]
+    return compressed(matrix)[rows]
 
 
 def matmul(left: Matrix, right: Matrix) -> Matrix:
     """left @ right."""
     if is_small(left.shape[0], right.shape[1]):
         return dense(left @ right)
-    return sparse.csr_array(left) @ sparse.csr_array(right)
+    return compressed(left) @ compressed(right)
 
 
 def matvec(matrix: Matrix, vector: Array) -> Array:
@@ -121,7 +144,7 @@ def widened(matrix: Matrix, width: int) -> Matrix:
     if known == width:
         return matrix
     if not is_small(count, width):
-        matrix = sparse.csr_array(matrix)
+        matrix = compressed(matrix)
         return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (count, width))
     wider = np.zeros((count, width))
     wider[:, :known] = dense(matrix)
@@ -143,11 +166,15 @@ def assembled(pieces: Sequence[tuple[int, int, Matrix]], shape: tuple[int, int])
 
 def stack_rows(matrices: Sequence[Matrix], width: int) -> Matrix:
     """One below the other, each `widened`."""
-    *tops, count = accumulate((matrix.shape[0] for matrix in matrices), initial=0)
-    if not is_small(count, width) and any(map(sparse.issparse, matrices)):
-        return sparse.vstack([sparse.csr_array(widened(m, width)) for m in matrices], "csr")
-    pieces = [(top, 0, matrix) for top, matrix in zip(tops, matrices, strict=True)]
-    return assembled(pieces, (count, width))
+    *tops, count = accumulate([matrix.shape[0] for matrix in matrices], initial=0)
+    if is_small(count, width):
+        pieces = [(top, 0, matrix) for top, matrix in zip(tops, matrices, strict=True)]
+        return assembled(pieces, (count, width))
+    parts = [compressed(matrix) for matrix in matrices]
+    lengths = np.concatenate([part.indptr[1:] - part.indptr[:-1] for part in parts])
+    values = np.concatenate([part.data for part in parts])
+    columns = np.concatenate([part.indices for part in parts])
+    return _row_by_row(lengths, columns, values, width)
 
 
 def least_norm(matrix: Matrix, target: Array, steps: int = 5000) -> Array:

@@ -18,7 +18,7 @@ from cvxgel.checker.cvxpy_internals import Pnorm, Power, QuadForm
 from cvxgel.checker.written.curved import Node
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.numeric.arrays import Array, dense
-from cvxgel.data.numeric.matrices import row_lengths
+from cvxgel.data.numeric.matrices import entries
 
 
 class Cap(NamedTuple):
@@ -34,7 +34,7 @@ class Cap(NamedTuple):
     @classmethod
     def of(cls, lifted: LiftedSet, row: int, is_weight: Array) -> "Cap | None":
         """Expand the row's atoms from the outside in. None if the row is no such cap."""
-        [linear] = dense(lifted.rows.matrix[[row]]).copy()
+        [linear] = dense(lifted.rows.matrix[row : row + 1]).copy()
         squares, offset, bound = np.zeros(lifted.size), float(lifted.rows.offset[row]), None
         for node in reversed(lifted.nodes):
             coefficients, of_squares = linear[node.place], squares[node.place]
@@ -49,12 +49,15 @@ class Cap(NamedTuple):
             if of_squares.any() and not is_norm:  # The square of a square is not quadratic.
                 return None
             factors = of_squares if is_norm else _factors(node, coefficients)
-            if factors is None or node.is_defined or row_lengths(argument.matrix).max() > 1:
+            rows, columns, slopes = entries(argument.matrix)
+            if factors is None or node.is_defined or (rows[1:] == rows[:-1]).any():
                 return None
-            factors = np.broadcast_to(factors, argument.offset.shape).copy()
+            factors = factors + np.zeros(len(argument.offset))
             linear[node.place] = squares[node.place] = 0
-            squares += factors @ argument.matrix**2
-            linear += 2 * (factors * argument.offset) @ argument.matrix
+            squares += np.bincount(columns, factors[rows] * slopes**2, lifted.size)
+            linear += np.bincount(
+                columns, 2 * (factors * argument.offset)[rows] * slopes, lifted.size
+            )
             offset += float(factors @ argument.offset**2)
         if squares[~is_weight].any() or linear[lifted.known :].any():
             return None

@@ -62,10 +62,15 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
             continue
         # Find the rows that limit the atom's value t, such as t ≤ 1. If just one row does, and it
         # has no other term, t can be replaced by that limit in the remaining rows.
-        rows, columns, slopes = entries(matrix[:, node.place])
+        rows, columns, slopes = entries(matrix)
+        lengths, own = (
+            np.bincount(rows),
+            (node.place.start <= columns) & (columns < node.place.stop),
+        )
+        rows, columns, slopes = rows[own], columns[own] - node.place.start, slopes[own]
         against = (node.sign * slopes > 0) & in_use[rows]
         counts = np.bincount(columns[against], minlength=node.place.stop - node.place.start)
-        fixes = against & (counts[columns] == 1) & (row_lengths(matrix)[rows] == 1)
+        fixes = against & (counts[columns] == 1) & (lengths[rows] == 1)
         bound_row, bound_slope = np.full(len(counts), -1), np.ones(len(counts))
         bound_row[columns[fixes]], bound_slope[columns[fixes]] = rows[fixes], slopes[fixes]
         mixed = ~against & (bound_row[columns] >= 0)
@@ -77,9 +82,10 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
         is_kept = np.ones(lifted.size)
         is_kept[node.place] = bound_row < 0
         matrix = scale_columns(matmul(step, matrix), is_kept)
-        mixing, offset = matmul(step, mixing), step @ offset
+        mixing, offset = step if mixing is identity else matmul(step, mixing), step @ offset
         in_use[rows[fixes]] = False
-    has_others = row_lengths(matrix[:, lifted.known :]) > 0
+    rows, columns, _ = entries(matrix)
+    has_others = np.bincount(rows[columns >= lifted.known], minlength=len(offset)) > 0
     is_needed = in_use & (mixing @ (~lifted.is_definition).astype(float) > 0)
     has_matrices = any(not each.is_definition for each in lifted.matrices)
     is_whole = not ((is_needed & has_others).any() or has_matrices or len(lifted.free))

@@ -27,7 +27,7 @@ from cvxgel.checker.written.condition import AsWritten, Combination, TangentAt
 from cvxgel.constraints.indexed.family import score_sizes
 from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.data.numeric.columns import Columns, centre_near, moments_of, standard_errors
-from cvxgel.data.numeric.matrices import Matrix, matmul
+from cvxgel.data.numeric.matrices import Matrix, compressed, matmul
 from cvxgel.data.numeric.samples import Sample
 from cvxgel.solvers.blocks.base import Block, Proposal
 from cvxgel.solvers.blocks.box import Box
@@ -102,7 +102,8 @@ class Polyhedron(Box):
         columns, rounding = [], np.zeros(len(upper))
         for part in self.condition.columns if len(upper) else ():
             loading = self._normals[:, part.place].T
-            loading = sparse.csr_array(loading) if sparse.issparse(part.data) else dense(loading)
+            if not part.is_identity:
+                loading = compressed(loading) if sparse.issparse(part.data) else dense(loading)
             table = loading if part.is_identity else part.centred() @ loading
             tables[part.sample] = tables[part.sample] + table if part.sample in tables else table
             if np.count_nonzero(part.rounding):

@@ -11,9 +11,9 @@ then prove that the problem is infeasible, or lies on a face of the hull.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.matrices import Matrix, entries, from_entries, stack_rows
 from cvxgel.solvers.blocks.base import Setting
 from cvxgel.solvers.blocks.facets import LinearPart
 
@@ -28,27 +28,24 @@ class RowBounds(NamedTuple):
 
 def split_bounds(
     whole: LinearPart, row_of: Array, setting: Setting
-) -> tuple[dict[int, RowBounds], sparse.csr_array, Array]:
+) -> tuple[dict[int, RowBounds], Matrix, Array]:
     """The bounds by side; a matrix that forms the remaining rows; and which are equalities.
 
     `row_of` gives, for each coordinate of the set, the row of data whose weight it is, or -1.
     """
-    matrix, offset, pool = sparse.csr_array(whole.rows.matrix), whole.rows.offset, setting.pool
-    # Drop stored zeros, so that `lengths` counts each row's true entries.
-    matrix = matrix if matrix.data.all() else sparse.csr_array(matrix.multiply(matrix != 0))
-    lengths = np.diff(matrix.indptr)
+    (matrix, offset, _), pool = whole.rows, setting.pool
+    rows, columns, slopes = entries(matrix)
+    lengths = np.bincount(rows, minlength=len(offset))
     # The rows with one entry, which is on a weight; that weight's row of data; and c.
-    single = np.flatnonzero(lengths == 1)
-    single = single[row_of[matrix.indices[matrix.indptr[single]]] >= 0]
-    entries = matrix.indptr[single]
-    where, slopes = row_of[matrix.indices[entries]], matrix.data[entries]
+    is_single = (lengths[rows] == 1) & (row_of[columns] >= 0)
+    single, where, slopes = rows[is_single], row_of[columns[is_single]], slopes[is_single]
     shares = pool.shares
     ratios = -offset[single] / slopes * (shares / pool.masses)[where]
-    low, high = (np.broadcast_to(end, pool.size) for end in setting.divergence.ratio_range)
+    low, high = setting.divergence.ratio_range
     bounds: dict[int, RowBounds] = {}
     extra = []
     for side, near_end, far_end in ((-1, low, high), (1, high, low)):
-        chosen = np.flatnonzero((side * slopes > 0) | whole.is_equality[single])
+        [chosen] = ((side * slopes > 0) | whole.is_equality[single]).nonzero()
         if not len(chosen):
             continue
         if np.bincount(where[chosen]).max() > 1:
@@ -71,21 +68,19 @@ def split_bounds(
             bounds[side] = found
     # A lower bound above an upper one leaves no room either.
     if len(bounds) == 2 and (crossed := bounds[-1].ratios > bounds[1].ratios).any():
-        extra.append(sum(_sum_of(bounds[side], side, crossed, len(offset)) for side in (-1, 1)))
+        extra.append(
+            np.add(*(_sum_of(bounds[side], side, crossed, len(offset)) for side in (-1, 1)))
+        )
         bounds[-1].ratios[crossed] = bounds[1].ratios[crossed]
     # Keep the other rows, except those with no entries that hold anyway.
     is_general = (lengths > 0) | (offset > 0) | (whole.is_equality & (offset != 0))
     is_general[single] = False
-    general = np.flatnonzero(is_general)
-    places = np.arange(len(general)), general
-    picked = sparse.csr_array((np.ones(len(general)), places), (len(general), len(offset)))
-    is_equality = np.r_[whole.is_equality[is_general], np.zeros(len(extra), dtype=bool)]
-    return bounds, sparse.vstack([picked, *extra], "csr"), is_equality
+    [general] = is_general.nonzero()
+    picked = from_entries(np.arange(len(general)), general, 1.0, (len(general), len(offset)))
+    is_equality = np.concatenate([whole.is_equality[general], np.zeros(len(extra), dtype=bool)])
+    return bounds, stack_rows([picked, *extra], len(offset)), is_equality
 
 
-def _sum_of(bounds: RowBounds, side: int, which: Array, count: int) -> sparse.csr_array:
+def _sum_of(bounds: RowBounds, side: int, which: Array, count: int) -> Array:
     """Factors for the `count` linear rows, which add up the bounds on the ratios in `which`."""
-    factors = side / bounds.slopes[which]
-    return sparse.csr_array(
-        (factors, (np.zeros(len(factors), int), bounds.rows[which])), (1, count)
-    )
+    return np.bincount(bounds.rows[which], side / bounds.slopes[which], count)[None]

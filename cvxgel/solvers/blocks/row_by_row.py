@@ -22,6 +22,7 @@ from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.data.numeric.columns import Columns, moments_of
+from cvxgel.data.numeric.matrices import fitted, matmul, stack_rows
 from cvxgel.divergences import Bounded, Divergence
 from cvxgel.solvers.blocks.base import Proposal, Setting
 from cvxgel.solvers.blocks.box import Box
@@ -68,14 +69,13 @@ class RowByRow(Polyhedron):
         count = general.shape[0]
         if count > max(_ALWAYS_FEW, min(_MOST_ROWS, _MOST_SHARE * setting.pool.size)):
             return None
-        rows = [Affine(general @ whole.rows.matrix, general @ whole.rows.offset, (count,))]
-        rows += [Affine(sparse.csr_array(c.linear[None]), np.array([c.offset]), (1,)) for c in caps]
-        general.resize((count + len(caps), general.shape[1]))
-        is_equality = np.r_[is_equality, np.zeros(len(caps), dtype=bool)]
-        block = cls(
-            condition,
-            LinearPart(stack(rows), is_equality, general @ whole.mixing, whole.others, True),
-        )
+        # Each cap's linear terms come last. They mix none of the set's linear rows.
+        rows = [whole.rows.mapped(general)]
+        rows += [Affine(fitted(cap.linear[None]), np.array([cap.offset]), (1,)) for cap in caps]
+        width = whole.mixing.shape[1]
+        mixing = stack_rows([matmul(general, whole.mixing), np.zeros((len(caps), 0))], width)
+        is_equality = np.concatenate([is_equality, np.zeros(len(caps), dtype=bool)])
+        block = cls(condition, LinearPart(stack(rows), is_equality, mixing, whole.others, True))
         block.setting, block.whole, block.bounds, block.caps = setting, whole, bounds, caps
         if not caps:
             return block
@@ -112,7 +112,7 @@ class RowByRow(Polyhedron):
                 table[:, first:] += tangent
             columns.append(part._replace(data=table))
         block.heights = slopes @ (self.setting.pool.masses * ratios) / 2
-        upper = upper + np.r_[np.zeros(first), (1 - _INSIDE) * block.heights]
+        upper = upper + np.concatenate([np.zeros(first), (1 - _INSIDE) * block.heights])
         Box.__init__(block, self.condition, columns, self.lower, upper)
         block.slopes, block._ratios = slopes, ratios
         return block

@@ -79,15 +79,16 @@ def _of_node(node: Node, reference: Array, unit: Array) -> tuple[Array, Array]:
     reach = [argument.propagate(unit) for argument in node.arguments]
     if not np.isfinite(value := node.value(point)).all():
         value = node.value(point := inside_domain(node, point, reach))
-    value = value.flatten("F")
     outward = [x + np.where(x < 0, -step, step) for x, step in zip(point, reach, strict=True)]
     change: Array | float = 0.0
     # A square has no slope at 0, so also take the slope one reach further from 0. An exponential
     # grows so fast that this would overstate its change.
-    for at in [point] if isinstance(node.atom, cp.exp | cp.xexp) else [point, outward]:
-        pairs = zip(node.slopes(at) or [], reach, strict=False)
+    found = [node.slopes(point, value)]
+    found += [] if isinstance(node.atom, cp.exp | cp.xexp) else [node.slopes(outward)]
+    for slopes in found:
+        pairs = zip(slopes or [], reach, strict=False)
         change = np.maximum(change, sum(abs(slope) @ step.flatten("F") for slope, step in pairs))
-    value = np.where(np.isfinite(value), value, 0.0)
+    value = np.where(np.isfinite(value), value, 0.0).flatten("F")
     return value, np.where(change > 0, change, np.abs(value) + (value == 0))
 
 
@@ -116,7 +117,7 @@ def _from_rows(
     """A variable that shares a row with known ones should be able to offset their movement.
 
     Its unit is the geometric mean of what its rows ask for. With `move`, its reference is also
-    moved to where those rows are nearest to 0.
+    moved to where those rows are nearest to 0, unless they are within their movement of it.
     """
     sizes = relations.propagate(unit)
     rows, columns, slopes = entries(relations.matrix)
@@ -128,9 +129,9 @@ def _from_rows(
     unit[fresh] = np.exp(logs[fresh] / counts[fresh])
     if move and len(fresh):
         [rows] = np.bincount(rows).nonzero()
-        matrix = scale_rows(relations.matrix[rows][:, fresh], 1 / sizes[rows])
         misses = relations(reference)[rows] / sizes[rows]
-        if np.isfinite(misses).all():
+        if 1 < np.abs(misses).max() < np.inf:
+            matrix = scale_rows(relations.matrix[rows][:, fresh], 1 / sizes[rows])
             moves = least_norm(scale_columns(matrix, unit[fresh]), misses, _ROUGH_STEPS)
             reference[fresh] -= unit[fresh] * moves
 
