@@ -171,11 +171,18 @@ class Form:
         scores, ratios = split_scores(
             self._plain_psi, stiffness, target, scores if guess is None else guess
         )
+        form = self.touching(ratios)
+        form._stiffness = stiffness
+        return form, scores
+
+    def touching(self, ratios: Array) -> "Form":
+        """The form with the tangents of its caps at these ratios."""
+        if not self.caps:
+            return self
         blocks = [t.touching(ratios) if (t := b.as_row_terms) else b for b in self.blocks]
         form = Form(self.claim, blocks)
         form.pinned, form.faces, form.outer = self.pinned, self.faces, self.outer
-        form._stiffness = stiffness
-        return form, scores
+        return form
 
     def cap_term(self, multipliers: Array) -> float:
         """The part of h(λ) that depends on where the tangents of the caps are taken."""

@@ -27,7 +27,7 @@ from cvxgel.checker.written.condition import Combination, TangentAt
 from cvxgel.checker.written.curved import Inequalities, Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.numeric.arrays import Array, dense, quotient
-from cvxgel.data.numeric.matrices import Matrix, assembled, scale_columns, scale_rows
+from cvxgel.data.numeric.matrices import Matrix, assembled, scale_rows
 from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.cones.frame import Frame, inside_domain
 from cvxgel.solvers.linalg.bordered import shortest_solution
@@ -346,7 +346,11 @@ def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Comb
 def _balanced(
     matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
 ) -> tuple[Array, bool]:
-    """Change each multiplier by a small share of itself, so that every column cancels exactly."""
+    """Change each multiplier by a share of itself, so that every column cancels exactly.
+
+    The squared shares, weighted by the rows' contributions, have the least sum. So a row that
+    contributes little, whose multiplier a backend knows to few digits, is the first to move.
+    """
     contributions, absolute = np.abs(multipliers) * row_sizes, abs(matrix)
     multipliers = np.where(
         (contributions > idle * contributions.max(initial=0)) | (row_sizes == 0), multipliers, 0
@@ -356,15 +360,14 @@ def _balanced(
         magnitude, left_over = sizes @ absolute, multipliers @ matrix
         if sizes @ row_sizes < contributions.sum() / 2:
             break
-        if (np.abs(left_over) <= _CANCELLED * magnitude).all():
+        if (miss := quotient(np.abs(left_over), magnitude).max(initial=0)) <= _CANCELLED:
             return multipliers, sizes @ row_sizes >= _LOST * contributions.sum()
-        shrink = quotient(np.sign(magnitude), magnitude)
-        system, misses = scale_columns(scale_rows(matrix, sizes), shrink).T, shrink * left_over
-        change = shortest_solution(system, -misses)
-        loss = -change * np.sign(multipliers)
+        freedom = np.sqrt(quotient(sizes * (row_sizes > 0), row_sizes))
+        change = freedom * shortest_solution(scale_rows(matrix, freedom).T, -left_over)
+        loss = -quotient(change, multipliers)
         is_lost = (loss > _LOST) & (~is_signed | (loss < 2 - _LOST))
-        remaining = np.abs(system @ change + misses).max()
-        if not is_lost.any() and remaining > max(ZERO_SUM, np.abs(misses).max() / 2):
+        remaining = quotient(np.abs(left_over + change @ matrix), magnitude).max()
+        if not is_lost.any() and remaining > max(ZERO_SUM, miss / 2):
             break  # These rows cannot cancel, and another pass would find the same.
-        multipliers = np.where(is_lost, 0.0, multipliers + sizes * change)
+        multipliers = np.where(is_lost, 0.0, multipliers + change)
     return multipliers, False

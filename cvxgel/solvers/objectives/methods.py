@@ -110,6 +110,7 @@ def by_backend(form: Form, level_shift: LevelShift, budget: float, solver: str |
     solver = solver or ("HIGHS" if is_linear and form.size > _ROWS_FOR_HIGHS else CONIC[0])
     x, prices = least_cost(program, cost, solver)
     candidate = weights.read(x, prices)
-    is_slack = budget == np.inf or weights.budget_price(prices) * max(budget, 1) < _SLACK
+    price = weights.budget_price(prices) / (2 * form.n)  # Of one unit of W.
+    is_slack = budget == np.inf or price * max(budget, 1) < _SLACK
     edge = candidate._replace(ratios=None, is_ray=True) if is_slack else None
     return Optimum(level_shift.unit * x[-1], form, candidate, edge, solver)

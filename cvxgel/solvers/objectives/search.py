@@ -39,8 +39,6 @@ _FIRST_BELOW = 0.05
 _BELOW, _ABOVE = (0.02, 0.6), (0.2, 0.01)
 # A ceiling within this share of the allowed gap needs no rival.
 _TIGHT = 0.3
-# Up to this many times the allowed gap, a solve nearer to the ceiling is worth its time.
-_NEARLY = 2000
 
 
 class Search:
@@ -148,10 +146,10 @@ class Search:
         is_too_costly = found.edge and _statistic(found.form.claim, rough) > self.goal.budget
         if is_too_costly and found.form.is_complete and self._untried:
             return False  # The budget may bind after all, as the next method will see.
-        if found.edge and allowed < self._upper - top <= _NEARLY * allowed:
-            # A backend stops a little short of the edge, which matters if the value is small.
-            levels.append(self._upper - _BELOW[-1] * allowed)
-        for level in levels:
+        # If the method stopped short, the ceiling is a Newton step nearer to the best level.
+        for level in dict.fromkeys([*levels, self._upper - _BELOW[-1] * allowed]):
+            if self._has_reached(level):
+                continue
             if self._offer(level, self.level.solve_at(level)):
                 return True
             if self.level.has_new_cuts and not self._has_reached(level):
@@ -194,7 +192,8 @@ class Search:
             rough = replace(mixture, multipliers=rough.multipliers)
         if judge(rough).upper < np.inf:
             return rough
-        return check_repaired(Form.of(judge.claim, by_newton=False), judge, rough, REPAIRABLE)[1]
+        form = Form.of(judge.claim, by_newton=True).touching(rough.ratios)
+        return check_repaired(form, judge, rough, REPAIRABLE)[1]
 
     @cached_property
     def _least(self) -> tuple[str, Outcome] | None:

@@ -116,17 +116,13 @@ class Linked:
         return ConeProgram(matrix, self.offset, tuple(run for run in self.cones if run.count))
 
     def budget_price(self, prices: Array) -> float:
-        """How far the objective would improve with one more unit of W."""
-        if self.budget == np.inf:
-            return 0.0
-        return float(prices[self._budget_row]) * self.form.size / self.form.n
+        """The factor on the divergence I in the Lagrangian."""
+        return 2 * self.form.size * float(prices[self._budget_row]) if self.budget < np.inf else 0.0
 
     def read(self, x: Array, prices: Array) -> Candidate:
         """The weights, with the multipliers of W if there is a budget, and else a direction."""
         form, product = self.form, self.form.product
-        if (price := self.budget_price(prices)) > 0:
-            # The divergence enters the Lagrangian times the budget's multiplier.
-            prices = prices / (2 * form.n * price)
+        prices = prices / (self.budget_price(prices) or 1.0)
         multipliers = -self._loading @ prices[: self._link.start]
         multipliers[self._others] -= prices[self._link] * self._scale
         multipliers = product.admissible(multipliers)

@@ -14,7 +14,13 @@ UNITS = [1e-3, 1.0, 1e4]
 @pytest.fixture
 def no_primal(monkeypatch):
     """Fail if the search falls back on the full primal."""
-    monkeypatch.setattr(levels, "by_backend", None)
+    by_backend = levels.by_backend
+
+    def only_the_edge(form, level_shift, budget, solver):
+        assert (budget, solver) == (np.inf, None)
+        return by_backend(form, level_shift, budget, solver)
+
+    monkeypatch.setattr(levels, "by_backend", only_the_edge)
 
 
 @pytest.fixture
@@ -77,8 +83,8 @@ def test_a_ratio_in_tiny_units_beside_another_sample(budget):
     assert values[1] == pytest.approx(values[0])
 
 
-def test_newton_spends_the_budget_on_many_rows(no_primal, monkeypatch):
-    monkeypatch.setattr(levels, "at_edge", None)
+def test_newton_spends_the_budget_on_many_rows(monkeypatch):
+    monkeypatch.setattr(levels, "by_backend", None)
     n = 200_000
     m = gel.expect(np.random.default_rng(0).normal(size=(n, 5)))
     found = gel.Problem(gel.EL(), [cp.norm(m[1:]) <= 0.5 / np.sqrt(n)]).maximize(m[0], budget=30)
