@@ -11,12 +11,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from cvxgel.checker.claim import Claim
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.arrays import Array
-from cvxgel.solvers.blocks.base import Setting
-from cvxgel.solvers.blocks.table import block_for
 from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.newton.light_rows import newton_with_floors
@@ -82,26 +79,5 @@ def _from_earlier(earlier: Form, multipliers: Array, judge: Judge) -> Outcome | 
     claim = judge.claim
     if [*map(type, claim.conditions)] != [*map(type, earlier.claim.conditions)]:
         return None
-    form, start = carried_over(earlier, multipliers, claim, by_newton=True)
+    form, start = earlier.carried_over(multipliers, claim, by_newton=True)
     return None if refusal(form, NEWTON) else exchange(form, newton_with_floors, judge, start)
-
-
-def carried_over(
-    earlier: Form, multipliers: Array, claim: Claim, by_newton: bool
-) -> tuple[Form, Array]:
-    """The form of a claim with other numbers, and the multipliers that give the same scores."""
-    setting = Setting(claim.divergence, claim.pool, by_newton)
-    pairs = zip(earlier.blocks, claim.conditions, strict=True)
-    form = Form(claim, [old.rebound(new) or block_for(new, setting) for old, new in pairs])
-    start = np.zeros(form.product.size)
-    for (old, before), (new, now) in zip(
-        earlier.split(multipliers), form.split(start), strict=True
-    ):
-        if old.size == new.size:
-            now[:] = new.admissible(before)
-            # Centring takes λ'centre off every score, and the centres may have changed.
-            # So the change is added to μ, the multiplier of the sample's mass.
-            samples = zip(earlier.claim.normalized, claim.normalized, strict=False)
-            for k, (was, sample) in enumerate(samples):
-                start[k] += new.centring(now, sample) - old.centring(before, was)
-    return form, start

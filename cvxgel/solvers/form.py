@@ -95,6 +95,26 @@ class Form:
         setting = Setting(claim.divergence, claim.pool, by_newton)
         return cls(claim, [block_for(condition, setting) for condition in claim.conditions])
 
+    def carried_over(
+        self, multipliers: Array, claim: Claim, by_newton: bool
+    ) -> tuple["Form", Array]:
+        """The form of a claim with other numbers, and the multipliers that give the same scores."""
+        setting = Setting(claim.divergence, claim.pool, by_newton)
+        pairs = zip(self.blocks, claim.conditions, strict=True)
+        form = Form(claim, [old.rebound(new) or block_for(new, setting) for old, new in pairs])
+        start = np.zeros(form.product.size)
+        for (old, before), (new, now) in zip(
+            self.split(multipliers), form.split(start), strict=True
+        ):
+            if old.size == new.size:
+                now[:] = new.admissible(before)
+                # Centring takes λ'centre off every score, and the centres may have changed.
+                # So the change is added to μ, the multiplier of the sample's mass.
+                samples = zip(self.claim.normalized, claim.normalized, strict=False)
+                for k, (was, sample) in enumerate(samples):
+                    start[k] += new.centring(now, sample) - old.centring(before, was)
+        return form, start
+
     def split(self, multipliers: Array) -> list[tuple[Block, Array]]:
         """Each block, with its stretch of the multipliers."""
         pairs = zip(self.blocks, self.product.stretches, strict=True)

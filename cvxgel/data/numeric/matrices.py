@@ -179,6 +179,8 @@ def stack_rows(matrices: Sequence[Matrix], width: int) -> Matrix:
 
 def least_norm(matrix: Matrix, target: Array, steps: int = 5000) -> Array:
     """The shortest x that brings ``matrix @ x`` nearest to `target`. If large, it takes `steps`."""
+    if not np.isfinite(stored(matrix)).all():  # LAPACK would print a complaint before it failed.
+        raise np.linalg.LinAlgError("the least-squares problem is not finite")
     if prod(matrix.shape) <= _DIRECT_ENTRIES:
         return np.linalg.lstsq(dense(matrix), target, rcond=_RANK_CUTOFF)[0]
     tol = _LSQR_TOLERANCE

@@ -127,6 +127,11 @@ class Product(Block):
                 found |= cones.read(None if x is None else x[left:right], multipliers[top:bottom])
         return found
 
+    def columns_in_cones(self) -> list[tuple[Any, slice]]:
+        """Each block without closed forms, with its stretch of the x of `conic`."""
+        corners = zip(self.factors, pairwise(self._corners), strict=True)
+        return [(f, slice(left, right)) for f, ((_, left), (_, right)) in corners if f.as_cones]
+
     def rows_of(self, block: Block) -> slice:
         """The rows of `conic` that a block without closed forms has."""
         k = self.factors.index(block)

@@ -59,10 +59,6 @@ class BackendError(Exception):
         self.lacks_cone = lacks_cone
 
 
-class UnboundedError(BackendError):
-    """A backend says that its objective has no bound."""
-
-
 def run(problem: cp.Problem, solver: str, **options: Any) -> str:
     """Solve `problem` and return the backend's own status, which proves nothing."""
     options = SETTINGS.get(solver, {}) | options

@@ -22,7 +22,6 @@ from cvxgel.solvers.cones.backends import (
     SMALL_ATTEMPTS,
     BackendError,
     Options,
-    UnboundedError,
     guarded,
     run,
     unsolved,
@@ -116,20 +115,18 @@ class Backend:
         raise unsolved()
 
 
-def least_cost(program: ConeProgram, cost: Array, solver: str) -> tuple[Array, Array]:
-    """The x of least cost, and the multiplier of each row. Only Clarabel is called directly."""
-    if solver == "CLARABEL":
-        pattern, values = Pattern.of(program.matrix, program.cones)
-        status, x, prices = Backend().solve(pattern, values, program.offset, 0 * cost, cost)
-        if status == "optimal":
-            return x, prices
-    else:
-        variable = cp.Variable(len(cost))
-        constraints, multipliers = program.in_cvxpy(variable)
-        status = run(cp.Problem(cp.Minimize(cost @ variable), constraints), solver)
-        if variable.value is not None and (found := multipliers()) is not None:
-            return variable.value, found
-    raise (UnboundedError if "unbounded" in status else BackendError)(f"{solver} said {status}")
+def least_cost(program: ConeProgram, cost: Array, solver: str) -> tuple[str, Array, Array]:
+    """As `Backend.solve`, by any solver. Only Clarabel is called directly, and gives its rays."""
+    if solver != "CLARABEL":
+        x = cp.Variable(len(cost))
+        constraints, multipliers = program.in_cvxpy(x)
+        status = run(cp.Problem(cp.Minimize(cost @ x), constraints), solver)
+        if x.value is not None and (found := multipliers()) is not None:
+            return "optimal", x.value, found
+        if "unbounded" not in status:
+            raise BackendError(f"{solver} said {status}")
+    pattern, values = Pattern.of(program.matrix, program.cones)
+    return Backend().solve(pattern, values, program.offset, 0 * cost, cost)
 
 
 def solve_once(program: ConeProgram, cost: Array, options: Options) -> tuple[Array, Array]:

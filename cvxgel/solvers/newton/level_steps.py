@@ -9,6 +9,7 @@ budget is spent, `edge` holds a ray that shows it.
 """
 
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from cvxgel.data.numeric.matrices import assembled, diagonal, scale_rows, take_r
 from cvxgel.divergences.cones import Cones
 from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.product import Product
-from cvxgel.solvers.cones.backends import BackendError, UnboundedError
+from cvxgel.solvers.cones.backends import BackendError
 from cvxgel.solvers.cones.direct import Pattern
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.linalg.local_model import Step, maximize_model
@@ -34,6 +35,32 @@ _SLACK = 1e-8
 _LEAST_ROOM, _WIDENINGS = 0.01, (1, 1.5, 3, 10)
 # Under a reward the budget may be 0, so this much of W is left to spare for the backend's error.
 _SPARE = 1e-7
+
+
+class Ray(NamedTuple):
+    """A direction in which the level rises for ever: by `increase`, while the rest moves so."""
+
+    increase: float
+    ratios: Array
+    # By the number of each set in cones: the move of its point, in units, and those units.
+    points: dict[int, tuple[Array, Array]]
+
+    @classmethod
+    def of(cls, form: Form, unit: float, x: Array, ratios: Array | float = 0.0) -> "Ray":
+        """From a backend's ray x, which has the blocks' variables first and the level last."""
+        points = {
+            form.blocks.index(block): (x[place][: len(block.unit)] / x[-1], block.unit)
+            for block, place in form.product.columns_in_cones()
+        }
+        return cls(unit, np.zeros(form.size) + ratios / x[-1], points)
+
+
+class UnboundedError(BackendError):
+    """The objective grows without bound at no cost in divergence."""
+
+    def __init__(self, ray: Ray) -> None:
+        super().__init__("the objective is unbounded")
+        self.ray = ray
 
 
 class LevelStep:
@@ -148,7 +175,7 @@ class LevelConeStep(ProximalStep):
                 form.has_penalty * (multipliers @ model.gradient - mean_psi + 1 / form.n),
             )
         )
-        x, prices, budget_price = self._solve(model, multipliers, mean_psi, size)
+        x, prices, budget_price = self._solve(form, model, multipliers, mean_psi, size)
         shift = self.increase * self.level_shift.on_moments
         if budget_price > _SLACK:
             step = self._step(model, multipliers, size, x, prices / budget_price, shift)
@@ -160,7 +187,7 @@ class LevelConeStep(ProximalStep):
         return ray._replace(is_ray=True, increase=self.increase)
 
     def _solve(
-        self, model: Quadratic, multipliers: Array, mean_psi: float, size: float
+        self, form: Form, model: Quadratic, multipliers: Array, mean_psi: float, size: float
     ) -> tuple[Array, Array, float]:
         """Set `increase`. Return x, the multipliers of the link and cones, and the budget's."""
         centre, squared = model.factor @ multipliers, np.flatnonzero(self.squares)
@@ -182,9 +209,10 @@ class LevelConeStep(ProximalStep):
             status, found, prices = self.backend.solve(pattern, values, offset, zeros, cost)
             if status != "infeasible":
                 break
+        if status == "unbounded":
+            raise UnboundedError(Ray.of(form, self.level_shift.unit, found[len(centre) :]))
         if status != "optimal":
-            error = UnboundedError if status == "unbounded" else BackendError
-            raise error(f"the model is {status}")
+            raise BackendError(f"the model is {status}")
         self.increase, x = self.level_shift.unit * found[-1], found[len(centre) : -1]
         return x, prices[: len(before)], (prices[len(before)] + prices[-1]) / wide
 

@@ -14,14 +14,14 @@ from cvxgel.checker.tolerances import EVALUATION, ZERO_SUM
 from cvxgel.checker.values import ValueJudge
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.solvers.blocks.in_cones import InCones
-from cvxgel.solvers.compiled import carried_over
-from cvxgel.solvers.cones.backends import BackendError, UnboundedError
+from cvxgel.solvers.cones.backends import BackendError
 from cvxgel.solvers.cones.frame import elimination, frame_of
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.newton.level_steps import UnboundedError
 from cvxgel.solvers.objectives.methods import Optimum, by_backend, by_newton
 from cvxgel.solvers.outcome import Answer, Outcome
-from cvxgel.solvers.routes import CONIC, NEWTON, refusal, solve_by
+from cvxgel.solvers.routes import CONIC, NEWTON, is_per_row, refusal, solve_by
 from cvxgel.solvers.witnesses.proving import prove
 
 MAX_ROUNDS = 30
@@ -138,7 +138,7 @@ class Level:
                 blocks[form.blocks.index(block)], is_framed = about, False
         earlier = form if is_framed else Form(form.claim, blocks)
         claim = self.judge.at(self.value).claim
-        self.form, start = carried_over(earlier, candidate.multipliers, claim, self.by_newton)
+        self.form, start = earlier.carried_over(candidate.multipliers, claim, self.by_newton)
         self._start = start if self.by_newton and not found.edge else None
         return is_framed
 
@@ -154,9 +154,11 @@ class Level:
     def solve_at(self, level: float) -> Answer:
         """An ordinary solve at a level near the present one."""
         judge, form, start = self.judge.at(level), self.form, self._start
-        if form.claim is not judge.claim:
+        if self.by_newton and form.is_complete and is_per_row(form):  # It was a backend's form.
+            form = Form.of(judge.claim, by_newton=True)
+        elif form.claim is not judge.claim:
             known = np.zeros(form.product.size) if start is None else start
-            form, start = carried_over(form, known, judge.claim, self.by_newton)
+            form, start = form.carried_over(known, judge.claim, self.by_newton)
         name = self.solver or NEWTON
         name = CONIC[0] if name == NEWTON and refusal(form, NEWTON) else name
         retry_rounds = _RETRY_ROUNDS if form.is_complete else None

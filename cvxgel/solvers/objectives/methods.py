@@ -20,7 +20,7 @@ from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.newton.expansion import predicted_ratios
 from cvxgel.solvers.newton.iteration import iterate
-from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep
+from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep, Ray, UnboundedError
 from cvxgel.solvers.primal.linked import Linked
 from cvxgel.solvers.routes import CONIC, NEWTON
 
@@ -98,7 +98,9 @@ def by_newton(
     return None if is_small else Optimum(last.step.increase, last.form, candidate, edge)
 
 
-def by_backend(form: Form, level_shift: LevelShift, budget: float, solver: str | None) -> Optimum:
+def by_backend(
+    form: Form, level_shift: LevelShift, budget: float, solver: str | None
+) -> Optimum | None:
     """Solve the primal as a cone program. With no budget that leaves the divergence out.
 
     If the budget is slack, the multipliers are a direction that proves the edge.
@@ -108,7 +110,11 @@ def by_backend(form: Form, level_shift: LevelShift, budget: float, solver: str |
     program, cost = weights.program(), -np.eye(1, weights.width, weights.width - 1)[0]
     is_linear = all(run.kind in ("zero", "nonneg") for run in program.cones)
     solver = solver or ("HIGHS" if is_linear and form.size > _ROWS_FOR_HIGHS else CONIC[0])
-    x, prices = least_cost(program, cost, solver)
+    status, x, prices = least_cost(program, cost, solver)
+    if status == "unbounded":
+        raise UnboundedError(Ray.of(form, level_shift.unit, x, x[weights.ratios]))
+    if status != "optimal":
+        return None
     candidate = weights.read(x, prices)
     price = weights.budget_price(prices) / (2 * form.n)  # Of one unit of W.
     is_slack = budget == np.inf or price * max(budget, 1) < _SLACK

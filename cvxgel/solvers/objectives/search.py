@@ -21,8 +21,8 @@ from cvxgel.checker.claim import Claim
 from cvxgel.checker.values import AtLevel, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.columns import moments_of
-from cvxgel.solvers.cones.backends import UnboundedError
 from cvxgel.solvers.form import Form
+from cvxgel.solvers.newton.level_steps import UnboundedError
 from cvxgel.solvers.objectives.edge import directions
 from cvxgel.solvers.objectives.levels import MAX_ROUNDS, Level
 from cvxgel.solvers.objectives.methods import FEW_ROWS, Optimum
@@ -63,11 +63,11 @@ class Search:
                 if self.level.form.size > FEW_ROWS and self._is_out_of_reach():
                     break
                 self.level.restart()
-        except UnboundedError:
+        except UnboundedError as error:
             if not self._is_out_of_reach():
                 self.may_be_unbounded = True
-                ray = far_along_a_ray(self.judge, self.level.value, self.level.unit, self.solver)
-                self.best = ray or self.best
+                start = AtLevel(level := self.level.value, self.level.solve_at(level).witness)
+                self.best = far_along_a_ray(self.judge, start, error.ray) or self.best
         self._is_out_of_reach()
         return self.best
 
@@ -127,7 +127,7 @@ class Search:
         else:
             for each in directions(found.form, found.edge, found.candidate.ratios, self.goal.place):
                 yield AtLevel(found.reference, Witness(each, direction=each))
-                if self._upper - top <= _TIGHT * self._allowed():
+                if not self.best.reached and self._upper - top <= _TIGHT * self._allowed():
                     return  # What is missing is on the side of the weights.
         for share in _ABOVE:
             if self._upper - top > (allowed := self._allowed()):

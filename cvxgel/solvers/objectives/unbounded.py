@@ -1,7 +1,7 @@
 """Show that a penalized statistic W has no lower bound.
 
 The divergence is never negative, so the penalty g has to fall for ever. That makes -g an unbounded
-objective, for which `rays.py` finds a ray. The checker then sees whether W falls along it too.
+objective, for which `search.py` finds a ray. The checker then sees whether W falls along it too.
 """
 
 from dataclasses import replace
@@ -10,13 +10,12 @@ from functools import partial
 import numpy as np
 
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.directions import largest_mass
 from cvxgel.checker.judge import Judge
-from cvxgel.checker.tolerances import HIGHEST_LEVEL
-from cvxgel.checker.unbounded import usual_moves
 from cvxgel.checker.values import Goal, ValueJudge
 from cvxgel.checker.witness import Far, Witness
-from cvxgel.solvers.cones.frame import frame_of
-from cvxgel.solvers.objectives.rays import far_along_a_ray
+from cvxgel.solvers.objectives.search import Search
+from cvxgel.solvers.routes import settle
 
 # If the weights run off too, the divergence takes back part of the fall, and leaves such a share.
 _SHARES = (1.0, 1e-2)
@@ -28,13 +27,13 @@ def endless_descent(judge: Judge, solver: str | None) -> Witness | None:
     for place, _, condition in judge.claim.numbered():
         if not len(rows := condition.penalty_rows):
             continue
-        start = -float(condition.lifted.rows(frame_of(condition).reference)[rows].sum())
-        unit = float(sum(usual_moves(condition, row).sum() for row in rows))
-        # Within a finite budget only the user's variables run off. With none, the weights may.
-        for budget in (HIGHEST_LEVEL, np.inf):
+        least = settle(judge.claim.without_penalties()).certificate.upper
+        # Within a budget only the user's variables run off. With none, unbounded weights may too.
+        budgets = [2 * least + 1] + [np.inf] * (largest_mass(judge.claim) == np.inf)
+        for budget in budgets if least < np.inf else ():
             goal = Goal(partial(_held_to, judge.claim, place), place, rows[0], budget)
-            ray = far_along_a_ray(ValueJudge(goal), start, unit, solver)
-            if not (ray and ray.reached and ray.far):
+            ray = Search(ValueJudge(goal), solver).propose()
+            if not (ray.reached and ray.far):
                 continue
             for share in _SHARES:
                 far = Far(share * ray.far.level, ray.far.witness)
