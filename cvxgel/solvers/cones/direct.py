@@ -40,11 +40,11 @@ _UPDATABLE = {"verbose": False, "presolve_enable": False, "chordal_decomposition
 _ATTEMPTS = [
     SETTINGS[name] | options | _UPDATABLE for name, options in SMALL_ATTEMPTS if name == "CLARABEL"
 ]
-# The first try takes longer steps, which saves a third of the iterations.
-_BOLDER = {"max_step_fraction": 0.95}
 # On a second-order cone, Clarabel's primal residual grows again once the gap is near 1e-11, so it
 # may pass its best point and stall at a poor one. These stop it just before.
-_SOONER = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+_SOONER = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-9}
+# The first try also takes longer steps, which saves a third of the iterations.
+_BOLDER = _SOONER | {"max_step_fraction": 0.95}
 
 
 class Pattern(NamedTuple):

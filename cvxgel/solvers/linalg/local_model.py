@@ -57,7 +57,7 @@ class Step(NamedTuple):
     # Under a constraint objective ≥ t: how far t was raised for this step, and its multiplier.
     increase: float = 0.0
     price: float = 0.0
-    # The moments at which a backend's step ends, if `move` leads there only to its tolerance.
+    # The moments at which a backend's step ends. `move` leads there only to its tolerance.
     moments: Array | None = None
 
 

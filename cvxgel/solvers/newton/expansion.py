@@ -8,6 +8,7 @@ old one is reused, with a BFGS update.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from cvxgel.data.numeric.arrays import Array, constant
 from cvxgel.data.numeric.matrices import least_norm
@@ -134,11 +135,13 @@ def predicted_ratios(form: Form, here: Expansion, model: Quadratic, step: Step) 
 
 
 def _move_to(form: Form, model: Quadratic, move: Array, moments: Array) -> Array:
-    """The move, corrected by least squares to give these moments, though the Hessian is singular.
+    """The move, corrected to give exactly these moments.
 
-    Dependent moments agree only to a backend's tolerance. The equalities must not share that error,
-    so they are corrected again on their own.
+    If columns are dependent, their moments agree only to a backend's tolerance. The equalities must
+    not share that error, so after least squares they are corrected again on their own.
     """
+    if model.is_cholesky:
+        return lapack.dpotrs(model.factor, moments - model.gradient)[0]
     move, unit = move.copy(), form.matrix.column_sizes
     for which in (slice(None), form.product.fixed):
         columns, miss = (

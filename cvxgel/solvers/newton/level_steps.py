@@ -178,11 +178,11 @@ class LevelConeStep(ProximalStep):
         x, prices, budget_price = self._solve(form, model, multipliers, mean_psi, size)
         shift = self.increase * self.level_shift.on_moments
         if budget_price > _SLACK:
-            step = self._step(model, multipliers, size, x, prices / budget_price, shift)
+            step = self._step(multipliers, size, x, prices / budget_price, shift)
             self.edge, price = None, size**2 / (budget_price * self.level_shift.unit)
             return step._replace(increase=self.increase, price=price)
         # The budget is slack, so the other multipliers are a ray that shows what stops the level.
-        ray = self._step(model, multipliers, size, x, prices, shift)
+        ray = self._step(multipliers, size, x, prices, shift)
         self.edge = Candidate(ray.end, is_ray=True, cones=ray.cones)
         return ray._replace(is_ray=True, increase=self.increase)
 

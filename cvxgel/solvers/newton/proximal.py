@@ -14,7 +14,6 @@ singular. The cones of C are laid out once, as a sparsity *pattern* for the coni
 from math import sqrt
 
 import numpy as np
-from scipy.linalg import lapack
 
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.data.numeric.matrices import scale_rows, stack_rows
@@ -74,9 +73,9 @@ class ProximalStep:
             self._may_try_interior = False
             return None
         x, prices, gap = found
-        step = self._step(model, multipliers, size, x, prices)
+        step = self._step(multipliers, size, x, prices)
         # The moments of a rough step overstate h by the gap, and do not quite match its λ.
-        return step._replace(move=step.end - multipliers, dual_term=step.dual_term - gap / n)
+        return step._replace(moments=None, dual_term=step.dual_term - gap / n)
 
     def _pattern(self, rank: int, is_triangular: bool) -> tuple[Pattern, Array]:
         """The pattern for a factor with so many rows, and which entries of the factor are in it."""
@@ -121,13 +120,10 @@ class ProximalStep:
         )
         if status == "unbounded":
             raise BackendError("the penalty may have no lower bound")
-        return self._step(
-            model, multipliers, size, found[rank:] if status == "optimal" else None, prices
-        )
+        return self._step(multipliers, size, found[rank:] if status == "optimal" else None, prices)
 
     def _step(
         self,
-        model: Quadratic,
         multipliers: Array,
         size: float,
         x: Array | None,
@@ -140,10 +136,7 @@ class ProximalStep:
         cones = product.read(x, size**2 * prices[count:])
         if x is None:
             return Step(end, multipliers, 0.0, True, cones)
-        moments, move = self.moments(x) + shift, end - multipliers
-        if model.is_cholesky:
-            # The same move, but one whose weights have exactly these moments.
-            move = lapack.dpotrs(model.factor, moments - model.gradient)[0]
+        moments = self.moments(x) + shift
         penalty = product.penalty(moments) + float(np.dot(self.cost, x)) + self.fixed_cost
-        step = Step(move, end, float(end @ moments) + penalty, False, cones)
-        return step if model.is_cholesky else step._replace(moments=moments)
+        dual_term = float(end @ moments) + penalty
+        return Step(end - multipliers, end, dual_term, False, cones, moments=moments)

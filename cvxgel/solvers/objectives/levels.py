@@ -72,14 +72,16 @@ class Level:
 
     def maximize(self, solver: str | None, budget: float) -> Optimum | None:
         """Move to the best level. That takes rounds for a ratio, or if a frame no longer fits."""
-        for _ in range(MAX_ROUNDS):
+        for turn in range(MAX_ROUNDS):
             found = self._solve(solver, budget) if time_left() else None
             if found is None or not isfinite(found.increase):
                 return None
             found = found._replace(reference=self.value)
             past = self.gap(_OVERSHOOT) if self.goal.denominator else 0.0
             is_last = not past or -2 * past <= found.increase / self.denominator <= -past / 2
-            if self._move(found, 0.0 if is_last else past) and is_last:
+            # Where many points are optimal the answer wanders, and no frame fits for long.
+            is_still = turn > 0 and abs(found.increase) <= self.gap(1.0) * self.denominator
+            if (self._move(found, 0.0 if is_last else past) or is_still) and is_last:
                 break
         return found
 
@@ -155,7 +157,7 @@ class Level:
         """An ordinary solve at a level near the present one."""
         judge, form, start = self.judge.at(level), self.form, self._start
         if self.by_newton and form.is_complete and is_per_row(form):  # It was a backend's form.
-            form = Form.of(judge.claim, by_newton=True)
+            form, start = Form.of(judge.claim, by_newton=True), None
         elif form.claim is not judge.claim:
             known = np.zeros(form.product.size) if start is None else start
             form, start = form.carried_over(known, judge.claim, self.by_newton)

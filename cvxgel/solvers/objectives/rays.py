@@ -10,6 +10,7 @@ import numpy as np
 
 from cvxgel.checker.values import AtLevel, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
+from cvxgel.data.numeric.arrays import Array
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.newton.level_steps import Ray
 from cvxgel.solvers.witnesses.repair import check_repaired
@@ -31,14 +32,14 @@ def far_along_a_ray(judge: ValueJudge, start: AtLevel, ray: Ray) -> ValueWitness
     # Within a budget the weights cannot run off, so only the user's own variables can.
     change = ray.ratios * (budget == np.inf)
     change = np.clip(change, np.where(np.isinf(low), low, 0), np.where(np.isinf(high), high, 0))
-    # Try the variables' move as it is; without its tiny entries, which may be a solver's error; and
-    # shortened too, which leaves slack in the constraints.
+    # Try the move as it is; without its tiny entries, which may be a solver's error; and
+    # with the variables' part shortened too, which leaves slack in the constraints.
     for least, share in ((0.0, 1.0), (judge.tol, 1.0), (judge.tol, 0.75)):
         auxiliary = dict(origin.auxiliary)
         for k in auxiliary.keys() & ray.points.keys():
             move, unit = ray.points[k]
-            auxiliary[k] = auxiliary[k] + share * FAR * unit * move * (np.abs(move) > least)
-        ratios = origin.ratios + FAR * change * (np.abs(change).max() > least)
+            auxiliary[k] = auxiliary[k] + share * FAR * unit * _without_tiny(move, least)
+        ratios = origin.ratios + FAR * _without_tiny(change, least)
         witness = Witness((None,) * len(claim.conditions), ratios, auxiliary)
         if budget == np.inf:
             with suppress(ValueError):
@@ -48,3 +49,7 @@ def far_along_a_ray(judge: ValueJudge, start: AtLevel, ray: Ray) -> ValueWitness
         if judge(found).status == "unbounded":
             return found
     return None
+
+
+def _without_tiny(move: Array, share: float) -> Array:
+    return move * (np.abs(move) > share * np.abs(move).max())
