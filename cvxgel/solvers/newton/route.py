@@ -62,7 +62,7 @@ def newton(
             break
         if step.is_ray:
             yield form, Candidate(step.move, is_ray=True, cones=step.cones)
-            if not form.product.closed_form:
+            if not form.product.closed_form or (rejections := rejections + 1) > patience:
                 return
             yield form, Candidate(multipliers, is_ray=True)
             continue

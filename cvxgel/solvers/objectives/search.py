@@ -6,12 +6,12 @@ Up to three methods look for that level, until the checker is satisfied (see `me
 2. A linear or conic program with no divergence, which finds it if the budget is slack or absent.
 3. The full primal with its budget, for a named backend or as the last resort.
 
-Each answer is treated alike. Its multipliers bound the value from above. Its weights, once
-repaired, reach a level just below, and so bound the value from there. Where either falls short,
-an ordinary solve at a level just above or just below takes its place.
+Each answer is treated alike. Its weights, once repaired, reach a level just below its own, and so
+bound the value from there. Its multipliers bound the value from above. If the bounds still do not
+meet, ordinary solves at levels between them narrow the gap.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -32,10 +32,9 @@ from cvxgel.solvers.routes import CONIC, NEWTON, is_per_row, slowness, solve_afr
 from cvxgel.solvers.witnesses.proving import REPAIRABLE
 from cvxgel.solvers.witnesses.repair import check_repaired, mixed, witness_of
 
-# At an edge there is no room for a repair, so the weights first aim this share of the likely gap
-# below it.
+# A backend's weights need room for a repair, so they first aim this share of the likely gap lower.
 _FIRST_BELOW = 0.05
-# Later levels are tried these shares of the allowed gap away from the best one.
+# Later levels are tried these shares of the allowed gap below the ceiling, or above the weights.
 _BELOW, _ABOVE = (0.02, 0.6), (0.2, 0.01)
 # A ceiling within this share of the allowed gap needs no rival.
 _TIGHT = 0.3
@@ -47,34 +46,37 @@ class Search:
     @np.errstate(all="ignore")
     def __init__(self, judge: ValueJudge, solver: str | None, guess: float | None = None) -> None:
         self.judge, self.goal, self.solver = judge, judge.goal, solver
+        self._is_named = solver not in (None, NEWTON)  # Whether the user asked for one backend.
         self.level = Level(judge, solver, guess)
         self.best = ValueWitness()
         self.answer: Answer | None = None
         self.may_be_unbounded = False
         self._rough = AtLevel(-np.inf, Witness(()))  # The last method's answer, before any repair.
-        self._untried = self._methods()
 
     @np.errstate(all="ignore")
     def propose(self) -> ValueWitness:
         """A witness for the value, or for there being none."""
         try:
-            while self._untried and not self._settles(*self._untried.pop(0)):
+            for solver, budget in self._methods():
+                self.level.restart()
+                if self._settles(solver, budget):
+                    return self.best
                 # On few rows the next method takes no longer than to find out that none can work.
                 if self.level.form.size > FEW_ROWS and self._is_out_of_reach():
-                    break
-                self.level.restart()
+                    return self.best
         except UnboundedError as error:
             if not self._is_out_of_reach():
                 self.may_be_unbounded = True
                 start = AtLevel(level := self.level.value, self.level.solve_at(level).witness)
                 self.best = far_along_a_ray(self.judge, start, error.ray) or self.best
-        self._is_out_of_reach()
+            return self.best
+        self._narrows()
         return self.best
 
     def _methods(self) -> list[tuple[str | None, float]]:
         """Each solver, with the budget that it is given. None is the edge's own program."""
         budget, form = self.goal.budget, self.level.form
-        if self.solver not in (None, NEWTON):
+        if self._is_named:
             return list(dict.fromkeys([(self.solver, budget), (self.solver, np.inf)]))
         edge, primal = (None, np.inf), (CONIC[0], budget)
         if is_per_row(form) and budget < np.inf:  # Newton's method cannot take it.
@@ -92,12 +94,16 @@ class Search:
                 return True
             if self._certifies(found):
                 return True
+            # Solves near a backend's edge are slow and seldom help, so they wait for other methods.
+            can_wait = solver != NEWTON and not self._is_named and found.form.is_complete
+            if not can_wait and self._narrows():
+                return True
             if not self.level.take_new_cuts():
                 return False
         return False
 
     def _certifies(self, found: Optimum) -> bool:
-        """Whether a method's answer leads to bounds that meet."""
+        """Whether a method's own weights and multipliers give bounds that meet."""
         form, candidate, top = found.form, found.candidate, self.level.value
         # Where the method has no weights, the checker takes its scale at the base masses.
         ratios = np.ones(form.size) if candidate.ratios is None else candidate.ratios
@@ -105,55 +111,42 @@ class Search:
         if not found.edge:
             rough = replace(rough, multipliers=form.express(candidate, form.claim))
         self._rough = AtLevel(top, rough)
-        is_exact = not found.edge or found.solver == NEWTON
-        self._offer_repaired(found, top if is_exact else top - self.level.gap(_FIRST_BELOW))
-        if any(map(self._offer_ceiling, self._ceilings(found))):
-            return True
-        for _ in range(MAX_ROUNDS):
-            if (upper := self._upper) == np.inf or self._is_out_of_reach():
+        self._offer_repaired(found, top - self.level.gap(_FIRST_BELOW) * (found.solver != NEWTON))
+        ceilings: Iterable[Witness] = [Witness(rough.multipliers)]
+        if found.edge:
+            near = directions(form, found.edge, candidate.ratios, self.goal.place)
+            ceilings = (Witness(each, direction=each) for each in near)
+        for ceiling in ceilings:
+            if self._offer_ceiling(AtLevel(found.reference, ceiling)):
+                return True
+            if not self.best.reached and self._upper - top <= _TIGHT * self._allowed():
                 break
-            if self._bound_from_below(found) or self.level.has_new_cuts:
-                break
-            # If the levels that were tried prove too high, the ceiling falls, and we follow it.
-            if not self._upper < upper - self._allowed() / 2:
-                break
+        # The ceiling has shown what gap is allowed, which may be more or less than we guessed.
+        for share in _BELOW:
+            if not self._is_settled and self._upper < np.inf:
+                self._offer_repaired(found, min(top, self._upper - share * self._allowed()))
         return self._is_settled
 
-    def _ceilings(self, found: Optimum) -> Iterator[AtLevel]:
-        """The method's multipliers or its directions, and then solves just above its level."""
-        top, rough = self._rough
-        if found.edge is None:
-            yield AtLevel(found.reference, Witness(rough.multipliers))
-        else:
-            for each in directions(found.form, found.edge, found.candidate.ratios, self.goal.place):
-                yield AtLevel(found.reference, Witness(each, direction=each))
-                if not self.best.reached and self._upper - top <= _TIGHT * self._allowed():
-                    return  # What is missing is on the side of the weights.
-        for share in _ABOVE:
-            if self._upper - top > (allowed := self._allowed()):
-                above = top + (share * allowed or self.level.gap(share))
-                yield AtLevel(above, self.level.solve_at(above).witness)
-
-    def _bound_from_below(self, found: Optimum) -> bool:
-        """By the method's weights, or else by a solve, at a level within the allowed gap."""
-        (top, rough), allowed = self._rough, self._allowed()
-        start = self._upper if self._upper - top <= allowed else top
-        # A named backend's own level is within its budget, so a solve there may do.
-        shares = _BELOW if found.edge and found.solver != NEWTON else (0.0, *_BELOW)
-        levels = list(dict.fromkeys(min(top, start - share * allowed) for share in shares))
-        if any(self._offer_repaired(found, level) and self._is_settled for level in levels):
-            return True
-        is_too_costly = found.edge and _statistic(found.form.claim, rough) > self.goal.budget
-        if is_too_costly and found.form.is_complete and self._untried:
-            return False  # The budget may bind after all, as the next method will see.
-        # If the method stopped short, the ceiling is a Newton step nearer to the best level.
-        for level in dict.fromkeys([*levels, self._upper - _BELOW[-1] * allowed]):
-            if self._has_reached(level):
-                continue
-            if self._offer(level, self.level.solve_at(level)):
-                return True
-            if self.level.has_new_cuts and not self._has_reached(level):
-                return False
+    def _narrows(self) -> bool:
+        """Solve at levels between the bounds, for as long as that brings the ceiling down."""
+        for _ in range(MAX_ROUNDS):
+            if self._is_out_of_reach() or self._rough.level == -np.inf:
+                return self._is_settled
+            upper, allowed = self._upper, self._allowed()
+            low = (self.best.reached or self._rough).level
+            # A ceiling is a step of Newton's method on W(level), so it is the better guess.
+            levels = [upper - share * allowed for share in _BELOW if upper < np.inf]
+            if upper - low > allowed:
+                levels += [low + (share * allowed or self.level.gap(share)) for share in _ABOVE]
+            for level in levels:
+                if self._has_reached(level) or level > self._upper:
+                    continue
+                if self._offer(level, self.level.solve_at(level)):
+                    return True
+                if self.level.has_new_cuts and not self._has_reached(level):
+                    return False
+            if not self._upper < upper - allowed / 2:
+                break
         return False
 
     def _allowed(self, ceiling: AtLevel | None = None) -> float:
@@ -162,13 +155,12 @@ class Search:
         proof = self.judge(ValueWitness(weights, ceiling or self.best.ceiling))
         return proof.allowed - 2 * proof.widening
 
-    def _offer_repaired(self, found: Optimum, level: float) -> bool:
-        """Try the method's own weights at a level. Gives whether they reach it."""
+    def _offer_repaired(self, found: Optimum, level: float) -> None:
+        """Try the method's own weights at a level."""
         # A named backend is there to cross-check, so it solves the claim at its level instead.
-        is_cross_check = not found.edge and self.solver not in (None, NEWTON)
-        if found.candidate.ratios is None or is_cross_check or self._has_reached(level):
-            return False
-        return self._offer_weights(level, Answer(self._repaired(level), found.solver))
+        is_cross_check = not found.edge and self._is_named
+        if not (found.candidate.ratios is None or is_cross_check or self._has_reached(level)):
+            self._offer_weights(level, Answer(self._repaired(level), found.solver))
 
     def _repaired(self, level: float) -> Witness:
         """A method's weights, moved into the constraints at a level just below its own.
@@ -216,13 +208,11 @@ class Search:
         self._offer_weights(level, answer)
         return self._offer_ceiling(AtLevel(level, answer.witness))
 
-    def _offer_weights(self, level: float, answer: Answer) -> bool:
-        """Keep them if they reach the highest level so far. Gives whether they do."""
+    def _offer_weights(self, level: float, answer: Answer) -> None:
+        """Keep them if they reach the highest level so far."""
         judge, witness = self.judge, answer.witness
-        if self._has_reached(level) or not judge.is_within(judge.at(level), witness):
-            return False
-        self.best, self.answer = self.best._replace(reached=AtLevel(level, witness)), answer
-        return True
+        if not self._has_reached(level) and judge.is_within(judge.at(level), witness):
+            self.best, self.answer = self.best._replace(reached=AtLevel(level, witness)), answer
 
     def _offer_ceiling(self, ceiling: AtLevel) -> bool:
         """Keep it if a lower level would meet it than any so far. Gives whether the bounds meet.
