@@ -144,8 +144,6 @@ def domain(atom: Any) -> list[cp.Constraint]:
         return [] if is_even(atom) or atom.p.value in (0, 1) else [atom.args[0] >= 0]
     if isinstance(atom, GeoMean) and len(atom.w) == 1:
         return []  # CVXPY takes it for affine.
-    if isinstance(atom, cp.quad_over_lin) and type(below := atom.args[1]) is cp.Constant:
-        return [] if below.value > 0 else atom.domain  # As in `sum_squares`, where it is 1.
     return [c for c in atom.domain if not isinstance(c, cp.constraints.Equality)]
 
 

@@ -27,6 +27,8 @@ from cvxgel.data.numeric.matrices import entries, is_small, least_norm, scale_co
 
 # A reference point need only be near, so its least squares stop early.
 _ROUGH_STEPS = 50
+# It needs none if its rows miss 0 by less than this share of their movement.
+_NEAR = 1e-2
 # An inequality is dwarfed if no more than this share of it is left once the equalities hold.
 _DWARFED = 1e-3
 # More variables than this in one row share its movement, or together they would swamp the moments.
@@ -117,7 +119,7 @@ def _from_rows(
     """A variable that shares a row with known ones should be able to offset their movement.
 
     Its unit is the geometric mean of what its rows ask for. With `move`, its reference is also
-    moved to where those rows are nearest to 0, unless they are within their movement of it.
+    moved to where those rows are nearest to 0.
     """
     sizes = relations.propagate(unit)
     rows, columns, slopes = entries(relations.matrix)
@@ -130,7 +132,7 @@ def _from_rows(
     if move and len(fresh):
         [rows] = np.bincount(rows).nonzero()
         misses = relations(reference)[rows] / sizes[rows]
-        if 1 < np.abs(misses).max() < np.inf:
+        if _NEAR < np.abs(misses).max() < np.inf:
             matrix = scale_rows(relations.matrix[rows][:, fresh], 1 / sizes[rows])
             moves = least_norm(scale_columns(matrix, unit[fresh]), misses, _ROUGH_STEPS)
             reference[fresh] -= unit[fresh] * moves
