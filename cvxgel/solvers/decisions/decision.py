@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.checker.decisions import DecisionJudge, DecisionWitness
+from cvxgel.checker.decisions import DecisionJudge, DecisionWitness, is_level
 from cvxgel.checker.values import AtLevel
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import stack
@@ -57,6 +57,7 @@ class Decision:
         [self.sample] = judge.ball.pool.samples
         self.rows = np.arange(judge.rows.start, judge.rows.stop)
         self.best, self.is_settled = DecisionWitness(), False
+        self.worst_case: Worst | None = None  # At the latest point, if it took no solve.
         self._lower, self._upper = -np.inf, np.inf
 
     def weights(self, ratios: Array | None) -> Array:
@@ -111,13 +112,16 @@ class Decision:
         ) > self._lower:
             self._lower, self.best = lower, self.best._replace(floor=floor, auxiliary=auxiliary)
 
-    def offer_point(self, point: Array, unit: Array) -> bool:
-        """Keep a point near this one, if it is the best so far. Gives `is_settled`."""
+    def offer_point(
+        self, point: Array, unit: Array, known: Callable[[Array], Worst] | None = None
+    ) -> bool:
+        """Keep a point near this one, if it is the best so far. Gives `is_settled`.
+
+        The worst case of its losses takes a solve, unless the method has a `known` one.
+        """
         for tried in self._near(point, unit):
             tried = self.repaired(tried, unit)
-            witness = DecisionWitness(
-                tried, self._ceiling(tried), self.best.floor, self.best.auxiliary
-            )
+            witness = self.best._replace(point=tried, ceiling=self._ceiling(tried, known))
             proof = self.judge(witness)
             self.is_settled = proof.status != "inconclusive"
             if self.is_settled or proof.upper < self._upper:
@@ -143,9 +147,15 @@ class Decision:
                 break
         return self.is_settled
 
-    def _ceiling(self, point: Array) -> AtLevel | None:
-        losses = self.judge.losses(point)
-        worst = self.worst(losses) if np.isfinite(self.sample.select(losses)).all() else None
+    def _ceiling(
+        self, point: Array, known: Callable[[Array], Worst] | None = None
+    ) -> AtLevel | None:
+        losses, self.worst_case = self.judge.losses(point), None
+        if not np.isfinite(taking_part := self.sample.select(losses)).all():
+            return None
+        if known and not is_level(taking_part):
+            self.worst_case = known(losses)
+        worst = self.worst_case or self.worst(losses)
         return worst.ceiling if worst else None
 
     def _near(self, point: Array, unit: Array) -> Iterator[Array]:
