@@ -217,11 +217,12 @@ class IdsInUse:
         ID_COUNTER.count = max(ID_COUNTER.count, count)
 
 
-def keep_apart(written: Sequence[object]) -> None:
-    """See that CVXPY, which goes by ids, merges none of these objects or their leaves."""
-    leaves: dict[int, Leaf] = {}
-    for leaf in (leaf for leaf in leaves_in(written) if not is_a(leaf, cp.Constant)):
-        other = leaves.setdefault(leaf.id, leaf)
+def keep_apart(written: Sequence[object], leaves: Sequence[Leaf] | None = None) -> None:
+    """See that CVXPY, which goes by ids, merges none of these objects or their `leaves`."""
+    by_id: dict[int, Leaf] = {}
+    leaves = leaves_in(written) if leaves is None else leaves
+    for leaf in (leaf for leaf in leaves if not is_a(leaf, cp.Constant)):
+        other = by_id.setdefault(leaf.id, leaf)
         if getattr(leaf, "identity", id(leaf)) != getattr(other, "identity", id(other)):
             raise ValueError(
                 f"{other.name()} and {leaf.name()} are two objects with one CVXPY id, as can "
@@ -270,11 +271,13 @@ def leaves_in(value: Any) -> list[Leaf]:
         value = waiting.pop()
         if isinstance(value, (list, tuple, dict)):
             waiting += reversed(value.values() if isinstance(value, dict) else value)
-        elif is_a(value, (cp.Variable, cp.Parameter, cp.Constant)):
+        elif not is_a(value, Canonical):
+            continue
+        elif value.args or not is_a(value, Leaf):
+            waiting += reversed([*value.args, *(value.get_data() or ())])
+        else:
             leaves.append(value)
             waiting += reversed(value.attributes["bounds"] or ())
-        elif is_a(value, Canonical):
-            waiting += reversed([*value.args, *(value.get_data() or ())])
     return leaves
 
 
@@ -290,7 +293,7 @@ def with_present_values(expression: cp.Expression) -> cp.Expression:
 
 def constant_value(constant: cp.Expression) -> Matrix:
     """The value of a constant. It may hold variables that have none, as x**0 does."""
-    if not constant.variables():
+    if not constant.args or not constant.variables():
         return constant.value
 
     def leaf(part: cp.Expression) -> Matrix | None:

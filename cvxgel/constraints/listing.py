@@ -54,9 +54,10 @@ def group(
     """
     named: list[Constraint] = [c for c in constraints if isinstance(c, Constraint)]
     custom = [c for c in constraints if not isinstance(c, Constraint)]
-    keep_apart([*custom, *(term.parameters() for term in named)])
-    known = {tuple(map(id, term.constraints)): term for term in earlier}
-    sets = (known.get(tuple(map(id, part))) or CustomSet(part) for part in _split(custom) if part)
+    known = {tuple(map(id, t.constraints)): t for t in earlier if isinstance(t, CustomSet)}
+    sets = [known.get(tuple(map(id, part))) or CustomSet(part) for part in _split(custom) if part]
+    leaves = [leaf for each in sets for leaf in each.leaves]
+    keep_apart(custom, leaves + [parameter for term in named for parameter in term.parameters()])
     return [*named, *sets]
 
 

@@ -102,6 +102,17 @@ def test_sparse_matrices_give_the_same_answer(name, monkeypatch):
     assert found.statistic == pytest.approx(expected, rel=1e-7)
 
 
+def test_a_claim_reads_again_only_what_has_a_parameter():
+    bound, cap = cp.Parameter(value=1.0), cp.Parameter(value=0.5)
+    terms = [gel.EffectiveSize(5), gel.Moments(X, lower=bound), gel.weights(len(X)) <= cap]
+    first = gel.Problem(gel.EL(), terms).claim()
+    bound.value, cap.value = 2.0, 0.25
+    _, size, moments, weights = first.with_conditions([]).with_terms(first.given).conditions
+    assert size is first.conditions[1]
+    assert moments.lower + moments.columns[0].centre == pytest.approx(2)
+    assert weights.lifted.rows.offset == pytest.approx(-0.25)
+
+
 def test_separate_variables_act_as_one_vector():
     parts = [gel.expect(column) for column in DATA.T]
     apart = solve(gel.EL(), *(m == 1 for m in parts))

@@ -131,7 +131,7 @@ class Affine(NamedTuple):
 
     def shaped(self, flat: Array) -> Array:
         """One number per entry, in the shape of the array."""
-        return flat.reshape(self.shape, order="F")
+        return flat if flat.shape == self.shape else flat.reshape(self.shape, order="F")
 
 
 def stack(maps: Sequence[Affine], width: int = 0) -> Affine:

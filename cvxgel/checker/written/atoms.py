@@ -183,7 +183,7 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
         return [diagonal(np.ravel(slopes, "F")) for slopes in entrywise(atom, *arguments)]
     if isinstance(atom, cp.quad_over_lin):
         y = np.asarray(arguments[1]).item()
-        in_y = -atom_value(atom, arguments).reshape(-1, 1, order="F") / y
+        in_y = -(np.square(x).sum(atom.axis) / y).reshape(-1, 1, order="F") / y
         return [by_reduction(atom, 2 * x / y), fitted(in_y)]
     if isinstance(atom, cp.norm_inf):
         tops = np.abs(x) == np.abs(x).max(atom.axis, keepdims=True)

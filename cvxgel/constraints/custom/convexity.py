@@ -5,9 +5,9 @@ import cvxpy as cp
 from cvxgel.constraints.custom.printing import Printer
 
 
-def require_convex(constraint: cp.Constraint) -> None:
+def require_convex(constraint: cp.Constraint, variables: list[cp.Variable] | None = None) -> None:
     """Refuse integer variables, and point at the subexpression that breaks the rules of DCP."""
-    for variable in constraint.variables():
+    for variable in variables or constraint.variables():
         if variable.attributes["integer"] or variable.attributes["boolean"]:
             raise ValueError(
                 f"{variable.name()} is an integer or boolean variable, so the set is not convex "

@@ -52,13 +52,14 @@ class CustomSet(Constraint):
         self.constraints = list(constraints)
         self.name = "custom"
         self.margin: Array | None = None
-        for constraint in constraints:
-            require_convex(constraint)
-        self.variables = list({v.id: v for c in constraints for v in c.variables()}.values())
-        self.expectations = [v for v in self.variables if isinstance(v, Expectation)]
-        self.weights = [v for v in self.variables if isinstance(v, Weights)]
-        self._leaves = [leaves_in(constraint) for constraint in constraints]
-        leaves = [leaf for each in self._leaves for leaf in each]
+        self._leaves_of = [leaves_in(constraint) for constraint in constraints]
+        self.leaves = leaves = [leaf for each in self._leaves_of for leaf in each]
+        mentioned = [constraint.variables() for constraint in constraints]
+        for constraint, variables in zip(constraints, mentioned, strict=True):
+            require_convex(constraint, variables)
+        self.variables = list({v.id: v for each in mentioned for v in each}.values())
+        self.expectations = [v for v in self.variables if is_a(v, Expectation)]
+        self.weights = [v for v in self.variables if is_a(v, Weights)]
         self._parameters = [leaf for leaf in leaves if is_a(leaf, cp.Parameter)]
         self.is_complex = any(leaf.is_complex() for leaf in leaves)
         self.penalties = [c for c in constraints if isinstance(c, Penalty)]
@@ -114,7 +115,7 @@ class CustomSet(Constraint):
         """The data; by the id of each variable, its place among their moments; and their number."""
 
         def laid_out() -> tuple[list[Columns], dict[int, Array], int]:
-            pairs = zip(self.constraints, self._leaves, strict=True)
+            pairs = zip(self.constraints, self._leaves_of, strict=True)
             noted = [constraint for constraint, leaves in pairs if not all(map(is_plain, leaves))]
             return lay_out(noted, self.expectations, self.weights, pool)
 

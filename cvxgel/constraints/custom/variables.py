@@ -29,7 +29,7 @@ class Linked(GuardedVariable):
 
     def __init__(self, shape: int | tuple[int, ...], sample: Hashable, name: str | None) -> None:
         super().__init__(shape, name=name)
-        self.sample, self.identity = sample, uuid4().int
+        self.sample, self.identity = sample, os.urandom(16)
         # Each process, even a fork, counts from a random place, so that pickles can be mixed.
         self.id = _FIRST_ID + (hash((_SALT, os.getpid())) + self.id) % _FIRST_ID
         self._ids = IdsInUse()

@@ -6,7 +6,7 @@ custom sets have far fewer. Both kinds have ``@``, ``abs`` and slices. The rest 
 
 from collections.abc import Sequence
 from itertools import accumulate
-from math import isnan, prod
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -133,7 +133,7 @@ def matmul(left: Matrix, right: Matrix) -> Matrix:
 def matvec(matrix: Matrix, vector: Array) -> Array:
     """matrix @ vector, where 0 times infinity is 0 in a dense matrix as it is in a sparse one."""
     result = matrix @ vector
-    if isinstance(matrix, np.ndarray) and isnan(np.add.reduce(result)):
+    if isinstance(matrix, np.ndarray) and np.count_nonzero(np.isnan(result)):
         return sparse.csr_array(matrix) @ vector
     return result
 
