@@ -144,8 +144,6 @@ def domain(atom: Any) -> list[cp.Constraint]:
         return [] if is_even(atom) or atom.p.value in (0, 1) else [atom.args[0] >= 0]
     if isinstance(atom, GeoMean) and len(atom.w) == 1:
         return []  # CVXPY takes it for affine.
-    if isinstance(atom, cp.quad_over_lin) and type(below := atom.args[1]) is cp.Constant:
-        return [] if below.value > 0 else atom.domain  # As in `sum_squares`, where it is 1.
     return [c for c in atom.domain if not isinstance(c, cp.constraints.Equality)]
 
 
@@ -185,7 +183,7 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
         return [diagonal(np.ravel(slopes, "F")) for slopes in entrywise(atom, *arguments)]
     if isinstance(atom, cp.quad_over_lin):
         y = np.asarray(arguments[1]).item()
-        in_y = -atom_value(atom, arguments).reshape(-1, 1, order="F") / y
+        in_y = -(np.square(x).sum(atom.axis) / y).reshape(-1, 1, order="F") / y
         return [by_reduction(atom, 2 * x / y), fitted(in_y)]
     if isinstance(atom, cp.norm_inf):
         tops = np.abs(x) == np.abs(x).max(atom.axis, keepdims=True)
