@@ -43,8 +43,8 @@ _ATTEMPTS = [
 # On a second-order cone, Clarabel's primal residual grows again once the gap is near 1e-11, so it
 # may pass its best point and stall at a poor one. These stop it just before.
 _SOONER = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-9}
-# The first try also takes longer steps, which saves a third of the iterations.
-_BOLDER = _SOONER | {"max_step_fraction": 0.95}
+# The first try takes longer steps, which saves a third of the iterations.
+_BOLDER = {"max_step_fraction": 0.95}
 
 
 class Pattern(NamedTuple):
@@ -92,13 +92,15 @@ class Backend:
             if projected := by_projections(program, squares, linear, guess):
                 self._duals = projected[1]
                 return "optimal", *projected
+        sooner = _SOONER if any(run.kind == "soc" for run in pattern.cones) else {}
         numbers = {"P": squares, "q": linear, "A": values, "b": offset}
-        for attempt, options in enumerate(_ATTEMPTS):
+        for attempt, settings in enumerate(_ATTEMPTS):
             if not (seconds := time_left()):
                 raise BackendError(OUT_OF_TIME)
             with suppress(BackendError), guarded("CLARABEL"):
                 kept, self._kept = self._kept, None
-                first = options | ({} if attempt else _BOLDER) | {"time_limit": seconds}
+                options = settings | {"time_limit": seconds}
+                first = options if attempt else options | _BOLDER | sooner
                 if kept and not attempt and kept[0].matches(pattern):
                     solver = kept[1]
                     solver.update(**{name: each.tolist() for name, each in numbers.items()})

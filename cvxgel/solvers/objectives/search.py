@@ -95,7 +95,7 @@ class Search:
             if self._certifies(found):
                 return True
             # Solves near a backend's edge are slow and seldom help, so they wait for other methods.
-            can_wait = solver != NEWTON and not self._is_named and found.form.is_complete
+            can_wait = found.edge and solver != NEWTON and found.form.is_complete
             if not can_wait and self._narrows():
                 return True
             if not self.level.take_new_cuts():
@@ -134,11 +134,10 @@ class Search:
                 return self._is_settled
             upper, allowed = self._upper, self._allowed()
             low = (self.best.reached or self._rough).level
-            # A ceiling is a step of Newton's method on W(level), so it is the better guess.
-            levels = [upper - share * allowed for share in _BELOW if upper < np.inf]
-            if upper - low > allowed:
-                levels += [low + (share * allowed or self.level.gap(share)) for share in _ABOVE]
-            for level in levels:
+            above = [low + (share * allowed or self.level.gap(share)) for share in _ABOVE]
+            # If the weights stopped short, the ceiling is a Newton step nearer to the best level.
+            below = [upper - share * allowed for share in _BELOW if upper < np.inf]
+            for level in above * (upper - low > allowed) + below:
                 if self._has_reached(level) or level > self._upper:
                     continue
                 if self._offer(level, self.level.solve_at(level)):
