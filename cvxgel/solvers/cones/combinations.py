@@ -69,6 +69,11 @@ class Tied(NamedTuple):
     rows: Array
     means: Array
 
+    @property
+    def cutoffs(self) -> Sequence[float]:
+        """Those of `_IDLE` to try. No weight is idle, as the divergence may be infinite at 0."""
+        return (0.0,) if len(self.rows) else _IDLE
+
     def balanced(
         self, matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
     ) -> tuple[Array, bool]:
@@ -128,7 +133,7 @@ def from_solution(
         balance = partial(
             tied.balanced if tied else _balanced, table.matrix[:, free_from:], row_sizes, is_signed
         )
-        for idle in _IDLE if tied else _distinct_cutoffs(np.abs(multipliers) * row_sizes):
+        for idle in tied.cutoffs if tied else _distinct_cutoffs(np.abs(multipliers) * row_sizes):
             balanced, is_balanced = balance(multipliers, idle)
             if is_balanced:
                 return _split(len(rows), tangents, balanced)

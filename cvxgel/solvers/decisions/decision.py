@@ -117,17 +117,19 @@ class Decision:
     ) -> bool:
         """Keep a point near this one, if it is the best so far. Gives `is_settled`.
 
-        The worst case of its losses takes a solve, unless the method has a `known` one.
+        The worst case of its losses takes a solve, unless a `known` one proves close enough.
         """
         for tried in self._near(point, unit):
-            tried = self.repaired(tried, unit)
-            witness = self.best._replace(point=tried, ceiling=self._ceiling(tried, known))
-            proof = self.judge(witness)
-            self.is_settled = proof.status != "inconclusive"
-            if self.is_settled or proof.upper < self._upper:
-                self._upper, self.best = proof.upper, witness
-            if self.is_settled:
-                break
+            if self._offer(tried := self.repaired(tried, unit), known):
+                return True
+        return known is not None and self._offer(tried, None)
+
+    def _offer(self, point: Array, known: Callable[[Array], Worst] | None) -> bool:
+        witness = self.best._replace(point=point, ceiling=self._ceiling(point, known))
+        proof = self.judge(witness)
+        self.is_settled = proof.status != "inconclusive"
+        if self.is_settled or proof.upper < self._upper:
+            self._upper, self.best = proof.upper, witness
         return self.is_settled
 
     def offer_ray(self, start: Array, far: Array, unit: Array) -> bool:

@@ -8,6 +8,7 @@ takes another solve.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ class Saddle(NamedTuple):
 
     def offer(self) -> bool:
         """Offer the floor, and then the decision. Gives whether they settle it."""
-        decision, form, point, unit = self.decision, self.form, self.solution.point, self.frame.unit
+        decision, form = self.decision, self.form
         budget, judge = decision.judge.budget, Judge(form.claim)
         proof, witness = check_repaired(form, judge, witness_of(form, self.weights), REPAIRABLE)
         binds = proof.upper > budget * (1 - _AT_END)
@@ -61,9 +62,8 @@ class Saddle(NamedTuple):
                 room = 1 - judge(decision.centre).upper / budget
                 witness = mixed([witness, decision.centre], np.array([room, excess]))
             decision.offer_floor(self._floor(witness.ratios, binds), witness.auxiliary)
-        if budget and decision.best.floor:
-            decision.offer_point(point, unit, lambda losses: self._worst_case(losses, binds))
-        return decision.is_settled or decision.offer_point(point, unit)
+        known = partial(self._worst_case, binds) if budget and decision.best.floor else None
+        return decision.offer_point(self.solution.point, self.frame.unit, known)
 
     def _floor(self, ratios: Array | None, binds: bool) -> Combination:
         """Move feasible weights as little as lets every variable cancel."""
@@ -89,7 +89,7 @@ class Saddle(NamedTuple):
         tied = Tied(np.setdiff1d(decision.rows, rows[is_free], assume_unique=True), rows, held)
         return from_solution(lifted, frame, solution._replace(rows=multipliers), 0, tied)
 
-    def _worst_case(self, losses: Array, binds: bool) -> Worst:
+    def _worst_case(self, binds: bool, losses: Array) -> Worst:
         """The floor's weights, and the multipliers that hold the mean loss to their level."""
         decision, form, best, judge = (
             self.decision,
