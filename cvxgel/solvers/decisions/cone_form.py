@@ -39,9 +39,6 @@ _ATTEMPTS: list[Options] = [
     {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12},
     {"equilibrate_enable": True, "max_step_fraction": 0.95},
 ]
-# Refining its steps takes a third of Clarabel's time, and gains less than a step or two more. But
-# on a second-order cone of more than this width, its residual grows again without that.
-_NARROW_CONE = 4
 # A round's units are at least this share of the last one's, as the losses may all be equal.
 _LEAST_SHRINK = 1e-3
 
@@ -90,7 +87,9 @@ def _solve(decision: Decision, form: Form, frame: Frame, attempt: int) -> Saddle
         weights.pieces.append((are_weights.start, weights.ratios.start, -of_ratios))
 
     program, cost = weights.program(), np.r_[np.zeros(first), offset]
-    is_wide = any(run.kind == "soc" and run.width > _NARROW_CONE for run in program.cones)
+    # Refining its steps takes a third of Clarabel's time, and mostly gains less than a step or two
+    # more. But without it the residual grows again on a cone that holds all the weights.
+    is_wide = any(run.kind == "soc" and run.width > count for run in program.cones)
     for k in range(attempt % 2, len(_ATTEMPTS)):
         options = _ATTEMPTS[k] | {"iterative_refinement_enable": is_wide or k > 0}
         with suppress(BackendError):
