@@ -26,9 +26,9 @@ _MOST_BORDER_ENTRIES = 2**24
 # A small pivot would add more than this to the Schur complement, and drown the rest in rounding. So
 # its unknown joins the border, unless there are too many such.
 _MOST_GROWTH, _MOST_DEFERRED = 1e6, 200
-# Up to this many equations, a dense Cholesky factor is quicker. It squares the condition number,
-# so it is believed only if it leaves no more than this share of the target.
-_FEW_EQUATIONS, _SOLVED = 300, 1e-6
+# Up to this many entries, a dense Cholesky factor of AA' is quicker. That squares the condition
+# number, so it is believed only if it leaves no more than this share of the target.
+_SMALL_ENTRIES, _SOLVED = 2**17, 1e-6
 # The ridge that lets dependent equations be factored.
 _RIDGE = 1e-14
 
@@ -104,12 +104,13 @@ def _long_rows(pattern: sparse.csr_array) -> Array:
 def shortest_solution(matrix: Matrix, target: Array) -> Array:
     """`least_norm` with each equation scaled to length 1, by a direct solve where that works."""
     count, width = matrix.shape
+    is_small = count * max(count, width) <= _SMALL_ENTRIES
+    matrix = dense(matrix) if is_small else matrix
     lengths = np.sqrt((matrix * matrix) @ np.ones(width))
     shrink = quotient(np.sign(lengths), lengths)
     matrix, target = scale_rows(matrix, shrink), shrink * target
-    if count <= _FEW_EQUATIONS:  # x = A'y, where AA'y = b.
-        gram = dense(matrix @ matrix.T) + _RIDGE * np.eye(count)
-        found = lapack.dposv(gram, target)[1] @ matrix
+    if is_small:  # x = A'y, where AA'y = b.
+        found = lapack.dposv(matrix @ matrix.T + _RIDGE * np.eye(count), target)[1] @ matrix
         if np.linalg.norm(matrix @ found - target) <= _SOLVED * np.linalg.norm(target):
             return found
     elif sparse.issparse(matrix):

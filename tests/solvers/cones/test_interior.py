@@ -31,7 +31,7 @@ CASES = {
 @pytest.fixture
 def always_interior(monkeypatch):
     monkeypatch.setattr(interior, "_LEAST_ENTRIES", 0)
-    monkeypatch.setattr(bordered, "_FEW_EQUATIONS", 0)
+    monkeypatch.setattr(bordered, "_SMALL_ENTRIES", 0)
 
 
 @pytest.mark.usefixtures("always_interior")
