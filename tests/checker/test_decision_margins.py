@@ -65,6 +65,17 @@ def test_a_point_that_is_changed_in_place_is_judged_afresh():
     assert not judge.is_feasible(point)
 
 
+def test_what_is_remembered_of_one_witness_does_not_serve_another():
+    judge, witness, losses = judge_of(Y + A, A >= 1), at(1), Y + 1
+    assert judge(witness).status == "optimal"
+    with pytest.raises(ValueError, match="read-only"):
+        witness.floor.rows[1] = 0
+    assert judge(floor(1, 0, 1)).lower == -INF
+    assert judge.of_worst_case(losses).upper(witness.ceiling) == close_to(1.5)
+    losses += 1
+    assert judge.of_worst_case(losses).upper(witness.ceiling) >= 2.5
+
+
 @pytest.mark.parametrize("rows", [(1, 0.25 - 1e-11, 0.75 + 1e-11), (1.1, 0.35, 0.75)])
 def test_the_weights_of_a_floor_must_be_in_the_ball(rows):
     assert judge_of(Y + A, A >= 1)(floor(*rows)).lower == -INF

@@ -34,9 +34,9 @@ from cvxgel.solvers.primal.linked import Linked
 
 # The first frame is a guess, so the problem is solved again about its answer, this often in all.
 _ROUNDS = 4
-# Clarabel's settings, to try in turn.
+# Clarabel's settings, to try in turn. The gap is small as the first frame may be a poor one.
 _ATTEMPTS: list[Options] = [
-    {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12},
+    {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-9, "max_step_fraction": 0.9},
     {"equilibrate_enable": True, "max_step_fraction": 0.95},
 ]
 # A round's units are at least this share of the last one's, as the losses may all be equal.
