@@ -137,7 +137,7 @@ class Search:
             above = [low + (share * allowed or self.level.gap(share)) for share in _ABOVE]
             # If the weights stopped short, the ceiling is a Newton step nearer to the best level.
             below = [upper - share * allowed for share in _BELOW if upper < np.inf]
-            for level in above * (upper - low > allowed) + below:
+            for level in above + below if upper - low > allowed else below:
                 if self._has_reached(level) or level > self._upper:
                     continue
                 if self._offer(level, self.level.solve_at(level)):
