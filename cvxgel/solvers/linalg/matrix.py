@@ -34,6 +34,8 @@ _COSTLY_PRODUCTS = 2**31  # This many multiplications take about a second.
 _MOST_DENSE = 300
 # Up to this many entries, sparse data are quicker filled in.
 _FILLED_ENTRIES = 2**16
+# LAPACK's QR works on this many columns at a time, if it is given the room.
+_QR_BLOCK = 64
 # A centre within this many mean deviations of 0 loses few digits if subtracted after a product.
 _NEAR = 16
 # A column counts as a combination of the others if it is one to this share of its length.
@@ -210,7 +212,7 @@ class MomentMatrix:
             stacked = np.concatenate([factor.T, rows], axis=1).T
             factor = stacked
             if len(stacked) > self.width:
-                factor = np.asarray(np.linalg.qr(stacked, mode="r"))
+                factor = np.triu(lapack.dgeqrf(stacked, _QR_BLOCK * self.width)[0][: self.width])
         return factor
 
     def row_space(self, chosen: Array) -> Array:

@@ -114,6 +114,9 @@ def quadratic_model(form: Form, here: Expansion, floor: float) -> Quadratic:
             if model := gram_model(form.matrix, here.moments, here.gram + damping * base):
                 return model
     curvature = _floored(form, here.curvature, floor)
+    if not form.product.closed_form:  # A backend's step has no use for sums in extra precision.
+        noise = np.zeros(form.matrix.width)
+        return Quadratic(form.matrix.orthogonal_factor(curvature), here.moments, noise, noise)
     return precise_model(form.matrix, here.ratios, curvature, form.divergence.is_signed, False)
 
 

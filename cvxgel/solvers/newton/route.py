@@ -32,6 +32,8 @@ _CONVERGED, _STALLED = 1e-9, 1e-8
 # A step is also the last if the trend says that the next decrement will be below these: with the
 # same Hessian, or with a new one. The second is believed only from `_NEAR` on.
 _NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
+# A backend's step is itself no more accurate than what these leave.
+_NEXT_IN_CONES, _NEAR_IN_CONES = 1e-11, 1e-4
 # With a cap, the last ratios miss it by about the decrement, so that must be this small outright.
 _CAPPED = 1e-12
 # A decrement above this share of the last one shows that convergence is not yet quadratic.
@@ -101,7 +103,10 @@ def _is_last(current: Iterate, previous: float, size: float) -> bool:
     if current.here.is_reused:
         # The rate is about steady, where with a new Hessian it would square.
         return decrement * rate <= _NEXT_IF_REUSED * size
-    return decrement <= _NEAR * size and decrement * rate**2 <= _NEXT_IF_NEW * size
+    near, negligible = _NEAR, _NEXT_IF_NEW
+    if not current.form.product.closed_form:
+        near, negligible = _NEAR_IN_CONES, _NEXT_IN_CONES
+    return decrement <= near * size and decrement * rate**2 <= negligible * size
 
 
 def _runaway(form: Form, before: Iterate, last: Iterate) -> Iterator[Candidate]:

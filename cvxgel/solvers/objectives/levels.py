@@ -27,6 +27,11 @@ from cvxgel.solvers.witnesses.proving import prove
 MAX_ROUNDS = 30
 # The level aims this share of the budget inside it: with closed forms, and with a backend.
 _INSIDE, _INSIDE_IN_CONES = 1e-11, 1e-8
+# Newton's method ends at a decrement of this share of the budget, and leaves an error of about its
+# square, which must be less than that. A cap is missed by the decrement itself.
+_ENOUGH, _ENOUGH_IN_CONES, _ENOUGH_WITH_CAPS = 3e-7, 1e-5, 1e-8
+# The first round of a ratio only finds a level to start from.
+_ENOUGH_AT_FIRST = 3e-2
 # A set in cones is framed again if the answer is this many units away, or its unit this many times
 # larger or smaller.
 _OFF_FRAME = 30.0
@@ -73,15 +78,19 @@ class Level:
     def maximize(self, solver: str | None, budget: float) -> Optimum | None:
         """Move to the best level. That takes rounds for a ratio, or if a frame no longer fits."""
         for turn in range(MAX_ROUNDS):
-            found = self._solve(solver, budget) if time_left() else None
+            is_rough = bool(self.goal.denominator) and turn == 0 and solver == NEWTON
+            found = self._solve(solver, budget, is_rough) if time_left() else None
             if found is None or not isfinite(found.increase):
                 return None
             found = found._replace(reference=self.value)
             past = self.gap(_OVERSHOOT) if self.goal.denominator else 0.0
-            is_last = not past or -2 * past <= found.increase / self.denominator <= -past / 2
-            # Where many points are optimal the answer wanders, and no frame fits for long.
-            is_still = turn > 0 and abs(found.increase) <= self.gap(1.0) * self.denominator
-            if (self._move(found, 0.0 if is_last else past) or is_still) and is_last:
+            rise = found.increase / self.denominator
+            is_last = not past or (-2 * past <= rise <= -past / 2 and not is_rough)
+            # A later round that moves little needs no new frames. Where many points are optimal,
+            # its answer would wander and leave them again.
+            framed = self._framed(found) if turn == 0 or abs(rise) > self.unit else found.form
+            self._move(found, framed, 0.0 if is_last else past)
+            if is_last and framed is found.form:
                 break
         return found
 
@@ -89,7 +98,7 @@ class Level:
         """A share of the gap that is likely to be allowed, which the level can still resolve."""
         return share * self.judge.tol * self.unit + EVALUATION * abs(self.value) / 4
 
-    def _solve(self, solver: str | None, budget: float) -> Optimum | None:
+    def _solve(self, solver: str | None, budget: float, is_rough: bool) -> Optimum | None:
         form, place, row = self.form, self.goal.place, self.goal.row
         start = self._start
         if solver != NEWTON and (form.caps or form.divergence is not form.claim.divergence):
@@ -105,7 +114,8 @@ class Level:
         aim = max(budget * (1 - min(inside, self.judge.tol / 100)), ZERO_SUM / 8)
         try:
             if solver == NEWTON:
-                return by_newton(form, level_shift, aim, start)
+                enough = _ENOUGH_AT_FIRST if is_rough else _enough(form)
+                return by_newton(form, level_shift, aim, start, enough)
             return by_backend(form, level_shift, aim, solver)
         except UnboundedError:
             if budget == self.goal.budget:  # Without its budget it may well be unbounded.
@@ -114,20 +124,13 @@ class Level:
             pass
         return None
 
-    def _move(self, found: Optimum, past: float) -> bool:
-        """Take the form to its new level, or `past` it. Gives whether its frames still fit."""
-        form, candidate = found.form, found.candidate
-        if self.goal.denominator:  # Dinkelbach's step.
-            ratios = candidate.ratios
-            ratios = form.psi(form.at(candidate.multipliers)[1])[1] if ratios is None else ratios
-            below = self.goal.denominator(ratios)
-            self.denominator = below if 0 < below < np.inf else self.denominator
-        self.value += found.increase / self.denominator + past
-        blocks, is_framed = list(form.blocks), True
-        for block, solution in candidate.cones.items():
+    def _framed(self, found: Optimum) -> Form:
+        """The answer's own form if its frames fit, and else one that is framed about the answer."""
+        form, blocks = found.form, list(found.form.blocks)
+        for block, solution in found.candidate.cones.items():
             assert isinstance(block, InCones)
             about = block.about(solution.point)
-            changes = np.r_[
+            changes = [
                 (solution.point - block.frame.reference) / block.unit,
                 block.unit / about.unit,
                 about.unit / block.unit,
@@ -135,14 +138,23 @@ class Level:
             if block is form.blocks[self.goal.place]:
                 # A distant level inflates the unit of its row.
                 of_row = block.condition.lifted.rows.propagate(block.unit)[self.goal.row]
-                changes = np.r_[changes, self.unit * self.denominator / (of_row or np.inf)]
-            if not np.abs(changes).max() <= _OFF_FRAME and np.isfinite(changes).all():
-                blocks[form.blocks.index(block)], is_framed = about, False
-        earlier = form if is_framed else Form(form.claim, blocks)
+                changes.append([self.unit * self.denominator / (of_row or np.inf)])
+            if _OFF_FRAME < np.abs(np.concatenate(changes)).max() < np.inf:
+                blocks[form.blocks.index(block)] = about
+        return form if blocks == form.blocks else Form(form.claim, blocks)
+
+    def _move(self, found: Optimum, framed: Form, past: float) -> None:
+        """Take the form to the answer's level, or `past` it."""
+        form, candidate = found.form, found.candidate
+        if self.goal.denominator:  # Dinkelbach's step.
+            ratios = candidate.ratios
+            ratios = form.psi(form.at(candidate.multipliers)[1])[1] if ratios is None else ratios
+            below = self.goal.denominator(ratios)
+            self.denominator = below if 0 < below < np.inf else self.denominator
+        self.value += found.increase / self.denominator + past
         claim = self.judge.at(self.value).claim
-        self.form, start = earlier.carried_over(candidate.multipliers, claim, self.by_newton)
+        self.form, start = framed.carried_over(candidate.multipliers, claim, self.by_newton)
         self._start = start if self.by_newton and not found.edge else None
-        return is_framed
 
     def solved_already(self, found: Optimum) -> Outcome | None:
         """With closed forms, the step that found the level has solved the claim there too."""
@@ -183,6 +195,12 @@ class Level:
         is_plain = outcome.certificate.has_weights and not outcome.form.faces and self.by_newton
         self._start = outcome.candidate.multipliers if is_plain else None
         return True
+
+
+def _enough(form: Form) -> float:
+    if form.caps:
+        return _ENOUGH_WITH_CAPS
+    return _ENOUGH if form.product.closed_form else _ENOUGH_IN_CONES
 
 
 def _without_margins(form: Form) -> Form:

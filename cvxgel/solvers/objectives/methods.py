@@ -25,8 +25,6 @@ from cvxgel.solvers.primal.linked import Linked
 from cvxgel.solvers.routes import CONIC, NEWTON
 
 _MAX_ITERATIONS = 60
-# Stop at a Newton decrement of this share of the budget: the error after the step is its square.
-_CONVERGED = 1e-8
 # A level that moves by less than this many standard errors, while the steps stay large, is at the
 # edge of the hull.
 _AT_EDGE = 1e-10
@@ -55,9 +53,12 @@ class Optimum(NamedTuple):
 
 
 def by_newton(
-    form: Form, level_shift: LevelShift, budget: float, start: Array | None
+    form: Form, level_shift: LevelShift, budget: float, start: Array | None, enough: float
 ) -> Optimum | None:
-    """The `budget` is on the scale of W. None if the steps lead nowhere."""
+    """Step until the decrement is down to the share `enough` of the budget, which is one on W.
+
+    None if the steps lead nowhere.
+    """
     budget, last = budget / (2 * form.n), None
     old_increase, old_decrement = np.nan, np.inf
     is_small, slow_steps = form.size <= FEW_ROWS, 0
@@ -78,7 +79,7 @@ def by_newton(
             return (
                 Optimum(step.increase, last.form, candidate, stepper.edge) if stepper.edge else None
             )
-        if last.decrement <= _CONVERGED * max(budget, form.has_penalty * last.size):
+        if last.decrement <= enough * max(budget, form.has_penalty * last.size):
             ratios = predicted_ratios(last.form, last.here, last.model, step)
             candidate = candidate._replace(ratios=ratios)
             return Optimum(step.increase, last.form, candidate, stepper.edge)
