@@ -188,9 +188,7 @@ class Form:
             return self, scores
         stiffness = -np.asarray(sum(multipliers[at] @ block.stiffness for block, at in self.caps))
         target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
-        scores, ratios = split_scores(
-            self._plain_psi, stiffness, target, scores if guess is None else guess
-        )
+        scores, ratios = split_scores(self._plain_psi, stiffness, target, guess)
         form = self.touching(ratios)
         form._stiffness = stiffness
         return form, scores

@@ -21,6 +21,9 @@ Psi = Callable[[Array, slice], tuple[Array, Array, Array]]
 _MAX_STEPS = 200
 # Newton's method has converged once its step is this small: what is left is its square.
 _LAST_STEP = 1e-8
+# From the root of the last outer Newton step it need be no better than that step was. It only says
+# where to take a tangent, and the next one goes on from there.
+_LAST_STEP_FROM_GUESS = 1e-2
 # A step with no bracket goes no further than this.
 _FURTHEST = 4.0
 # This many rows fit the cache.
@@ -29,10 +32,12 @@ _RUN = 2**13
 
 def score_at(divergence: Divergence, ratios: Array) -> Array:
     """The x at which ψ'(x) is each of some ratios, which lie inside their range."""
-    return _root(divergence.psi, 0.0, 1.0, ratios, (ratios - 1).clip(-1, 0.5))[0]
+    return _root(divergence.psi, 0.0, 1.0, ratios, (ratios - 1).clip(-1, 0.5), _LAST_STEP)[0]
 
 
-def split_scores(psi: Psi, stiffness: Array, target: Array, guess: Array) -> tuple[Array, Array]:
+def split_scores(
+    psi: Psi, stiffness: Array, target: Array, guess: Array | None
+) -> tuple[Array, Array]:
     """The y with y + stiffness · ψ'(y) = target, and ψ'(y)."""
     if not stiffness.any():
         return target, psi(target, slice(None))[1]
@@ -40,11 +45,12 @@ def split_scores(psi: Psi, stiffness: Array, target: Array, guess: Array) -> tup
     def psi_on(rows: slice, y: Array) -> tuple[Array, Array, Array]:
         return psi(y, rows)
 
+    guess, last_step = (target, _LAST_STEP) if guess is None else (guess, _LAST_STEP_FROM_GUESS)
     scores, ratios = np.empty((2, len(target)))
     for first in range(0, len(target), _RUN):
         rows = slice(first, first + _RUN)
         scores[rows], ratios[rows] = _root(
-            partial(psi_on, rows), 1.0, stiffness[rows], target[rows], guess[rows]
+            partial(psi_on, rows), 1.0, stiffness[rows], target[rows], guess[rows], last_step
         )
     return scores, ratios
 
@@ -55,6 +61,7 @@ def _root(
     a: Array | float,
     target: Array,
     y: Array,
+    last_step: float,
 ) -> tuple[Array, Array]:
     """The root y, and ψ'(y), where b is `slope`.
 
@@ -70,7 +77,7 @@ def _root(
         step = miss / (slope + a * curvature)
         size = np.abs(step * (1 + curvature)).max(initial=0)
         if size < min(before / 2, _FURTHEST) and np.isfinite(value.sum()):
-            if size <= _LAST_STEP:
+            if size <= last_step:
                 return y - step, ratios - curvature * step
             before, y = size, y - step
             continue

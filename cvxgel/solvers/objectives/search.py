@@ -183,6 +183,7 @@ class Search:
             rough = replace(mixture, multipliers=rough.multipliers)
         if judge(rough).upper < np.inf:
             return rough
+        assert rough.ratios is not None
         form = Form.of(judge.claim, by_newton=True).touching(rough.ratios)
         return check_repaired(form, judge, rough, REPAIRABLE)[1]
 
