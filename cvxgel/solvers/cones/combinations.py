@@ -279,7 +279,7 @@ def _of_node(
         # These have each slope s at s / 2, which a backend gives to twice as many digits as its
         # point z. And a ray comes with no such point.
         others = [argument(z) for argument in node.arguments[1:]]
-        point = node.arguments[0].shaped(quotient(slope, 2 * price))
+        point = node.arguments[0].shaped(quotient(slope * (price > 0), 2 * price))
         point = point * others[0] if is_squares else point
         return _tangents(lifted, [TangentAt(k, [point, *others], price)])
     found = tangent_near(node, z, frame.unit)

@@ -105,12 +105,12 @@ class Decision:
             point = _stepped(point, moving, unit, slopes, misses)
         return point
 
-    def offer_floor(self, floor: Combination | None, auxiliary: Mapping[int, Array]) -> None:
-        """Keep this bound from below, if it is the best so far."""
-        if (
-            lower := self.judge.lower(DecisionWitness(None, None, floor, auxiliary))[0]
-        ) > self._lower:
+    def offer_floor(self, floor: Combination | None, auxiliary: Mapping[int, Array]) -> bool:
+        """Keep this bound from below, if it is the best so far. Gives whether it is a bound."""
+        lower = self.judge.lower(DecisionWitness(None, None, floor, auxiliary))[0]
+        if lower > self._lower:
             self._lower, self.best = lower, self.best._replace(floor=floor, auxiliary=auxiliary)
+        return lower > -np.inf
 
     def offer_point(
         self, point: Array, unit: Array, known: Callable[[Array], Worst] | None = None
@@ -119,10 +119,11 @@ class Decision:
 
         The worst case of its losses takes a solve, unless a `known` one proves close enough.
         """
-        for tried in self._near(point, unit):
-            if self._offer(tried := self.repaired(tried, unit), known):
-                return True
-        return known is not None and self._offer(tried, None)
+        for each in (known, None) if known else (None,):
+            for tried in self._near(point, unit):
+                if self._offer(self.repaired(tried, unit), each):
+                    return True
+        return False
 
     def _offer(self, point: Array, known: Callable[[Array], Worst] | None) -> bool:
         witness = self.best._replace(point=point, ceiling=self._ceiling(point, known))

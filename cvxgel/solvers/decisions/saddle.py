@@ -61,19 +61,22 @@ class Saddle(NamedTuple):
                 # They are over the budget, so mix them with the centre of the ball.
                 room = 1 - judge(decision.centre).upper / budget
                 witness = mixed([witness, decision.centre], np.array([room, excess]))
-            decision.offer_floor(self._floor(witness.ratios, binds), witness.auxiliary)
+            # Moving the weights is the quicker way to a floor, but can take them out of the ball.
+            for may_move in (True, False) if budget else (False,):
+                if decision.offer_floor(self._floor(witness, binds, may_move), witness.auxiliary):
+                    break
         known = partial(self._worst_case, binds) if budget and decision.best.floor else None
         return decision.offer_point(self.solution.point, self.frame.unit, known)
 
-    def _floor(self, ratios: Array | None, binds: bool) -> Combination:
-        """Move feasible weights as little as lets every variable cancel."""
+    def _floor(self, witness: Witness, binds: bool, may_move: bool) -> Combination:
+        """Move the tangents, and perhaps the weights, as little as lets every variable cancel."""
+        ratios = witness.ratios
         assert ratios is not None
         decision, form, frame, solution, *_ = self
         lifted, rows = decision.lifted, decision.sample.select(decision.rows)
         # Newton's form reads bounds on single weights into the range of the ratios.
         low, high = Form.of(form.claim, by_newton=True).divergence.ratio_range
-        is_free = np.minimum(ratios - low, high - ratios) > _AT_END * np.abs(ratios)
-        is_free &= decision.judge.budget > 0
+        is_free = may_move & (np.minimum(ratios - low, high - ratios) > _AT_END * np.abs(ratios))
 
         values, held = lifted.rows(solution.point), _held_means(form, self.weights.multipliers)
         if binds:  # At the optimum, holding the mean loss also holds W, to first order.
