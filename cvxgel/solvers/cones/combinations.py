@@ -274,14 +274,18 @@ def _of_node(
         is_at_tip = (price - used > _IDLE[0] * price).any()
         at_tip = [TangentAt(k, [0 * point], price - used)] if is_at_tip else []
         return _tangents(lifted, [TangentAt(k, [point], used), *at_tip])
-    is_squares = isinstance(node.atom, cp.quad_over_lin) and node.arguments[1].is_constant
-    if isinstance(node.atom, HuberAtom) or (is_squares and node.atom.size == 1):
-        # These have each slope s at s / 2, which a backend gives to twice as many digits as its
-        # point z. And a ray comes with no such point.
-        others = [argument(z) for argument in node.arguments[1:]]
+    # A backend gives the slope to twice as many digits as its point z, and a ray has no such point.
+    # Huber's function and a sum of squares have each slope s at s / 2.
+    if isinstance(node.atom, HuberAtom):
         point = node.arguments[0].shaped(quotient(slope * (price > 0), 2 * price))
-        point = point * others[0] if is_squares else point
-        return _tangents(lifted, [TangentAt(k, [point, *others], price)])
+        # Every point past the threshold has the same tangent. Take one that no nudge brings back.
+        is_straight = np.abs(point) > (1 - _NUDGE**2) * node.atom.M.value
+        return _tangents(lifted, [TangentAt(k, [point * (1 + is_straight)], price)])
+    is_squares = isinstance(node.atom, cp.quad_over_lin) and node.arguments[1].is_constant
+    if is_squares and len(price) == 1 and price > 0:
+        divisor = node.arguments[1](z)
+        point = divisor * node.arguments[0].shaped(slope / (2 * price))
+        return _tangents(lifted, [TangentAt(k, [point, divisor], price)])
     found = tangent_near(node, z, frame.unit)
     return [_Tangent(TangentAt(k, found[0], price), found[1])] if found else []
 

@@ -8,6 +8,7 @@ import cvxgel as gel
 from cvxgel.problems.robust import ball
 from cvxgel.solvers.decisions import cone_form, routes
 from tests.benchmarks.mixes import run
+from tests.support import solve_tightly
 
 IN_ONE_SOLVE = {
     "the budget binds": 8,
@@ -53,3 +54,30 @@ def test_the_result_is_the_worst_case_of_the_final_losses(radius, binds, shift, 
     assert (found.budget_multiplier > 0) == binds
     assert found.budget_multiplier == pytest.approx(apart.budget_multiplier, rel=1e-3)
     assert found.statistic == pytest.approx(apart.statistic, rel=1e-3)
+
+
+def beside_the_expression(loss, divergence, radius, monkeypatch, **options):
+    """One conic solve must settle it, at the optimum that CVXPY finds for `worst_case`."""
+    monkeypatch.setattr(cone_form, "_ROUNDS", 1)
+    monkeypatch.setattr(routes, "Bundle", None)
+    risk = gel.worst_case(loss, divergence, radius, **options)
+    expected = solve_tightly(cp.Problem(cp.Minimize(risk)))
+    found = gel.minimize_worst_case(loss, divergence, radius, **options)
+    assert found.value == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_row_that_takes_no_part_leaves_the_other_tangents(data, monkeypatch):
+    loss, masses = cp.huber(data[:, :3] @ cp.Variable(3) - data[:, 3]), np.arange(120) % 5
+    beside_the_expression(loss, gel.ET(), 0.05, monkeypatch, base_weights=masses)
+
+
+def test_weights_on_a_kink_of_the_ball_stay_while_the_tangents_move(data, monkeypatch):
+    loss = cp.square(data[:, :3] @ cp.Variable(3) - data[:, 3])
+    cuts = [cp.norm1(gel.weights(120) - 1 / 120) <= 0.35]
+    beside_the_expression(loss, gel.ET(), 0.5, monkeypatch, constraints=cuts)
+
+
+def test_tangents_move_at_no_cost_where_huber_s_function_is_straight(data, monkeypatch):
+    loss = cp.huber(data[:, :3] @ cp.Variable(3) - 5 * data[:, 3])
+    cuts = [cp.abs(gel.weights(120) - 1 / 120) <= 0.7 / 120]
+    beside_the_expression(loss, gel.ET(), 0.5, monkeypatch, constraints=cuts)
