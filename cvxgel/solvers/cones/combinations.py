@@ -280,7 +280,12 @@ def _of_node(
         # But x² has the slope s at s / 2, and so has Huber's function. x² / y has it at y s / 2.
         first, *below = node.arguments
         others = [y(z) for y in below]
-        point = first.shaped(quotient(slope, 2 * price) * prod(y.item() for y in others))
+        point = first.shaped(
+            quotient(slope * (price > 0), 2 * price) * prod(y.item() for y in others)
+        )
+        if isinstance(node.atom, HuberAtom):
+            # Every point past the threshold has one tangent. Take one that no nudge brings back.
+            point = point * (1 + (np.abs(point) > (1 - _NUDGE**2) * node.atom.M.value))
         if tangents := _tangents(lifted, [TangentAt(k, [point, *others], price)]):
             return tangents
     found = tangent_near(node, z, frame.unit)
