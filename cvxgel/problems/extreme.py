@@ -13,6 +13,7 @@ import numpy as np
 
 from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.claim import Claim
+from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.judge import Ruling
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
@@ -23,7 +24,6 @@ from cvxgel.constraints.summary import constraint_table, describe_certificate, w
 from cvxgel.data.display.progress import shows_progress
 from cvxgel.data.display.reports import Printable, Report
 from cvxgel.data.inputs.arguments import read_number
-from cvxgel.data.numeric.arrays import Array
 from cvxgel.duals.by_hand.grading import DualCheck, grade
 from cvxgel.duals.by_hand.users_dual import UsersDual
 from cvxgel.duals.by_hand.value_standard import ValueStandard
@@ -157,7 +157,7 @@ class Extreme(Printable, HintsAtNames):
             return f"Inconclusive. {known} {self.note}".strip()
         spent = f"W = {self.statistic:.7g}"
         if self.budget < np.inf:
-            binds = self.budget - self.statistic <= np.sqrt(proof.tol) * self.budget
+            binds = _binds(self.budget, self.statistic, proof.tol)
             spent += (
                 ", so the budget binds" if binds else f", within the budget of {self.budget:.7g}"
             )
@@ -179,10 +179,8 @@ class Extreme(Printable, HintsAtNames):
             claim, witness = self._attained.instance, self._attained.witness
             if self._attained.status != "optimal" and (prices := self._prices):
                 # These weights have no multipliers of their own, so those of the value stand in.
-                given = prices.source.witness.dual
-                witness = replace(
-                    witness, multipliers=claim.scaled(given, prices.factor / (2 * claim.pool.n))
-                )
+                given = prices.for_claim(claim, prices.factor / (2 * claim.pool.n))
+                witness = replace(witness, multipliers=given)
             for term, condition, multiplier, solved in claim.solved(witness):
                 term.publish(condition, multiplier, solved)
 
@@ -196,14 +194,14 @@ class Extreme(Printable, HintsAtNames):
             As from `Problem.explain`, for your objective and budget. Its multipliers are in the
             units of the value.
         """
-        goal, source, _, factor, of_budget = self._priced()
+        goal, _, _, factor, of_budget = prices = self._priced()
         assert self._attained and self._attained.witness.ratios is not None  # noqa: PT018
         claim = self._attained.instance
         s = 2 * claim.pool.n * of_budget
         if goal.denominator:  # The multipliers are to be those of a - t b, and not of a / b.
             below = goal.denominator(self._attained.witness.ratios)
             factor, s = factor * below, s * below
-        multipliers = claim.scaled(source.witness.dual, factor)
+        multipliers = prices.for_claim(claim, factor)
         witness = replace(self._attained.witness, multipliers=multipliers)
         ruling = Ruling(claim, witness, self._attained.certificate)
         with held(claim.parameters):
@@ -299,6 +297,10 @@ def _unpickle(pickled: bytes) -> Extreme:
     return Extreme(*cloudpickle.loads(pickled))
 
 
+def _binds(budget: float, statistic: float, tol: float) -> bool:
+    return bool(budget - statistic <= np.sqrt(tol) * budget)
+
+
 def read_budget(budget: object) -> float:
     """The present value of a budget on W, which is inf if there is none."""
     value = present(budget)
@@ -315,19 +317,33 @@ class Prices(NamedTuple):
     of_budget: float
 
     @classmethod
-    def of(cls, judge: ValueJudge, ceiling: AtLevel, ratios: Array) -> Prices:
+    def of(cls, judge: ValueJudge, ceiling: AtLevel, attained: Solution) -> Prices:
         """Dividing by the multiplier of the objective gives it the multiplier 1."""
-        goal, (level, witness) = judge.goal, ceiling
+        goal, (level, witness), ratios = judge.goal, ceiling, attained.witness.ratios
+        assert ratios is not None
         source = Solution.of(judge.at(level), Answer(witness, ""), diagnose=False)
         price = goal.price(source.instance, witness.dual)
         factor = 1 / (price * (goal.denominator(ratios) if goal.denominator else 1) or np.inf)
-        return cls(
-            goal,
-            source,
-            level,
-            factor,
-            0.0 if witness.direction else factor / (2 * source.instance.pool.n),
+        is_slack = witness.direction or not _binds(
+            goal.budget, attained.certificate.upper, judge.tol
         )
+        of_budget = 0.0 if is_slack else factor / (2 * source.instance.pool.n)
+        return cls(goal, source, level, factor, of_budget)
+
+    def for_claim(self, claim: Claim, factor: float) -> tuple[Multiplier, ...]:
+        """The multipliers times a factor, for the claim at another level.
+
+        Its columns may have other centres, so each μ moves by what keeps the scores as they are.
+        """
+        source = self.source.instance
+        moved = list(source.scaled(self.source.witness.dual, factor))
+        for sign, each in ((-1, source), (1, claim)):
+            for support in each.supports(moved) if claim.normalized else ():
+                for columns in support.columns:
+                    k = claim.normalized.index(columns.sample)
+                    shift = sign * support.multipliers[columns.place] @ columns.centre
+                    moved[k] = (np.zeros(1) if moved[k] is None else moved[k]) + shift
+        return tuple(moved)
 
 
 def best_value(goal: Goal, solver: str | None, tol: float, level: float | None = None) -> Extreme:
@@ -362,7 +378,7 @@ def _attained(judge: ValueJudge, witness: ValueWitness, answer: Answer | None) -
     assert reached and answer and reached.witness.ratios is not None  # noqa: PT018
     answer = answer._replace(witness=reached.witness)
     attained = Solution.of(judge.at(reached.level), answer, diagnose=False)
-    prices = Prices.of(judge, ceiling or reached, reached.witness.ratios)
+    prices = Prices.of(judge, ceiling or reached, attained)
     value = float(goal.sign * reached.level) + 0.0  # Adding 0 turns -0 into 0.
     return Extreme(judge(witness), value, goal.budget, "", attained, prices)
 

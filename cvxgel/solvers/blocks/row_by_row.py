@@ -89,7 +89,9 @@ class RowByRow(Polyhedron):
             stiffness[:] = (
                 2 * per_ratio * np.bincount(row_of[weights], cap.squares[weights], len(per_ratio))
             )
-        return block.touching(1 + _UNEVEN * (-1) ** np.arange(setting.pool.size))
+        uneven = np.full(setting.pool.size, 1 + _UNEVEN)
+        uneven[1::2] = 1 - _UNEVEN
+        return block.touching(uneven)
 
     @property
     def as_row_terms(self) -> Self:

@@ -24,6 +24,8 @@ from cvxgel.solvers.witnesses.faces import looks_recessive
 
 _MAX_ITERATIONS = 500
 _MAX_REJECTIONS = 30
+# Iterates that may be running away are examined less often after each so many, as that is costly.
+_OFTEN = 30
 # A step on a set of cones costs a solve, and there is another way to state such a set.
 _MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS = 60, 2
 # Decrements are measured against the dual value. Below the first share a step is the last, and
@@ -83,7 +85,7 @@ def newton(
             yield form, Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
                 return
-        if before and is_slow and len(trace) > 2:
+        if before and is_slow and len(trace) > 2 and len(trace) % (1 + len(trace) // _OFTEN) == 0:
             yield from ((form, ray) for ray in _runaway(form, before, last))
         before = last
     if last is not None:

@@ -35,6 +35,7 @@ _ENOUGH_AT_FIRST = 3e-2
 # A set in cones is framed again if the answer is this many units away, or its unit this many times
 # larger or smaller.
 _OFF_FRAME = 30.0
+_LITTLE = 0.1  # A round that moves the level by less, in units, has left the answer where it was.
 # Multipliers bound a ratio only at their own level. So Dinkelbach's steps go past the best level by
 # this share of the tolerance, and end with one that comes back by at least half as much. Any nearer
 # to the best level, a backend's noise would hide that the level is out of reach.
@@ -88,7 +89,8 @@ class Level:
             is_last = not past or (-2 * past <= rise <= -past / 2 and not is_rough)
             # A later round that moves little needs no new frames. Where many points are optimal,
             # its answer would wander and leave them again.
-            framed = self._framed(found) if turn == 0 or abs(rise) > self.unit else found.form
+            has_moved = turn == 0 or abs(rise) > _LITTLE * self.unit
+            framed = self._framed(found) if has_moved else found.form
             self._move(found, framed, 0.0 if is_last else past)
             if is_last and framed is found.form:
                 break

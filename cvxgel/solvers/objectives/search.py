@@ -11,7 +11,7 @@ bound the value from there. Its multipliers bound the value from above. If the b
 meet, ordinary solves at levels between them narrow the gap.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -112,11 +112,7 @@ class Search:
             rough = replace(rough, multipliers=form.express(candidate, form.claim))
         self._rough = AtLevel(top, rough)
         self._offer_repaired(found, top - self.level.gap(_FIRST_BELOW) * (found.solver != NEWTON))
-        ceilings: Iterable[Witness] = [Witness(rough.multipliers)]
-        if found.edge:
-            near = directions(form, found.edge, candidate.ratios, self.goal.place)
-            ceilings = (Witness(each, direction=each) for each in near)
-        for ceiling in ceilings:
+        for ceiling in self._at_edge(found) if found.edge else [Witness(rough.multipliers)]:
             if self._offer_ceiling(AtLevel(found.reference, ceiling)):
                 return True
             if not self.best.reached and self._upper - top <= _TIGHT * self._allowed():
@@ -126,6 +122,25 @@ class Search:
             if not self._is_settled and self._upper < np.inf:
                 self._offer_repaired(found, min(top, self._upper - share * self._allowed()))
         return self._is_settled
+
+    def _at_edge(self, found: Optimum) -> Iterator[Witness]:
+        """Directions that may prove the edge, and then long steps along them.
+
+        A direction must be exact, but multipliers need not. Far enough along it, where the
+        objective has the price ν, the whole budget buys only budget/(2nν) of the level.
+        """
+        assert found.edge
+        claim, tried = found.form.claim, []
+        for direction in directions(
+            found.form, found.edge, found.candidate.ratios, self.goal.place
+        ):
+            tried.append(direction)
+            yield Witness(direction, direction=direction)
+        gap = _TIGHT * self._allowed() if self._upper < np.inf else self.level.gap(_FIRST_BELOW)
+        price = self.goal.budget / (2 * claim.pool.n) / (gap * self.level.denominator or np.nan)
+        for direction in tried:
+            if 0 < (factor := price / (self.goal.price(claim, direction) or np.nan)) < np.inf:
+                yield Witness(claim.scaled(direction, factor))
 
     def _narrows(self) -> bool:
         """Solve at levels between the bounds, for as long as that brings the ceiling down."""
@@ -144,7 +159,8 @@ class Search:
                     return True
                 if self.level.has_new_cuts and not self._has_reached(level):
                     return False
-            if not self._upper < upper - allowed / 2:
+            # Go on only if the ceiling fell, by half of what is left if that is known.
+            if not self._upper < upper - (upper - low if self.best.reached else allowed) / 2:
                 break
         return False
 
