@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxgel.data.numeric.arrays import Array
-from cvxgel.data.numeric.columns import Columns, largest_entry
+from cvxgel.data.numeric.arrays import Array, frozen
+from cvxgel.data.numeric.columns import Columns, largest_entry, standard_errors
 
 # Each kind of condition has its own kind: an array, a measure, a combination. None is 0.
 Multiplier = Any
@@ -56,6 +57,11 @@ class Condition(ABC):
     checked_by = "numpy"
     is_written = False  # Whether it is read from CVXPY expressions.
     penalty_rows: Array = np.zeros(0, dtype=int)  # Those of the user's own penalties.
+
+    @cached_property
+    def standard_errors(self) -> Array:
+        """Roughly, of each of its moments."""
+        return frozen(standard_errors(self.support(None).columns))
 
     def is_multiplier(self, multiplier: Multiplier) -> bool:
         """Whether something in a witness has the form of a multiplier of this condition."""

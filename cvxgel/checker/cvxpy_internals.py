@@ -269,10 +269,9 @@ def leaves_in(value: Any) -> list[Leaf]:
     leaves, waiting = [], [value]
     while waiting:
         value = waiting.pop()
-        if isinstance(value, (list, tuple, dict)):
-            waiting += reversed(value.values() if isinstance(value, dict) else value)
-        elif not is_a(value, Canonical):
-            continue
+        if not is_a(value, Canonical):
+            if isinstance(value, (list, tuple, dict)):
+                waiting += reversed(value.values() if isinstance(value, dict) else value)
         elif value.args or not is_a(value, Leaf):
             waiting += reversed([*value.args, *(value.get_data() or ())])
         else:
@@ -293,6 +292,11 @@ def with_present_values(expression: cp.Expression) -> cp.Expression:
 
 def constant_value(constant: cp.Expression) -> Matrix:
     """The value of a constant. It may hold variables that have none, as x**0 does."""
+    # CVXPY writes x - 1 with a 1 that is repeated and negated, and is slow to evaluate that.
+    if type(constant) is NegExpression:
+        return -constant_value(constant.args[0])
+    if type(constant) is Promote:
+        return np.zeros(constant.shape) + dense(constant_value(constant.args[0]))
     if not constant.args or not constant.variables():
         return constant.value
 
@@ -366,6 +370,8 @@ def coordinates_of(variable: cp.Variable) -> Array:
         numbers = present
     elif variable.ndim > 1 and variable.is_symmetric():
         numbers = np.minimum(numbers, np.swapaxes(numbers, -1, -2))
+    else:
+        return numbers
     used, order = np.unique(numbers, return_inverse=True)
     return order.reshape(variable.shape) - (used[0] < 0)
 

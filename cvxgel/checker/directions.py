@@ -23,7 +23,7 @@ from cvxgel.checker.tolerances import (
     UNDERFLOW,
     ZERO_SUM,
 )
-from cvxgel.data.numeric.arrays import Array, frozen
+from cvxgel.data.numeric.arrays import Array, all_finite, frozen
 from cvxgel.data.numeric.columns import largest_entry
 from cvxgel.data.numeric.samples import Pool
 
@@ -57,26 +57,26 @@ def recession(claim: Claim, supports: Sequence[Support], pinned: Array | None) -
     ):
         return None
     scores, slack = scores_and_slack(claim.pool, supports)
-    if not np.isfinite(scores + slack).all():
+    if not all_finite(scores + slack):
         return None
     is_level = np.abs(scores) <= slack  # These rows lie on the hyperplane.
     clean = np.where(is_level, 0.0, scores)
     ends = favoured_ends(claim.divergence.ratio_range, clean, pinned)
-    if np.isinf(ends).any():
+    if np.count_nonzero(np.isinf(ends)):
         return None
     gain = dual_term - float(claim.pool.masses @ (ends * clean))
     error = UNDERFLOW + ZERO_SUM * sum(support.size for support in supports)
     error += float(claim.pool.masses @ (np.abs(ends) * slack * ~is_level))
-    leak = float(
-        (np.abs(scores) + _errors_of_scores(claim.pool, supports))[is_level].max(initial=0)
-    )
+    leak = 0.0
+    if np.count_nonzero(is_level):
+        leak = float((np.abs(scores) + _errors_of_scores(claim.pool, supports))[is_level].max())
     return Recession(gain, error, scores, slack, ends, leak)
 
 
 def largest_mass(claim: Claim) -> float:
     """A bound on Σ|w|. It limits what weights can gain on the rows whose scores count as 0."""
     low, high = claim.divergence.ratio_range
-    if claim.pool.normalize and np.all(low >= 0):
+    if claim.pool.normalize and not np.count_nonzero(low < 0):
         return 1.0
     return float(max(np.max(high), -np.min(low)))
 
@@ -119,9 +119,10 @@ def scores_and_slack(pool: Pool, supports: Sequence[Support]) -> tuple[Array, Ar
         for support in supports
     ]
     short_types = sum(
-        float(np.sum(np.abs(support.multipliers[c.place]) * c.rounding)) / c.sample.share
+        float((np.abs(support.multipliers[c.place]) * c.rounding).sum()) / c.sample.share
         for support in supports
         for c in support.columns
+        if isinstance(c.rounding, np.ndarray) or c.rounding
     )
     scores, slack = np.empty(pool.size), np.empty(pool.size)
     for rows in visit(pool, supports):

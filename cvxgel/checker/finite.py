@@ -36,7 +36,7 @@ class Between(Condition):
         return judge_excess(excess, moments.noise, moments.scale)
 
     def largest_number(self) -> float:
-        bounds = np.abs(np.r_[self.lower, self.upper])
+        bounds = np.abs(np.concatenate([self.lower, self.upper]))
         return bounds[bounds < np.inf].max(initial=super().largest_number())
 
     def prices(self, multiplier: Array) -> Array:

@@ -46,12 +46,12 @@ class RowRun:
             elif not isinstance(xi, np.ndarray):
                 total = total + (xi @ lam - columns.centre @ lam)
             elif compensated:
-                tables.append(np.broadcast_to(xi, (count, len(lam))))
+                tables.append(xi if len(xi) == count else xi.repeat(count, axis=0))
                 factors.append(lam)
             else:
                 total = total + xi.dot(lam)
         if tables:
-            total = total + compensated_dot(np.hstack(tables), np.concatenate(factors))
+            total = total + compensated_dot(np.concatenate(tables, axis=1), np.concatenate(factors))
         scores = total if getattr(total, "shape", ()) == (count,) else np.zeros(count) + total
         return scores if self.sample.share == 1 else scores / self.sample.share
 

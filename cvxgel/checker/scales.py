@@ -13,8 +13,8 @@ from cvxgel.checker.claim import Claim
 from cvxgel.checker.condition import Condition, Multiplier
 from cvxgel.checker.rows import visit
 from cvxgel.checker.tolerances import EVALUATION, ZERO_VALUE
-from cvxgel.data.numeric.arrays import Array
-from cvxgel.data.numeric.columns import base_moments, moments_of, standard_errors
+from cvxgel.data.numeric.arrays import Array, all_finite
+from cvxgel.data.numeric.columns import base_moments, moments_of
 
 # With more moments than this, they are moved a table at a time and not one by one.
 _MOST_PROBES = 32
@@ -33,7 +33,7 @@ class Objective(NamedTuple):
         condition, columns = self.condition, self.condition.support(None).columns
         loadings = condition.loadings(self.row)
         if loadings.is_linear:
-            error = loadings.moments @ standard_errors(columns)
+            error = loadings.moments.dot(condition.standard_errors)
         else:
             least, most = _by_size(self.changes(self.row, 1.0, loadings.moments > 0))
             error = np.where(least > 0, least, most).sum()  # A pole may be near on one side.
@@ -47,20 +47,19 @@ class Objective(NamedTuple):
         """How far some priced rows move when each mean rises by its standard error, or falls."""
         condition, auxiliary = self.condition, self.auxiliary
         columns = condition.support(None).columns
-        moments, errors = moments_of(columns, self.ratios), standard_errors(columns) * moving
+        moments, errors = moments_of(columns, self.ratios), condition.standard_errors * moving
+        places = np.arange(len(errors))
         if np.count_nonzero(errors) <= _MOST_PROBES:
-            moves = [errors * (np.arange(len(errors)) == j) for j in np.flatnonzero(errors)]
+            moves = errors * (errors.nonzero()[0][:, None] == places)
         else:
-            mixed, places = errors * np.sin(np.arange(len(errors)) + 1), np.arange(len(errors))
-            moves = [mixed * np.isin(places, places[part.place]) for part in columns]
-        here = condition.row_values(moments, auxiliary)[rows]
-
-        def change(move: Array) -> float:
-            moved = condition.row_values(moments + move, auxiliary)[rows] - here
-            moved = np.nan_to_num(prices * moved, posinf=0)
-            return np.copysign(np.abs(moved).sum(), moved.sum())
-
-        return np.array([[change(sign * move) for move in moves] for sign in (1, -1)])
+            tables = [(part.place.start <= places) & (places < part.place.stop) for part in columns]
+            moves = errors * np.sin(places + 1) * tables
+        points = moments + np.concatenate([np.zeros((1, len(errors))), moves, -moves])
+        values = np.array([condition.row_values(point, auxiliary)[rows] for point in points])
+        values = values.reshape(len(points), -1)
+        moved = prices * (values[1:] - values[0])
+        moved = moved if all_finite(moved) else np.nan_to_num(moved, posinf=0)
+        return np.copysign(np.abs(moved).sum(axis=1), moved.sum(axis=1)).reshape(2, len(moves))
 
 
 def standard_error_of_scores(
@@ -107,6 +106,7 @@ def rounding_of_terms(changes: Array, ceiling: float, n: float) -> float:
     return float(EVALUATION * np.sqrt(n) * min(_by_size(changes)[0].sum(), ceiling))
 
 
-def _by_size(changes: Array) -> Array:
+def _by_size(changes: Array) -> tuple[Array, Array]:
     """For each mean, the smaller of its two changes and the larger."""
-    return np.sort(np.abs(changes), axis=0)
+    sizes = np.abs(changes)
+    return np.minimum(*sizes), np.maximum(*sizes)

@@ -13,14 +13,12 @@ from cvxgel.checker.condition import Condition
 from cvxgel.checker.tolerances import ABSURDLY_FAR, DEFAULT_TOL, HIGHEST_LEVEL
 from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.arrays import Array
-from cvxgel.data.numeric.columns import standard_errors
 
 
 def usual_moves(condition: Condition, row: int) -> Array:
     """How far a row moves with each mean's standard error, and with its variables."""
     loadings = condition.loadings(row)
-    errors = standard_errors(condition.support(None).columns)
-    return np.append(loadings.moments * errors, loadings.variables)
+    return np.concatenate([loadings.moments * condition.standard_errors, [loadings.variables]])
 
 
 def reach_of(conditions: Sequence[Condition], moves: Array, level: float) -> float | None:

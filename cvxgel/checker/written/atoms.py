@@ -7,7 +7,7 @@ tests/checker/test_atoms.py holds each atom and option that is named here agains
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from inspect import signature
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special
 
 from cvxgel.checker.cvxpy_internals import (
+    Elementwise,
     GeoMean,
     GeoMeanApprox,
     HuberAtom,
@@ -30,7 +31,8 @@ from cvxgel.checker.cvxpy_internals import (
     constant_value,
     weighted_entries,
 )
-from cvxgel.checker.trees import fold
+from cvxgel.checker.trees import fold, is_a
+from cvxgel.checker.written.affine import Affine, stack, total
 from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.data.numeric.matrices import Matrix, diagonal, fitted, from_entries, widened
 
@@ -48,21 +50,40 @@ MATRIX_ARGUMENT = {
 }  # fmt: skip
 
 
-def _along(atom: Any, t: cp.Expression) -> cp.Expression:
-    """The result of a reduction, shaped so that it broadcasts against the argument."""
-    shape = np.empty(atom.args[0].shape, dtype=bool).any(atom.axis, keepdims=True).shape
-    return cp.reshape(t, shape, order="F")
+def _results(atom: Any, shape: tuple[int, ...]) -> Array:
+    """For each entry of the argument of a reduction, the position of its result."""
+    results = np.zeros(shape, dtype=int)
+    kept = results.sum(atom.axis, keepdims=True).shape
+    return results + np.arange(atom.size).reshape(kept, order="F")
 
 
-def _norm1(atom: Any, t: cp.Expression, x: cp.Expression) -> list[cp.Constraint]:
-    sizes = cp.Variable(x.shape)
-    return [x <= sizes, -x <= sizes, cp.sum(sizes, atom.axis, keepdims=atom.keepdims) <= t]
+def _largest(atom: Any, t: Affine, *xs: Affine) -> Affine:
+    """x ≤ t for each x, and each result t that its entries go into."""
+    if not is_a(atom, Elementwise):
+        t = t.take(_results(atom, xs[0].shape))
+    return stack([total([x, t.scaled(-1.0)]) for x in xs])
+
+
+def _least(atom: Any, t: Affine, *xs: Affine) -> Affine:
+    """x ≥ t."""
+    return _largest(atom, t, *xs).scaled(-1.0)
+
+
+def _largest_size(atom: Any, t: Affine, x: Affine) -> Affine:
+    """±x ≤ t."""
+    return _largest(atom, t, x, x.scaled(-1.0))
+
+
+def _norm1(atom: Any, t: Affine, x: Affine, sizes: Affine) -> Affine:
+    """±x ≤ sizes, and Σ sizes ≤ t."""
+    sums, below = sizes.mapped(by_reduction(atom, np.ones(x.shape))), sizes.scaled(-1.0)
+    return stack([total([x, below]), total([x.scaled(-1.0), below]), total([sums, t.scaled(-1.0)])])
 
 
 def _sum_largest(atom: Any, t: cp.Expression, x: cp.Expression) -> list[cp.Constraint]:
     level, above = cp.Variable(t.shape), cp.Variable(x.shape)
-    total = atom.k * level + cp.sum(above, atom.axis, keepdims=atom.keepdims)
-    return [above >= 0, x - _along(atom, level) <= above, total <= t]
+    sums = atom.k * level + cp.sum(above, atom.axis, keepdims=atom.keepdims)
+    return [above >= 0, x - cp.vec(level, order="F")[_results(atom, x.shape)] <= above, sums <= t]
 
 
 def _lambda_sum_largest(atom: Any, t: cp.Expression, x: cp.Expression) -> list[cp.Constraint]:
@@ -79,15 +100,13 @@ def _nuclear_norm(atom: Any, t: cp.Expression, x: cp.Expression) -> list[cp.Cons
     return [cp.bmat([[left, x], [x.T, right]]) >> 0, cp.trace(left) + cp.trace(right) <= 2 * t]
 
 
-# Constraints that can be met, with their own variables, when t is the atom's value.
-DEFINITIONS: dict[type, Any] = {
-    cp.abs: lambda atom, t, x: [x <= t, -x <= t],
-    cp.maximum: lambda atom, t, *xs: [x <= t for x in xs],
-    cp.minimum: lambda atom, t, *xs: [x >= t for x in xs],
-    cp.max: lambda atom, t, x: [x <= _along(atom, t)],
-    cp.min: lambda atom, t, x: [x >= _along(atom, t)],
-    cp.norm_inf: lambda atom, t, x: [x <= _along(atom, t), -x <= _along(atom, t)],
-    cp.norm1: _norm1,
+# Constraints that can be met, with their own variables, when t is the atom's value. The common ones
+# go from affine maps to rows that are at most 0, as CVXPY would be slow to write them.
+IN_ROWS: dict[type, Any] = {
+    cp.maximum: _largest, cp.max: _largest, cp.minimum: _least, cp.min: _least,
+    cp.abs: _largest_size, cp.norm_inf: _largest_size, cp.norm1: _norm1,
+}  # fmt: skip
+DEFINITIONS: dict[type, Any] = IN_ROWS | {
     cp.sum_largest: _sum_largest,
     cp.lambda_max: lambda atom, t, x: [x << t * np.eye(x.shape[0])],
     cp.lambda_sum_largest: _lambda_sum_largest,
@@ -98,7 +117,7 @@ DEFINITIONS: dict[type, Any] = {
 
 def levels_off(atom: Any) -> bool:
     """Whether a smooth atom tends to 0, so that t ≥ 0 is its tangent at infinity."""
-    return isinstance(atom, cp.exp | cp.logistic) or (isinstance(atom, Power) and atom.p.value < 0)
+    return is_a(atom, (cp.exp, cp.logistic)) or (is_a(atom, Power) and atom.p.value < 0)
 
 
 @cache
@@ -114,7 +133,7 @@ def is_known(atom: cp.Expression) -> bool:
         return False
     if type(atom) in MATRIX_ARGUMENT and atom.args[MATRIX_ARGUMENT[type(atom)]].ndim != 2:
         return False
-    if isinstance(atom, cp.maximum | cp.minimum):
+    if is_a(atom, (cp.maximum, cp.minimum)):
         # In its cone form an infinite constant is a bound that is absent.
         constants = (dense(constant_value(x)) for x in atom.args if x.is_constant())
         return not any(np.isinf(constant).any() for constant in constants)
@@ -144,6 +163,8 @@ def domain(atom: Any) -> list[cp.Constraint]:
         return [] if is_even(atom) or atom.p.value in (0, 1) else [atom.args[0] >= 0]
     if isinstance(atom, GeoMean) and len(atom.w) == 1:
         return []  # CVXPY takes it for affine.
+    if isinstance(atom, cp.quad_over_lin) and type(y := atom.args[1]) is cp.Constant:
+        return [] if y.value >= 0 else [y >= 0]  # Or each `sum_squares` would bring a row 1 ≥ 0.
     return [c for c in atom.domain if not isinstance(c, cp.constraints.Equality)]
 
 
@@ -159,11 +180,22 @@ def lower_edges(atom: Any, domain: list[cp.Constraint]) -> list[tuple[int, Array
 
 def value_at(atom: Any, arguments: Sequence[Array]) -> Array:
     """CVXPY's value, or a quicker way to it."""
-    if isinstance(atom, cp.log_sum_exp):
-        top = arguments[0].max(atom.axis, keepdims=True)
-        sums = np.exp(arguments[0] - top).sum(atom.axis, keepdims=True)
-        return np.asarray(top + np.log(sums)).reshape(atom.shape)
-    return atom_value(atom, arguments)
+    if (quick := _QUICK_VALUES.get(type(atom))) is None:
+        return atom_value(atom, arguments)
+    return np.asarray(quick(atom, *arguments)).reshape(atom.shape)
+
+
+def _log_sum_exp(atom: Any, x: Array) -> Array:
+    top = x.max(atom.axis, keepdims=True)
+    return top + np.log(np.exp(x - top).sum(atom.axis, keepdims=True))
+
+
+_QUICK_VALUES: dict[type, Any] = {
+    cp.abs: lambda atom, x: np.abs(x),
+    cp.norm1: lambda atom, x: np.abs(x).sum(atom.axis),
+    cp.quad_over_lin: lambda atom, x, y: np.square(x).sum(atom.axis) / np.ravel(y),
+    cp.log_sum_exp: _log_sum_exp,
+}
 
 
 def size_of_terms(atom: Any, arguments: Sequence[Array], value: Array) -> Array:
@@ -245,7 +277,7 @@ def _power_slope(atom: Any, x: Array) -> list[Array]:
 
 def _first_at(end: Array, *arguments: Array) -> list[Array]:
     """For each argument, 1 where it is the first to reach the `end`."""
-    first = np.argmax([x == end for x in arguments], axis=0)
+    first = np.array([x == end for x in arguments]).argmax(axis=0)
     return [1.0 * (first == k) for k in range(len(arguments))]
 
 
@@ -258,10 +290,10 @@ _ENTRYWISE_SLOPES: dict[type, Any] = {
     cp.entr: lambda atom, x: [-np.log(x) - 1],
     cp.logistic: lambda atom, x: [special.expit(x)],
     cp.abs: lambda atom, x: [np.sign(x)],
-    cp.maximum: lambda atom, *xs: _first_at(np.max(xs, axis=0), *xs),
-    cp.minimum: lambda atom, *xs: _first_at(np.min(xs, axis=0), *xs),
+    cp.maximum: lambda atom, *xs: _first_at(reduce(np.maximum, xs), *xs),
+    cp.minimum: lambda atom, *xs: _first_at(reduce(np.minimum, xs), *xs),
     cp.xexp: lambda atom, x: [np.exp(x) * (1 + x)],
-    HuberAtom: lambda atom, x: [2 * np.clip(x, -atom.M.value, atom.M.value)],
+    HuberAtom: lambda atom, x: [2 * np.minimum(np.abs(x), atom.M.value) * np.sign(x)],
     cp.rel_entr: lambda atom, x, y: [np.log(x / y) + 1, -x / y],
     cp.kl_div: lambda atom, x, y: [np.log(x / y), 1 - x / y],
 }
@@ -275,10 +307,8 @@ def _shared(amounts: Array, atom: Any) -> Array:
 def by_reduction(atom: Any, slopes: Array) -> Matrix:
     """The derivative of a reduction, given the slope of each entry in its own result."""
     if atom.size == 1:
-        return fitted(np.reshape(slopes, (1, -1), order="F"))
-    shape = np.empty(slopes.shape, dtype=bool).any(atom.axis, keepdims=True).shape
-    results = np.broadcast_to(np.arange(atom.size).reshape(shape, order="F"), slopes.shape)
-    places = results.flatten("F"), np.arange(slopes.size)
+        return fitted(slopes.reshape((1, -1), order="F"))
+    places = _results(atom, slopes.shape).flatten("F"), np.arange(slopes.size)
     return from_entries(*places, slopes.flatten("F"), (atom.size, slopes.size))
 
 

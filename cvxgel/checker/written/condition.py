@@ -85,13 +85,13 @@ class AsWritten(Condition):
     def inequalities(self, multiplier: Combination) -> list[tuple[Array, Inequalities]] | None:
         """What a combination adds up, with its factors. None if one has the wrong sign."""
         lifted = self.lifted
-        if ((multiplier.rows < 0) & ~lifted.is_equality).any():
+        if np.count_nonzero((multiplier.rows < 0) & ~lifted.is_equality):
             return None
         matrix, offset, _ = lifted.rows
         terms = [(multiplier.rows, Inequalities(matrix, offset, np.abs(offset)))]
         for part, point, factors in multiplier.cuts:
             tangent = lifted.curved[part].tangent(point)
-            if tangent is None or len(factors) != len(tangent.offset) or (factors < 0).any():
+            if not tangent or len(factors) != len(tangent.offset) or np.count_nonzero(factors < 0):
                 return None
             terms.append((factors, tangent))
         return terms
@@ -101,7 +101,8 @@ class AsWritten(Condition):
         if not len(rows := self.penalty_rows):
             return support
         shares = [0.0] if multiplier is None else multiplier.rows[rows] / self.lifted.costs[rows]
-        return support._replace(penalty_share=shares[0] if np.ptp(shares) == 0 else np.nan)
+        is_one = all(share - shares[0] == 0 for share in shares)
+        return support._replace(penalty_share=shares[0] if is_one else np.nan)
 
     def _added_up(self, multiplier: Combination | None) -> Support:
         known = self.lifted.known
@@ -112,10 +113,11 @@ class AsWritten(Condition):
         magnitude: Any = 0.0
         value = size = 0.0
         for factors, (matrix, offset, sizes) in terms:
-            slope, magnitude = slope + factors @ matrix, magnitude + abs(factors) @ abs(matrix)
-            value, size = value + float(factors @ offset), size + float(abs(factors) @ sizes)
+            absolute = abs(factors)
+            slope, magnitude = slope + factors @ matrix, magnitude + absolute @ abs(matrix)
+            value, size = value + float(factors.dot(offset)), size + float(absolute.dot(sizes))
         left_over = np.where(np.abs(slope) <= ZERO_SUM * magnitude, slope, 0.0)
-        if (slope != left_over)[known:].any() or not isfinite(size + magnitude.sum()):
+        if np.count_nonzero((slope != left_over)[known:]) or not isfinite(size + magnitude.sum()):
             return Support(self.columns, np.zeros(known), -np.inf)
         error = np.abs(left_over) + DUAL_ROUNDING * (magnitude - np.abs(slope))
         # A term that cancels only to rounding can be worth that share of all the others.

@@ -4,6 +4,7 @@ Each gives linear inequalities that hold on the whole set, wherever it is asked 
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from cvxgel.checker.written.atoms import (
     size_of_terms,
     value_at,
 )
-from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.arrays import Array, all_finite
 from cvxgel.data.numeric.matrices import Matrix, diagonal, matmul, stored
 
 _TINY = np.finfo(float).tiny
@@ -47,7 +48,7 @@ class Node(NamedTuple):
 
     def value(self, point: Sequence[Array]) -> Array:
         """f at a point, and infinite outside its domain."""
-        inside: Any = all(np.isfinite(x).all() for x in point)
+        inside: Any = all(map(all_finite, point))
         if inside and (k := self.definite) is not None:
             inside = _least_eigenvalue(point[k], EVALUATION * np.abs(point[k]), 1.0)[0] > 0
         for k, edge in self.edges:
@@ -56,6 +57,8 @@ class Node(NamedTuple):
         if not np.count_nonzero(inside):
             return np.full(self.atom.shape, self.sign * np.inf)
         value = value_at(self.atom, point)
+        if inside is True and all_finite(value):
+            return value
         return np.where(inside & (value == value), value, self.sign * np.inf)
 
     @property
@@ -76,9 +79,9 @@ class Node(NamedTuple):
 
     def slopes(self, point: Sequence[Array], value: Array | None = None) -> list[Matrix] | None:
         """The derivatives of f in each argument, or None where it has none."""
-        is_inside = np.isfinite(self.value(point) if value is None else value).all()
+        is_inside = all_finite(self.value(point) if value is None else value)
         found = jacobians(self.atom, point) if is_inside else None
-        return found if found and all(np.isfinite(stored(slope)).all() for slope in found) else None
+        return found if found and all(map(all_finite, map(stored, found))) else None
 
     def tangent(self, point: Sequence[Array]) -> Inequalities | None:
         """f(x) ≥ f(point) + f'(point)(x - point) for convex f, and the reverse for concave."""
@@ -96,15 +99,14 @@ class Node(NamedTuple):
             return None
         offset = value.flatten("F")
         sizes = abs(offset)
-        matrix = diagonal(
-            -np.ones(len(offset)), self.arguments[0].matrix.shape[1], self.place.start
-        )
+        width = self.arguments[0].matrix.shape[1]
+        matrix = diagonal(np.full(len(offset), -1.0), width, self.place.start)
         for slope, at, argument in compress(
             zip(slopes, point, self.arguments, strict=True), moving
         ):
             away = argument.offset - at.flatten("F")
-            matrix, offset = matrix + matmul(slope, argument.matrix), offset + slope @ away
-            sizes = sizes + abs(slope) @ (np.abs(away) + np.abs(argument.offset) / 2)
+            matrix, offset = matrix + matmul(slope, argument.matrix), offset + slope.dot(away)
+            sizes = sizes + abs(slope).dot(np.abs(away) + np.abs(argument.offset) / 2)
         return Inequalities(self.sign * matrix, self.sign * offset, sizes)
 
     def best_value(
@@ -116,7 +118,7 @@ class Node(NamedTuple):
         """
         shrunk = [x - x.clip(-noise, noise) for x, noise in zip(point, noises, strict=True)]
         trials = [point, shrunk, self._moved(point, noises, slopes, -1)]
-        return self.sign * np.min([self.sign * self.rounded_value(x) for x in trials], axis=0)
+        return self.sign * reduce(np.minimum, [self.sign * self.rounded_value(x) for x in trials])
 
     def worst_value(
         self, point: list[Array], noises: list[Array], slopes: list[Matrix] | None
@@ -143,7 +145,7 @@ class Node(NamedTuple):
             uphill = np.sign(slope.sum(axis=0))
             if self.atom.is_incr(k):  # At a near tie in a maximum, no slope still means upward.
                 uphill = np.where(uphill == 0, 1.0, uphill)
-            moved.append(x + self.sign * side * move * np.resize(uphill, x.shape[::-1]).T)
+            moved.append(x + self.sign * side * move * uphill.reshape(x.shape, order="F"))
         return moved
 
 

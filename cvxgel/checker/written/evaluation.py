@@ -10,6 +10,7 @@ of more than the size at which the claim says that it matters. Then:
 - A penalty is charged with each atom rounded up, and nothing in it is forgiven.
 """
 
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from cvxgel.checker.tolerances import EVALUATION, PLAIN_SUM_RANGE, ZERO_SUM
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.checker.written.variables import Variables
-from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.arrays import Array, finite_part
 from cvxgel.data.numeric.matrices import least_norm, scale_columns, scale_rows
 
 # Which way the noise of its arguments moves the value of each atom.
@@ -91,7 +92,7 @@ class Point:
 
     def _evaluate(self, judged: Array) -> Evaluation:
         lifted, is_magnifying = self.lifted, self.variables.magnifying.rows
-        has_margins = is_magnifying[judged].any()
+        has_margins = np.count_nonzero(is_magnifying & judged)
         z, scale = self._with_atoms(_AGAINST if has_margins else _NEITHER, self.caution)
         excess, noise = self.value(lifted.rows, z), lifted.rows.propagate(self.noise)
         least, margins = self._matrices(z)
@@ -100,7 +101,7 @@ class Point:
         if lifted.nodes and not (excess[may_be_forgiven] <= 0).all():
             favoured, scale = self._with_atoms(_IN_FAVOUR)
             excess = np.where(is_magnifying, excess, self.value(lifted.rows, favoured))
-            forgiven = np.nan_to_num(np.abs(z - favoured), posinf=0)
+            forgiven = finite_part(np.abs(z - favoured))
             z = np.where(np.isfinite(z), z, favoured) if has_margins else favoured
         if has_margins:
             excess = excess + self.caution * noise * is_magnifying
@@ -119,8 +120,8 @@ class Point:
         # The noise of the moments is no error of the witness, so only rounding is counted.
         z = self._with_atoms(_AGAINST, caution=0.0)[0]
         values = self.value(lifted.rows.take(rows), z)
-        penalty = float(lifted.costs[rows] @ (values + EVALUATION * np.abs(values)))
-        return penalty if np.isfinite(penalty) else np.inf
+        penalty = float(lifted.costs[rows].dot(values + EVALUATION * np.abs(values)))
+        return penalty if isfinite(penalty) else np.inf
 
     def with_atoms(self) -> Array:
         """z, with each atom at its value, rounded against the witness."""

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.curved import Node, Semidefinite
-from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.arrays import Array, all_finite
 from cvxgel.data.numeric.matrices import Matrix, matmul, stored
 
 
@@ -80,7 +80,7 @@ class LiftedSet:
         """The set with these numbers, unless they make no sense."""
         count = len(layout.is_equality)
         is_absent = (table.offset[:count] == -np.inf) & ~layout.is_equality
-        if not np.isfinite(table.offset).all():
+        if not all_finite(table.offset):
             if not np.isfinite(table.offset[:count][layout.costs > 0]).all():
                 raise ValueError("a Penalty holds a constant that is NaN or infinite")
             # Any other infinite bound cannot be met, so its row becomes 1 ≤ 0, or 1 = 0.
@@ -88,13 +88,13 @@ class LiftedSet:
             is_kept[:count] = ~np.isinf(offset[:count])
             offset[~is_kept] = ~is_absent[~is_kept[:count]]
             table = table._replace(offset=offset).scaled(1.0 * is_kept)._replace(offset=offset)
-        if np.isnan(table.offset).any() or not np.isfinite(stored(table.matrix)).all():
+        if np.count_nonzero(np.isnan(table.offset)) or not all_finite(stored(table.matrix)):
             raise ValueError("a custom constraint holds a constant that is NaN or infinite")
         return cls(layout, table, is_absent, np.zeros(layout.size))
 
     def about(self, centre: Array) -> "LiftedSet":
         """The same set, with the moments measured from `centre`."""
-        if not centre.any():
+        if not np.count_nonzero(centre):
             return self
         move = np.concatenate([centre, np.zeros(self.size - self.known)])
         return LiftedSet(self.layout, self.table.about(move), self.is_absent, self.origin + move)

@@ -20,6 +20,7 @@ from cvxgel.checker.trees import fold, is_a
 from cvxgel.checker.written.affine import Affine, apply_affine, stack, value_of
 from cvxgel.checker.written.atoms import (
     DEFINITIONS,
+    IN_ROWS,
     MATRIX_ARGUMENT,
     as_inequalities,
     domain,
@@ -48,6 +49,11 @@ def is_linear_atom(atom: cp.Expression) -> bool:
     return is_a(atom, AffAtom) and not (is_a(atom, cp.cumsum) and atom.size > _LONGEST_CUMSUM)
 
 
+def _in_order(expression: cp.Expression) -> Array:
+    """The position of each of its entries."""
+    return np.arange(expression.size).reshape(expression.shape, order="F")
+
+
 class Reader:
     """Walks each expression tree once. Affine maps go by their numbers on its tape."""
 
@@ -62,7 +68,8 @@ class Reader:
         """`moments` gives, by a variable's id, its coordinates among the first `known`.
 
         Only the first `define` constraints have their atoms defined: the rest are only evaluated.
-        A constraint with an entry in `costs` is a penalty: its row is charged at that rate.
+        A constraint with a positive entry in `costs` is a penalty: its `expr` is a row that is
+        charged at that rate.
         """
         # False once a Parameter has gone where the tape cannot follow it, such as an exponent.
         self.can_rebind = True
@@ -79,7 +86,7 @@ class Reader:
         with np.errstate(all="ignore"):
             for k, constraint in enumerate(constraints):
                 self._define = define is None or k < define
-                locations.append(self._locate(constraint))
+                locations.append(self._locate(constraint, k < len(costs) and costs[k] > 0))
             self._finish(known, locations, costs)
 
     @np.errstate(all="ignore")
@@ -87,9 +94,12 @@ class Reader:
         """The set at the present values of its Parameters."""
         return LiftedSet.of(self._layout, self._tape.replayed()[self._table])
 
-    def _locate(self, constraint: cp.Constraint) -> Location:
+    def _locate(self, constraint: cp.Constraint, is_penalty: bool) -> Location:
         count, nodes, matrices = self._count, len(self._nodes), len(self._matrices)
-        self._add(constraint)
+        if is_penalty:
+            self._add_rows(self._map(constraint.expr))
+        else:
+            self._add(constraint)
         # Its own rows come last, after those that its atoms and variables bring.
         last = len(self._tape.maps[self._rows[-1][0]].offset) if self._count > count else 0
         return Location(
@@ -99,14 +109,12 @@ class Reader:
         )
 
     def _add(self, constraint: cp.Constraint) -> None:
-        if any(argument.size == 0 for argument in constraint.args):
+        if any(0 in argument.shape for argument in constraint.args):
             return
         if (sign := _SIGNS.get(type(constraint))) is not None:
             rows = self._map(constraint.expr)
             rows = rows if sign > 0 else self._tape.record(lambda x: x.scaled(-1.0), rows)
-            is_equality = type(constraint) in (cp.constraints.Equality, cp.Zero)
-            self._rows.append((rows, is_equality, self._defining))
-            self._count += len(self._tape.maps[rows].offset)
+            self._add_rows(rows, type(constraint) in (cp.constraints.Equality, cp.Zero))
         elif isinstance(constraint, cp.PSD):
             matrices = self._tape.record(Affine.symmetrized, self._map(constraint.expr))
             positions = self._tape.maps[matrices].positions()
@@ -115,6 +123,10 @@ class Reader:
         else:
             self.can_rebind &= not parameters_in(constraint.get_data())
             self._add_all(as_inequalities(constraint) or approximating_cones(constraint))
+
+    def _add_rows(self, number: int, is_equality: bool = False) -> None:
+        self._rows.append((number, is_equality, self._defining))
+        self._count += len(self._tape.maps[number].offset)
 
     def _add_all(self, constraints: Iterable[cp.Constraint]) -> None:
         for constraint in constraints:
@@ -134,7 +146,7 @@ class Reader:
             if expression.id not in self._variables:
                 self._declare(expression)
             return self._variables[expression.id]
-        if not expression.size or expression.is_constant():
+        if 0 in expression.shape or expression.is_constant():
             return _CONSTANT
         if is_linear_atom(expression) or is_known(expression):
             return None
@@ -186,7 +198,7 @@ class Reader:
     def _node(self, written: Any) -> int:
         """Give the value of a nonlinear atom coordinates, and add what is known of the atom."""
         arguments = [self._map(argument) for argument in written.args]
-        if isinstance(written, Elementwise):
+        if is_a(written, Elementwise):
             spread = partial(Affine.broadcast, shape=written.shape)
             arguments = [self._tape.record(spread, argument) for argument in arguments]
         if (k := MATRIX_ARGUMENT.get(type(written))) is not None:
@@ -198,7 +210,7 @@ class Reader:
         pairs = zip(written.args, arguments, strict=True)
         atom = rebuilt(written, [x if x.is_constant() else self._stand_in(n) for x, n in pairs])
         first = self._size
-        value = self._allocate(np.arange(atom.size).reshape(atom.shape, order="F"))
+        value = self._allocate(_in_order(atom))
         # CVXPY takes a power whose exponent it rounds to 0 for a constant.
         sign = 1.0 if (atom if isinstance(atom, Power) else written).is_convex() else -1.0
         define, needed = DEFINITIONS.get(type(atom)), domain(atom)
@@ -209,8 +221,12 @@ class Reader:
         self._add_all(needed)
         if self._define and (define or levels_off(atom)):
             self._defining = True
-            t = self._stand_in(value)
-            self._add_all(define(atom, t, *atom.args) if define else [t >= 0])
+            if type(atom) in IN_ROWS:
+                own = [self._allocate(_in_order(atom.args[0]))] if type(atom) is cp.norm1 else []
+                self._add_rows(self._tape.record(partial(define, atom), value, *arguments, *own))
+            else:
+                t = self._stand_in(value)
+                self._add_all(define(atom, t, *atom.args) if define else [t >= 0])
             self._defining = False
         return self._reshaped(value, written.shape)
 

@@ -96,7 +96,9 @@ class Variables:
     def magnifying(self) -> Magnifying:
         """The rows and the matrices that are curved in the variables."""
         lifted, depends, is_curved = self._lifted, self.mask.copy(), np.zeros(len(self.mask))
-        for node in lifted.nodes if len(self.places) else ():
+        if not len(self.places):
+            return Magnifying(np.zeros(len(lifted.costs), bool), [False] * len(lifted.matrices))
+        for node in lifted.nodes:
             if any(argument.propagate(depends).any() for argument in node.arguments):
                 depends[node.place] = 1.0
                 is_curved[node.place] = not node.is_piecewise_linear or any(

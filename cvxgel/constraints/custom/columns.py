@@ -5,7 +5,6 @@ from itertools import groupby
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxgel.checker.cvxpy_internals import noted_labels
 from cvxgel.checker.written.lifted import LiftedSet
@@ -18,9 +17,9 @@ from cvxgel.data.numeric.samples import Pool
 
 
 def is_plain(leaf: cp.Expression) -> bool:
-    """Whether it has no labels, cannot take those of the rows, and came as doubles."""
-    notes = (getattr(leaf, name, None) for name in ("cvxgel_axes", "is_weights", "precision"))
-    return not (any(notes) or noted_labels(leaf))
+    """Whether it has no labels of its own, and came as doubles."""
+    has_axes, is_short = getattr(leaf, "cvxgel_axes", ()), getattr(leaf, "precision", 0.0)
+    return not (has_axes or is_short or noted_labels(leaf))
 
 
 def lay_out(
@@ -31,7 +30,7 @@ def lay_out(
 ) -> tuple[list[Columns], dict[int, Array], int]:
     """The columns; by the id of each variable, its place among their moments; and their number.
 
-    Any of the `constraints` whose leaves are all plain may be left out.
+    The `constraints` may be left out if all their leaves are plain, and no rows have labels.
     """
     rows = {sample.label: sample.index for sample in pool}
     for constraint in constraints:
@@ -46,17 +45,13 @@ def lay_out(
             sample.require_present(m.sheet, "expect")
             coordinates[m.id], size = size + np.arange(m.size).reshape(m.shape), size + m.size
         tables = [m.sheet.values for m in joined]
-        data = sample.select(tables[0] if len(tables) == 1 else np.hstack(tables))
+        data = sample.select(tables[0] if len(tables) == 1 else np.concatenate(tables, axis=1))
         rounding = np.concatenate([_rounding(m, precisions.get(m.id, 0.0)) for m in joined])
-        columns.append(
-            Columns(
-                sample, data, np.zeros(size - first), first, rounding if rounding.any() else 0.0
-            )
-        )
+        errors = rounding if np.count_nonzero(rounding) else 0.0
+        columns.append(Columns(sample, data, np.zeros(size - first), first, errors))
     for sample in pool:
         if ids := [w.id for w in weights if w.sample == sample.label]:
-            identity = Identity(sparse.eye_array(sample.size, format="csr"))
-            columns.append(Columns(sample, identity, np.zeros(sample.size), size))
+            columns.append(Columns(sample, Identity.of(sample.size), np.zeros(sample.size), size))
             numbers = sample.restore(1 + size + np.arange(sample.size)).astype(int) - 1
             coordinates, size = coordinates | dict.fromkeys(ids, numbers), size + sample.size
     return columns, coordinates, size
@@ -89,6 +84,6 @@ def bounds_on_single_moments(lifted: LiftedSet) -> Array:
 
 def centre_of(columns: Columns, bounds: Array) -> Array:
     """The bound of each column, unless the data lie far from it. Sparse data are not centred."""
-    if sparse.issparse(columns.data):
+    if not isinstance(columns.data, np.ndarray):
         return columns.centre
     return centre_near(columns.data, bounds[columns.place])

@@ -52,8 +52,7 @@ class CustomSet(Constraint):
         self.constraints = list(constraints)
         self.name = "custom"
         self.margin: Array | None = None
-        self._leaves_of = [leaves_in(constraint) for constraint in constraints]
-        self.leaves = leaves = [leaf for each in self._leaves_of for leaf in each]
+        self.leaves = leaves = leaves_in(self.constraints)
         mentioned = [constraint.variables() for constraint in constraints]
         for constraint, variables in zip(constraints, mentioned, strict=True):
             require_convex(constraint, variables)
@@ -62,7 +61,7 @@ class CustomSet(Constraint):
         self.weights = [v for v in self.variables if is_a(v, Weights)]
         self._parameters = [leaf for leaf in leaves if is_a(leaf, cp.Parameter)]
         self.is_complex = any(leaf.is_complex() for leaf in leaves)
-        self.penalties = [c for c in constraints if isinstance(c, Penalty)]
+        self.penalties = [c for c in constraints if is_a(c, Penalty)]
         if self.penalties and self.is_complex:
             raise ValueError(
                 "a Penalty cannot be combined with complex variables or constants; write their "
@@ -94,10 +93,8 @@ class CustomSet(Constraint):
 
         def read() -> Reader:
             constraints = real_form(self.constraints) if self.is_complex else self.constraints
-            # A penalty g is read as the row of g ≤ 0, which then has a cost and no bound.
-            rows = [c.args[0] <= 0 if isinstance(c, Penalty) else c for c in constraints]
-            costs = [isinstance(c, Penalty) / (2 * pool.n) for c in constraints]
-            reader = Reader(rows, coordinates, size, costs=costs)
+            costs = [is_a(c, Penalty) / (2 * pool.n) for c in constraints]
+            reader = Reader(constraints, coordinates, size, costs=costs)
             reader.can_rebind &= not self.is_complex  # The real form has Parameters of its own.
             return reader
 
@@ -115,8 +112,8 @@ class CustomSet(Constraint):
         """The data; by the id of each variable, its place among their moments; and their number."""
 
         def laid_out() -> tuple[list[Columns], dict[int, Array], int]:
-            pairs = zip(self.constraints, self._leaves_of, strict=True)
-            noted = [constraint for constraint, leaves in pairs if not all(map(is_plain, leaves))]
+            takes_labels = self.weights and any(sample.index is not None for sample in pool)
+            noted = self.constraints if takes_labels or not all(map(is_plain, self.leaves)) else []
             return lay_out(noted, self.expectations, self.weights, pool)
 
         return self.kept("columns", pool, laid_out)

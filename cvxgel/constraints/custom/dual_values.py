@@ -7,6 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.trees import is_a
 from cvxgel.checker.written.condition import Combination
 from cvxgel.checker.written.lifted import LiftedSet, Location
 from cvxgel.data.numeric.arrays import Array
@@ -36,7 +37,7 @@ def _parts(
     shapes = [arg.shape for arg in constraint.args]
     if any(0 in shape for shape in shapes):
         return [np.zeros(variable.shape) for variable in constraint.dual_variables]
-    if isinstance(constraint, cp.PSD):
+    if is_a(constraint, cp.PSD):
         first = len(lifted.nodes)
         dual = np.zeros(constraint.shape)
         matrices = dual.reshape(-1, *dual.shape[-2:])
@@ -44,7 +45,7 @@ def _parts(
             if 0 <= (k := part - first - where.matrices.stop + len(matrices)) < len(matrices):
                 matrices[k] += (vectors.T * factors) @ vectors
         return [dual]
-    if isinstance(constraint, cp.SOC | cp.ExpCone):
+    if is_a(constraint, (cp.SOC, cp.ExpCone)):
         # Its one atom was read last. The dual vector is minus the slope of its inequality.
         sign = 1 if isinstance(constraint, cp.SOC) else -1
         slopes = [0.0] * (len(shapes) - 1)
@@ -58,7 +59,7 @@ def _parts(
         return [
             np.resize(values, shape[::-1]).T for values, shape in zip(flat, shapes, strict=True)
         ]
-    if isinstance(constraint, cp.PowCone3D | cp.PowConeND):
+    if is_a(constraint, (cp.PowCone3D, cp.PowConeND)):
         # One geometric mean for each cone was read last, and bounds its top on both sides.
         count = len(rows) // 2
         bases = np.zeros((count, sum(map(prod, shapes[:-1])) // count))

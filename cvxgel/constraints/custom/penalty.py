@@ -55,9 +55,9 @@ class Penalty(cp.Constraint):
             )
         if expression.is_complex():
             raise ValueError(f"a Penalty must be real, but {expression} is complex")
-        show = Printer(expression.variables())
-        require_known_curvature(expression, "the Penalty", show)
         if not expression.is_convex():
+            show = Printer(expression.variables())
+            require_known_curvature(expression, "the Penalty", show)
             raise NotDcpError(
                 f"a Penalty must be convex, but {show(expression)} is concave. It is added to "
                 f"what is minimized, so a reward needs a minus sign{show.legend}"

@@ -25,6 +25,17 @@ def quotient(numerator: Array, denominator: Array) -> Array:
     )
 
 
+def all_finite(values: Array) -> bool:
+    """Whether no entry is infinite or NaN. On a few entries, counting is quicker than ``all``."""
+    is_finite = np.isfinite(values)
+    return np.count_nonzero(is_finite) == is_finite.size
+
+
+def finite_part(values: Array) -> Array:
+    """With 0 for each entry that is infinite or NaN."""
+    return np.where(np.isfinite(values), values, 0.0)
+
+
 def constant(value: float, *shape: int) -> Array:
     """A read-only array of equal entries, which takes no memory."""
     return np.ndarray(shape, float, pack("d", value), 0, (0,) * len(shape))

@@ -21,6 +21,12 @@ _TARGET_ROUNDING = 64 * EPS
 class Identity(sparse.csr_array):
     """The data whose means are the weights themselves."""
 
+    @classmethod
+    def of(cls, rows: int) -> "Identity":
+        """For so many rows."""
+        places = np.arange(rows + 1, dtype=np.int32)
+        return cls((np.ones(rows), places[:-1], places), (rows, rows))
+
 
 class Columns(NamedTuple):
     """ξ = data - centre on the rows of one sample. The difference is never stored whole.
@@ -52,7 +58,7 @@ class Columns(NamedTuple):
 
     def centred(self) -> Matrix:
         """ξ, all at once."""
-        return self.data - self.centre if self.centre.any() else self.data
+        return self.data - self.centre if np.count_nonzero(self.centre) else self.data
 
     def moved(self, by: int) -> "Columns":
         """The same columns, so many places further on among the moments."""
@@ -61,14 +67,18 @@ class Columns(NamedTuple):
 
 def moments_of(columns: Sequence[Columns], ratios: Array) -> Array:
     """Qξ for columns that lie side by side, given the ratios of the whole pool."""
-    each = [(c.sample.masses * ratios[c.sample.place]) @ c.centred() for c in columns]
+    each = [_sums(c.sample.masses * ratios[c.sample.place], c.centred()) for c in columns]
     return np.concatenate([np.zeros(0), *each])
 
 
 def base_moments(columns: Sequence[Columns]) -> Array:
     """Pξ for columns that lie side by side."""
-    each = [np.ascontiguousarray(c.sample.masses) @ c.data - c.centre for c in columns]
+    each = [_sums(np.ascontiguousarray(c.sample.masses), c.data) - c.centre for c in columns]
     return np.concatenate([np.zeros(0), *each])
+
+
+def _sums(weights: Array, data: Matrix) -> Array:
+    return weights if type(data) is Identity else weights @ data
 
 
 def centre_near(data: Matrix, bounds: Array) -> Array:
@@ -107,15 +117,17 @@ def standard_errors(columns: Sequence[Columns]) -> Array:
     """Roughly, for the mean of each column. A column that does not vary gets a small one."""
     errors = [np.zeros(0)]
     for sample, data, *_ in columns:
-        if sparse.issparse(data):
-            deviation = (
-                sample.masses @ abs(data) * np.sqrt(sample.size if type(data) is Identity else 1)
-            )
+        if type(data) is Identity:
+            errors.append(sample.masses)
+            continue
+        if not isinstance(data, np.ndarray):
+            deviation = sample.masses @ abs(data)
             size = 0 * deviation
         else:
             mean = (rows := glance(data)).sum(axis=0) / len(rows)
             deviation, size = np.abs(rows - mean).sum(axis=0) / len(rows), np.abs(mean)
-            if (is_rare := deviation <= ROUNDING * size).any():  # Read all rows, for rare values.
+            # A glance can miss rare values, so these columns are read whole.
+            if np.count_nonzero(is_rare := deviation <= ROUNDING * size):
                 deviation[is_rare] = sample.masses @ np.abs(data[:, is_rare] - mean[is_rare])
         if np.count_nonzero(is_constant := deviation <= ROUNDING * size):
             deviation = np.where(is_constant, np.where(size > 0, _CONSTANT * size, 1.0), deviation)

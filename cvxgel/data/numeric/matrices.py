@@ -82,10 +82,8 @@ def from_entries(
 
 def diagonal(values: Array, width: int | None = None, first: int = 0) -> Matrix:
     """The matrix with these values on a diagonal that begins in the column `first`."""
-    rows = np.arange(len(values))
-    return from_entries(
-        rows, first + rows, values, (len(rows), len(rows) if width is None else width)
-    )
+    rows = np.arange(count := len(values))
+    return from_entries(rows, first + rows, values, (count, count if width is None else width))
 
 
 def stored(matrix: Matrix) -> Array:
@@ -132,7 +130,7 @@ def matmul(left: Matrix, right: Matrix) -> Matrix:
 
 def matvec(matrix: Matrix, vector: Array) -> Array:
     """matrix @ vector, where 0 times infinity is 0 in a dense matrix as it is in a sparse one."""
-    result = matrix @ vector
+    result = matrix.dot(vector)
     if isinstance(matrix, np.ndarray) and np.count_nonzero(np.isnan(result)):
         return sparse.csr_array(matrix) @ vector
     return result

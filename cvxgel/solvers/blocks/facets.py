@@ -31,7 +31,7 @@ from cvxgel.data.numeric.matrices import (
     scale_columns,
 )
 from cvxgel.solvers.cones.atoms import Argument
-from cvxgel.solvers.cones.combinations import tangent_near
+from cvxgel.solvers.cones.combinations import points_near
 from cvxgel.solvers.cones.frame import frame_of
 
 # Only the most violated rows get a tangent in one round.
@@ -140,15 +140,16 @@ class Linearized(NamedTuple):
     @classmethod
     def at(cls, lifted: LiftedSet, z: Array, unit: Array) -> "Linearized":
         """The tangents are taken at z, or as near it as there are any."""
-        z, points, slopes = z.copy(), [], []
-        for node in lifted.nodes:
-            point, tangent = tangent_near(node, z, unit) or (None, None)
-            points.append(point)
-            slopes.append(None if point is None else node.slopes(point))
-            if tangent:
-                z[node.place] = 0
-                z[node.place] = node.sign * (matvec(tangent.matrix, z) + tangent.offset)
-        return cls(lifted, z, points, slopes)
+        near = cls(lifted, z := z.copy(), [None] * len(lifted.nodes), [None] * len(lifted.nodes))
+        for k, node in enumerate(lifted.nodes):
+            for point in points_near(node, z, unit):
+                if slopes := node.slopes(point, value := node.value(point)):
+                    triples = zip(slopes, node.arguments, point, strict=True)
+                    rise = sum(matvec(slope, (x(z) - at).flatten("F")) for slope, x, at in triples)
+                    z[node.place] = value.flatten("F") + rise
+                    near.points[k], near.slopes[k] = point, slopes
+                    break
+        return near
 
     def chained(self, rows: Array) -> Combination:
         """Multipliers of the rows, with those of the tangents that the chain rule calls for."""
@@ -157,7 +158,7 @@ class Linearized(NamedTuple):
         cuts = [
             TangentAt(k, point, node.sign * gradient[node.place])
             for k, (node, point) in enumerate(zip(lifted.nodes, self.points, strict=True))
-            if point is not None and gradient[node.place].any()
+            if point is not None and np.count_nonzero(gradient[node.place])
         ]
         return Combination(rows, tuple(cuts))
 

@@ -23,10 +23,10 @@ from scipy import sparse
 
 from cvxgel.checker.condition import Finding, Support
 from cvxgel.checker.written.affine import Affine, stack
-from cvxgel.checker.written.condition import AsWritten, Combination, TangentAt
+from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.constraints.indexed.family import score_sizes
 from cvxgel.data.numeric.arrays import Array, dense
-from cvxgel.data.numeric.columns import Columns, centre_near, moments_of, standard_errors
+from cvxgel.data.numeric.columns import Columns, centre_near, moments_of
 from cvxgel.data.numeric.matrices import Matrix, compressed, matmul
 from cvxgel.data.numeric.samples import Sample
 from cvxgel.solvers.blocks.base import Block, Proposal
@@ -60,8 +60,8 @@ class Polyhedron(Box):
         self, condition: AsWritten, linear: LinearPart, facets: Sequence[Combination] = ()
     ) -> None:
         rows, is_equality, mixing, *_ = linear
-        if is_equality.any():
-            step = elimination(rows, is_equality, standard_errors(condition.columns))
+        if np.count_nonzero(is_equality):
+            step = elimination(rows, is_equality, condition.standard_errors)
             if step is not None:
                 linear = linear._replace(rows=rows.mapped(step), mixing=matmul(step, mixing))
         self.condition, self.linear, self.facets = condition, linear, list(facets)
@@ -148,14 +148,14 @@ class Polyhedron(Box):
         return None
 
     def level_shift(self, row: int) -> Array | None:
-        of_rows = self.linear.mixing @ np.eye(1, self.linear.mixing.shape[1], row)[0]
-        shift = -np.r_[of_rows, [facet.rows[row] for facet in self.facets]]
+        of_rows = dense(self.linear.mixing[:, row : row + 1])[:, 0]
+        shift = -np.concatenate([of_rows, [facet.rows[row] for facet in self.facets]])
         return shift if shift.any() else None
 
     def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination:
         count = len(self.linear.rows.offset)
         nu = -self.admissible(multipliers)
-        rows, cuts = nu[:count] @ self.linear.mixing, list[TangentAt]()
+        rows, cuts = nu[:count] @ self.linear.mixing, []
         for facet, share in zip(self.facets, nu[count:], strict=False):
             if share:
                 rows = rows + share * facet.rows

@@ -22,7 +22,7 @@ from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.data.numeric.columns import Columns, moments_of
-from cvxgel.data.numeric.matrices import fitted, matmul, stack_rows
+from cvxgel.data.numeric.matrices import fitted, matmul, stack_rows, stored
 from cvxgel.divergences import Bounded, Divergence
 from cvxgel.solvers.blocks.base import Proposal, Setting
 from cvxgel.solvers.blocks.box import Box
@@ -119,8 +119,8 @@ class RowByRow(Polyhedron):
 
     def level_shift(self, row: int) -> Array | None:
         """None if the level also moves a bound on a single weight, which is not a column."""
-        shift, mixing = super().level_shift(row), self.whole.mixing
-        in_all = np.count_nonzero(mixing @ np.eye(1, mixing.shape[1], row)[0])
+        shift = super().level_shift(row)
+        in_all = np.count_nonzero(stored(self.whole.mixing[:, row : row + 1]))
         return shift if shift is not None and np.count_nonzero(shift) == in_all else None
 
     def _of_caps(self, multipliers: Array) -> Combination:
@@ -166,7 +166,7 @@ class RowByRow(Polyhedron):
             beyond = side * scores > 0
             if not proposal.is_direction:
                 beyond = np.where(np.isfinite(value), side * ratios > side * bound, beyond)
-            held = np.flatnonzero(beyond & (rows >= 0))
+            held = (beyond & (rows >= 0)).nonzero()[0]
             kept = 0.0 if proposal.is_direction else score_at(divergence.on_rows(held), bound[held])
             nu[rows[held]] += side * np.maximum(side * (scores[held] - kept), 0) / slopes[held]
         return combination._replace(rows=combination.rows + nu @ self.whole.mixing)

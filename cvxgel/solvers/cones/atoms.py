@@ -50,7 +50,11 @@ class Argument(NamedTuple):
     def size(self) -> Array:
         """The size of each entry, which is never 0."""
         size = np.abs(self.centre) + self.reach
-        return size if size.all() else np.where(size > 0, size, size.max() or 1.0)
+        return (
+            size
+            if np.count_nonzero(size) == size.size
+            else np.where(size > 0, size, size.max() or 1.0)
+        )
 
 
 class Input(NamedTuple):
@@ -117,7 +121,7 @@ def _even_power(x: cp.Expression, power: float) -> cp.Expression:
 
 
 def _quad_over_lin(atom: cp.quad_over_lin, x: Argument, y: Argument) -> Restated:
-    size, below = float(np.linalg.norm(x.size)) / np.sqrt(atom.size), y.size.item()
+    size, below = float(np.sqrt(np.square(x.size).sum() / atom.size)), y.size.item()
     return Restated(Standard.like(atom), [Input(0, size), Input(1, below)], size**2 / below)
 
 

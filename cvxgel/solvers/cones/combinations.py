@@ -10,7 +10,7 @@ is |ν| times its size, and the row is idle if that is negligible.
 `frame.py` says what a lifted set, its point z and its frame are.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ _PASSES = 12
 # Columns must cancel well inside what the checker allows, as it adds them in another order.
 _CANCELLED = ZERO_SUM / 16
 # Where an atom has no tangent, its arguments move into its domain by these many units in turn.
-_INWARD_STEPS = (0, 1e-6, 1e-2, 1)
+_INWARD_STEPS = (1e-6, 1e-2, 1)
 # Far more than nonnegative least squares needs at that size. Its default can stop it short.
 _REFIT_STEPS = 10**5
 
@@ -85,16 +85,15 @@ class Tied(NamedTuple):
         (count, width), staying = matrix.shape, np.zeros(len(multipliers))
         staying[self.stay] = multipliers[self.stay]
         moving = multipliers - staying
-        last = np.r_[staying @ matrix, -moving[self.rows] @ self.means]
+        last = np.concatenate([staying @ matrix, -moving[self.rows] @ self.means])
         means = np.zeros((count, self.means.shape[1]))
         means[self.rows] = self.means
         table = assembled(
             [(0, 0, matrix), (0, width, means), (count, 0, last[None])], (count + 1, len(last))
         )
-        sizes = np.r_[row_sizes, np.abs(multipliers) @ row_sizes]
-        found, is_balanced = _balanced(
-            table, sizes, np.r_[is_signed, False], np.r_[moving, 1.0], idle
-        )
+        sizes = np.concatenate([row_sizes, [np.abs(multipliers).dot(row_sizes)]])
+        is_signed, moving = np.concatenate([is_signed, [False]]), np.concatenate([moving, [1.0]])
+        found, is_balanced = _balanced(table, sizes, is_signed, moving, idle)
         return found[:-1] / (found[-1] or 1.0) + staying, is_balanced and found[-1] > 0
 
 
@@ -108,7 +107,7 @@ def from_solution(
 ) -> Combination:
     """Tangents where the backend's multipliers point, balanced on z[free_from:]."""
     rows = np.where(lifted.is_equality, found.rows, np.maximum(found.rows, 0))
-    if rows[penalties := lifted.penalty_rows].any():  # The checker wants these just as they are.
+    if np.count_nonzero(rows[penalties := lifted.penalty_rows]):  # These must stay as they are.
         tied = Tied(penalties, penalties[:0], np.zeros((0, 0)))
     plain = [
         tangent
@@ -122,9 +121,7 @@ def from_solution(
     tangents = plain
     for is_nudged in (False, True) if plain else (False,):
         if is_nudged:
-            tangents = _tangents(
-                lifted, [c for cut, _ in plain for c in _nudged(lifted, frame, cut)]
-            )
+            tangents = [each for cut, _ in plain for each in _nudged(lifted, frame, cut)]
         table = stack([lifted.rows, *(Affine(a, b, b.shape) for _, (a, b, _) in tangents)])
         multipliers = np.concatenate([rows, *(cut.multipliers for cut, _ in tangents)])
         is_signed = np.zeros(len(multipliers), dtype=bool)
@@ -160,9 +157,7 @@ def with_slope(
     # tangents near it cannot give this slope, spread them wider.
     for reach in (1, 3, 10):
         wider = frame._replace(unit=reach * frame.unit)
-        tangents = _tangents(
-            lifted, [c for cut in combination.cuts for c in _nudged(lifted, wider, cut)]
-        )
+        tangents = [each for cut in combination.cuts for each in _nudged(lifted, wider, cut)]
         table = stack([lifted.rows, *(Affine(a, b, b.shape) for _, (a, b, _) in tangents), target])
         multipliers = np.concatenate(
             [combination.rows - lifted.costs, *(cut.multipliers for cut, _ in tangents), [1]]
@@ -199,8 +194,8 @@ def rebalanced(
         error = np.zeros(lifted.size)
         is_weight = np.diff(to_scores[stretch].indptr) == 1
         error[: lifted.known] = to_scores[stretch] @ scores * is_weight
-        cuts = [c for cut in combination.cuts for c in _nudged(lifted, frame, cut, error)]
-        all_tangents.append(tangents := _tangents(lifted, cuts))
+        tangents = [each for cut in combination.cuts for each in _nudged(lifted, frame, cut, error)]
+        all_tangents.append(tangents)
         table = stack([lifted.rows, *(Affine(a, b, b.shape) for _, (a, b, _) in tangents)])
         matrix = sparse.csr_array(table.matrix)
         on_scores.append(-matrix[:, : lifted.known] @ to_scores[stretch])
@@ -271,7 +266,7 @@ def _of_node(
         length = (np.abs(slope) ** dual_order).sum(node.atom.axis) ** (1 / dual_order)
         used = np.minimum(length.flatten("F"), price)
         point = point * argument.propagate(frame.unit).max()
-        is_at_tip = (price - used > _IDLE[0] * price).any()
+        is_at_tip = np.count_nonzero(price - used > _IDLE[0] * price)
         at_tip = [TangentAt(k, [0 * point], price - used)] if is_at_tip else []
         return _tangents(lifted, [TangentAt(k, [point], used), *at_tip])
     # A backend gives the slope to twice as many digits as its point z, and a ray has no such point.
@@ -286,25 +281,22 @@ def _of_node(
         divisor = node.arguments[1](z)
         point = divisor * node.arguments[0].shaped(slope / (2 * price))
         return _tangents(lifted, [TangentAt(k, [point, divisor], price)])
-    found = tangent_near(node, z, frame.unit)
-    return [_Tangent(TangentAt(k, found[0], price), found[1])] if found else []
+    for near in points_near(node, z, frame.unit):
+        if found := _tangents(lifted, [TangentAt(k, near, price)]):
+            break
+    return found
 
 
-def tangent_near(node: Node, z: Array, unit: Array) -> tuple[list[Array], Inequalities] | None:
-    """The arguments at z, or the nearest ones at which the atom has a tangent; and that tangent."""
-    moved = point = [argument(z) for argument in node.arguments]
+def points_near(node: Node, z: Array, unit: Array) -> Iterator[list[Array]]:
+    """The arguments at z. Then, in case the atom has no tangent there, ones further inside."""
+    yield (point := [argument(z) for argument in node.arguments])
     for share in _INWARD_STEPS:
-        if share:
-            reach = [share * argument.propagate(unit) for argument in node.arguments]
-            moved = inside_domain(node, point, reach)
-        if tangent := node.tangent(moved):
-            return moved, tangent
-    return None
+        yield inside_domain(node, point, [share * x.propagate(unit) for x in node.arguments])
 
 
 def _nudged(
     lifted: LiftedSet, frame: Frame, cut: TangentAt, error: Array | None = None
-) -> list[TangentAt]:
+) -> list[_Tangent]:
     """The same cut, shared among tangents in pairs about its point.
 
     Random moves cannot span the arguments of a long sum of squares or a norm. There one pair will
@@ -331,8 +323,10 @@ def _nudged(
             for move in moves
             for sign in (1, -1)
         ]
-        points = [point for point in points if part.slopes(point) is not None] or [cut.point]
-    return [TangentAt(cut.part, point, cut.multipliers / len(points)) for point in points]
+    found = [(point, rows) for point in points if (rows := part.tangent(point))]
+    shared = cut.multipliers / max(len(found), 1)
+    tangents = [_Tangent(TangentAt(cut.part, point, shared), rows) for point, rows in found]
+    return tangents or _tangents(lifted, [cut])
 
 
 def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Combination:
@@ -340,7 +334,7 @@ def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Comb
     cuts, end = [], count
     for cut, _ in tangents:
         start, end = end, end + len(cut.multipliers)
-        if multipliers[start:end].any():
+        if np.count_nonzero(multipliers[start:end]):
             cuts.append(TangentAt(cut.part, cut.point, multipliers[start:end]))
     return Combination(multipliers[:count], tuple(cuts))
 
@@ -357,19 +351,20 @@ def _balanced(
     multipliers = np.where(
         (contributions > idle * contributions.max(initial=0)) | (row_sizes == 0), multipliers, 0
     )
+    at_first = contributions.sum()
     for _ in range(_PASSES):
         sizes = np.abs(multipliers)
         magnitude, left_over = sizes @ absolute, multipliers @ matrix
-        if sizes @ row_sizes < contributions.sum() / 2:
+        if (kept := sizes.dot(row_sizes)) < at_first / 2:
             break
         if (miss := quotient(np.abs(left_over), magnitude).max(initial=0)) <= _CANCELLED:
-            return multipliers, sizes @ row_sizes >= _LOST * contributions.sum()
+            return multipliers, kept >= _LOST * at_first
         freedom = np.sqrt(quotient(sizes * (row_sizes > 0), row_sizes))
         change = freedom * shortest_solution(scale_rows(matrix, freedom).T, -left_over)
         loss = -quotient(change, multipliers)
         is_lost = (loss > _LOST) & (~is_signed | (loss < 2 - _LOST))
         remaining = quotient(np.abs(left_over + change @ matrix), magnitude).max()
-        if not is_lost.any() and remaining > max(ZERO_SUM, miss / 2):
+        if not np.count_nonzero(is_lost) and remaining > max(ZERO_SUM, miss / 2):
             break  # These rows cannot cancel, and another pass would find the same.
         multipliers = np.where(is_lost, 0.0, multipliers + change)
     return multipliers, False

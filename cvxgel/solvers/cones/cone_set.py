@@ -66,12 +66,8 @@ class ConeSet:
             self._node(k, node) for k, node in enumerate(scaled.nodes) if not node.is_defined
         ]
         pieces += [self._matrix(each.matrix) for each in scaled.matrices]
-        self._places = list(
-            starmap(
-                slice,
-                pairwise(accumulate((len(piece.excess.offset) for piece in pieces), initial=0)),
-            )
-        )
+        ends = accumulate((len(piece.excess.offset) for piece in pieces), initial=0)
+        self._places = list(starmap(slice, pairwise(ends)))
         corners, width = [], lifted.size
         self.interior = np.zeros(self._places[-1].stop)
         for piece, place in zip(pieces, self._places, strict=True):
@@ -86,8 +82,9 @@ class ConeSet:
             tuple(run for piece in pieces for run in piece.cones if run.count),
         )
         # The penalty is g = cost'x + fixed_cost.
-        self.cost = np.r_[lifted.costs @ scaled.rows.matrix, np.zeros(width - lifted.size)]
-        self.fixed_cost = float(lifted.costs @ scaled.rows.offset)
+        self.cost = np.zeros(width)
+        self.cost[: lifted.size] = lifted.costs @ scaled.rows.matrix
+        self.fixed_cost = float(lifted.costs.dot(scaled.rows.offset))
 
     def _argument(self, affine: Affine) -> Argument:
         return Argument(affine.shaped(affine.offset), affine.propagate(self._ones))
@@ -163,7 +160,8 @@ class ConeSet:
             price = -node.sign * on_inputs[:count] / _flat(form.factor)
             nodes[k] = (
                 price,
-                on_inputs[count : count + len(node.arguments[0].offset)] / np.max(first.size),
+                on_inputs[count : count + len(node.arguments[0].offset)]
+                / np.asarray(first.size).max(),
             )
         matrices = [
             (next(parts) @ triangle(len(sizes))).reshape(sizes.shape) / sizes

@@ -16,13 +16,14 @@ from weakref import WeakKeyDictionary
 import cvxpy as cp
 import numpy as np
 
+from cvxgel.checker.trees import is_a
 from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.atoms import MATRIX_ARGUMENT
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.curved import Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.numeric.arrays import ROUNDING, Array, dense, frozen
-from cvxgel.data.numeric.columns import base_moments, standard_errors
+from cvxgel.data.numeric.arrays import ROUNDING, Array, all_finite, dense, finite_part, frozen
+from cvxgel.data.numeric.columns import base_moments
 from cvxgel.data.numeric.matrices import entries, is_small, least_norm, scale_columns, scale_rows
 
 # A reference point need only be near, so its least squares stop early.
@@ -59,11 +60,12 @@ def choose_frame(
         is_node[node.place] = True
     relations = lifted.table
     # Each round takes units from the first source that has any: atoms, rows, matrices, constants.
-    while not unit.all():
-        before = np.count_nonzero(unit)
+    while (before := np.count_nonzero(unit)) < len(unit):
         for node in lifted.nodes:
-            ready = not any(argument.propagate(unit == 0).any() for argument in node.arguments)
-            if ready and not unit[node.place].all():
+            is_open = 1.0 * (unit == 0)
+            if np.count_nonzero(is_open[node.place]) and not any(
+                np.count_nonzero(argument.propagate(is_open)) for argument in node.arguments
+            ):
                 reference[node.place], unit[node.place] = _of_node(node, reference, unit)
         if np.count_nonzero(unit) == before:
             _from_rows(relations, reference, unit, ~is_node, near is None)
@@ -79,18 +81,20 @@ def _of_node(node: Node, reference: Array, unit: Array) -> tuple[Array, Array]:
     """Its value near the reference, and how much that changes over one unit of its arguments."""
     point = [argument(reference) for argument in node.arguments]
     reach = [argument.propagate(unit) for argument in node.arguments]
-    if not np.isfinite(value := node.value(point)).all():
+    if not all_finite(value := node.value(point)):
         value = node.value(point := inside_domain(node, point, reach))
     outward = [x + np.where(x < 0, -step, step) for x, step in zip(point, reach, strict=True)]
-    change: Array | float = 0.0
+    change = np.zeros(value.size)
     # A square has no slope at 0, so also take the slope one reach further from 0. An exponential
     # grows so fast that this would overstate its change.
     found = [node.slopes(point, value)]
-    found += [] if isinstance(node.atom, cp.exp | cp.xexp) else [node.slopes(outward)]
+    found += [] if is_a(node.atom, (cp.exp, cp.xexp)) else [node.slopes(outward)]
     for slopes in found:
         pairs = zip(slopes or [], reach, strict=False)
-        change = np.maximum(change, sum(abs(slope) @ step.flatten("F") for slope, step in pairs))
-    value = np.where(np.isfinite(value), value, 0.0).flatten("F")
+        change = np.maximum(change, sum(abs(s).dot(step.flatten("F")) for s, step in pairs))
+    value = finite_part(value).flatten("F")
+    if np.count_nonzero(change > 0) == len(value):
+        return value, change
     # Where it is flat at 0, as `pos` can be, it may yet move as far as its arguments do.
     at_zero = max(step.max() for step in reach) or 1.0
     return value, np.where(change > 0, change, np.abs(value) + (value == 0) * at_zero)
@@ -169,7 +173,7 @@ def elimination(rows: Affine, is_equality: Array, unit: Array) -> Array | None:
     Where b = 0, the row a + 1e6 b ≤ 1 is just a ≤ 1. None if there is no such row.
     """
     count = len(is_equality)
-    if is_equality.all() or not is_equality.any() or not is_small(count, max(count, len(unit))):
+    if not 0 < np.count_nonzero(is_equality) < count or not is_small(count, max(count, len(unit))):
         return None
     matrix = dense(rows.matrix) * unit
     lengths = np.linalg.norm(matrix, axis=1).clip(min=np.finfo(float).tiny)
@@ -186,7 +190,7 @@ def elimination(rows: Affine, is_equality: Array, unit: Array) -> Array | None:
 def frame_of(condition: AsWritten) -> Frame:
     """The frame about the sample's own means, with their standard errors as units."""
     if condition not in _FRAMES:
-        columns = condition.columns
-        frame = choose_frame(condition.lifted, base_moments(columns), standard_errors(columns))
+        moments = base_moments(condition.columns)
+        frame = choose_frame(condition.lifted, moments, condition.standard_errors)
         _FRAMES[condition] = Frame(*map(frozen, frame))
     return _FRAMES[condition]
