@@ -221,9 +221,9 @@ class Reader:
         self._add_all(needed)
         if self._define and (define or levels_off(atom)):
             self._defining = True
-            if type(atom) in IN_ROWS:
+            if in_rows := IN_ROWS.get(type(atom)):
                 own = [self._allocate(_in_order(atom.args[0]))] if type(atom) is cp.norm1 else []
-                self._add_rows(self._tape.record(partial(define, atom), value, *arguments, *own))
+                self._add_rows(self._tape.record(partial(in_rows, atom), value, *arguments, *own))
             else:
                 t = self._stand_in(value)
                 self._add_all(define(atom, t, *atom.args) if define else [t >= 0])

@@ -23,7 +23,7 @@ from scipy import sparse
 
 from cvxgel.checker.condition import Finding, Support
 from cvxgel.checker.written.affine import Affine, stack
-from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.checker.written.condition import AsWritten, Combination, TangentAt
 from cvxgel.constraints.indexed.family import score_sizes
 from cvxgel.data.numeric.arrays import Array, dense
 from cvxgel.data.numeric.columns import Columns, centre_near, moments_of
@@ -155,7 +155,7 @@ class Polyhedron(Box):
     def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination:
         count = len(self.linear.rows.offset)
         nu = -self.admissible(multipliers)
-        rows, cuts = nu[:count] @ self.linear.mixing, []
+        rows, cuts = nu[:count] @ self.linear.mixing, list[TangentAt]()
         for facet, share in zip(self.facets, nu[count:], strict=False):
             if share:
                 rows = rows + share * facet.rows
