@@ -176,10 +176,10 @@ def _solve(
 
 def _as_extreme(judge: ValueJudge, worst: Worst, proof: ValueCertificate) -> Extreme:
     """The result for a worst case that came with the decision, so that it needs no solve."""
-    (witness, ceiling), ratios = worst, worst.witness.ratios
-    assert ceiling and ratios is not None  # noqa: PT018
+    witness, ceiling = worst
+    assert ceiling
     attained = Solution.of(judge.at(ceiling.level), Answer(witness, CONIC[0]), diagnose=False)
-    prices = Prices.of(judge, ceiling, ratios)
+    prices = Prices.of(judge, ceiling, attained)
     return Extreme(proof, max(ceiling.level, proof.lower), judge.goal.budget, "", attained, prices)
 
 

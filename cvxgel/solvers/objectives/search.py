@@ -36,8 +36,8 @@ from cvxgel.solvers.witnesses.repair import check_repaired, mixed, witness_of
 _FIRST_BELOW = 0.05
 # Later levels are tried these shares of the allowed gap below the ceiling, or above the weights.
 _BELOW, _ABOVE = (0.02, 0.6), (0.2, 0.01)
-# A ceiling within this share of the allowed gap needs no rival.
-_TIGHT = 0.3
+# On the edge, a budget may add this share of the allowed gap to the ceiling.
+_FOR_THE_BUDGET = 0.3
 
 
 class Search:
@@ -112,16 +112,19 @@ class Search:
             rough = replace(rough, multipliers=form.express(candidate, form.claim))
         self._rough = AtLevel(top, rough)
         self._offer_repaired(found, top - self.level.gap(_FIRST_BELOW) * (found.solver != NEWTON))
-        for ceiling in self._at_edge(found) if found.edge else [Witness(rough.multipliers)]:
-            if self._offer_ceiling(AtLevel(found.reference, ceiling)):
+        for witness in self._at_edge(found) if found.edge else [Witness(rough.multipliers)]:
+            if self._offer_ceiling(ceiling := AtLevel(found.reference, witness)):
                 return True
-            if not self.best.reached and self._upper - top <= _TIGHT * self._allowed():
-                break
-        # The ceiling has shown what gap is allowed, which may be more or less than we guessed.
-        for share in _BELOW:
-            if not self._is_settled and self._upper < np.inf:
+            if self.best.ceiling is not ceiling or not self._upper - top <= self._allowed():
+                continue
+            # This ceiling shows what gap is allowed, which may be more or less than we guessed.
+            for share in _BELOW:
                 self._offer_repaired(found, min(top, self._upper - share * self._allowed()))
-        return self._is_settled
+                if self._is_settled:
+                    return True
+            if not self.best.reached:
+                break
+        return False
 
     def _at_edge(self, found: Optimum) -> Iterator[Witness]:
         """Directions that may prove the edge, and then long steps along them.
@@ -136,7 +139,11 @@ class Search:
         ):
             tried.append(direction)
             yield Witness(direction, direction=direction)
-        gap = _TIGHT * self._allowed() if self._upper < np.inf else self.level.gap(_FIRST_BELOW)
+        gap = (
+            _FOR_THE_BUDGET * self._allowed()
+            if self._upper < np.inf
+            else self.level.gap(_FIRST_BELOW)
+        )
         price = self.goal.budget / (2 * claim.pool.n) / (gap * self.level.denominator or np.nan)
         for direction in tried:
             if 0 < (factor := price / (self.goal.price(claim, direction) or np.nan)) < np.inf:
