@@ -340,7 +340,7 @@ class Prices(NamedTuple):
         for sign, each in ((-1, source), (1, claim)):
             for support in each.supports(moved) if claim.normalized else ():
                 for columns in support.columns:
-                    k = claim.normalized.index(columns.sample)
+                    k = each.normalized.index(columns.sample)
                     shift = sign * support.multipliers[columns.place] @ columns.centre
                     moved[k] = (np.zeros(1) if moved[k] is None else moved[k]) + shift
         return tuple(moved)

@@ -282,7 +282,7 @@ def _points_with_slope(node: Node, z: Array, price: Array, slope: Array) -> Iter
     A backend has s to twice as many digits as its point z, and a ray comes with no such point.
     """
     atom, [x, *others] = node.atom, node.arguments
-    if len(price) not in (1, len(slope)):
+    if len(slope) != len(x.offset) or len(price) not in (1, len(slope)):
         return
     s = x.shaped(quotient(slope * (price > 0), price))
     if isinstance(atom, HuberAtom):

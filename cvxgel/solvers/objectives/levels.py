@@ -35,7 +35,7 @@ _ENOUGH_AT_FIRST = 3e-2
 # A set in cones is framed again if the answer is this many units away, or its unit this many times
 # larger or smaller.
 _OFF_FRAME = 30.0
-_LITTLE = 0.1  # A round that moves the level by less, in units, has left the answer where it was.
+_LITTLE = 1e-3  # A round that moves the level by less, in units, has left the answer where it was.
 # Multipliers bound a ratio only at their own level. So Dinkelbach's steps go past the best level by
 # this share of the tolerance, and end with one that comes back by at least half as much. Any nearer
 # to the best level, a backend's noise would hide that the level is out of reach.
