@@ -83,7 +83,7 @@ def _root(
             continue
         before, miss = 0.0, np.where(np.isfinite(value), miss, np.copysign(np.inf, y))
         step = np.where(miss == 0, 0.0, np.where(np.isfinite(miss), step, miss))
-        is_done = np.abs(step) * (1 + curvature / (1 + np.abs(ratios))) <= _LAST_STEP * (
+        is_done = np.abs(step) * (1 + curvature / (1 + np.abs(ratios))) <= last_step * (
             1 + np.abs(y)
         )
         if is_done.all():

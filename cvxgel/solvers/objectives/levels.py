@@ -107,7 +107,8 @@ class Level:
             form = _for_a_backend(form)
         if form.level_shift(place, row) is None and form.blocks[place].condition.is_written:
             form, start = _for_a_backend(form, in_cones=place), None
-        form = _without_margins(form)
+        if solver != NEWTON:  # Its steps keep them, which mostly spares a repair.
+            form = _without_margins(form)
         level_shift = form.level_shift(place, row)
         if level_shift is None or refusal(form, NEWTON if solver == NEWTON else CONIC[0]):
             return None

@@ -16,6 +16,7 @@ from cvxgel.data.numeric.matrices import (
     assembled,
     entries,
     from_entries,
+    least_norm,
     scale_columns,
     scale_rows,
 )
@@ -24,6 +25,10 @@ from cvxgel.divergences.cones import ConeProgram, Cones
 from cvxgel.solvers.blocks.base import Conic
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.primal.program import Equalities, without_negligible
+from cvxgel.solvers.witnesses.repair import room_of
+
+# A move of more than this share of a ratio's room is left to a proper repair.
+_SMALL_SHARE = 1e-3
 
 
 class Linked:
@@ -51,6 +56,7 @@ class Linked:
             length = np.sqrt(size)
             scale = scale * np.where(np.sqrt((to_moments**2).sum(axis=1)) * scale > 0.5, 1, length)
         self._loading, self._scale = length * loading, scale
+        self._basis, self._target = basis, target
         fixed, linked = len(target), len(target) + len(others)
         self._link, self._blocks = slice(fixed, linked), slice(linked, linked + count)
 
@@ -128,9 +134,16 @@ class Linked:
         multipliers = product.admissible(multipliers)
         return Candidate(
             multipliers if self.budget == np.inf else without_negligible(form, multipliers),
-            x[self.ratios].clip(*form.divergence.ratio_range),
+            self._onto_equalities(x[self.ratios].clip(*form.divergence.ratio_range)),
             cones=product.read(x[: self.ratios.start], prices[self._blocks]),
         )
+
+    def _onto_equalities(self, ratios: Array) -> Array:
+        """A backend meets them only to its tolerance. Each ratio moves in proportion to its room."""
+        basis, masses, room = self._basis, self.form.masses, room_of(self.form, ratios)
+        misses = self._target - (masses * ratios) @ basis
+        shares = basis @ least_norm((basis.T * (masses * room)) @ basis, misses)
+        return ratios + room * shares if np.abs(shares).max() < _SMALL_SHARE else ratios
 
 
 def _range(form: Form) -> ConeProgram:

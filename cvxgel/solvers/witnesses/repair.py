@@ -128,7 +128,8 @@ def _with_auxiliary(written: dict[int, AsWritten], witness: Witness) -> Witness:
     return witness if len(found) == len(witness.auxiliary) else replace(witness, auxiliary=found)
 
 
-def _room(form: Form, ratios: Array) -> Array:
+def room_of(form: Form, ratios: Array) -> Array:
+    """How far each ratio may move."""
     low, high = form.divergence.ratio_range
     return np.minimum(np.minimum(ratios - low, high - ratios), np.maximum(1, np.abs(ratios)))
 
@@ -149,7 +150,7 @@ def _onto_sets(form: Form, ratios: Array) -> tuple[Array, list[tuple[Block, Matr
     part = form if closed == list(form.blocks) else Form(form.claim, closed)
     pushes = np.zeros(part.product.size)
     for _ in range(_PASSES if closed else 0):
-        room = _room(form, ratios)
+        room = room_of(form, ratios)
         model = precise_model(part.matrix, ratios, room, form.divergence.is_signed)
         if part.product.residual(model.gradient, model.gradient_noise) <= _SAFELY:
             break
@@ -189,7 +190,7 @@ def _onto_written(
     held += [block for block, _ in normals if block not in held]
     free = Box(condition, condition.columns, np.full(known, -np.inf), np.full(known, np.inf))
     part = Form(form.claim, [free, *held])
-    room, matrix = _room(form, ratios), part.matrix
+    room, matrix = room_of(form, ratios), part.matrix
     response, shares_of = _response(form, matrix, ratios, room)
     sizes = matrix.moment_sizes(np.abs(ratios) + form.divergence.is_signed)
     values, noise = matrix.moments(ratios), _SAFELY * matrix.noise(sizes)
