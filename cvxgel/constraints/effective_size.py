@@ -10,12 +10,17 @@ import cvxpy as cp
 import numpy as np
 
 from cvxgel.checker.witness import Solved
+from cvxgel.checker.written.affine import Affine
 from cvxgel.checker.written.condition import AsWritten, Combination
+from cvxgel.checker.written.curved import Node
+from cvxgel.checker.written.lifted import Layout, LiftedSet, Location
 from cvxgel.constraints.base import Constraint, Source, SummaryLine, about_weights
 from cvxgel.constraints.custom.custom_set import CustomSet
 from cvxgel.constraints.custom.variables import Weights
 from cvxgel.data.inputs.arguments import read_number
 from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.columns import Columns, Identity
+from cvxgel.data.numeric.matrices import from_entries
 from cvxgel.data.numeric.samples import Pool, Sample
 
 
@@ -70,7 +75,10 @@ class EffectiveSize(Constraint):
         return CustomSet([cp.sum_squares(each) <= 1 / self.lower])
 
     def condition(self, pool: Pool) -> AsWritten:
-        condition = self.written(pool).condition(pool)
+        """What reading `written` would give, in a fraction of the time."""
+        sample = pool[self.sample]
+        columns = Columns(sample, Identity.of(sample.size), np.zeros(sample.size))
+        condition = AsWritten([columns], _squares_below(sample.repeats**-0.5, 1 / self.lower))
         condition.checked_by = "numpy"
         return condition
 
@@ -111,6 +119,19 @@ class EffectiveSize(Constraint):
         return (
             f"<EffectiveSize of at least {self._symbols['lower'] if self._symbols else self.lower}>"
         )
+
+
+def _squares_below(factors: Array, bound: float) -> LiftedSet:
+    """The set Σ (factors · w)² ≤ bound, in z = (w, t), where the node t is that sum."""
+    n, first, no = len(factors), slice(0, 1), np.zeros(1, dtype=bool)
+    node = Node(cp.sum_squares(cp.Variable(n)), [], slice(n, n + 1), 1.0, False, [], None)
+    where, nodes = [Location(first, first, slice(0, 0))], [(node, [(n,), ()])]
+    layout = Layout(n, n + 1, np.zeros(0, dtype=int), {}, no, no, where, nodes, [], np.zeros(1))
+    # The row t - bound comes first. Then the node's arguments: factors · w, and the divisor 1.
+    rows, slopes = np.arange(n + 1), np.concatenate([[1.0], factors])
+    matrix = from_entries(rows, (rows - 1) % (n + 1), slopes, (n + 2, n + 1))
+    offset = np.concatenate([[-bound], np.zeros(n), [1.0]])
+    return LiftedSet.of(layout, Affine(matrix, offset, offset.shape))
 
 
 def sum_of_squares(sample: Sample, weights: Array) -> np.floating:

@@ -107,7 +107,7 @@ class _ByRow(NamedTuple):
     def of(cls, expression: cp.Expression, pool: Pool) -> "_ByRow":
         variables: list[Any] = expression.variables()
         coordinates, size = stacked_coordinates(variables)
-        row = Reader([expression == 0], coordinates, size).lifted().rows
+        row = Reader([expression], coordinates, size).lifted().rows
         [slopes] = dense(row.matrix)
         columns: dict[Hashable, Array] = {sample.label: np.zeros(sample.rows) for sample in pool}
         for variable in variables:

@@ -153,12 +153,13 @@ class Bounded(Divergence):
         value, ratios, curvature = self.divergence.psi(x)
         past_domain = ~np.isfinite(value)
         for sign, bound, cost in self._sides:
-            held = np.where(
-                past_domain, (sign * x > 0) & np.isfinite(bound), sign * ratios > sign * bound
-            )
-            value = np.where(held, bound * x - cost, value)
-            ratios = np.where(held, bound, ratios)
-            curvature = np.where(held, 0.0, curvature)
+            held = ratios > bound if sign > 0 else ratios < bound
+            if np.count_nonzero(past_domain):
+                held = np.where(past_domain, (sign * x > 0) & np.isfinite(bound), held)
+            if np.count_nonzero(held):
+                value = np.where(held, bound * x - cost, value)
+                ratios = np.where(held, bound, ratios)
+                curvature = np.where(held, 0.0, curvature)
         return value, ratios, curvature
 
     def cost(self, ratios: Array) -> Array:

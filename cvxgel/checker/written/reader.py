@@ -59,7 +59,7 @@ class Reader:
 
     def __init__(
         self,
-        constraints: Sequence[cp.Constraint],
+        constraints: Sequence[cp.Constraint | cp.Expression],
         moments: Mapping[int, Array],
         known: int,
         define: int | None = None,
@@ -68,8 +68,8 @@ class Reader:
         """`moments` gives, by a variable's id, its coordinates among the first `known`.
 
         Only the first `define` constraints have their atoms defined: the rest are only evaluated.
-        A constraint with a positive entry in `costs` is a penalty: its `expr` is a row that is
-        charged at that rate.
+        An expression is read as the rows of `expression <= 0`. One with an entry in `costs` is a
+        penalty: its row is charged at that rate.
         """
         # False once a Parameter has gone where the tape cannot follow it, such as an exponent.
         self.can_rebind = True
@@ -86,7 +86,7 @@ class Reader:
         with np.errstate(all="ignore"):
             for k, constraint in enumerate(constraints):
                 self._define = define is None or k < define
-                locations.append(self._locate(constraint, k < len(costs) and costs[k] > 0))
+                locations.append(self._locate(constraint))
             self._finish(known, locations, costs)
 
     @np.errstate(all="ignore")
@@ -94,10 +94,10 @@ class Reader:
         """The set at the present values of its Parameters."""
         return LiftedSet.of(self._layout, self._tape.replayed()[self._table])
 
-    def _locate(self, constraint: cp.Constraint, is_penalty: bool) -> Location:
+    def _locate(self, constraint: cp.Constraint | cp.Expression) -> Location:
         count, nodes, matrices = self._count, len(self._nodes), len(self._matrices)
-        if is_penalty:
-            self._add_rows(self._map(constraint.expr))
+        if is_a(constraint, cp.Expression):
+            self._add_rows(self._map(constraint))
         else:
             self._add(constraint)
         # Its own rows come last, after those that its atoms and variables bring.
@@ -235,7 +235,7 @@ class Reader:
         for where, cost in zip(locations, costs, strict=False):
             by_row[where.rows] = cost
         numbers, is_equality, is_definition = np.array(self._rows, dtype=int).reshape(-1, 3).T
-        counts = [len(maps[number].offset) for number in numbers]
+        counts = [len(maps[number].offset) for number in numbers.tolist()]
         self._layout = Layout(
             known,
             size,

@@ -93,8 +93,10 @@ class CustomSet(Constraint):
 
         def read() -> Reader:
             constraints = real_form(self.constraints) if self.is_complex else self.constraints
+            # A penalty g is read as the row of g ≤ 0, which then has a cost and no bound.
+            rows = [c.args[0] if is_a(c, Penalty) else c for c in constraints]
             costs = [is_a(c, Penalty) / (2 * pool.n) for c in constraints]
-            reader = Reader(constraints, coordinates, size, costs=costs)
+            reader = Reader(rows, coordinates, size, costs=costs)
             reader.can_rebind &= not self.is_complex  # The real form has Parameters of its own.
             return reader
 

@@ -39,14 +39,15 @@ class Cap(NamedTuple):
         for node in reversed(lifted.nodes):
             coefficients, of_squares = linear[node.place], squares[node.place]
             argument = node.arguments[0]
-            if not (coefficients.any() or of_squares.any()):
+            is_plain, is_squared = np.count_nonzero(coefficients), np.count_nonzero(of_squares)
+            if not (is_plain or is_squared):
                 continue
             is_norm = isinstance(node.atom, Pnorm) and node.atom.p == 2 and node.atom.size == 1
-            if is_norm and coefficients.any():  # Square c|x| ≤ b, if that is the whole row.
+            if is_norm and is_plain:  # Square c|x| ≤ b, if that is the whole row.
                 if np.count_nonzero(linear) > 1 or squares.any() or not offset < 0:
                     return None
                 of_squares, bound, offset = coefficients**2 / (-2 * offset), -offset, offset / 2
-            if of_squares.any() and not is_norm:  # The square of a square is not quadratic.
+            if is_squared and not is_norm:  # The square of a square is not quadratic.
                 return None
             factors = of_squares if is_norm else _factors(node, coefficients)
             rows, columns, slopes = entries(argument.matrix)

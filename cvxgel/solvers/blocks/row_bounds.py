@@ -34,6 +34,8 @@ def split_bounds(
     `row_of` gives, for each coordinate of the set, the row of data whose weight it is, or -1.
     """
     (matrix, offset, _), pool = whole.rows, setting.pool
+    if not len(offset):
+        return {}, np.zeros((0, 0)), whole.is_equality
     rows, columns, slopes = entries(matrix)
     lengths = np.bincount(rows, minlength=len(offset))
     # The rows with one entry, which is on a weight; that weight's row of data; and c.
@@ -59,7 +61,7 @@ def split_bounds(
         found.slopes[bounded] = slopes[chosen] / shares[bounded]
         # A bound at the far end of the range leaves no room. That is a face, or infeasible.
         no_room = (side * found.ratios <= side * far_end) & (found.rows >= 0)
-        if no_room.any():
+        if np.count_nonzero(no_room):
             extra.append(_sum_of(found, side, no_room, len(offset)))
         # Drop those, and the bounds that the divergence's own range implies.
         is_redundant = no_room | (side * found.ratios >= side * near_end)
