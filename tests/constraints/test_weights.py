@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import cvxgel as gel
+from cvxgel.data.numeric.arrays import dense
 from tests.support import DIVERGENCES, ONE_TO_FIVE, by_hand, solve
 
 FOUR = [gel.EL(), gel.ET(), gel.ChiSquare(), gel.QuasiEL(0.1)]
@@ -261,3 +262,17 @@ def test_a_floor_that_is_just_out_of_reach_is_proved_so_by_newtons_route():
     y = np.random.default_rng(1).lognormal(0, 0.6, 80) * 1e4
     terms = gel.Margins(["f", "m"] * 40, {"f": 0.55, "m": 0.45}), gel.Moments(y, lower=12_055)
     assert solve(gel.ET(), *terms, gel.EffectiveSize(76), solver="NEWTON").status == "infeasible"
+
+
+@pytest.mark.parametrize("n", [5, 200])
+@pytest.mark.parametrize("has_counts", [False, True])
+def test_an_effective_size_is_the_set_that_it_writes(n, has_counts):
+    floor, counts = gel.EffectiveSize(3), 1 + np.arange(n) % 3 if has_counts else None
+    pool = gel.Problem(gel.EL(), [gel.Moments(np.arange(n), 2), floor], counts=counts).claim().pool
+    built, read = floor.condition(pool).lifted, floor.written(pool).condition(pool).lifted
+    assert np.array_equal(dense(built.table.matrix), dense(read.table.matrix))
+    assert np.array_equal(built.table.offset, read.table.offset)
+    assert built.locations == read.locations
+    assert [node[2:] for node in built.nodes] == [node[2:] for node in read.nodes]
+    assert built.is_judged.tolist() == [True]
+    assert built.is_equality.tolist() == [False]

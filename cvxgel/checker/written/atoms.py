@@ -193,7 +193,7 @@ def _log_sum_exp(atom: Any, x: Array) -> Array:
 _QUICK_VALUES: dict[type, Any] = {
     cp.abs: lambda atom, x: np.abs(x),
     cp.norm1: lambda atom, x: np.abs(x).sum(atom.axis),
-    cp.quad_over_lin: lambda atom, x, y: np.square(x).sum(atom.axis) / np.ravel(y),
+    cp.quad_over_lin: lambda atom, x, y: np.square(x).sum(atom.axis) / np.asarray(y).item(),
     cp.log_sum_exp: _log_sum_exp,
 }
 
@@ -201,11 +201,11 @@ _QUICK_VALUES: dict[type, Any] = {
 def size_of_terms(atom: Any, arguments: Sequence[Array], value: Array) -> Array:
     """The size of the terms that were rounded to give the value. In some atoms they cancel."""
     x = np.abs(arguments[0])
-    if isinstance(atom, cp.kl_div):
+    if is_a(atom, cp.kl_div):
         return x + np.abs(arguments[1]) + np.abs(value)
-    if isinstance(atom, QuadForm):
+    if is_a(atom, QuadForm):
         return x.ravel() @ np.abs(arguments[1]) @ x.ravel() + np.abs(value)
-    return np.abs(value) + (x.sum() if isinstance(atom, SPECTRAL) else 0.0)
+    return np.abs(value) + (x.sum() if is_a(atom, SPECTRAL) else 0.0)
 
 
 def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
@@ -213,43 +213,43 @@ def jacobians(atom: Any, arguments: Sequence[Array]) -> list[Matrix] | None:
     x = arguments[0]
     if (entrywise := _ENTRYWISE_SLOPES.get(type(atom))) is not None:
         return [diagonal(np.ravel(slopes, "F")) for slopes in entrywise(atom, *arguments)]
-    if isinstance(atom, cp.quad_over_lin):
+    if is_a(atom, cp.quad_over_lin):
         y = np.asarray(arguments[1]).item()
         in_y = -(np.square(x).sum(atom.axis) / y).reshape(-1, 1, order="F") / y
         return [by_reduction(atom, 2 * x / y), fitted(in_y)]
-    if isinstance(atom, cp.norm_inf):
+    if is_a(atom, cp.norm_inf):
         tops = np.abs(x) == np.abs(x).max(atom.axis, keepdims=True)
         return [by_reduction(atom, np.sign(x) * _shared(tops, atom))]
-    if isinstance(atom, cp.norm1):
+    if is_a(atom, cp.norm1):
         return [by_reduction(atom, np.sign(x))]
-    if isinstance(atom, cp.max | cp.min):
-        end = (np.max if isinstance(atom, cp.max) else np.min)(x, atom.axis, keepdims=True)
+    if is_a(atom, (cp.max, cp.min)):
+        end = (np.max if is_a(atom, cp.max) else np.min)(x, atom.axis, keepdims=True)
         return [by_reduction(atom, _shared(x == end, atom))]
-    if isinstance(atom, cp.log_sum_exp):
+    if is_a(atom, cp.log_sum_exp):
         return [by_reduction(atom, _shared(np.exp(x - x.max(atom.axis, keepdims=True)), atom))]
-    if isinstance(atom, Pnorm) and atom.p > 1:
+    if is_a(atom, Pnorm) and atom.p > 1:
         power, largest = float(atom.p), np.abs(x).max(atom.axis, keepdims=True)
         sizes = np.abs(x) / np.where(largest > 0, largest, 1.0)
         sums = np.maximum((sizes**power).sum(atom.axis, keepdims=True), 1.0)
         return [by_reduction(atom, np.sign(x) * sizes ** (power - 1) / sums ** (1 - 1 / power))]
-    if isinstance(atom, GeoMean):
+    if is_a(atom, GeoMean):
         powers = mean_powers(atom)
         # Each entry's power times the mean, over the entry; but an entry to the power 1 may be 0.
         means = np.prod(x**powers, atom.axis, keepdims=True)
         return [by_reduction(atom, np.where(powers % 1 == 0, powers, powers * means / x))]
-    if isinstance(atom, cp.lambda_sum_largest):
+    if is_a(atom, cp.lambda_sum_largest):
         vectors = np.linalg.eigh(x)[1][:, ::-1]
         shares = np.clip(atom.k - np.arange(len(x)), 0, 1)
         return [by_reduction(atom, (vectors * shares) @ vectors.T)]
-    if isinstance(atom, cp.sum_largest):
+    if is_a(atom, cp.sum_largest):
         # Tied entries take different ranks, so that the shares always add up to k.
         places = by_result(atom)
         ranks = np.empty(x.size)
         ranks[places] = np.argsort(np.argsort(-x.flatten("F")[places], axis=0), axis=0)
         return [by_reduction(atom, np.clip(atom.k - ranks, 0, 1).reshape(x.shape, order="F"))]
-    if isinstance(atom, cp.log_det):
+    if is_a(atom, cp.log_det):
         return [fitted(np.linalg.inv(x).reshape(1, -1))]
-    if isinstance(atom, QuadForm):
+    if is_a(atom, QuadForm):
         x, matrix = np.ravel(x), arguments[1]
         return [fitted((matrix @ x + x @ matrix)[None]), widened(np.zeros((1, 0)), matrix.size)]
     return atom_jacobians(atom, arguments)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxgel.checker.cvxpy_internals import Annotated
+from cvxgel.checker.trees import is_a
 from cvxgel.constraints.custom.axes import Axes, Axis, axes_of, constant_axes, is_by_position
 from cvxgel.data.inputs.conversion import read_array
 from cvxgel.data.inputs.labels import axis_labels, label_order, position_of, same_labels
@@ -47,7 +48,8 @@ def _matching(name: str) -> Callable[[Any, object], Any]:
 
 def _as_operand(other: Any, axis: Any, along: int) -> Any:
     """A constant that knows its labels and its precision, if it has either."""
-    if isinstance(other, cp.Expression) or sparse.issparse(other):
+    is_number = type(other) in (float, int) and axis is None
+    if is_number or is_a(other, cp.Expression) or sparse.issparse(other):
         return other
     if isinstance(other, Mapping) and axis is None:
         raise ValueError("the constant has labels but the data's columns have none")

@@ -69,10 +69,10 @@ class Tied(NamedTuple):
     rows: Array
     means: Array
 
-    @property
-    def cutoffs(self) -> Sequence[float]:
+    def cutoffs(self, contributions: Array) -> Iterable[float]:
         """Those of `_IDLE` to try. No weight is idle, as the divergence may be infinite at 0."""
-        return (0.0,) if len(self.rows) else _IDLE
+        with_extra_row = np.concatenate([contributions, [contributions.sum()]])
+        return (0.0,) if len(self.rows) else _distinct_cutoffs(with_extra_row)
 
     def balanced(
         self, matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
@@ -130,7 +130,7 @@ def from_solution(
         balance = partial(
             tied.balanced if tied else _balanced, table.matrix[:, free_from:], row_sizes, is_signed
         )
-        for idle in tied.cutoffs if tied else _distinct_cutoffs(np.abs(multipliers) * row_sizes):
+        for idle in (tied.cutoffs if tied else _distinct_cutoffs)(np.abs(multipliers) * row_sizes):
             balanced, is_balanced = balance(multipliers, idle)
             if is_balanced:
                 return _split(len(rows), tangents, balanced)
