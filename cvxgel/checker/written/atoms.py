@@ -59,9 +59,10 @@ def _results(atom: Any, shape: tuple[int, ...]) -> Array:
 
 def _largest(atom: Any, t: Affine, *xs: Affine) -> Affine:
     """x ≤ t for each x, and each result t that its entries go into."""
+    below = t.scaled(-1.0)
     if not is_a(atom, Elementwise):
-        t = t.take(_results(atom, xs[0].shape))
-    return stack([total([x, t.scaled(-1.0)]) for x in xs])
+        below = below.take(_results(atom, xs[0].shape))
+    return stack([total([x, below]) for x in xs])
 
 
 def _least(atom: Any, t: Affine, *xs: Affine) -> Affine:
@@ -83,7 +84,8 @@ def _norm1(atom: Any, t: Affine, x: Affine, sizes: Affine) -> Affine:
 def _sum_largest(atom: Any, t: cp.Expression, x: cp.Expression) -> list[cp.Constraint]:
     level, above = cp.Variable(t.shape), cp.Variable(x.shape)
     sums = atom.k * level + cp.sum(above, atom.axis, keepdims=atom.keepdims)
-    return [above >= 0, x - cp.vec(level, order="F")[_results(atom, x.shape)] <= above, sums <= t]
+    by_entry = cp.vec(level, order="F")[_results(atom, x.shape)]
+    return [above >= 0, x - by_entry <= above, sums <= t]
 
 
 def _lambda_sum_largest(atom: Any, t: cp.Expression, x: cp.Expression) -> list[cp.Constraint]:
