@@ -13,21 +13,17 @@ import numpy as np
 
 from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.judge import Judge, Ruling
+from cvxgel.checker.condition import Multiplier
+from cvxgel.checker.judge import Ruling
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.constraints.base import Constraint
-from cvxgel.constraints.custom.penalty import Penalty
 from cvxgel.constraints.margins import describe_totals
-from cvxgel.constraints.objectives import Objective
 from cvxgel.constraints.parameters import held, present
 from cvxgel.constraints.summary import constraint_table, describe_certificate, weights_table
 from cvxgel.data.display.progress import shows_progress
 from cvxgel.data.display.reports import Printable, Report
 from cvxgel.data.inputs.arguments import read_number
-from cvxgel.data.numeric.arrays import Array
-from cvxgel.data.numeric.samples import Pool
-from cvxgel.divergences.base import Divergence
 from cvxgel.duals.by_hand.grading import DualCheck, grade
 from cvxgel.duals.by_hand.users_dual import UsersDual
 from cvxgel.duals.by_hand.value_standard import ValueStandard
@@ -41,7 +37,6 @@ from cvxgel.solvers.objectives.constant import at_the_constant
 from cvxgel.solvers.objectives.search import Search
 from cvxgel.solvers.outcome import Answer
 from cvxgel.solvers.primal.guards import until_changed
-from cvxgel.solvers.routes import settle
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,7 +157,7 @@ class Extreme(Printable, HintsAtNames):
             return f"Inconclusive. {known} {self.note}".strip()
         spent = f"W = {self.statistic:.7g}"
         if self.budget < np.inf:
-            binds = self.budget - self.statistic <= np.sqrt(proof.tol) * self.budget
+            binds = _binds(self.budget, self.statistic, proof.tol)
             spent += (
                 ", so the budget binds" if binds else f", within the budget of {self.budget:.7g}"
             )
@@ -184,10 +179,8 @@ class Extreme(Printable, HintsAtNames):
             claim, witness = self._attained.instance, self._attained.witness
             if self._attained.status != "optimal" and (prices := self._prices):
                 # These weights have no multipliers of their own, so those of the value stand in.
-                given = prices.source.witness.dual
-                witness = replace(
-                    witness, multipliers=claim.scaled(given, prices.factor / (2 * claim.pool.n))
-                )
+                given = prices.for_claim(claim, prices.factor / (2 * claim.pool.n))
+                witness = replace(witness, multipliers=given)
             for term, condition, multiplier, solved in claim.solved(witness):
                 term.publish(condition, multiplier, solved)
 
@@ -201,14 +194,14 @@ class Extreme(Printable, HintsAtNames):
             As from `Problem.explain`, for your objective and budget. Its multipliers are in the
             units of the value.
         """
-        goal, source, _, factor, of_budget = self._priced()
+        goal, _, _, factor, of_budget = prices = self._priced()
         assert self._attained and self._attained.witness.ratios is not None  # noqa: PT018
         claim = self._attained.instance
         s = 2 * claim.pool.n * of_budget
         if goal.denominator:  # The multipliers are to be those of a - t b, and not of a / b.
             below = goal.denominator(self._attained.witness.ratios)
             factor, s = factor * below, s * below
-        multipliers = claim.scaled(source.witness.dual, factor)
+        multipliers = prices.for_claim(claim, factor)
         witness = replace(self._attained.witness, multipliers=multipliers)
         ruling = Ruling(claim, witness, self._attained.certificate)
         with held(claim.parameters):
@@ -304,6 +297,10 @@ def _unpickle(pickled: bytes) -> Extreme:
     return Extreme(*cloudpickle.loads(pickled))
 
 
+def _binds(budget: float, statistic: float, tol: float) -> bool:
+    return bool(budget - statistic <= np.sqrt(tol) * budget)
+
+
 def read_budget(budget: object) -> float:
     """The present value of a budget on W, which is inf if there is none."""
     value = present(budget)
@@ -320,19 +317,33 @@ class Prices(NamedTuple):
     of_budget: float
 
     @classmethod
-    def of(cls, judge: ValueJudge, ceiling: AtLevel, ratios: Array) -> Prices:
+    def of(cls, judge: ValueJudge, ceiling: AtLevel, attained: Solution) -> Prices:
         """Dividing by the multiplier of the objective gives it the multiplier 1."""
-        goal, (level, witness) = judge.goal, ceiling
+        goal, (level, witness), ratios = judge.goal, ceiling, attained.witness.ratios
+        assert ratios is not None
         source = Solution.of(judge.at(level), Answer(witness, ""), diagnose=False)
         price = goal.price(source.instance, witness.dual)
         factor = 1 / (price * (goal.denominator(ratios) if goal.denominator else 1) or np.inf)
-        return cls(
-            goal,
-            source,
-            level,
-            factor,
-            0.0 if witness.direction else factor / (2 * source.instance.pool.n),
+        is_slack = witness.direction or not _binds(
+            goal.budget, attained.certificate.upper, judge.tol
         )
+        of_budget = 0.0 if is_slack else factor / (2 * source.instance.pool.n)
+        return cls(goal, source, level, factor, of_budget)
+
+    def for_claim(self, claim: Claim, factor: float) -> tuple[Multiplier, ...]:
+        """The multipliers times a factor, for the claim at another level.
+
+        Its columns may have other centres, so each μ moves by what keeps the scores as they are.
+        """
+        source = self.source.instance
+        moved = list(source.scaled(self.source.witness.dual, factor))
+        for sign, each in ((-1, source), (1, claim)):
+            for support in each.supports(moved) if claim.normalized else ():
+                for columns in support.columns:
+                    k = each.normalized.index(columns.sample)
+                    shift = sign * support.multipliers[columns.place] @ columns.centre
+                    moved[k] = (np.zeros(1) if moved[k] is None else moved[k]) + shift
+        return tuple(moved)
 
 
 def best_value(goal: Goal, solver: str | None, tol: float, level: float | None = None) -> Extreme:
@@ -367,7 +378,7 @@ def _attained(judge: ValueJudge, witness: ValueWitness, answer: Answer | None) -
     assert reached and answer and reached.witness.ratios is not None  # noqa: PT018
     answer = answer._replace(witness=reached.witness)
     attained = Solution.of(judge.at(reached.level), answer, diagnose=False)
-    prices = Prices.of(judge, ceiling or reached, reached.witness.ratios)
+    prices = Prices.of(judge, ceiling or reached, attained)
     value = float(goal.sign * reached.level) + 0.0  # Adding 0 turns -0 into 0.
     return Extreme(judge(witness), value, goal.budget, "", attained, prices)
 
@@ -379,33 +390,4 @@ def out_of_reach(least: Solution, budget: float) -> str:
     return (
         f"The least W under the constraints is {least.statistic:.10g}, above the budget of "
         f"{budget:.10g}."
-    )
-
-
-def with_positive_denominator(
-    ratio: Objective, divergence: Divergence, pool: Pool, terms: list[Constraint], budget: float
-) -> Objective | None:
-    """The ratio, or it with both signs changed: whichever has a denominator proved positive.
-
-    It is refused if neither has. Gives None if the time ran out before that was known.
-    """
-    assert ratio.below is not None
-    # The side of 0 to rule out, and the ratio if that succeeds.
-    sides = [(ratio.below <= 0, lambda: ratio), (ratio.below >= 0, ratio.flipped)]
-    has_penalty = any(isinstance(c, Penalty) for term in terms for c in term.constraints)
-    # The other constraints can only raise W, and the solve is far quicker without them.
-    for relaxed in [terms] if has_penalty else [[], terms]:
-        costs = []
-        for side, written in sides:
-            claim = ratio.without_floor(divergence, pool, relaxed, side)
-            proof = Judge(claim)(settle(claim).witness)
-            if proof.status == "infeasible" or proof.lower > budget:
-                return written()
-            costs.append(proof.upper)
-    if not time_left():
-        return None
-    found = f"reaches 0 at W = {max(costs):.5g}" if max(costs) < np.inf else "may reach 0"
-    raise ValueError(
-        f"the denominator of {ratio.expression} must be positive on all the feasible set, or "
-        f"negative on all of it, but it {found}; lower the budget, or bound it away from 0"
     )

@@ -76,13 +76,8 @@ class Form:
             if terms := block.as_row_terms:
                 self.divergence = terms.restrict(self.divergence)
             self.is_complete &= block.is_complete
-        self.product = Product(blocks)
-        self.matrix = MomentMatrix(
-            self.pool,
-            self.product.columns,
-            self.product.size,
-            all(block.is_separable for block in blocks),
-        )
+        self.product = product = Product(blocks)
+        self.matrix = MomentMatrix(self.pool, product.columns, product.size, product.is_separable)
         # Each block that has caps on a sum of squares, with the place of their multipliers.
         self.caps = [
             (terms, slice(stretch.stop - len(terms.stiffness), stretch.stop))
@@ -99,6 +94,26 @@ class Form:
         """The first form of a claim, for Newton's method or for a backend."""
         setting = Setting(claim.divergence, claim.pool, by_newton)
         return cls(claim, [block_for(condition, setting) for condition in claim.conditions])
+
+    def carried_over(
+        self, multipliers: Array, claim: Claim, by_newton: bool
+    ) -> tuple["Form", Array]:
+        """The form of a claim with other numbers, and the multipliers that give the same scores."""
+        setting = Setting(claim.divergence, claim.pool, by_newton)
+        pairs = zip(self.blocks, claim.conditions, strict=True)
+        form = Form(claim, [old.rebound(new) or block_for(new, setting) for old, new in pairs])
+        start = np.zeros(form.product.size)
+        for (old, before), (new, now) in zip(
+            self.split(multipliers), form.split(start), strict=True
+        ):
+            if old.size == new.size:
+                now[:] = new.admissible(before)
+                # Centring takes λ'centre off every score, and the centres may have changed.
+                # So the change is added to μ, the multiplier of the sample's mass.
+                samples = zip(self.claim.normalized, claim.normalized, strict=False)
+                for k, (was, sample) in enumerate(samples):
+                    start[k] += new.centring(now, sample) - old.centring(before, was)
+        return form, start
 
     def split(self, multipliers: Array) -> list[tuple[Block, Array]]:
         """Each block, with its stretch of the multipliers."""
@@ -173,14 +188,19 @@ class Form:
             return self, scores
         stiffness = -np.asarray(sum(multipliers[at] @ block.stiffness for block, at in self.caps))
         target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
-        scores, ratios = split_scores(
-            self._plain_psi, stiffness, target, scores if guess is None else guess
-        )
+        scores, ratios = split_scores(self._plain_psi, stiffness, target, guess)
+        form = self.touching(ratios)
+        form._stiffness = stiffness
+        return form, scores
+
+    def touching(self, ratios: Array) -> "Form":
+        """The form with the tangents of its caps at these ratios."""
+        if not self.caps:
+            return self
         blocks = [t.touching(ratios) if (t := b.as_row_terms) else b for b in self.blocks]
         form = Form(self.claim, blocks)
         form.pinned, form.faces, form.outer = self.pinned, self.faces, self.outer
-        form._stiffness = stiffness
-        return form, scores
+        return form
 
     def cap_term(self, multipliers: Array) -> float:
         """The part of h(λ) that depends on where the tangents of the caps are taken."""

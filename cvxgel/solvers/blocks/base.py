@@ -160,13 +160,13 @@ class Block:
         """The nearest direction along which h falls no faster than linearly."""
         return self.admissible(direction) if self.set_part() else np.zeros(self.size)
 
-    def in_cvxpy(self, unit: Array, shifts: Mapping["Block", cp.Expression]) -> InCvxpy:
-        """`conic`, as part of a CVXPY problem. Its entry of `shifts` is added to its offset."""
+    def in_cvxpy(self, unit: Array) -> InCvxpy:
+        """`conic`, as part of a CVXPY problem."""
         (matrix, offset, _), program, squares, cost, fixed_cost = self.conic(unit)
         if not (width := program.matrix.shape[1]):
             return InCvxpy(cp.Constant(offset), 0.0, [], lambda scale: {}, {})
         x = cp.Variable(width)
-        constraints, multipliers = program.in_cvxpy(x, shifts.get(self))
+        constraints, multipliers = program.in_cvxpy(x)
         penalty = cp.sum_squares(cp.multiply(np.sqrt(squares), x)) / 2 if np.any(squares) else 0.0
         penalty += fixed_cost + (cost @ x if np.any(cost) else 0.0)
 
@@ -175,6 +175,10 @@ class Block:
             return cones.read(x.value, found / scale) if cones and found is not None else {}
 
         return InCvxpy(widened(matrix, width) @ x + offset, penalty, constraints, read, {self: x})
+
+    def bounds_and_ridges(self) -> tuple[Array, Array, Array]:
+        """If it `is_separable`, the l, u and δ with h(λ) = Σ min(λl, λu) - δλ²/2."""
+        raise NotImplementedError
 
     def level_shift(self, row: int) -> Array | None:
         """How the set moves when t rises by 1, where this row of the condition is objective ≥ t.

@@ -12,6 +12,7 @@ is |ν| times its size, and the row is idle if that is negligible.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -19,7 +20,7 @@ import numpy as np
 import scipy
 from scipy import sparse
 
-from cvxgel.checker.cvxpy_internals import HuberAtom, Pnorm
+from cvxgel.checker.cvxpy_internals import HuberAtom, Pnorm, Power
 from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import Combination, TangentAt
@@ -269,22 +270,32 @@ def _of_node(
         is_at_tip = np.count_nonzero(price - used > _IDLE[0] * price)
         at_tip = [TangentAt(k, [0 * point], price - used)] if is_at_tip else []
         return _tangents(lifted, [TangentAt(k, [point], used), *at_tip])
-    # A backend gives the slope to twice as many digits as its point z, and a ray has no such point.
-    # Huber's function and a sum of squares have each slope s at s / 2.
-    if isinstance(node.atom, HuberAtom):
-        point = node.arguments[0].shaped(quotient(slope * (price > 0), 2 * price))
-        # Every point past the threshold has the same tangent. Take one that no nudge brings back.
-        is_straight = np.abs(point) > (1 - _NUDGE**2) * node.atom.M.value
-        return _tangents(lifted, [TangentAt(k, [point * (1 + is_straight)], price)])
-    is_squares = isinstance(node.atom, cp.quad_over_lin) and node.arguments[1].is_constant
-    if is_squares and len(price) == 1 and price > 0:
-        divisor = node.arguments[1](z)
-        point = divisor * node.arguments[0].shaped(slope / (2 * price))
-        return _tangents(lifted, [TangentAt(k, [point, divisor], price)])
-    for near in points_near(node, z, frame.unit):
+    for near in chain(_points_with_slope(node, z, price, slope), points_near(node, z, frame.unit)):
         if found := _tangents(lifted, [TangentAt(k, near, price)]):
             break
     return found
+
+
+def _points_with_slope(node: Node, z: Array, price: Array, slope: Array) -> Iterator[list[Array]]:
+    """The arguments at which the atom has the slope s = `slope` / `price`, if a formula gives them.
+
+    A backend has s to twice as many digits as its point z, and a ray comes with no such point.
+    """
+    atom, [x, *others] = node.atom, node.arguments
+    if len(slope) != len(x.offset) or len(price) not in (1, len(slope)):
+        return
+    s = x.shaped(quotient(slope * (price > 0), price))
+    if isinstance(atom, HuberAtom):
+        # Every point past the threshold has one tangent. Take one that no nudge brings back.
+        yield [np.where(np.abs(s) / 2 > (1 - _NUDGE**2) * atom.M.value, s, s / 2)]
+    elif isinstance(atom, Power) and atom.p.value == 2:
+        yield [s / 2]
+    elif isinstance(atom, cp.quad_over_lin):
+        yield [s / 2 * others[0](z).item(), others[0](z)]
+    elif isinstance(atom, cp.exp | cp.log_sum_exp) and s.min() > 0:
+        yield [np.log(s)]
+    elif type(atom) is cp.log and s.max() < 0:  # A concave atom enters with a minus sign.
+        yield [-1 / s]
 
 
 def points_near(node: Node, z: Array, unit: Array) -> Iterator[list[Array]]:

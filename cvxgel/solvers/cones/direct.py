@@ -10,6 +10,7 @@ from math import isqrt
 from typing import NamedTuple
 
 import clarabel
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
@@ -22,6 +23,7 @@ from cvxgel.solvers.cones.backends import (
     BackendError,
     Options,
     guarded,
+    run,
     unsolved,
 )
 from cvxgel.solvers.cones.projections import by_projections, suits
@@ -40,7 +42,9 @@ _ATTEMPTS = [
 ]
 # On a second-order cone, Clarabel's primal residual grows again once the gap is near 1e-11, so it
 # may pass its best point and stall at a poor one. These stop it just before.
-_SOONER = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+_SOONER = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-9}
+# The first try takes longer steps, which saves a third of the iterations.
+_BOLDER = {"max_step_fraction": 0.95}
 
 
 class Pattern(NamedTuple):
@@ -88,28 +92,43 @@ class Backend:
             if projected := by_projections(program, squares, linear, guess):
                 self._duals = projected[1]
                 return "optimal", *projected
+        sooner = _SOONER if any(run.kind == "soc" for run in pattern.cones) else {}
         numbers = {"P": squares, "q": linear, "A": values, "b": offset}
-        for attempt, options in enumerate(_ATTEMPTS):
+        for attempt, settings in enumerate(_ATTEMPTS):
             if not (seconds := time_left()):
                 raise BackendError(OUT_OF_TIME)
             with suppress(BackendError), guarded("CLARABEL"):
                 kept, self._kept = self._kept, None
+                options = settings | {"time_limit": seconds}
+                first = options if attempt else options | _BOLDER | sooner
                 if kept and not attempt and kept[0].matches(pattern):
                     solver = kept[1]
                     solver.update(**{name: each.tolist() for name, each in numbers.items()})
                     if seconds != solver.get_settings().time_limit:
-                        solver.update(settings=_settings(options | {"time_limit": seconds}))
+                        solver.update(settings=_settings(first))
                 else:
-                    solver = _set_up(
-                        pattern, squares, linear, values, offset, options | {"time_limit": seconds}
-                    )
+                    solver = _set_up(pattern, squares, linear, values, offset, first)
                 found = solver.solve()
-                if not attempt and str(found.status) == "InsufficientProgress":
+                if not attempt and str(found.status) not in _VERDICTS:
                     found = _solve_under(solver, options | _SOONER | {"time_limit": time_left()})
                 self._kept = kept if attempt else (pattern, solver)
                 if status := _VERDICTS.get(str(found.status)):
                     return status, np.array(found.x), np.array(found.z)
         raise unsolved()
+
+
+def least_cost(program: ConeProgram, cost: Array, solver: str) -> tuple[str, Array, Array]:
+    """As `Backend.solve`, by any solver. Only Clarabel is called directly, and gives its rays."""
+    if solver != "CLARABEL":
+        x = cp.Variable(len(cost))
+        constraints, multipliers = program.in_cvxpy(x)
+        status = run(cp.Problem(cp.Minimize(cost @ x), constraints), solver)
+        if x.value is not None and (found := multipliers()) is not None:
+            return "optimal", x.value, found
+        if "unbounded" not in status:
+            raise BackendError(f"{solver} said {status}")
+    pattern, values = Pattern.of(program.matrix, program.cones)
+    return Backend().solve(pattern, values, program.offset, 0 * cost, cost)
 
 
 def solve_once(program: ConeProgram, cost: Array, options: Options) -> tuple[Array, Array]:

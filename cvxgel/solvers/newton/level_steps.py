@@ -9,6 +9,7 @@ budget is spent, `edge` holds a ray that shows it.
 """
 
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,8 +37,30 @@ _LEAST_ROOM, _WIDENINGS = 0.01, (1, 1.5, 3, 10)
 _SPARE = 1e-7
 
 
+class Ray(NamedTuple):
+    """A direction in which the level rises for ever: by `increase`, while the rest moves so."""
+
+    increase: float
+    ratios: Array
+    # By the number of each set in cones: the move of its point, in units, and those units.
+    points: dict[int, tuple[Array, Array]]
+
+    @classmethod
+    def of(cls, form: Form, unit: float, x: Array, ratios: Array | float = 0.0) -> "Ray":
+        """From a backend's ray x, which has the blocks' variables first and the level last."""
+        points = {
+            form.blocks.index(block): (x[place][: len(block.unit)] / x[-1], block.unit)
+            for block, place in form.product.columns_in_cones()
+        }
+        return cls(unit, np.zeros(form.size) + ratios / x[-1], points)
+
+
 class UnboundedError(BackendError):
     """The objective grows without bound at no cost in divergence."""
+
+    def __init__(self, ray: Ray) -> None:
+        super().__init__("the objective is unbounded")
+        self.ray = ray
 
 
 class LevelStep:
@@ -62,11 +85,11 @@ class LevelStep:
             model.curvature(level_shift) or 1.0
         )  # A guess at dν/dt.
         increase, highest, self.edge = self.increase, np.inf, None
+        start, moved = multipliers, np.zeros(len(multipliers))
         for trial in range(_MAX_TRIALS):
-            moments = model.gradient - increase * level_shift
-            step = maximize_model(
-                product, Quadratic(model.factor, moments, *model[2:]), multipliers
-            )
+            # Each trial starts where the last one ended, which saves rounds on a curved set.
+            moments = model.gradient - increase * level_shift + model.times(moved)
+            step = maximize_model(product, Quadratic(model.factor, moments, *model[2:]), start)
             if step.is_ray:  # This level is infeasible. Move to where the ray stops proving that.
                 slope = float(level_shift.dot(step.move))
                 if not abs(slope) > ROUNDING * np.abs(level_shift).dot(np.abs(step.move)):
@@ -77,9 +100,8 @@ class LevelStep:
                     highest, self.edge = increase, Candidate(step.move, is_ray=True)
                 continue
             price = float(level_shift.dot(step.end))
-            step = Step(
-                step.move, step.end, step.dual_term + increase * price, False, {}, increase, price
-            )
+            start, moved = step.end, moved + step.move
+            step = Step(moved, start, step.dual_term + increase * price, False, {}, increase, price)
             unspent = (
                 self.budget
                 - step.dual_term
@@ -153,19 +175,19 @@ class LevelConeStep(ProximalStep):
                 form.has_penalty * (multipliers @ model.gradient - mean_psi + 1 / form.n),
             )
         )
-        x, prices, budget_price = self._solve(model, multipliers, mean_psi, size)
+        x, prices, budget_price = self._solve(form, model, multipliers, mean_psi, size)
         shift = self.increase * self.level_shift.on_moments
         if budget_price > _SLACK:
-            step = self._step(model, multipliers, size, x, prices / budget_price, shift)
+            step = self._step(multipliers, size, x, prices / budget_price, shift)
             self.edge, price = None, size**2 / (budget_price * self.level_shift.unit)
             return step._replace(increase=self.increase, price=price)
         # The budget is slack, so the other multipliers are a ray that shows what stops the level.
-        ray = self._step(model, multipliers, size, x, prices, shift)
+        ray = self._step(multipliers, size, x, prices, shift)
         self.edge = Candidate(ray.end, is_ray=True, cones=ray.cones)
         return ray._replace(is_ray=True, increase=self.increase)
 
     def _solve(
-        self, model: Quadratic, multipliers: Array, mean_psi: float, size: float
+        self, form: Form, model: Quadratic, multipliers: Array, mean_psi: float, size: float
     ) -> tuple[Array, Array, float]:
         """Set `increase`. Return x, the multipliers of the link and cones, and the budget's."""
         centre, squared = model.factor @ multipliers, np.flatnonzero(self.squares)
@@ -187,9 +209,10 @@ class LevelConeStep(ProximalStep):
             status, found, prices = self.backend.solve(pattern, values, offset, zeros, cost)
             if status != "infeasible":
                 break
+        if status == "unbounded":
+            raise UnboundedError(Ray.of(form, self.level_shift.unit, found[len(centre) :]))
         if status != "optimal":
-            error = UnboundedError if status == "unbounded" else BackendError
-            raise error(f"the model is {status}")
+            raise BackendError(f"the model is {status}")
         self.increase, x = self.level_shift.unit * found[-1], found[len(centre) : -1]
         return x, prices[: len(before)], (prices[len(before)] + prices[-1]) / wide
 

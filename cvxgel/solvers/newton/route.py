@@ -24,6 +24,8 @@ from cvxgel.solvers.witnesses.faces import looks_recessive
 
 _MAX_ITERATIONS = 500
 _MAX_REJECTIONS = 30
+# Iterates that may be running away are examined less often after each so many, as that is costly.
+_OFTEN = 30
 # A step on a set of cones costs a solve, and there is another way to state such a set.
 _MAX_CONIC_ITERATIONS, _MAX_CONIC_REJECTIONS = 60, 2
 # Decrements are measured against the dual value. Below the first share a step is the last, and
@@ -32,6 +34,8 @@ _CONVERGED, _STALLED = 1e-9, 1e-8
 # A step is also the last if the trend says that the next decrement will be below these: with the
 # same Hessian, or with a new one. The second is believed only from `_NEAR` on.
 _NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
+# A backend's step is itself no more accurate than what these leave.
+_NEXT_IN_CONES, _NEAR_IN_CONES = 1e-11, 1e-4
 # With a cap, the last ratios miss it by about the decrement, so that must be this small outright.
 _CAPPED = 1e-12
 # A decrement above this share of the last one shows that convergence is not yet quadratic.
@@ -62,7 +66,7 @@ def newton(
             break
         if step.is_ray:
             yield form, Candidate(step.move, is_ray=True, cones=step.cones)
-            if not form.product.closed_form:
+            if not form.product.closed_form or (rejections := rejections + 1) > patience:
                 return
             yield form, Candidate(multipliers, is_ray=True)
             continue
@@ -77,11 +81,11 @@ def newton(
             decrement <= _CAPPED if form.caps else _is_last(last, previous, size)
         )
         if is_last:
-            ratios = predicted_ratios(form, here, model, step.move)
+            ratios = predicted_ratios(form, here, model, step)
             yield form, Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
                 return
-        if before and is_slow and len(trace) > 2:
+        if before and is_slow and len(trace) > 2 and len(trace) % (1 + len(trace) // _OFTEN) == 0:
             yield from ((form, ray) for ray in _runaway(form, before, last))
         before = last
     if last is not None:
@@ -101,7 +105,10 @@ def _is_last(current: Iterate, previous: float, size: float) -> bool:
     if current.here.is_reused:
         # The rate is about steady, where with a new Hessian it would square.
         return decrement * rate <= _NEXT_IF_REUSED * size
-    return decrement <= _NEAR * size and decrement * rate**2 <= _NEXT_IF_NEW * size
+    near, negligible = _NEAR, _NEXT_IF_NEW
+    if not current.form.product.closed_form:
+        near, negligible = _NEAR_IN_CONES, _NEXT_IN_CONES
+    return decrement <= near * size and decrement * rate**2 <= negligible * size
 
 
 def _runaway(form: Form, before: Iterate, last: Iterate) -> Iterator[Candidate]:

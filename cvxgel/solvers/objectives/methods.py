@@ -9,28 +9,22 @@ highest level that any feasible weights reach. That takes a linear or conic prog
 divergence, whose multipliers are a direction that proves the edge. The checker judges them all.
 """
 
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
 
 from cvxgel.data.numeric.arrays import Array
-from cvxgel.solvers.cones.backends import BackendError, run
+from cvxgel.solvers.cones.direct import least_cost
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.newton.expansion import predicted_ratios
 from cvxgel.solvers.newton.iteration import iterate
-from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep, UnboundedError
-from cvxgel.solvers.objectives.edge import highest_level
-from cvxgel.solvers.primal.program import Primal
-from cvxgel.solvers.primal.route import ATTEMPTS
+from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep, Ray, UnboundedError
+from cvxgel.solvers.primal.linked import Linked
 from cvxgel.solvers.routes import CONIC, NEWTON
 
 _MAX_ITERATIONS = 60
-# Stop at a Newton decrement of this share of the budget: the error after the step is its square.
-_CONVERGED = 1e-8
 # A level that moves by less than this many standard errors, while the steps stay large, is at the
 # edge of the hull.
 _AT_EDGE = 1e-10
@@ -59,9 +53,12 @@ class Optimum(NamedTuple):
 
 
 def by_newton(
-    form: Form, level_shift: LevelShift, budget: float, start: Array | None
+    form: Form, level_shift: LevelShift, budget: float, start: Array | None, enough: float
 ) -> Optimum | None:
-    """The `budget` is on the scale of W. None if the steps lead nowhere."""
+    """Step until the decrement is down to the share `enough` of the budget, which is one on W.
+
+    None if the steps lead nowhere.
+    """
     budget, last = budget / (2 * form.n), None
     old_increase, old_decrement = np.nan, np.inf
     is_small, slow_steps = form.size <= FEW_ROWS, 0
@@ -70,15 +67,20 @@ def by_newton(
         if form.product.closed_form
         else LevelConeStep(form, level_shift, budget)
     )
+    # On few rows the edge's own program is quick, and more accurate than steps that need a backend
+    # or the tangent of a cap.
+    leaves_the_edge = is_small and not (form.product.closed_form and not form.caps)
     for last in islice(iterate(form, start, stepper), _MAX_ITERATIONS):
         step = last.step
         candidate = Candidate(step.end, cones=step.cones)
-        if step.is_ray and not stepper.edge:  # No level is feasible.
+        if leaves_the_edge and stepper.edge and (step.is_ray or last.decrement <= _NOISE * budget):
             return None
-        if step.is_ray:
-            return Optimum(step.increase, last.form, candidate, stepper.edge)
-        if last.decrement <= _CONVERGED * max(budget, form.has_penalty * last.size):
-            ratios = predicted_ratios(last.form, last.here, last.model, step.move)
+        if step.is_ray:  # Unless the edge stops the level, none is feasible.
+            return (
+                Optimum(step.increase, last.form, candidate, stepper.edge) if stepper.edge else None
+            )
+        if last.decrement <= enough * max(budget, form.has_penalty * last.size):
+            ratios = predicted_ratios(last.form, last.here, last.model, step)
             candidate = candidate._replace(ratios=ratios)
             return Optimum(step.increase, last.form, candidate, stepper.edge)
         is_still = abs(step.increase - old_increase) <= _AT_EDGE * level_shift.unit
@@ -97,31 +99,25 @@ def by_newton(
     return None if is_small else Optimum(last.step.increase, last.form, candidate, edge)
 
 
-def by_backend(form: Form, level_shift: LevelShift, budget: float, solver: str) -> Optimum | None:
-    """Give the primal to a backend. With a slack budget its multipliers are a ray at the edge."""
-    primal = Primal(form, level_shift=level_shift, apart=budget == np.inf)
-    problem = cp.Problem(cp.Maximize(primal.increase), primal.within(budget))
-    for options in ATTEMPTS.get(solver, [{}]):
-        with suppress(BackendError):
-            status = run(problem, solver, **options)
-            if status.startswith("unbounded") or status == "infeasible_or_unbounded":
-                break
-            if primal.increase.value is not None and (candidate := primal.read()):
-                is_slack = budget == np.inf or primal.budget_price * max(budget, 1) < _SLACK
-                edge = candidate._replace(ratios=None, is_ray=True) if is_slack else None
-                amount = level_shift.unit * float(primal.increase.value)
-                return Optimum(amount, form, candidate, edge, solver)
-    else:
+def by_backend(
+    form: Form, level_shift: LevelShift, budget: float, solver: str | None
+) -> Optimum | None:
+    """Solve the primal as a cone program. With no budget that leaves the divergence out.
+
+    If the budget is slack, the multipliers are a direction that proves the edge.
+    """
+    weights = Linked(form, budget)
+    weights.add_level(level_shift)
+    program, cost = weights.program(), -np.eye(1, weights.width, weights.width - 1)[0]
+    is_linear = all(run.kind in ("zero", "nonneg") for run in program.cones)
+    solver = solver or ("HIGHS" if is_linear and form.size > _ROWS_FOR_HIGHS else CONIC[0])
+    status, x, prices = least_cost(program, cost, solver)
+    if status == "unbounded":
+        raise UnboundedError(Ray.of(form, level_shift.unit, x, x[weights.ratios]))
+    if status != "optimal":
         return None
-    raise UnboundedError(status)
-
-
-def at_edge(form: Form, level_shift: LevelShift) -> Optimum | None:
-    """Ignore the divergence, and solve the program of `edge.py`."""
-    if form.size > _ROWS_FOR_HIGHS:
-        cones = form.product.conic(form.matrix.column_sizes).program.cones
-        if all(run.kind in ("zero", "nonneg") for run in cones):
-            return by_backend(form, level_shift, np.inf, "HIGHS")
-    increase, candidate = highest_level(form, level_shift)
-    edge = candidate._replace(ratios=None, is_ray=True)
-    return Optimum(increase, form, candidate, edge, CONIC[0])
+    candidate = weights.read(x, prices)
+    price = weights.budget_price(prices) / (2 * form.n)  # Of one unit of W.
+    is_slack = budget == np.inf or price * max(budget, 1) < _SLACK
+    edge = candidate._replace(ratios=None, is_ray=True) if is_slack else None
+    return Optimum(level_shift.unit * x[-1], form, candidate, edge, solver)

@@ -2,8 +2,8 @@
 
     ratios r in their range,   moments m in C,   P rξ = m,   and perhaps  I(r) + g(m) ≤ budget/2n.
 
-The equation is the *link*, and the rest of the notation is that of solvers/form.py. This is what
-`Primal.within` states. The caller adds an objective, and any variables and rows of its own.
+The equation is the *link*, and the rest of the notation is that of solvers/form.py. The caller
+adds an objective, and any variables and rows of its own.
 """
 
 from functools import lru_cache
