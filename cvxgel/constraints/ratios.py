@@ -89,9 +89,9 @@ class ByRow(NamedTuple):
         """Its variables must all come from `expect` or `weights`."""
         variables: list[Any] = expression.variables()
         coordinates, size = stacked_coordinates(variables)
-        written = [expression == 0]
-        is_complex = any(leaf.is_complex() for leaf in leaves_in(written))
-        row = Reader(real_form(written) if is_complex else written, coordinates, size).lifted().rows
+        is_complex = any(leaf.is_complex() for leaf in leaves_in(expression))
+        written = real_form([expression == 0]) if is_complex else [expression]
+        row = Reader(written, coordinates, size).lifted().rows
         slopes = dense(row.matrix)[0]
         columns = {sample: np.zeros(sample.size) for sample in pool}
         for variable in variables:
