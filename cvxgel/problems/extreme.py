@@ -179,7 +179,7 @@ class Extreme(Printable, HintsAtNames):
             claim, witness = self._attained.instance, self._attained.witness
             if self._attained.status != "optimal" and (prices := self._prices):
                 # These weights have no multipliers of their own, so those of the value stand in.
-                given = prices.for_claim(claim, prices.factor / (2 * claim.pool.n))
+                given = claim.scaled(prices.source.witness.dual, prices.factor / (2 * claim.pool.n))
                 witness = replace(witness, multipliers=given)
             for term, condition, multiplier, solved in claim.solved(witness):
                 term.publish(condition, multiplier, solved)

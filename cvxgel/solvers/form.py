@@ -202,6 +202,10 @@ class Form:
         form.pinned, form.faces, form.outer = self.pinned, self.faces, self.outer
         return form
 
+    def is_capped(self, multipliers: Array) -> bool:
+        """Whether some cap has a multiplier, and so holds the ratios back."""
+        return any(multipliers[place].any() for _, place in self.caps)
+
     def cap_term(self, multipliers: Array) -> float:
         """The part of h(λ) that depends on where the tangents of the caps are taken."""
         return sum(float(multipliers[place] @ block.heights) for block, place in self.caps)

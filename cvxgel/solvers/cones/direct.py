@@ -173,7 +173,9 @@ def _set_up(
     curvature = sparse.csc_array((squares, steps[:-1], steps), (width, width))
     matrix = sparse.csc_array((values, pattern.rows, pattern.starts), (len(offset), width))
     cones = [cone for run in pattern.cones for cone in _CONES[run.kind](run)]
-    return clarabel.DefaultSolver(curvature, linear, matrix, offset, cones, _settings(options))
+    # Clarabel reads a list much sooner than an array.
+    q, b = linear.tolist(), offset.tolist()
+    return clarabel.DefaultSolver(curvature, q, matrix, b, cones, _settings(options))
 
 
 _CONES: dict[str, Callable[[Cones], list[object]]] = {

@@ -207,12 +207,14 @@ class MomentMatrix:
     def orthogonal_factor(self, curvature: Array) -> Array:
         """R with R'R = P curvature ξξ', by QR, which does not square the conditioning."""
         factor: Array = np.zeros((0, self.width))
+        places = np.arange(self.width)
         for place, run, masses in self.runs():
             rows = run.transposed() * np.sqrt(masses * curvature[place])
             stacked = np.concatenate([factor.T, rows], axis=1).T
             factor = stacked
             if len(stacked) > self.width:
-                factor = np.triu(lapack.dgeqrf(stacked, _QR_BLOCK * self.width)[0][: self.width])
+                packed = lapack.dgeqrf(stacked, _QR_BLOCK * self.width)[0][: self.width]
+                factor = np.where(places[:, None] <= places, packed, 0.0)  # Its upper triangle.
         return factor
 
     def row_space(self, chosen: Array) -> Array:

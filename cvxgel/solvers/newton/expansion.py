@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from cvxgel.data.numeric.arrays import Array, constant
+from cvxgel.data.numeric.arrays import Array, constant, quotient
 from cvxgel.data.numeric.matrices import least_norm
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.linalg.local_model import Step, gram_model, precise_model, sparse_model
@@ -135,6 +135,15 @@ def predicted_ratios(form: Form, here: Expansion, model: Quadratic, step: Step) 
         np.add(here.ratios[rows], change, out=ratios[rows])
     low, high = form.divergence.ratio_range
     return np.minimum(np.maximum(ratios, low, out=ratios), high, out=ratios)
+
+
+def gap_left(form: Form, here: Expansion, step: Step) -> float:
+    """About the duality gap after a step: P(e²/2ψ''), for the error e of the predicted ratios."""
+    change = form.matrix.scores(step.move)
+    value, ratios, curvature = form.psi(here.scores + change)
+    error = ratios - here.ratios - here.curvature * change
+    gap = form.masses @ quotient(error * error, 2 * np.maximum(curvature, here.curvature))
+    return float(gap) if np.isfinite(value.sum()) else np.inf
 
 
 def _move_to(form: Form, model: Quadratic, move: Array, moments: Array) -> Array:

@@ -256,7 +256,7 @@ def _search_with_caps(current: Iterate, floor: float, reuse: bool) -> tuple[floa
         return None
 
     most = 1.0
-    if not any(current.step.end[place].any() for _, place in form.caps):
+    if not form.is_capped(current.step.end):
         # No cap holds the ratios back, so the scores must stay in the domain of ψ.
         change = form.matrix.scores(current.step.move)
         change = change if form.pinned is None else change * np.isnan(form.pinned)

@@ -17,7 +17,7 @@ from cvxgel.data.numeric.arrays import Array
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.newton.condensed import condensed_start
-from cvxgel.solvers.newton.expansion import predicted_ratios
+from cvxgel.solvers.newton.expansion import gap_left, predicted_ratios
 from cvxgel.solvers.newton.iteration import Iterate, iterate
 from cvxgel.solvers.outcome import Iteration
 from cvxgel.solvers.witnesses.faces import looks_recessive
@@ -34,9 +34,9 @@ _CONVERGED, _STALLED = 1e-9, 1e-8
 # A step is also the last if the trend says that the next decrement will be below these: with the
 # same Hessian, or with a new one. The second is believed only from `_NEAR` on.
 _NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
-# A backend's step is itself no more accurate than what these leave.
-_NEXT_IN_CONES, _NEAR_IN_CONES = 1e-11, 1e-4
-# With a cap, the last ratios miss it by about the decrement, so that must be this small outright.
+# Where a step takes a backend, it pays to measure what it leaves. This share of the value may stay.
+_LEFT_IN_CONES = 1e-9
+# If a cap binds, the last ratios miss it by about the decrement, which must be this small.
 _CAPPED = 1e-12
 # A decrement above this share of the last one shows that convergence is not yet quadratic.
 _SLOW = 1 / 8
@@ -77,8 +77,9 @@ def newton(
         is_slow = decrement > _SLOW * previous
         has_stalled = is_slow and decrement <= _STALLED * max(last.size, 1 / scale)
         size = min(last.size, _LARGE_STATISTIC / scale)
+        is_capped = form.is_capped(multipliers) or form.is_capped(step.end)
         is_last = has_stalled or (
-            decrement <= _CAPPED if form.caps else _is_last(last, previous, size)
+            decrement <= _CAPPED if is_capped else _is_last(last, previous, size)
         )
         if is_last:
             ratios = predicted_ratios(form, here, model, step)
@@ -101,14 +102,14 @@ def _is_last(current: Iterate, previous: float, size: float) -> bool:
     decrement = current.decrement
     if decrement <= _CONVERGED * size + _SQUARED_ROUNDING:
         return True
+    if current.step.moments is not None:
+        left = gap_left(current.form, current.here, current.step)
+        return left <= _LEFT_IN_CONES * max(size, decrement / 2)
     rate = decrement / previous if decrement < previous < np.inf else 1.0
     if current.here.is_reused:
         # The rate is about steady, where with a new Hessian it would square.
         return decrement * rate <= _NEXT_IF_REUSED * size
-    near, negligible = _NEAR, _NEXT_IF_NEW
-    if not current.form.product.closed_form:
-        near, negligible = _NEAR_IN_CONES, _NEXT_IN_CONES
-    return decrement <= near * size and decrement * rate**2 <= negligible * size
+    return decrement <= _NEAR * size and decrement * rate**2 <= _NEXT_IF_NEW * size
 
 
 def _runaway(form: Form, before: Iterate, last: Iterate) -> Iterator[Candidate]:

@@ -27,9 +27,9 @@ from cvxgel.solvers.witnesses.proving import prove
 MAX_ROUNDS = 30
 # The level aims this share of the budget inside it: with closed forms, and with a backend.
 _INSIDE, _INSIDE_IN_CONES = 1e-11, 1e-8
-# Newton's method ends at a decrement of this share of the budget, and leaves an error of about its
-# square, which must be less than that. A cap is missed by the decrement itself.
-_ENOUGH, _ENOUGH_IN_CONES, _ENOUGH_WITH_CAPS = 3e-7, 1e-5, 1e-8
+# Newton's method ends at a decrement of this share of the budget. It then misses the budget by
+# about the power 3/2 of that, which must be less than the above, and a cap by the decrement itself.
+_ENOUGH, _ENOUGH_IN_CONES, _ENOUGH_WITH_CAPS = 5e-8, 5e-6, 1e-8
 # The first round of a ratio only finds a level to start from.
 _ENOUGH_AT_FIRST = 3e-2
 # A set in cones is framed again if the answer is this many units away, or its unit this many times
@@ -168,11 +168,16 @@ class Level:
         candidate = Candidate(self._start, found.candidate.ratios)
         return prove(form, candidate, self.judge.at(self.value))
 
+    def form_at(self, level: float) -> Form:
+        """The first form, moved to another level."""
+        first = self._first[1]
+        return first.carried_over(np.zeros(first.product.size), self.judge.at(level).claim, True)[0]
+
     def solve_at(self, level: float) -> Answer:
         """An ordinary solve at a level near the present one."""
         judge, form, start = self.judge.at(level), self.form, self._start
         if self.by_newton and form.is_complete and is_per_row(form):  # It was a backend's form.
-            form, start = Form.of(judge.claim, by_newton=True), None
+            form, start = self.form_at(level), None
         elif form.claim is not judge.claim:
             known = np.zeros(form.product.size) if start is None else start
             form, start = form.carried_over(known, judge.claim, self.by_newton)

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.arrays import EPS, Array
 from cvxgel.solvers.cones.direct import least_cost
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form, LevelShift
-from cvxgel.solvers.newton.expansion import predicted_ratios
+from cvxgel.solvers.newton.expansion import gap_left, predicted_ratios
 from cvxgel.solvers.newton.iteration import iterate
 from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep, Ray, UnboundedError
 from cvxgel.solvers.primal.linked import Linked
@@ -79,7 +79,11 @@ def by_newton(
             return (
                 Optimum(step.increase, last.form, candidate, stepper.edge) if stepper.edge else None
             )
-        if last.decrement <= enough * max(budget, form.has_penalty * last.size):
+        size = max(budget, form.has_penalty * last.size)
+        # A backend's step is worth a pass to see if its model was exact, as under chi-square.
+        is_exact = step.moments is not None and not form.caps
+        is_exact = is_exact and gap_left(last.form, last.here, step) <= EPS * size
+        if last.decrement <= enough * size or is_exact:
             ratios = predicted_ratios(last.form, last.here, last.model, step)
             candidate = candidate._replace(ratios=ratios)
             return Optimum(step.increase, last.form, candidate, stepper.edge)

@@ -21,7 +21,6 @@ from cvxgel.checker.claim import Claim
 from cvxgel.checker.values import AtLevel, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.columns import moments_of
-from cvxgel.solvers.form import Form
 from cvxgel.solvers.newton.level_steps import UnboundedError
 from cvxgel.solvers.objectives.edge import directions
 from cvxgel.solvers.objectives.levels import MAX_ROUNDS, Level
@@ -207,7 +206,7 @@ class Search:
         if judge(rough).upper < np.inf:
             return rough
         assert rough.ratios is not None
-        form = Form.of(judge.claim, by_newton=True).touching(rough.ratios)
+        form = self.level.form_at(level).touching(rough.ratios)
         return check_repaired(form, judge, rough, REPAIRABLE)[1]
 
     @cached_property

@@ -139,7 +139,7 @@ class Linked:
         )
 
     def _onto_equalities(self, ratios: Array) -> Array:
-        """A backend meets them only to its tolerance. Each ratio moves in proportion to its room."""
+        """A backend meets them only to its tolerance. Each ratio moves by a share of its room."""
         basis, masses, room = self._basis, self.form.masses, room_of(self.form, ratios)
         misses = self._target - (masses * ratios) @ basis
         shares = basis @ least_norm((basis.T * (masses * room)) @ basis, misses)

@@ -44,6 +44,7 @@ from cvxgel.data.numeric.matrices import (
 from cvxgel.solvers.blocks.base import Block
 from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.facets import Linearized, least_directions
+from cvxgel.solvers.blocks.in_cones import InCones
 from cvxgel.solvers.cones.frame import frame_of
 from cvxgel.solvers.cones.small_solves import cheapest
 from cvxgel.solvers.form import Candidate, Form
@@ -198,7 +199,8 @@ def _onto_written(
     places = dict(zip(part.blocks, part.product.stretches, strict=True))
     along = [matmul(rows, response[places[block]]) for block, rows in normals]
     of_held = stack_rows([response[fixed], *along], response.shape[1])
-    unit = frame_of(condition).unit
+    block = form.blocks[k]
+    unit = block.unit if isinstance(block, InCones) else frame_of(condition).unit
     y, z = np.zeros(response.shape[1]), witness.auxiliary.get(k)
     active = lifted.is_equality & ~lifted.is_definition
     least, stalls = np.inf, 0
