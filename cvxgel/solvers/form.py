@@ -40,6 +40,7 @@ from cvxgel.solvers.linalg.matrix import MomentMatrix
 from cvxgel.solvers.linalg.row_roots import split_scores
 
 _RUN = 2**14  # This many rows fit the cache.
+_RIGID = 1e100  # The stiffness of a row that a kink holds in place.
 
 
 class Candidate(NamedTuple):
@@ -188,16 +189,26 @@ class Form:
             return self, scores
         stiffness = -np.asarray(sum(multipliers[at] @ block.stiffness for block, at in self.caps))
         target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
+        at_kinks, is_held = None, False
+        for block, place in self.caps:
+            if kinks := block.kinks:
+                price = -float(multipliers[place][-1])
+                beyond = target - stiffness * kinks.ratios - block.kink_scores
+                at_kinks = kinks.slopes(beyond, price)
+                target, is_held = (
+                    target - price * at_kinks,
+                    (kinks.low < at_kinks) & (at_kinks < kinks.high),
+                )
         scores, ratios = split_scores(self._plain_psi, stiffness, target, guess)
-        form = self.touching(ratios)
-        form._stiffness = stiffness
+        form = self.touching(ratios, at_kinks)
+        form._stiffness = stiffness + _RIGID * is_held
         return form, scores
 
-    def touching(self, ratios: Array) -> "Form":
+    def touching(self, ratios: Array, at_kinks: Array | None = None) -> "Form":
         """The form with the tangents of its caps at these ratios."""
         if not self.caps:
             return self
-        blocks = [t.touching(ratios) if (t := b.as_row_terms) else b for b in self.blocks]
+        blocks = [t.touching(ratios, at_kinks) if (t := b.as_row_terms) else b for b in self.blocks]
         form = Form(self.claim, blocks)
         form.pinned, form.faces, form.outer = self.pinned, self.faces, self.outer
         return form

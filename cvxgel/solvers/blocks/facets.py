@@ -46,6 +46,8 @@ class LinearPart(NamedTuple):
     mixing: Matrix
     others: Array  # Which of the user's rows still involve more than the moments.
     is_whole: bool  # Whether `rows` are the whole set.
+    # The matrix, the offset and the mixing of every row of the set, after any elimination.
+    reduced: tuple[Matrix, Array, Matrix] | tuple[()] = ()
 
 
 def linear_part(lifted: LiftedSet) -> LinearPart:
@@ -91,7 +93,9 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
     is_whole = not ((is_needed & has_others).any() or has_matrices or len(lifted.free))
     [kept], [left] = (in_use & ~has_others).nonzero(), (is_needed & has_others).nonzero()
     in_moments = Affine(matrix[kept][:, : lifted.known], offset[kept], kept.shape)
-    return LinearPart(in_moments, lifted.is_equality[kept], mixing[kept], left, is_whole)
+    return LinearPart(
+        in_moments, lifted.is_equality[kept], mixing[kept], left, is_whole, (matrix, offset, mixing)
+    )
 
 
 def may_be_linear(lifted: LiftedSet) -> bool:

@@ -28,6 +28,7 @@ from cvxgel.solvers.blocks.base import Proposal, Setting
 from cvxgel.solvers.blocks.box import Box
 from cvxgel.solvers.blocks.caps import Cap
 from cvxgel.solvers.blocks.facets import Linearized, LinearPart, linear_part
+from cvxgel.solvers.blocks.kinks import Kinks
 from cvxgel.solvers.blocks.polyhedron import Polyhedron
 from cvxgel.solvers.blocks.row_bounds import RowBounds, split_bounds
 from cvxgel.solvers.linalg.row_roots import score_at
@@ -48,6 +49,8 @@ class RowByRow(Polyhedron):
     stiffness: Array = np.zeros((0, 0))
     slopes: Array
     heights: Array
+    kinks: Kinks | None = None  # Of the last cap, if it has any.
+    kink_scores: Array
     setting: Setting
     whole: LinearPart
     bounds: dict[int, RowBounds]
@@ -63,8 +66,12 @@ class RowByRow(Polyhedron):
         if len(lifted.free) or lifted.matrices or len(whole.others) > _MOST_CAPS:
             return None
         caps = [cap for row in whole.others if (cap := Cap.of(lifted, row, row_of >= 0))]
-        if len(caps) < len(whole.others):
-            return None
+        kinks = None
+        if rest := set(whole.others.tolist()) - {cap.row for cap in caps}:
+            kinks = Kinks.of(lifted, whole, rest.pop(), row_of, setting.pool)
+            if rest or kinks is None:
+                return None
+            caps.append(kinks.cap)
         bounds, general, is_equality = split_bounds(whole, row_of, setting)
         count = general.shape[0]
         if count > max(_ALWAYS_FEW, min(_MOST_ROWS, _MOST_SHARE * setting.pool.size)):
@@ -89,6 +96,8 @@ class RowByRow(Polyhedron):
             stiffness[:] = (
                 2 * per_ratio * np.bincount(row_of[weights], cap.squares[weights], len(per_ratio))
             )
+        if kinks:
+            block.kinks, block.kink_scores = kinks, kinks.scores(block.restrict(setting.divergence))
         uneven = np.full(setting.pool.size, 1 + _UNEVEN)
         uneven[1::2] = 1 - _UNEVEN
         return block.touching(uneven)
@@ -97,11 +106,20 @@ class RowByRow(Polyhedron):
     def as_row_terms(self) -> Self:
         return self
 
-    def touching(self, ratios: Array) -> "RowByRow":
+    def touching(self, ratios: Array, at_kinks: Array | None = None) -> "RowByRow":
         """A cap P(a r²/2 + ...) ≤ b has the tangent P(a r₀ r + ...) ≤ b + P a r₀²/2 at r₀."""
         if not self.caps:
             return self
         block, (flat, upper), slopes = copy(self), self._flat, self.stiffness * ratios
+        heights = slopes @ (self.setting.pool.masses * ratios) / 2
+        margins = _INSIDE * heights
+        if kinks := self.kinks:
+            slopes[-1] = kinks.slopes(ratios - kinks.ratios) if at_kinks is None else at_kinks
+            weights = self.setting.pool.masses * kinks.ratios
+            heights[-1] = slopes[-1] @ weights
+            margins[-1] = (
+                _INSIDE * (kinks.high - kinks.low) @ (self.setting.pool.masses * abs(ratios))
+            )
         columns, first = [], self.size - len(self.caps)
         for part in flat:
             tangent = slopes[:, part.sample.place].T * part.sample.share
@@ -113,10 +131,9 @@ class RowByRow(Polyhedron):
                 table = part.data.copy("F")
                 table[:, first:] += tangent
             columns.append(part._replace(data=table))
-        block.heights = slopes @ (self.setting.pool.masses * ratios) / 2
-        upper = upper + np.concatenate([np.zeros(first), (1 - _INSIDE) * block.heights])
+        upper = upper + np.concatenate([np.zeros(first), heights - margins])
         Box.__init__(block, self.condition, columns, self.lower, upper)
-        block.slopes, block._ratios = slopes, ratios
+        block.slopes, block.heights, block._ratios = slopes, heights, ratios
         return block
 
     def level_shift(self, row: int) -> Array | None:
@@ -131,7 +148,7 @@ class RowByRow(Polyhedron):
         A cap written as a norm was squared, so the chain rule rescales its multiplier.
         """
         rows, first = np.zeros(len(self.condition.lifted.rows.offset)), self.size - len(self.caps)
-        for j, cap in enumerate(self.caps, first):
+        for j, cap in enumerate(self.caps[: len(self.caps) - bool(self.kinks)], first):
             rows[cap.row] = max(-multipliers[j], 0.0)
             if cap.bound is not None:
                 mean = sum(moments_of([part], self._ratios)[j] for part in self.columns)
@@ -153,7 +170,10 @@ class RowByRow(Polyhedron):
     def multiplier(self, multipliers: Array, proposal: Proposal) -> Combination:
         """An active bound's multiplier is the excess of the row's score over that at the bound."""
         combination = super().multiplier(multipliers, proposal)
-        if self.caps and multipliers[-len(self.caps) :].any():
+        if self.kinks:
+            of_kinks = max(-multipliers[-1], 0.0) * self.kinks.multipliers(self.slopes[-1])
+            combination = Combination(combination.rows + of_kinks)
+        if multipliers[self.size - len(self.caps) : self.size - bool(self.kinks)].any():
             rows, cuts = self._of_caps(multipliers)
             combination = Combination(combination.rows + rows, cuts)
         if not self.bounds:

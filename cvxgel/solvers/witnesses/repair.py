@@ -132,7 +132,10 @@ def _with_auxiliary(written: dict[int, AsWritten], witness: Witness) -> Witness:
 def room_of(form: Form, ratios: Array) -> Array:
     """How far each ratio may move."""
     low, high = form.divergence.ratio_range
-    return np.minimum(np.minimum(ratios - low, high - ratios), np.maximum(1, np.abs(ratios)))
+    room = np.minimum(np.minimum(ratios - low, high - ratios), np.maximum(1, np.abs(ratios)))
+    for kinks in (block.kinks for block, _ in form.caps if block.kinks):  # Nor past a kink.
+        room = np.where(kinks.low < kinks.high, np.minimum(room, abs(ratios - kinks.ratios)), room)
+    return room
 
 
 def _moved(form: Form, ratios: Array, room: Array, shares: Array) -> Array:
