@@ -46,8 +46,6 @@ class LinearPart(NamedTuple):
     mixing: Matrix
     others: Array  # Which of the user's rows still involve more than the moments.
     is_whole: bool  # Whether `rows` are the whole set.
-    # The matrix, the offset and the mixing of every row of the set, after any elimination.
-    reduced: tuple[Matrix, Array, Matrix] | tuple[()] = ()
 
 
 def linear_part(lifted: LiftedSet) -> LinearPart:
@@ -91,11 +89,10 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
     is_needed = in_use & (mixing @ (~lifted.is_definition).astype(float) > 0)
     has_matrices = any(not each.is_definition for each in lifted.matrices)
     is_whole = not ((is_needed & has_others).any() or has_matrices or len(lifted.free))
-    [kept], [left] = (in_use & ~has_others).nonzero(), (is_needed & has_others).nonzero()
+    [kept], is_left = (in_use & ~has_others).nonzero(), is_needed & has_others
+    [left] = ((is_left.astype(float) @ mixing > 0) & ~lifted.is_definition).nonzero()
     in_moments = Affine(matrix[kept][:, : lifted.known], offset[kept], kept.shape)
-    return LinearPart(
-        in_moments, lifted.is_equality[kept], mixing[kept], left, is_whole, (matrix, offset, mixing)
-    )
+    return LinearPart(in_moments, lifted.is_equality[kept], mixing[kept], left, is_whole)
 
 
 def may_be_linear(lifted: LiftedSet) -> bool:

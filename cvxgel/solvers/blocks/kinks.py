@@ -17,12 +17,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.numeric.arrays import Array, dense, quotient
+from cvxgel.data.numeric.arrays import Array, quotient
 from cvxgel.data.numeric.matrices import entries
 from cvxgel.data.numeric.samples import Pool
 from cvxgel.divergences.base import Divergence
 from cvxgel.solvers.blocks.caps import Cap
-from cvxgel.solvers.blocks.facets import LinearPart
 from cvxgel.solvers.linalg.row_roots import score_at
 
 
@@ -41,55 +40,43 @@ class Kinks(NamedTuple):
     places: Array
 
     @classmethod
-    def of(
-        cls, lifted: LiftedSet, whole: LinearPart, row: int, row_of: Array, pool: Pool
-    ) -> "Kinks | None":
-        """None unless this row adds up terms with two sides, each in a weight of its own.
+    def of(cls, lifted: LiftedSet, row: int, row_of: Array, pool: Pool) -> "Kinks | None":
+        """None unless this row of the user's adds up terms, each in a weight of its own.
 
         `row_of` gives, for each coordinate of the set, the row of data whose weight it is, or -1.
         """
-        linear, mixing = (dense(part[row : row + 1])[0] for part in whole.reduced[::2])
-        factors = linear * (np.arange(lifted.size) >= lifted.known)
-        rows, columns, slopes = entries(lifted.rows.matrix)
-        is_term = (factors[columns] > 0) & (slopes == -1) & lifted.is_definition[rows]
-        terms = columns[is_term]
-        if (
-            factors.min() < 0
-            or (np.bincount(terms, minlength=lifted.size) != 2 * (factors > 0)).any()
-        ):
+        if (terms := _terms(lifted, row)) is None:
             return None
-        order = np.argsort(terms, kind="stable")
-        sides, factors = rows[is_term][order].reshape(-1, 2), factors[factors > 0]
-
-        # A side may have one more entry, which must be on the term's own weight.
-        slope, place = np.zeros(len(mixing)), np.full(len(mixing), -1)
-        slope[rows[~is_term]], place[rows[~is_term]] = slopes[~is_term], row_of[columns[~is_term]]
-        sides = np.take_along_axis(sides, slope[sides].argsort(axis=1), axis=1)
-        slope, offset, places = slope[sides], lifted.rows.offset[sides], place[sides].max(axis=1)
-        is_own = (slope == 0) | ((place[sides] == places[:, None]) & (place[sides] >= 0))
-        is_bent = slope[:, 0] < slope[:, 1]
-        if not (
-            is_own.all() and np.bincount(rows)[sides].max() <= 2 and is_bent[places >= 0].all()
-        ):
-            return None
-        if np.bincount(places[is_bent]).max(initial=0) != 1:
+        mixing, sides, factors = terms
+        # Beside its term a side may have one entry, and both sides must have it on one weight.
+        rows, columns, values = entries(lifted.rows.matrix)
+        slopes, places, is_known = (
+            np.zeros(len(mixing)),
+            np.full(len(mixing), -1),
+            columns < lifted.known,
+        )
+        slopes[rows[is_known]], places[rows[is_known]] = values[is_known], row_of[columns[is_known]]
+        sides = np.take_along_axis(sides, slopes[sides].argsort(axis=1), axis=1)
+        slopes, places, offsets = slopes[sides], places[sides], lifted.rows.offset[sides]
+        place, is_bent = places.max(axis=1), slopes[:, 0] < slopes[:, 1]
+        is_plain = np.bincount(rows)[sides] == 1 + (slopes != 0)
+        is_plain &= (slopes == 0) | ((places == place[:, None]) & (places >= 0) & is_bent[:, None])
+        if not is_plain.all() or np.bincount(place[is_bent]).max(initial=0) != 1:
             return None
 
         # A term with no weight in it, as for a row of no mass, is just its larger side.
-        weights = quotient((offset[:, 0] - offset[:, 1]) * is_bent, slope[:, 1] - slope[:, 0])
-        values = slope * weights[:, None] + offset
-        sides = np.where(
-            (values[:, 0] > values[:, 1])[:, None] & ~is_bent[:, None], sides, sides[:, ::-1]
-        )
-        constant = float(whole.reduced[1][row] + factors @ values.max(axis=1))
-        cap = Cap(row, np.zeros(lifted.known), linear[: lifted.known], constant)
+        sides[~is_bent] = np.take_along_axis(sides, offsets.argsort(axis=1), axis=1)[~is_bent]
+        weights = quotient((offsets[:, 0] - offsets[:, 1]) * is_bent, slopes[:, 1] - slopes[:, 0])
+        at_kinks = factors @ (slopes * weights[:, None] + offsets).max(axis=1)
+        linear = (mixing @ lifted.rows.matrix)[: lifted.known]
+        cap = Cap(row, 0 * linear, linear, float(mixing @ lifted.rows.offset + at_kinks))
         by_row = np.zeros((3, pool.size))
-        by_row[:, places[is_bent]] = np.vstack([factors * slope.T, weights])[:, is_bent]
+        by_row[:, place[is_bent]] = np.vstack([factors * slopes.T, weights])[:, is_bent]
         low, high = by_row[:2] / pool.shares
-        return cls(
-            cap, low, high, by_row[2] * pool.shares / pool.masses, mixing, sides, factors, places
-        )
+        ratios = by_row[2] * pool.shares / pool.masses
+        return cls(cap, low, high, ratios, mixing, sides, factors, place)
 
+    @np.errstate(all="ignore")
     def scores(self, divergence: Divergence) -> Array:
         """The score at which each ratio is at its kink. It is infinite if that is out of range."""
         low, high = divergence.ratio_range
@@ -109,5 +96,23 @@ class Kinks(NamedTuple):
         of_high = quotient(slopes - self.low, self.high - self.low)[self.places]
         of_high = np.where(self.places >= 0, of_high, 1.0)
         rows = self.mixing.copy()
-        rows[self.sides] = self.factors[:, None] * np.column_stack([of_high, 1 - of_high])
+        rows[self.sides] = self.factors[:, None] * np.column_stack([1 - of_high, of_high])
         return rows
+
+
+def _terms(lifted: LiftedSet, row: int) -> tuple[Array, Array, Array] | None:
+    """The multipliers that make a row a sum of terms; the sides of each term; and its factor."""
+    rows, columns, slopes = entries(lifted.rows.matrix)
+    defines = (columns >= lifted.known) & (slopes == -1) & lifted.is_definition[rows]
+    rows, columns = rows[defines], columns[defines]
+    counts = np.bincount(columns, minlength=lifted.size)
+    # The value of a 1-norm is defined by just one row, as the sum of its terms. So add that row.
+    mixing, is_sum = np.eye(1, len(lifted.is_definition), row)[0], counts[columns] == 1
+    mixing[rows[is_sum]] = (mixing @ lifted.rows.matrix)[columns[is_sum]]
+    factors = mixing @ lifted.rows.matrix
+    factors[: lifted.known] = 0
+    if min(factors.min(), mixing.min()) < 0 or (counts[factors > 0] != 2).any():
+        return None
+    in_cap = factors[columns] > 0
+    sides = rows[in_cap][columns[in_cap].argsort(kind="stable")].reshape(-1, 2)
+    return mixing, sides, factors[factors > 0]

@@ -68,7 +68,7 @@ class RowByRow(Polyhedron):
         caps = [cap for row in whole.others if (cap := Cap.of(lifted, row, row_of >= 0))]
         kinks = None
         if rest := set(whole.others.tolist()) - {cap.row for cap in caps}:
-            kinks = Kinks.of(lifted, whole, rest.pop(), row_of, setting.pool)
+            kinks = Kinks.of(lifted, rest.pop(), row_of, setting.pool)
             if rest or kinks is None:
                 return None
             caps.append(kinks.cap)
@@ -107,19 +107,20 @@ class RowByRow(Polyhedron):
         return self
 
     def touching(self, ratios: Array, at_kinks: Array | None = None) -> "RowByRow":
-        """A cap P(a r²/2 + ...) ≤ b has the tangent P(a r₀ r + ...) ≤ b + P a r₀²/2 at r₀."""
+        """A cap P(a r²/2 + ...) ≤ b has the tangent P(a r₀ r + ...) ≤ b + P a r₀²/2 at r₀.
+
+        With kinks the ratios do not settle the slopes, which may be given `at_kinks`.
+        """
         if not self.caps:
             return self
-        block, (flat, upper), slopes = copy(self), self._flat, self.stiffness * ratios
-        heights = slopes @ (self.setting.pool.masses * ratios) / 2
+        block, (flat, upper), masses = copy(self), self._flat, self.setting.pool.masses
+        slopes, weights = self.stiffness * ratios, masses * ratios
+        heights = slopes @ weights / 2
         margins = _INSIDE * heights
         if kinks := self.kinks:
             slopes[-1] = kinks.slopes(ratios - kinks.ratios) if at_kinks is None else at_kinks
-            weights = self.setting.pool.masses * kinks.ratios
-            heights[-1] = slopes[-1] @ weights
-            margins[-1] = (
-                _INSIDE * (kinks.high - kinks.low) @ (self.setting.pool.masses * abs(ratios))
-            )
+            heights[-1] = slopes[-1] @ (masses * kinks.ratios)
+            margins[-1] = _INSIDE * np.abs(slopes[-1]) @ np.abs(weights)
         columns, first = [], self.size - len(self.caps)
         for part in flat:
             tangent = slopes[:, part.sample.place].T * part.sample.share
