@@ -85,6 +85,11 @@ class Form:
             for block, stretch in zip(blocks, self.product.stretches, strict=True)
             if (terms := block.as_row_terms) and len(terms.stiffness)
         ]
+        # A penalty on the weights is a cap with no bound, whose multiplier is fixed at these.
+        self.charges = np.zeros(product.size)
+        for block, place in self.caps:
+            self.charges[place] = -block.costs
+        self._charge = sum(block.charge for block, _ in self.caps)
         self._stiffness: Array | None = None  # Of all the caps at their multipliers, by row.
         self.pinned: Array | None = None  # NaN for a row that is free.
         self.faces: tuple[Array, ...] = ()
@@ -149,10 +154,11 @@ class Form:
 
     def express(self, candidate: Candidate, claim: Claim) -> tuple[Multiplier, ...]:
         """A candidate's multipliers in the checker's terms, for the whole or `relaxed` claim."""
-        scores = partial(self.matrix.scores, candidate.multipliers, precise=candidate.is_ray)
+        whole = candidate.multipliers + self.charges * (not candidate.is_ray)
+        scores = partial(self.matrix.scores, whole, precise=candidate.is_ray)
         proposal = Proposal(scores, candidate.cones, candidate.is_ray)
         expressed: list[Multiplier] = []
-        for k, (block, multipliers) in enumerate(self.split(candidate.multipliers)):
+        for k, (block, multipliers) in enumerate(self.split(whole)):
             if claim.conditions[k] is not block.condition:  # A relaxed condition takes λ itself.
                 expressed.append(multipliers)
                 continue
@@ -184,9 +190,10 @@ class Form:
         row's *stiffness*. If x is the score from the other constraints, the optimal ratio is ψ'(y),
         where y + s a ψ'(y) = x. That y is the score returned, and `guess` is a start for it.
         """
-        scores = self.matrix.scores(multipliers)
         if not self.caps:
-            return self, scores
+            return self, self.matrix.scores(multipliers)
+        multipliers = multipliers + self.charges
+        scores = self.matrix.scores(multipliers)
         stiffness = -np.asarray(sum(multipliers[at] @ block.stiffness for block, at in self.caps))
         target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
         at_kinks, is_held = None, False
@@ -226,6 +233,7 @@ class Form:
         value, ratios, curvature = self._plain_psi(scores, rows)
         if self._stiffness is not None:
             curvature = curvature / (1 + self._stiffness[rows] * curvature)
+            value = value + self._charge
         return value, ratios, curvature
 
     def _plain_psi(

@@ -53,7 +53,7 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
 
     For |x| ≤ 1 the lifted rows are ±x ≤ t and t ≤ 1. Adding the last to the others gives ±x ≤ 1.
     """
-    (matrix, offset, _), in_use = lifted.rows, ~lifted.is_absent
+    (matrix, offset, _), in_use = lifted.rows, ~lifted.is_absent & (lifted.costs == 0)
     mixing = identity = diagonal(np.ones(len(offset)))
     if lifted.size == lifted.known and in_use.all() and not lifted.matrices:
         return LinearPart(lifted.rows, lifted.is_equality, mixing, np.zeros(0, int), True)

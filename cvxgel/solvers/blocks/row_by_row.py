@@ -49,6 +49,8 @@ class RowByRow(Polyhedron):
     stiffness: Array = np.zeros((0, 0))
     slopes: Array
     heights: Array
+    costs: Array
+    charge: float
     kinks: Kinks | None = None  # Of the last cap, if it has any.
     kink_scores: Array
     setting: Setting
@@ -63,11 +65,12 @@ class RowByRow(Polyhedron):
         """The block, or None if the set has no small dual."""
         lifted, row_of = condition.lifted, _pool_rows(condition)
         whole = linear_part(lifted)
-        if len(lifted.free) or lifted.matrices or len(whole.others) > _MOST_CAPS:
+        others = [*whole.others.tolist(), *lifted.penalty_rows.tolist()]
+        if len(lifted.free) or lifted.matrices or len(others) > _MOST_CAPS:
             return None
-        caps = [cap for row in whole.others if (cap := Cap.of(lifted, row, row_of >= 0))]
+        caps = [cap for row in others if (cap := Cap.of(lifted, row, row_of >= 0))]
         kinks = None
-        if rest := set(whole.others.tolist()) - {cap.row for cap in caps}:
+        if rest := set(others) - {cap.row for cap in caps}:
             kinks = Kinks.of(lifted, rest.pop(), row_of, setting.pool)
             if rest or kinks is None:
                 return None
@@ -90,6 +93,7 @@ class RowByRow(Polyhedron):
             (block.columns, block.upper),
             np.zeros((len(caps), setting.pool.size)),
         )
+        block.costs = lifted.costs[[cap.row for cap in caps]]
         per_ratio = setting.pool.masses / setting.pool.shares**2
         [weights] = (row_of >= 0).nonzero()
         for stiffness, cap in zip(block.stiffness, caps, strict=True):
@@ -113,7 +117,7 @@ class RowByRow(Polyhedron):
         """
         if not self.caps:
             return self
-        block, (flat, upper), masses = copy(self), self._flat, self.setting.pool.masses
+        block, (flat, flat_upper), masses = copy(self), self._flat, self.setting.pool.masses
         slopes, weights = self.stiffness * ratios, masses * ratios
         heights = slopes @ weights / 2
         margins = _INSIDE * heights
@@ -132,7 +136,9 @@ class RowByRow(Polyhedron):
                 table = part.data.copy("F")
                 table[:, first:] += tangent
             columns.append(part._replace(data=table))
-        upper = upper + np.concatenate([np.zeros(first), heights - margins])
+        upper = flat_upper + np.concatenate([np.zeros(first), heights - margins])
+        block.charge = float(self.costs @ (flat_upper[first:] + heights))
+        upper[first:][self.costs > 0] = np.inf
         Box.__init__(block, self.condition, columns, self.lower, upper)
         block.slopes, block.heights, block._ratios = slopes, heights, ratios
         return block

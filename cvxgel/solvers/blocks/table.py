@@ -81,11 +81,11 @@ def _penalty(condition: Penalized, setting: Setting) -> Block:
 
 def _written(condition: AsWritten, setting: Setting) -> Block:
     """For a set written in CVXPY: a block whose dual term has a formula if possible, or cones."""
-    if len(condition.penalty_rows):
-        return InCones(condition)
     if condition.is_on_weights:
         by_row = RowByRow.of(condition, setting) if setting.by_newton else None
         return by_row or InCones(condition)
+    if len(condition.penalty_rows):
+        return InCones(condition)
     if setting.by_newton and (ball := WrittenBall.of(condition)):
         return ball
     if may_be_linear(condition.lifted):

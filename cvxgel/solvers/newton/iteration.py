@@ -44,6 +44,8 @@ _MOST_HALVINGS, _MOST_HALVINGS_WITH_CAPS, _BISECTIONS = 200, 40, 120
 _VALUE_ROUNDING = 16 * EPS
 # An old Hessian must cut the decrement to this share for each column, and at least to a tenth.
 _REUSE_PER_COLUMN, _SLOWEST_REUSE = 1 / 300, 0.1
+# This is inside the domain of the usual ψ.
+_HIGHEST_FIRST_SCORE = 0.25
 # Rows whose masses are below this share of the largest may be lost in the Hessian's rounding.
 _UNSEEN = 1e-12
 
@@ -129,6 +131,8 @@ def _closed_form_step(
 def _first_point(form: Form, start: Array | None) -> Point:
     """At `start` if that beats λ = 0."""
     zeros = np.zeros(form.product.size)
+    if form.charges.any():
+        return _first_point_with_charges(form, start)
     if start is not None:
         about, scores = form.at(start)
         warm = expand(about, scores, _FIRST_FLOOR)
@@ -141,6 +145,19 @@ def _first_point(form: Form, start: Array | None) -> Point:
         ):
             return Point(about, start, dual_term, warm)
     return Point(form, zeros, 0.0, origin(form))
+
+
+def _first_point_with_charges(form: Form, start: Array | None) -> Point:
+    """A penalty on the weights gives scores even at λ = 0, so each sample's μ takes them off."""
+    scores, cold = form.matrix.scores(form.charges), np.zeros(form.product.size)
+    for k, sample in enumerate(form.claim.normalized):
+        own = scores[sample.place]
+        cold[k] = -sample.share * max(own.mean(), own.max() - _HIGHEST_FIRST_SCORE)
+    for multipliers in [cold] if start is None else [start, cold]:
+        about, scores = form.at(multipliers)
+        if (here := expand(about, scores, _FIRST_FLOOR)).mean_psi < np.inf:
+            break
+    return Point(about, multipliers, None, here)
 
 
 def _with_step(point: Point, stepper: Stepper, floor: float) -> Iterate | None:
@@ -256,7 +273,7 @@ def _search_with_caps(current: Iterate, floor: float, reuse: bool) -> tuple[floa
         return None
 
     most = 1.0
-    if not form.is_capped(current.step.end):
+    if not form.is_capped(current.step.end + form.charges):
         # No cap holds the ratios back, so the scores must stay in the domain of ψ.
         change = form.matrix.scores(current.step.move)
         change = change if form.pinned is None else change * np.isnan(form.pinned)
