@@ -17,6 +17,7 @@ from cvxgel.solvers.cones.direct import Backend
 
 if TYPE_CHECKING:
     from cvxgel.solvers.blocks.base import Block
+    from cvxgel.solvers.blocks.kinks import Kinks
 
 
 class Audit(NamedTuple):
@@ -53,11 +54,15 @@ class RowTerms(Protocol):
     stiffness: Array  # a, for each cap and row of data.
     slopes: Array  # a r₀, likewise.
     heights: Array  # P a r₀²/2, for each cap.
+    kinks: "Kinks | None"  # Those of the last cap, which then has these in place of squares.
+    kink_scores: Array  # The score at which each row's ratio is at its kink.
+    costs: Array  # For each cap: 0, or the factor on it in the objective if it is a penalty.
+    charge: float  # What the tangents of the penalties leave over as a constant in ψ.
 
     def restrict(self, divergence: Divergence) -> Divergence:
         """The divergence with each ratio confined to its bounds."""
 
-    def touching(self, ratios: Array) -> "Block":
+    def touching(self, ratios: Array, at_kinks: Array | None = None) -> "Block":
         """The block with the tangents of its caps taken at these ratios."""
 
 

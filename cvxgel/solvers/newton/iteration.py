@@ -97,8 +97,9 @@ def iterate(
 ) -> Iterator[Iterate]:
     """Newton's iterates, for as long as a step leads anywhere."""
     stepper = stepper or (_closed_form_step if form.product.closed_form else ProximalStep(form))
-    floor, previous = _FIRST_FLOOR, np.inf
-    point = start if isinstance(start, Point) else _first_point(form, start)
+    # Under a penalty with kinks every row may start at its kink, where it has no curvature.
+    floor, previous = 1.0 if start is None and form.charges.any() else _FIRST_FLOOR, np.inf
+    point = start if isinstance(start, Point) else _first_point(form, start, floor)
     while (current := _with_step(point, stepper, floor)) is not None:
         form, here = point.form, point.here
         is_quick = current.decrement < _reuse_rate(form) * previous
@@ -128,14 +129,14 @@ def _closed_form_step(
     return maximize_model(form.product, model, multipliers)
 
 
-def _first_point(form: Form, start: Array | None) -> Point:
+def _first_point(form: Form, start: Array | None, floor: float) -> Point:
     """At `start` if that beats λ = 0."""
     zeros = np.zeros(form.product.size)
     if form.charges.any():
-        return _first_point_with_charges(form, start)
+        return _first_point_with_charges(form, start, floor)
     if start is not None:
         about, scores = form.at(start)
-        warm = expand(about, scores, _FIRST_FLOOR)
+        warm = expand(about, scores, floor)
         if not form.product.closed_form and warm.mean_psi < np.inf:
             return Point(about, start, None, warm)
         at_zero = 0.0 if form.divergence.is_standard else -form.mean_psi(constant(0.0, form.size))
@@ -147,7 +148,7 @@ def _first_point(form: Form, start: Array | None) -> Point:
     return Point(form, zeros, 0.0, origin(form))
 
 
-def _first_point_with_charges(form: Form, start: Array | None) -> Point:
+def _first_point_with_charges(form: Form, start: Array | None, floor: float) -> Point:
     """A penalty on the weights gives scores even at λ = 0, so each sample's μ takes them off."""
     scores, cold = form.matrix.scores(form.charges), np.zeros(form.product.size)
     for k, sample in enumerate(form.claim.normalized):
@@ -155,7 +156,7 @@ def _first_point_with_charges(form: Form, start: Array | None) -> Point:
         cold[k] = -sample.share * max(own.mean(), own.max() - _HIGHEST_FIRST_SCORE)
     for multipliers in [cold] if start is None else [start, cold]:
         about, scores = form.at(multipliers)
-        if (here := expand(about, scores, _FIRST_FLOOR)).mean_psi < np.inf:
+        if (here := expand(about, scores, floor)).mean_psi < np.inf:
             break
     return Point(about, multipliers, None, here)
 

@@ -34,8 +34,9 @@ _CONVERGED, _STALLED = 1e-9, 1e-8
 # A step is also the last if the trend says that the next decrement will be below these: with the
 # same Hessian, or with a new one. The second is believed only from `_NEAR` on.
 _NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
-# Where a step takes a backend, it pays to measure what it leaves. This share of the value may stay.
-_LEFT_IN_CONES = 1e-9
+# Where a step takes a backend, it pays to measure what it leaves. This share of the value may stay,
+# which leaves the ratios about as accurate as the backend's multipliers.
+_LEFT_IN_CONES = 1e-12
 # If a cap binds, the last ratios miss it by about the decrement, which must be this small.
 _CAPPED = 1e-12
 # A decrement above this share of the last one shows that convergence is not yet quadratic.

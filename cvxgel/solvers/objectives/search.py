@@ -35,6 +35,8 @@ from cvxgel.solvers.witnesses.repair import check_repaired, mixed, witness_of
 _FIRST_BELOW = 0.05
 # Later levels are tried these shares of the allowed gap below the ceiling, or above the weights.
 _BELOW, _ABOVE = (0.02, 0.6), (0.2, 0.01)
+# Newton's method on the level needs far fewer steps than this, unless W ends at an edge.
+_MOST_DESCENTS = 10
 # On the edge, a budget may add this share of the allowed gap to the ceiling.
 _FOR_THE_BUDGET = 0.3
 
@@ -150,23 +152,25 @@ class Search:
 
     def _narrows(self) -> bool:
         """Solve at levels between the bounds, for as long as that brings the ceiling down."""
-        for _ in range(MAX_ROUNDS):
-            if self._is_out_of_reach() or self._rough.level == -np.inf:
-                return self._is_settled
+        if self._is_out_of_reach() or self._rough.level == -np.inf:
+            return self._is_settled
+        low = (self.best.reached or self._rough).level
+        for share in _ABOVE:  # Just above the weights, in case only the ceiling is loose.
+            if self._upper - low > (allowed := self._allowed()):
+                level = low + (share * allowed or self.level.gap(share))
+                if self._offer(level, self.level.solve_at(level)):
+                    return True
+        # Each ceiling is a step of Newton's method on W(level), so the next solve goes just below it.
+        for _ in range(_MOST_DESCENTS if self._upper < np.inf else 0):
             upper, allowed = self._upper, self._allowed()
-            low = (self.best.reached or self._rough).level
-            above = [low + (share * allowed or self.level.gap(share)) for share in _ABOVE]
-            # If the weights stopped short, the ceiling is a Newton step nearer to the best level.
-            below = [upper - share * allowed for share in _BELOW if upper < np.inf]
-            for level in above + below if upper - low > allowed else below:
+            for level in (upper - share * allowed for share in _BELOW):
                 if self._has_reached(level) or level > self._upper:
                     continue
                 if self._offer(level, self.level.solve_at(level)):
                     return True
                 if self.level.has_new_cuts and not self._has_reached(level):
                     return False
-            # Go on only if the ceiling fell, by half of what is left if that is known.
-            if not self._upper < upper - (upper - low if self.best.reached else allowed) / 2:
+            if not self._upper < upper - allowed / 2:
                 break
         return False
 
