@@ -46,6 +46,16 @@ from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.arrays import EPS, Array
 
 
+class Denominator(NamedTuple):
+    """The b of a ratio a/b, as an affine function of the pool's ratios."""
+
+    constant: float
+    slopes: Array
+
+    def __call__(self, ratios: Array) -> float:
+        return self.constant + float(self.slopes @ ratios)
+
+
 class Goal(NamedTuple):
     """A claim with an objective. A minimum is the maximum of -f, and has the `sign` -1."""
 
@@ -55,8 +65,7 @@ class Goal(NamedTuple):
     row: int  # and of its row there.
     budget: float
     sign: int = 1
-    # For a ratio: b at some ratios. The caller must have shown that it is positive.
-    denominator: Callable[[Array], float] | None = None
+    denominator: Denominator | None = None  # The caller must have shown that it is positive.
     constant: float = np.inf  # The value of an f that depends on nothing, which is its own bound.
 
     def price(self, claim: Claim, multipliers: Sequence[Multiplier]) -> float:

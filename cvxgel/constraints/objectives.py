@@ -10,8 +10,7 @@ import numpy as np
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.cvxpy_internals import AffAtom, set_value
 from cvxgel.checker.trees import fold
-from cvxgel.checker.values import Goal
-from cvxgel.checker.witness import Solved
+from cvxgel.checker.values import Denominator, Goal
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.convexity import NotDcpError
@@ -101,7 +100,7 @@ class Objective:
         row, constant = lifted.locations[first].rows.start, np.inf
         if self.below is None and not stored(lifted.rows.matrix[row : row + 1]).any():
             constant = 0.0 - float(lifted.rows.offset[row])
-        below = None if self.below is None else self._by_row.at
+        below = None if self.below is None else self._by_row.in_ratios()
         at = partial(self._claim_at, claim)
         return Goal(at, place, row, budget, self.sign, below, constant)
 
@@ -142,7 +141,9 @@ def mean_goal(claim: Claim, column: Array, budget: float, denominator: Array | N
             [*claim.given, Moments(data, lower=lower, sample=sample.label, name="objective")]
         )
 
-    def below(ratios: Array) -> float:
-        return float(Solved(ratios).weights(sample) @ sample.select(denominator))
-
-    return Goal(at, len(claim.conditions), 0, budget, 1, None if denominator is None else below)
+    below = (
+        None
+        if denominator is None
+        else Denominator(0.0, sample.masses * sample.select(denominator))
+    )
+    return Goal(at, len(claim.conditions), 0, budget, 1, below)

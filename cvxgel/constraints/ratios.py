@@ -19,7 +19,7 @@ from cvxgel.checker.cvxpy_internals import (
     stacked_coordinates,
 )
 from cvxgel.checker.tolerances import EVALUATION
-from cvxgel.checker.witness import Solved
+from cvxgel.checker.values import Denominator
 from cvxgel.checker.written.reader import Reader
 from cvxgel.constraints.custom.variables import Expectation, Linked, expect
 from cvxgel.data.numeric.arrays import Array, dense
@@ -112,10 +112,10 @@ class ByRow(NamedTuple):
     def __abs__(self) -> "ByRow":
         return ByRow(abs(self.constant), {sample: abs(x) for sample, x in self.columns.items()})
 
-    def at(self, ratios: Array) -> float:
-        """Its value under the weights with these ratios."""
-        weights = Solved(ratios).weights
-        return self.constant + sum(float(weights(s) @ x) for s, x in self.columns.items())
+    def in_ratios(self) -> Denominator:
+        """The same function, of the ratios of the whole pool."""
+        slopes = [sample.masses * column for sample, column in self.columns.items()]
+        return Denominator(self.constant, np.concatenate(slopes))
 
     def mean(self) -> float:
         """Its value under the base masses."""

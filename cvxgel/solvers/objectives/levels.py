@@ -79,7 +79,7 @@ class Level:
     def maximize(self, solver: str | None, budget: float) -> Optimum | None:
         """Move to the best level. That takes rounds for a ratio, or if a frame no longer fits."""
         for turn in range(MAX_ROUNDS):
-            is_rough = bool(self.goal.denominator) and turn == 0 and solver == NEWTON
+            is_rough = bool(self.goal.denominator) and turn == 0
             found = self._solve(solver, budget, is_rough) if time_left() else None
             if found is None or not isfinite(found.increase):
                 return None
@@ -119,7 +119,9 @@ class Level:
             if solver == NEWTON:
                 enough = _ENOUGH_AT_FIRST if is_rough else _enough(form)
                 return by_newton(form, level_shift, aim, start, enough)
-            return by_backend(form, level_shift, aim, solver)
+            return by_backend(
+                form, level_shift, aim, solver, self.goal.denominator if is_rough else None
+            )
         except UnboundedError:
             if budget == self.goal.budget:  # Without its budget it may well be unbounded.
                 raise

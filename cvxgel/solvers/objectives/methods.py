@@ -14,7 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cvxgel.checker.values import Denominator
 from cvxgel.data.numeric.arrays import EPS, Array
+from cvxgel.data.numeric.matrices import assembled
+from cvxgel.divergences.cones import ConeProgram, Cones
 from cvxgel.solvers.cones.direct import least_cost
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form, LevelShift
@@ -104,18 +107,26 @@ def by_newton(
 
 
 def by_backend(
-    form: Form, level_shift: LevelShift, budget: float, solver: str | None
+    form: Form,
+    level_shift: LevelShift,
+    budget: float,
+    solver: str | None,
+    below: Denominator | None,
 ) -> Optimum | None:
     """Solve the primal as a cone program. With no budget that leaves the divergence out.
 
-    If the budget is slack, the multipliers are a direction that proves the edge.
+    If the budget is slack, the multipliers are a direction that proves the edge. With a
+    denominator `below` the increase is divided by it, and then only the weights are of use.
     """
     weights = Linked(form, budget)
     weights.add_level(level_shift)
     program, cost = weights.program(), -np.eye(1, weights.width, weights.width - 1)[0]
     is_linear = all(run.kind in ("zero", "nonneg") for run in program.cones)
     solver = solver or ("HIGHS" if is_linear and form.size > _ROWS_FOR_HIGHS else CONIC[0])
-    status, x, prices = least_cost(program, cost, solver)
+    if below:
+        status, x, prices = _least_ratio(program, cost, solver, below, weights.ratios)
+    else:
+        status, x, prices = least_cost(program, cost, solver)
     if status == "unbounded":
         raise UnboundedError(Ray.of(form, level_shift.unit, x, x[weights.ratios]))
     if status != "optimal":
@@ -125,3 +136,24 @@ def by_backend(
     is_slack = budget == np.inf or price * max(budget, 1) < _SLACK
     edge = candidate._replace(ratios=None, is_ray=True) if is_slack else None
     return Optimum(level_shift.unit * x[-1], form, candidate, edge, solver)
+
+
+def _least_ratio(
+    program: ConeProgram, cost: Array, solver: str, below: Denominator, ratios: slice
+) -> tuple[str, Array, Array]:
+    """The least cost'x / b(x), by the substitution of Charnes and Cooper: y = τx, where τ b(x) = 1.
+
+    A cone holds offset - Ax just if it holds τ offset - Ay, so this is one more cone program.
+    """
+    (count, width), size = program.matrix.shape, abs(below(np.ones(len(below.slopes)))) or 1.0
+    pieces = [
+        (0, 0, program.matrix),
+        (0, width, np.r_[-program.offset, below.constant / size, -1][:, None]),
+        (count, ratios.start, below.slopes[None] / size),
+    ]
+    cones = (*program.cones, Cones("zero", 1), Cones("nonneg", 1))
+    scaled = ConeProgram(
+        assembled(pieces, (count + 2, width + 1)), np.r_[np.zeros(count), 1, 0], cones
+    )
+    status, y, prices = least_cost(scaled, np.r_[cost, 0], solver)
+    return status, y[:-1] / (y[-1] if status == "optimal" else 1), prices[:count]

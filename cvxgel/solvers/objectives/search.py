@@ -74,16 +74,23 @@ class Search:
         self._narrows()
         return self.best
 
-    def _methods(self) -> list[tuple[str | None, float]]:
+    def _methods(self) -> Iterator[tuple[str | None, float]]:
         """Each solver, with the budget that it is given. None is the edge's own program."""
         budget, form = self.goal.budget, self.level.form
-        if self._is_named:
-            return list(dict.fromkeys([(self.solver, budget), (self.solver, np.inf)]))
         edge, primal = (None, np.inf), (CONIC[0], budget)
+        if self._is_named:
+            yield from dict.fromkeys([(self.solver, budget), (self.solver, np.inf)])
+            return
         if is_per_row(form) and budget < np.inf:  # Newton's method cannot take it.
-            return [primal, edge]
-        newton = [(NEWTON, budget)] if budget < np.inf else []
-        return [*newton, edge] if slowness(form, CONIC[0]) else [*newton, edge, primal]
+            yield from (primal, edge)
+        else:
+            yield from [(NEWTON, budget), edge] if budget < np.inf else [edge]
+            if slowness(form, CONIC[0]):
+                return
+            yield primal
+        for solver in reversed(CONIC[1:]):  # In case Clarabel gave no answer at all.
+            if self._rough.level == -np.inf and not self._is_out_of_reach():
+                yield solver, budget
 
     def _settles(self, solver: str | None, budget: float) -> bool:
         """Run one method. A relaxation is run again for as long as it gains cuts."""
@@ -160,7 +167,7 @@ class Search:
                 level = low + (share * allowed or self.level.gap(share))
                 if self._offer(level, self.level.solve_at(level)):
                     return True
-        # Each ceiling is a step of Newton's method on W(level), so the next solve goes just below it.
+        # Each ceiling is a step of Newton's method on W(level), so solve just below it.
         for _ in range(_MOST_DESCENTS if self._upper < np.inf else 0):
             upper, allowed = self._upper, self._allowed()
             for level in (upper - share * allowed for share in _BELOW):

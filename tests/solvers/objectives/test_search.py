@@ -16,9 +16,9 @@ def no_primal(monkeypatch):
     """Fail if the search falls back on the full primal."""
     by_backend = levels.by_backend
 
-    def only_the_edge(form, level_shift, budget, solver):
+    def only_the_edge(form, level_shift, budget, solver, below):
         assert (budget, solver) == (np.inf, None)
-        return by_backend(form, level_shift, budget, solver)
+        return by_backend(form, level_shift, budget, solver, below)
 
     monkeypatch.setattr(levels, "by_backend", only_the_edge)
 
