@@ -357,11 +357,11 @@ def best_value(goal: Goal, solver: str | None, tol: float, level: float | None =
     witness = search.propose()
     proof, ceiling = judge(witness), witness.ceiling
     if proof.status == "optimal":
-        return _attained(judge, witness, search.answer)
+        return _attained(judge, witness, search.bracket.answer)
     note: str | Solution
     note = "It may be unbounded, but no ray was found that proves it." * search.may_be_unbounded
-    if ceiling and ceiling.level == -np.inf and search.answer:
-        note = Solution.of(judge.at(-np.inf), search.answer)
+    if ceiling and ceiling.level == -np.inf and search.bracket.answer:
+        note = Solution.of(judge.at(-np.inf), search.bracket.answer)
     if proof.status == "inconclusive":
         return Extreme(
             proof,

@@ -12,8 +12,9 @@ is the sum of their penalties. We call m the *moments*, h the *dual term*, and x
 At the optimum r = ψ'(x). The multiplier μ of the total mass comes first in λ.
 
 A block has *closed forms* if h has a formula; otherwise h takes a conic solve. A *cap* is an upper
-bound on a sum of squared weights, which Newton's method replaces by its tangent. A *ray* is a
-direction along which D never falls. A *claim* is the problem as the checker sees it.
+bound on a sum of convex terms in single weights, such as their squares, which Newton's method
+replaces by its tangent. A *ray* is a direction along which D never falls. A *claim* is the problem
+as the checker sees it.
 
 A claim is a list of *conditions*, each a constraint or a penalty, and each condition becomes a
 block. A *form* is a claim with its blocks. A *route* is a method of solution, and a *candidate* is
@@ -79,7 +80,7 @@ class Form:
             self.is_complete &= block.is_complete
         self.product = product = Product(blocks)
         self.matrix = MomentMatrix(self.pool, product.columns, product.size, product.is_separable)
-        # Each block that has caps on a sum of squares, with the place of their multipliers.
+        # Each block that has caps, with the place of their multipliers.
         self.caps = [
             (terms, slice(stretch.stop - len(terms.stiffness), stretch.stop))
             for block, stretch in zip(blocks, self.product.stretches, strict=True)
@@ -87,8 +88,8 @@ class Form:
         ]
         # A penalty on the weights is a cap with no bound, whose multiplier is fixed at these.
         self.charges = np.zeros(product.size)
-        for block, place in self.caps:
-            self.charges[place] = -block.costs
+        for capped, place in self.caps:
+            self.charges[place] = -capped.costs
         self._charge = sum(block.charge for block, _ in self.caps)
         self._stiffness: Array | None = None  # Of all the caps at their multipliers, by row.
         self.pinned: Array | None = None  # NaN for a row that is free.
@@ -196,19 +197,17 @@ class Form:
         scores = self.matrix.scores(multipliers)
         stiffness = -np.asarray(sum(multipliers[at] @ block.stiffness for block, at in self.caps))
         target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
-        at_kinks, is_held = None, False
+        at_kinks, rigid = None, 0 * stiffness
         for block, place in self.caps:
-            if kinks := block.kinks:
+            if kinks := block.kinks:  # Its slopes take up what they can. See `blocks/kinks.py`.
                 price = -float(multipliers[place][-1])
                 beyond = target - stiffness * kinks.ratios - block.kink_scores
                 at_kinks = kinks.slopes(beyond, price)
-                target, is_held = (
-                    target - price * at_kinks,
-                    (kinks.low < at_kinks) & (at_kinks < kinks.high),
-                )
+                target = target - price * at_kinks
+                rigid = _RIGID * ((kinks.low < at_kinks) & (at_kinks < kinks.high))
         scores, ratios = split_scores(self._plain_psi, stiffness, target, guess)
         form = self.touching(ratios, at_kinks)
-        form._stiffness = stiffness + _RIGID * is_held
+        form._stiffness = stiffness + rigid
         return form, scores
 
     def touching(self, ratios: Array, at_kinks: Array | None = None) -> "Form":

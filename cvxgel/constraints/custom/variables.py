@@ -121,8 +121,8 @@ def expect(data: object, *, sample: Hashable = None, name: str | None = None) ->
 def weights(n: int, *, sample: Hashable = None, name: str | None = None) -> cp.Variable:
     """The weights w of the reweighting, as a CVXPY variable.
 
-    Bounds on them, a few linear rows, and caps on a sum of squares or a 2-norm take the Newton
-    route. Any other constraint has no small dual, and takes the much slower conic route.
+    Bounds on them, a few linear rows, and caps on a sum of squares, a 2-norm or a 1-norm take the
+    Newton route. Any other constraint has no small dual, and takes the much slower conic route.
 
     Parameters
     ----------

@@ -2,8 +2,9 @@
 
 The dual is small if its size does not grow with n.
 A bound on one weight narrows that row's range of ratios. A linear row is one more column. So is a
-cap on a sum of squares, whose column is its tangent at the present ratios. Its multiplier is an
-unknown of the Newton step like any other, and the tangent moves with each step.
+cap on a sum of squares, or of the terms of `kinks.py`, whose column is its tangent at the present
+ratios. Its multiplier is an unknown of the Newton step like any other, and the tangent moves with
+each step. A penalty of the same shape is a cap with no bound, whose multiplier stays at its cost.
 
     bounds: low ≤ r ≤ high,   linear rows: P(c r) ≤ b,   caps: P(a r²/2 + c r) ≤ b.
 

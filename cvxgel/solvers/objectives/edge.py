@@ -2,9 +2,10 @@
 
     maximize t   over ratios r in their range and moments m in C(t),   subject to  P rξ = m.
 
-That is a linear or conic program (notation: solvers/form.py). Its multipliers are a *direction*,
-which proves the edge if no row's score favours an infinite ratio. At the optimum the score is 0
-wherever the ratio is inside its range. A backend leaves errors there, which `_exact` removes.
+That is a linear or conic program (notation: solvers/form.py), which `methods.py` solves. Its
+multipliers are a *direction*, which proves the edge if no row's score favours an infinite ratio. At
+the optimum the score is 0 wherever the ratio is inside its range. A backend leaves errors there,
+which `_exact` removes.
 """
 
 from collections.abc import Iterator

@@ -2,7 +2,8 @@
 
 One call of a method in `methods.py` mostly finds the best level. More are needed if a set in cones
 has to be scaled afresh about the answer, or for a ratio a/b. Dinkelbach's iteration solves that:
-maximize a - tb, move t to a/b at the answer, and repeat. The words are those of solvers/form.py.
+maximize a - tb, move t to a/b at the answer, and repeat. A backend maximizes a/b itself in the
+first round, so the second mostly ends it. The words are those of solvers/form.py.
 """
 
 from math import isfinite
@@ -30,12 +31,14 @@ _INSIDE, _INSIDE_IN_CONES = 1e-11, 1e-8
 # Newton's method ends at a decrement of this share of the budget. It then misses the budget by
 # about the power 3/2 of that, which must be less than the above, and a cap by the decrement itself.
 _ENOUGH, _ENOUGH_IN_CONES, _ENOUGH_WITH_CAPS = 5e-8, 5e-6, 1e-8
-# The first round of a ratio only finds a level to start from.
+# For a ratio, the first round only finds a level to start from.
 _ENOUGH_AT_FIRST = 3e-2
 # A set in cones is framed again if the answer is this many units away, or its unit this many times
 # larger or smaller.
 _OFF_FRAME = 30.0
 _LITTLE = 1e-3  # A round that moves the level by less, in units, has left the answer where it was.
+# A tiny denominator inflates the unit, so it is held to this many times the level or its first size.
+_MOST_UNIT = 10.0
 # Multipliers bound a ratio only at their own level. So Dinkelbach's steps go past the best level by
 # this share of the tolerance, and end with one that comes back by at least half as much. Any nearer
 # to the best level, a backend's noise would hide that the level is out of reach.
@@ -62,7 +65,7 @@ class Level:
         self.form = Form.of(judge.at(self.value).claim, self.by_newton)
         self._start: Array | None = None
         self._with_cuts: tuple[float, Outcome] | None = None
-        self._first = self.value, self.form
+        self._first, self._first_unit = (self.value, self.form), 0.0
 
     def restart(self) -> None:
         """Go back to the first level, as a method that failed may have strayed. Cuts are kept."""
@@ -112,7 +115,9 @@ class Level:
         level_shift = form.level_shift(place, row)
         if level_shift is None or refusal(form, NEWTON if solver == NEWTON else CONIC[0]):
             return None
-        self.unit = level_shift.unit / self.denominator
+        unit = level_shift.unit / self.denominator
+        self._first_unit = self._first_unit or unit
+        self.unit = min(unit, _MOST_UNIT * max(self._first_unit, abs(self.value)))
         inside = _INSIDE if solver == NEWTON and form.product.closed_form else _INSIDE_IN_CONES
         aim = max(budget * (1 - min(inside, self.judge.tol / 100)), ZERO_SUM / 8)
         try:

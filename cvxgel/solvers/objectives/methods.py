@@ -58,10 +58,7 @@ class Optimum(NamedTuple):
 def by_newton(
     form: Form, level_shift: LevelShift, budget: float, start: Array | None, enough: float
 ) -> Optimum | None:
-    """Step until the decrement is down to the share `enough` of the budget, which is one on W.
-
-    None if the steps lead nowhere.
-    """
+    """Step until the decrement is the share `enough` of the `budget` on W. None if that fails."""
     budget, last = budget / (2 * form.n), None
     old_increase, old_decrement = np.nan, np.inf
     is_small, slow_steps = form.size <= FEW_ROWS, 0
@@ -78,10 +75,10 @@ def by_newton(
         candidate = Candidate(step.end, cones=step.cones)
         if leaves_the_edge and stepper.edge and (step.is_ray or last.decrement <= _NOISE * budget):
             return None
-        if step.is_ray:  # Unless the edge stops the level, none is feasible.
-            return (
-                Optimum(step.increase, last.form, candidate, stepper.edge) if stepper.edge else None
-            )
+        if step.is_ray and not stepper.edge:  # No level is feasible.
+            return None
+        if step.is_ray:
+            return Optimum(step.increase, last.form, candidate, stepper.edge)
         size = max(budget, form.has_penalty * last.size)
         # A backend's step is worth a pass to see if its model was exact, as under chi-square.
         is_exact = step.moments is not None and not form.caps

@@ -22,6 +22,7 @@ from cvxgel.checker.values import AtLevel, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
 from cvxgel.data.numeric.columns import moments_of
 from cvxgel.solvers.newton.level_steps import UnboundedError
+from cvxgel.solvers.objectives.bracket import Bracket
 from cvxgel.solvers.objectives.edge import directions
 from cvxgel.solvers.objectives.levels import MAX_ROUNDS, Level
 from cvxgel.solvers.objectives.methods import FEW_ROWS, Optimum
@@ -42,37 +43,36 @@ _FOR_THE_BUDGET = 0.3
 
 
 class Search:
-    """`best` is the best witness so far, and `answer` the route's own account of its weights."""
+    """Runs the methods in turn, and gathers in a `bracket` what their answers prove."""
 
     @np.errstate(all="ignore")
     def __init__(self, judge: ValueJudge, solver: str | None, guess: float | None = None) -> None:
         self.judge, self.goal, self.solver = judge, judge.goal, solver
         self._is_named = solver not in (None, NEWTON)  # Whether the user asked for one backend.
         self.level = Level(judge, solver, guess)
-        self.best = ValueWitness()
-        self.answer: Answer | None = None
+        self.bracket = Bracket(judge)
         self.may_be_unbounded = False
-        self._rough = AtLevel(-np.inf, Witness(()))  # The last method's answer, before any repair.
 
     @np.errstate(all="ignore")
     def propose(self) -> ValueWitness:
         """A witness for the value, or for there being none."""
+        bracket = self.bracket
         try:
             for solver, budget in self._methods():
                 self.level.restart()
                 if self._settles(solver, budget):
-                    return self.best
+                    return bracket.best
                 # On few rows the next method takes no longer than to find out that none can work.
                 if self.level.form.size > FEW_ROWS and self._is_out_of_reach():
-                    return self.best
+                    return bracket.best
         except UnboundedError as error:
             if not self._is_out_of_reach():
                 self.may_be_unbounded = True
                 start = AtLevel(level := self.level.value, self.level.solve_at(level).witness)
-                self.best = far_along_a_ray(self.judge, start, error.ray) or self.best
-            return self.best
+                bracket.best = far_along_a_ray(self.judge, start, error.ray) or bracket.best
+            return bracket.best
         self._narrows()
-        return self.best
+        return bracket.best
 
     def _methods(self) -> Iterator[tuple[str | None, float]]:
         """Each solver, with the budget that it is given. None is the edge's own program."""
@@ -89,7 +89,7 @@ class Search:
                 return
             yield primal
         for solver in reversed(CONIC[1:]):  # In case Clarabel gave no answer at all.
-            if self._rough.level == -np.inf and not self._is_out_of_reach():
+            if self.bracket.rough.level == -np.inf and not self._is_out_of_reach():
                 yield solver, budget
 
     def _settles(self, solver: str | None, budget: float) -> bool:
@@ -98,7 +98,7 @@ class Search:
             if (found := self.level.maximize(solver, budget)) is None:
                 return False
             outcome = self.level.solved_already(found)
-            if outcome and self._offer(self.level.value, outcome.answer(NEWTON)):
+            if outcome and self.bracket.offer(self.level.value, outcome.answer(NEWTON)):
                 return True
             if self._certifies(found):
                 return True
@@ -112,25 +112,28 @@ class Search:
 
     def _certifies(self, found: Optimum) -> bool:
         """Whether a method's own weights and multipliers give bounds that meet."""
+        bracket = self.bracket
         form, candidate, top = found.form, found.candidate, self.level.value
         # Where the method has no weights, the checker takes its scale at the base masses.
         ratios = np.ones(form.size) if candidate.ratios is None else candidate.ratios
         rough = witness_of(form, candidate._replace(ratios=ratios))
         if not found.edge:
             rough = replace(rough, multipliers=form.express(candidate, form.claim))
-        self._rough = AtLevel(top, rough)
+        bracket.rough = AtLevel(top, rough)
         self._offer_repaired(found, top - self.level.gap(_FIRST_BELOW) * (found.solver != NEWTON))
         for witness in self._at_edge(found) if found.edge else [Witness(rough.multipliers)]:
-            if self._offer_ceiling(ceiling := AtLevel(found.reference, witness)):
+            if bracket.offer_ceiling(ceiling := AtLevel(found.reference, witness)):
                 return True
-            if self.best.ceiling is not ceiling or not self._upper - top <= self._allowed():
+            if bracket.best.ceiling is not ceiling or not bracket.upper - top <= bracket.allowed():
                 continue
             # This ceiling shows what gap is allowed, which may be more or less than we guessed.
+            allowed = bracket.allowed()
             for share in _BELOW:
-                self._offer_repaired(found, min(top, self._upper - share * self._allowed()))
-                if self._is_settled:
+                level = min(top - _BELOW[0] * allowed, bracket.upper - share * allowed)
+                self._offer_repaired(found, level)
+                if bracket.is_settled:
                     return True
-            if not self.best.reached:
+            if not bracket.best.reached:
                 break
         return False
 
@@ -141,58 +144,51 @@ class Search:
         objective has the price ν, the whole budget buys only budget/(2nν) of the level.
         """
         assert found.edge
-        claim, tried = found.form.claim, []
-        for direction in directions(
-            found.form, found.edge, found.candidate.ratios, self.goal.place
-        ):
+        form, goal, tried = found.form, self.goal, []
+        for direction in directions(form, found.edge, found.candidate.ratios, goal.place):
             tried.append(direction)
             yield Witness(direction, direction=direction)
-        gap = (
-            _FOR_THE_BUDGET * self._allowed()
-            if self._upper < np.inf
-            else self.level.gap(_FIRST_BELOW)
-        )
-        price = self.goal.budget / (2 * claim.pool.n) / (gap * self.level.denominator or np.nan)
+        bought = self.level.gap(_FIRST_BELOW)
+        if self.bracket.upper < np.inf:
+            bought = _FOR_THE_BUDGET * self.bracket.allowed()
+        price = goal.budget / (2 * form.n) / (bought * self.level.denominator or np.nan)
         for direction in tried:
-            if 0 < (factor := price / (self.goal.price(claim, direction) or np.nan)) < np.inf:
-                yield Witness(claim.scaled(direction, factor))
+            if 0 < (factor := price / (goal.price(form.claim, direction) or np.nan)) < np.inf:
+                yield Witness(form.claim.scaled(direction, factor))
 
     def _narrows(self) -> bool:
         """Solve at levels between the bounds, for as long as that brings the ceiling down."""
-        if self._is_out_of_reach() or self._rough.level == -np.inf:
-            return self._is_settled
-        low = (self.best.reached or self._rough).level
+        bracket = self.bracket
+        if self._is_out_of_reach() or bracket.rough.level == -np.inf:
+            return bracket.is_settled
+        low = (bracket.best.reached or bracket.rough).level
         for share in _ABOVE:  # Just above the weights, in case only the ceiling is loose.
-            if self._upper - low > (allowed := self._allowed()):
+            if bracket.upper - low > (allowed := bracket.allowed()):
                 level = low + (share * allowed or self.level.gap(share))
-                if self._offer(level, self.level.solve_at(level)):
+                if bracket.offer(level, self.level.solve_at(level)):
                     return True
         # Each ceiling is a step of Newton's method on W(level), so solve just below it.
-        for _ in range(_MOST_DESCENTS if self._upper < np.inf else 0):
-            upper, allowed = self._upper, self._allowed()
+        for _ in range(_MOST_DESCENTS if bracket.upper < np.inf else 0):
+            upper, allowed = bracket.upper, bracket.allowed()
             for level in (upper - share * allowed for share in _BELOW):
-                if self._has_reached(level) or level > self._upper:
+                if bracket.has_reached(level) or level > bracket.upper:
                     continue
-                if self._offer(level, self.level.solve_at(level)):
+                if bracket.offer(level, self.level.solve_at(level)):
                     return True
-                if self.level.has_new_cuts and not self._has_reached(level):
+                if self.level.has_new_cuts and not bracket.has_reached(level):
                     return False
-            if not self._upper < upper - allowed / 2:
+            if not bracket.upper < upper - allowed / 2:
                 break
         return False
-
-    def _allowed(self, ceiling: AtLevel | None = None) -> float:
-        """The gap that the checker would allow under a ceiling, before it widens the bounds."""
-        weights = self.best.reached or self._rough
-        proof = self.judge(ValueWitness(weights, ceiling or self.best.ceiling))
-        return proof.allowed - 2 * proof.widening
 
     def _offer_repaired(self, found: Optimum, level: float) -> None:
         """Try the method's own weights at a level."""
         # A named backend is there to cross-check, so it solves the claim at its level instead.
         is_cross_check = not found.edge and self._is_named
-        if not (found.candidate.ratios is None or is_cross_check or self._has_reached(level)):
-            self._offer_weights(level, Answer(self._repaired(level), found.solver))
+        if not (
+            found.candidate.ratios is None or is_cross_check or self.bracket.has_reached(level)
+        ):
+            self.bracket.offer_weights(level, Answer(self._repaired(level), found.solver))
 
     def _repaired(self, level: float) -> Witness:
         """A method's weights, moved into the constraints at a level just below its own.
@@ -200,7 +196,7 @@ class Search:
         On the edge some weights may be 0, where W is infinite or steep. So those of least W are
         mixed in, by as large a share as that level allows.
         """
-        rough, judge, place = self._rough.witness, self.judge.at(level), self.goal.place
+        rough, judge, place = self.bracket.rough.witness, self.judge.at(level), self.goal.place
         is_within = _statistic(judge.claim, rough) < self.goal.budget
         spare = (self.level.value - level) * self.level.denominator
         inner = None if is_within or not spare or not self._least else self._least[1].witness
@@ -228,48 +224,13 @@ class Search:
 
     def _is_out_of_reach(self) -> bool:
         """Whether the constraints alone rule out every level."""
-        if self.best.reached or not self._least:
+        if self.bracket.best.reached or not self._least:
             return False
         name, least = self._least
         if self.judge.upper(ceiling := AtLevel(-np.inf, least.witness)) > -np.inf:
             return False
-        self.best, self.answer = ValueWitness(None, ceiling), least.answer(name)
+        self.bracket.best, self.bracket.answer = ValueWitness(None, ceiling), least.answer(name)
         return True
-
-    def _offer(self, level: float, answer: Answer) -> bool:
-        """Offer both bounds of a solve at a level. Gives whether the best two now meet."""
-        self._offer_weights(level, answer)
-        return self._offer_ceiling(AtLevel(level, answer.witness))
-
-    def _offer_weights(self, level: float, answer: Answer) -> None:
-        """Keep them if they reach the highest level so far."""
-        judge, witness = self.judge, answer.witness
-        if not self._has_reached(level) and judge.is_within(judge.at(level), witness):
-            self.best, self.answer = self.best._replace(reached=AtLevel(level, witness)), answer
-
-    def _offer_ceiling(self, ceiling: AtLevel) -> bool:
-        """Keep it if a lower level would meet it than any so far. Gives whether the bounds meet.
-
-        That need not be the tightest: where the data play no part, a backend's noise in the scores
-        would pass for a tiny scale.
-        """
-        kept, upper = self.best.ceiling, self.judge.upper(ceiling)
-        if not self._upper < np.inf or (
-            upper < np.inf and upper - self._allowed(ceiling) <= self._upper - self._allowed(kept)
-        ):
-            self.best = self.best._replace(ceiling=ceiling)
-        return self._is_settled
-
-    def _has_reached(self, level: float) -> bool:
-        return self.best.reached is not None and self.best.reached.level >= level
-
-    @property
-    def _upper(self) -> float:
-        return self.judge.upper(self.best.ceiling) if self.best.ceiling else np.inf
-
-    @property
-    def _is_settled(self) -> bool:
-        return self.judge(self.best).status != "inconclusive"
 
 
 def _statistic(claim: Claim, witness: Witness) -> float:

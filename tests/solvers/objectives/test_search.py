@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
+from cvxgel.solvers.cones.backends import BackendError
+from cvxgel.solvers.cones.direct import Backend
 from cvxgel.solvers.objectives import levels
+from tests.support import counting
 
 Y = np.random.default_rng(0).normal(size=50)
 UNITS = [1e-3, 1.0, 1e4]
@@ -95,3 +98,70 @@ def test_a_large_linear_program():
     y = np.random.default_rng(0).normal(size=3000)
     found = gel.Problem(gel.Bounded(gel.ET(), upper=2), []).maximize(gel.expect(y))
     assert found.value == pytest.approx(np.sort(y)[1500:].mean())
+
+
+def test_a_ratio_on_the_edge_takes_two_programs(one_program, monkeypatch):
+    below, programs = np.exp(3 * Y[::-1]), counting(monkeypatch, levels, "by_backend")
+    found = gel.Problem(gel.ET(), []).maximize(gel.expect(Y + 4) / gel.expect(below))
+    assert (found.value, len(programs)) == (pytest.approx(((Y + 4) / below).max()), 2)
+
+
+def test_signed_weights_on_an_edge_that_no_direction_proves_exactly(one_program):
+    """The huge term leaves rounding in every score, so only the budget limits the weights."""
+    x = np.random.default_rng(1).normal(size=(60, 2))
+    m = gel.expect(x)
+    problem = gel.Problem(gel.ChiSquare(), [m[1] == x[:, 1].mean(), gel.EffectiveSize(50)])
+    found = problem.maximize(m[0] + 1e6 * (m[1] - x[:, 1].mean()), budget=100)
+    unexplained = x[:, 0].std() * np.sqrt(1 - np.corrcoef(x.T)[0, 1] ** 2)
+    assert found.value == pytest.approx(x[:, 0].mean() + unexplained * np.sqrt(60 / 50 - 1))
+    assert found.budget_multiplier == 0
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_ray_that_turns_at_a_distant_bound(unit):
+    a, b = gel.expect(unit * Y, sample="a"), gel.expect(unit * Y[:30], sample="b")
+    problem = gel.Problem(gel.ChiSquare(), [a + b <= 100 * unit, b <= a / 2])
+    assert problem.maximize(a).status == "unbounded"
+
+
+@pytest.mark.parametrize("budget", [3.84, None])
+def test_a_set_with_no_interior(budget):
+    x = np.random.default_rng(1).normal(size=(60, 2))
+    m, v = gel.expect(x), cp.Variable()
+    squeezed = [gel.Moments(x[:, 1], 0.05), cp.abs(m[1] - v) <= 0.05, v >= 0.1]
+    found, expected = (
+        gel.Problem(gel.ET(), needed).maximize(m[0] / (m[1] + 2), budget=budget).value
+        for needed in (squeezed, squeezed[:1])
+    )
+    assert found == pytest.approx(expected)
+
+
+def test_other_backends_take_over_where_clarabel_gives_no_answer(monkeypatch):
+    def fail(*_):
+        raise BackendError("it stalled")
+
+    monkeypatch.setattr(Backend, "solve", fail)
+    found = gel.Problem(gel.Bounded(gel.ET(), upper=2), []).maximize(gel.expect(Y))
+    assert found.value == pytest.approx(np.sort(Y)[25:].mean())
+
+
+@pytest.mark.parametrize("short", [0.01, 1.0])
+def test_solves_close_the_gap_that_a_method_leaves(short, monkeypatch):
+    """Its level and its multipliers both fail here, as if it had spent too little of the budget."""
+    problem, m, by_newton = gel.Problem(gel.EL(), []), gel.expect(Y), levels.by_newton
+    expected = problem.maximize(m, budget=4).value
+
+    def stops_short(form, level_shift, budget, *others):
+        return by_newton(form, level_shift, budget - short, *others)
+
+    monkeypatch.setattr(levels, "by_newton", stops_short)
+    monkeypatch.setattr(levels, "by_backend", None)
+    assert problem.maximize(m, budget=4).value == pytest.approx(expected)
+
+
+def test_the_mass_multiplier_belongs_to_the_claim_that_is_explained():
+    """The ceiling is proved at another level, where the objective's column has another centre."""
+    x = np.random.default_rng(0).normal(size=(50, 2)) + 5
+    m = gel.expect(x)
+    found = gel.Problem(gel.ET(), [cp.square(m[1] - 5) <= 0.01]).maximize(m[0], budget=5)
+    assert found.explain().kkt["stationarity"] < 1e-4
