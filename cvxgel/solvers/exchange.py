@@ -86,8 +86,9 @@ def exchange(
 
 
 def _audit(block: Block, ratios: Array, multipliers: Array, finding: Finding | None) -> Audit:
-    """A block that is not a relaxation leaves nothing out."""
-    return part.audit(ratios, multipliers, finding) if (part := block.as_relaxation) else Audit()
+    """A complete block leaves nothing out. What it misses is the route's error, not a cut."""
+    part = block.as_relaxation
+    return part.audit(ratios, multipliers, finding) if part and not part.is_exact else Audit()
 
 
 def _whole(relaxed: Outcome, judge: Judge) -> Outcome:

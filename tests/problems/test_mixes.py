@@ -36,3 +36,8 @@ def test_a_value_that_rounding_hides_is_given_up_after_few_solves(monkeypatch):
 
     monkeypatch.setattr(exchange, "decide", counted)
     assert run(20591).grade in ("right", "inconclusive")
+
+
+def test_caps_gain_no_facets_while_another_set_is_cut():
+    """Its last resort is cutting planes for the objective's set, beside two caps."""
+    assert run(4111).grade in ("right", "inconclusive")

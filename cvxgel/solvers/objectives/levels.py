@@ -37,7 +37,7 @@ _ENOUGH_AT_FIRST = 3e-2
 # larger or smaller.
 _OFF_FRAME = 30.0
 _LITTLE = 1e-3  # A round that moves the level by less, in units, has left the answer where it was.
-# A tiny denominator inflates the unit, so it is held to this many times the level or its first size.
+# A tiny denominator inflates the unit. It is held to this many times the level or its first size.
 _MOST_UNIT = 10.0
 # Multipliers bound a ratio only at their own level. So Dinkelbach's steps go past the best level by
 # this share of the tolerance, and end with one that comes back by at least half as much. Any nearer
@@ -51,13 +51,13 @@ _RETRY_ROUNDS = 10
 class Level:
     """The present level `value`, with the `form` there and any multipliers to start from.
 
-    `unit` is about one standard error of the objective. A ratio a/b is held to its level t by
-    a - tb ≥ 0, and `denominator` is b at the last weights. For any other objective it is 1.
+    A ratio a/b is held to its level t by the row a - tb ≥ 0, and `denominator` is b at the last
+    weights. For any other objective it is 1.
     """
 
     def __init__(self, judge: ValueJudge, solver: str | None, guess: float | None) -> None:
         self.judge, self.goal, self.solver = judge, judge.goal, solver
-        self.by_newton, self.denominator, self.unit = solver in (None, NEWTON), 1.0, 1.0
+        self.by_newton, self.denominator, self._row_unit = solver in (None, NEWTON), 1.0, 1.0
         if self.goal.denominator:
             ones = np.ones(judge.at(0.0).claim.pool.size)
             self.denominator = abs(self.goal.denominator(ones)) or 1.0
@@ -66,6 +66,12 @@ class Level:
         self._start: Array | None = None
         self._with_cuts: tuple[float, Outcome] | None = None
         self._first, self._first_unit = (self.value, self.form), 0.0
+
+    @property
+    def unit(self) -> float:
+        """About one standard error of the objective."""
+        most = _MOST_UNIT * max(self._first_unit, abs(self.value)) if self._first_unit else np.inf
+        return min(self._row_unit / self.denominator, most)
 
     def restart(self) -> None:
         """Go back to the first level, as a method that failed may have strayed. Cuts are kept."""
@@ -94,7 +100,7 @@ class Level:
             # its answer would wander and leave them again.
             has_moved = turn == 0 or abs(rise) > _LITTLE * self.unit
             framed = self._framed(found) if has_moved else found.form
-            self._move(found, framed, 0.0 if is_last else past)
+            self._move(found, framed, goes_past=not is_last)
             if is_last and framed is found.form:
                 break
         return found
@@ -115,9 +121,8 @@ class Level:
         level_shift = form.level_shift(place, row)
         if level_shift is None or refusal(form, NEWTON if solver == NEWTON else CONIC[0]):
             return None
-        unit = level_shift.unit / self.denominator
-        self._first_unit = self._first_unit or unit
-        self.unit = min(unit, _MOST_UNIT * max(self._first_unit, abs(self.value)))
+        self._row_unit = level_shift.unit
+        self._first_unit = self._first_unit or self.unit
         inside = _INSIDE if solver == NEWTON and form.product.closed_form else _INSIDE_IN_CONES
         aim = max(budget * (1 - min(inside, self.judge.tol / 100)), ZERO_SUM / 8)
         try:
@@ -153,15 +158,16 @@ class Level:
                 blocks[form.blocks.index(block)] = about
         return form if blocks == form.blocks else Form(form.claim, blocks)
 
-    def _move(self, found: Optimum, framed: Form, past: float) -> None:
-        """Take the form to the answer's level, or `past` it."""
+    def _move(self, found: Optimum, framed: Form, goes_past: bool) -> None:
+        """Take the form to the answer's level, or just past it."""
         form, candidate = found.form, found.candidate
         if self.goal.denominator:  # Dinkelbach's step.
             ratios = candidate.ratios
             ratios = form.psi(form.at(candidate.multipliers)[1])[1] if ratios is None else ratios
             below = self.goal.denominator(ratios)
             self.denominator = below if 0 < below < np.inf else self.denominator
-        self.value += found.increase / self.denominator + past
+        self.value += found.increase / self.denominator
+        self.value += self.gap(_OVERSHOOT) if goes_past else 0.0
         claim = self.judge.at(self.value).claim
         self.form, start = framed.carried_over(candidate.multipliers, claim, self.by_newton)
         self._start = start if self.by_newton and not found.edge else None

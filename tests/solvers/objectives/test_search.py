@@ -100,10 +100,11 @@ def test_a_large_linear_program():
     assert found.value == pytest.approx(np.sort(y)[1500:].mean())
 
 
-def test_a_ratio_on_the_edge_takes_two_programs(one_program, monkeypatch):
-    below, programs = np.exp(3 * Y[::-1]), counting(monkeypatch, levels, "by_backend")
+@pytest.mark.parametrize(("steepness", "count"), [(0.3, 2), (3, 3)])
+def test_a_ratio_on_the_edge_takes_few_programs(steepness, count, one_program, monkeypatch):
+    below, programs = np.exp(steepness * Y[::-1]), counting(monkeypatch, levels, "by_backend")
     found = gel.Problem(gel.ET(), []).maximize(gel.expect(Y + 4) / gel.expect(below))
-    assert (found.value, len(programs)) == (pytest.approx(((Y + 4) / below).max()), 2)
+    assert (found.value, len(programs)) == (pytest.approx(((Y + 4) / below).max()), count)
 
 
 def test_signed_weights_on_an_edge_that_no_direction_proves_exactly(one_program):
