@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from copy import copy
+from functools import lru_cache
 from typing import Any
 
 import cvxpy as cp
@@ -123,15 +124,20 @@ class EffectiveSize(Constraint):
 
 def _squares_below(factors: Array, bound: float) -> LiftedSet:
     """The set Σ (factors · w)² ≤ bound, in z = (w, t), where the node t is that sum."""
-    n, first, no = len(factors), slice(0, 1), np.zeros(1, dtype=bool)
+    n = len(factors)
+    # The row t - bound comes first. Then the node's arguments: factors · w, and the divisor 1.
+    columns, slopes = np.concatenate([[n], np.arange(n)]), np.concatenate([[1.0], factors])
+    matrix = from_entries(np.arange(n + 1), columns, slopes, (n + 2, n + 1))
+    offset = np.concatenate([[-bound], np.zeros(n), [1.0]])
+    return LiftedSet.of(_layout(n), Affine(matrix, offset, offset.shape))
+
+
+@lru_cache
+def _layout(n: int) -> Layout:
+    first, no = slice(0, 1), np.zeros(1, dtype=bool)
     node = Node(cp.sum_squares(cp.Variable(n)), [], slice(n, n + 1), 1.0, False, [], None)
     where, nodes = [Location(first, first, slice(0, 0))], [(node, [(n,), ()])]
-    layout = Layout(n, n + 1, np.zeros(0, dtype=int), {}, no, no, where, nodes, [], np.zeros(1))
-    # The row t - bound comes first. Then the node's arguments: factors · w, and the divisor 1.
-    rows, slopes = np.arange(n + 1), np.concatenate([[1.0], factors])
-    matrix = from_entries(rows, (rows - 1) % (n + 1), slopes, (n + 2, n + 1))
-    offset = np.concatenate([[-bound], np.zeros(n), [1.0]])
-    return LiftedSet.of(layout, Affine(matrix, offset, offset.shape))
+    return Layout(n, n + 1, np.zeros(0, dtype=int), {}, no, no, where, nodes, [], np.zeros(1))
 
 
 def sum_of_squares(sample: Sample, weights: Array) -> np.floating:

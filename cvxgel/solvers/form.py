@@ -70,7 +70,7 @@ class Form:
     """
 
     def __init__(self, claim: Claim, blocks: Sequence[Block]) -> None:
-        self.claim, self.blocks, self.pool = claim, list(blocks), claim.pool
+        self.claim, self.pool = claim, claim.pool
         self.masses, self.size, self.n = self.pool.masses, self.pool.size, self.pool.n
         self.divergence, self.is_complete = claim.divergence, True
         self.has_penalty = claim.has_penalty
@@ -78,23 +78,27 @@ class Form:
             if terms := block.as_row_terms:
                 self.divergence = terms.restrict(self.divergence)
             self.is_complete &= block.is_complete
-        self.product = product = Product(blocks)
+        self._take(blocks, Product(blocks))
+        # A penalty on the weights is a cap with no bound, whose multiplier is fixed at these.
+        self.charges = np.zeros(self.product.size)
+        for capped, place in self.caps:
+            self.charges[place] = -capped.costs
+        self.pinned: Array | None = None  # NaN for a row that is free.
+        self.faces: tuple[Array, ...] = ()
+        self.outer: tuple[Form, ...] = ()  # The problem as it was before each face.
+
+    def _take(self, blocks: Sequence[Block], product: Product) -> None:
+        self.blocks, self.product = list(blocks), product
         self.matrix = MomentMatrix(self.pool, product.columns, product.size, product.is_separable)
         # Each block that has caps, with the place of their multipliers.
         self.caps = [
             (terms, slice(stretch.stop - len(terms.stiffness), stretch.stop))
-            for block, stretch in zip(blocks, self.product.stretches, strict=True)
+            for block, stretch in zip(blocks, product.stretches, strict=True)
             if (terms := block.as_row_terms) and len(terms.stiffness)
         ]
-        # A penalty on the weights is a cap with no bound, whose multiplier is fixed at these.
-        self.charges = np.zeros(product.size)
-        for capped, place in self.caps:
-            self.charges[place] = -capped.costs
         self._charge = sum(block.charge for block, _ in self.caps)
         self._stiffness: Array | None = None  # Of all the caps at their multipliers, by row.
-        self.pinned: Array | None = None  # NaN for a row that is free.
-        self.faces: tuple[Array, ...] = ()
-        self.outer: tuple[Form, ...] = ()  # The problem as it was before each face.
+        vars(self).pop("relaxed", None)
 
     @classmethod
     def of(cls, claim: Claim, by_newton: bool) -> "Form":
@@ -215,13 +219,19 @@ class Form:
         if not self.caps:
             return self
         blocks = [t.touching(ratios, at_kinks) if (t := b.as_row_terms) else b for b in self.blocks]
-        form = Form(self.claim, blocks)
-        form.pinned, form.faces, form.outer = self.pinned, self.faces, self.outer
+        form = copy(self)
+        form._take(blocks, self.product.of_alike(blocks))
         return form
 
     def is_capped(self, multipliers: Array) -> bool:
         """Whether some cap has a multiplier, and so holds the ratios back."""
         return any(multipliers[place].any() for _, place in self.caps)
+
+    def keeps_caps(self, ratios: Array, multipliers: Array) -> bool:
+        """Whether ratios that meet the tangents of the binding caps meet those caps too."""
+        return all(
+            block.is_near(ratios)[multipliers[place] != 0].all() for block, place in self.caps
+        )
 
     def cap_term(self, multipliers: Array) -> float:
         """The part of h(λ) that depends on where the tangents of the caps are taken."""

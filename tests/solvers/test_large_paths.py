@@ -112,6 +112,27 @@ def test_a_far_target_starts_from_few_rows(divergence, case, request):
     np.testing.assert_allclose(found.witness.ratios, plain.witness.ratios, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("divergence", [gel.EL(), gel.ET()])
+@pytest.mark.parametrize("case", ["binding", "slack", "counts", "bounded", "two samples"])
+def test_a_cap_on_many_rows_starts_from_few(divergence, case, request):
+    rng = np.random.default_rng(0)
+    x, on = rng.lognormal(size=(5000, 3)) * [1, 1e4, 1e-3], {"sample": "b"} if " " in case else {}
+    terms = [gel.Moments(x, 1.15 * x.mean(axis=0), **on)]
+    terms += [gel.Moments(x[:3000], 1.1 * x.mean(axis=0), sample="a")] if on else []
+    given = {"counts": rng.integers(1, 4, 5000)} if case == "counts" else {}
+    sizes = [solve(each, *terms, **given).effective_size for each in (divergence, gel.ChiSquare())]
+    sizes = [size["b"] for size in sizes] if on else sizes
+    floor = sizes[0] / 2 if case == "slack" else np.mean(sizes)
+    w = gel.weights(5000)
+    caps = [cp.sum_squares(w) <= 1 / floor, w >= 0.8 / 5000]
+    terms += caps if case == "bounded" else [gel.EffectiveSize(floor, **on)]
+    plain = solve(divergence, *terms, **given)
+    request.getfixturevalue("condensing")
+    found = solve(divergence, *terms, **given)
+    assert len(found.iterations) <= 4 < len(plain.iterations)
+    assert found.statistic == pytest.approx(plain.statistic, rel=1e-7)
+
+
 @pytest.mark.parametrize("generate", [equality_case, relaxed_case])
 @pytest.mark.parametrize("seed", range(30))
 def test_the_hard_grid_from_a_condensed_start(generate, seed, condensing):

@@ -29,6 +29,7 @@ from cvxgel.data.numeric.matrices import (
     from_entries,
     matmul,
     matvec,
+    row_range,
     scale_rows,
     stack_rows,
     stored,
@@ -82,7 +83,7 @@ class Affine(NamedTuple):
 
     def stretch(self, place: slice, shape: tuple[int, ...]) -> "Affine":
         """Some consecutive entries, in a shape."""
-        matrix = self.matrix[place]
+        matrix = row_range(self.matrix, place)
         is_dense = isinstance(matrix, np.ndarray)
         return Affine(matrix if is_dense else fitted(matrix), self.offset[place], shape)
 

@@ -114,6 +114,15 @@ def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
     return matrix
 
 
+def row_range(matrix: Matrix, rows: slice) -> Matrix:
+    """matrix[rows]. SciPy's slicing tests every entry, where whole rows of CSR need only views."""
+    if not isinstance(matrix, sparse.csr_array):
+        return matrix[rows]
+    ends = matrix.indptr[rows.start : rows.stop + 1]
+    kept, shape = slice(ends[0], ends[-1]), (len(ends) - 1, matrix.shape[1])
+    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], ends - ends[0]), shape)
+
+
 def take_rows(matrix: Matrix, rows: Array) -> Matrix:
     """matrix[rows], where rows may repeat."""
     if is_small(len(rows), matrix.shape[1]):

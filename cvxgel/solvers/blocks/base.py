@@ -14,6 +14,7 @@ problem that the blocks are part of.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -206,6 +207,12 @@ class Block:
     def rebound(self, condition: Any) -> "Block | None":
         """The block at new values of the Parameters, or None if it must be built afresh."""
         return self if condition is self.condition and self.is_complete else None
+
+    def on_rows(self, rows: Array, columns: Columns) -> "Block":
+        """The same set for the moments of some rows of the pool, which have these `columns`."""
+        block = copy(self)
+        block.columns = [columns]
+        return block
 
     # The roles of particular families.
 

@@ -8,6 +8,7 @@ except that adjacent boxes are merged into one. So `stretches` has one for each 
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
@@ -30,23 +31,31 @@ class Product(Block):
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.stretches = _stretches(blocks)
-        columns = [
-            part.moved(stretch.start)
-            for block, stretch in zip(blocks, self.stretches, strict=True)
-            for part in block.columns
-        ]
-        super().__init__(None, columns, self.stretches[-1].stop if blocks else 0)
-        self.factors: list[Any] = []
-        for is_box, run in groupby(blocks, attrgetter("is_box")):
-            members = list(run)
-            self.factors += [_one_box(members)] if is_box else members
-        self.factors = self.factors or [_one_box([])]
+        super().__init__(None, [], self.stretches[-1].stop if blocks else 0)
+        self._take(blocks)
         self.factor_stretches = _stretches(self.factors)
         self.is_box = len(self.factors) == 1 and self.factors[0].is_box
         self.is_separable = all(factor.is_separable for factor in self.factors)
         self.closed_form = all(block.closed_form for block in blocks)
         self._fixed = _join([block.fixed for block in self.factors]).astype(bool, copy=False)
         self.is_point = np.count_nonzero(self._fixed) == self.size
+
+    def _take(self, blocks: Sequence[Block]) -> None:
+        self.columns = [
+            part.moved(stretch.start)
+            for block, stretch in zip(blocks, self.stretches, strict=True)
+            for part in block.columns
+        ]
+        factors: list[Any] = []
+        for is_box, run in groupby(blocks, attrgetter("is_box")):
+            factors += [_one_box(list(run))] if is_box else run
+        self.factors = factors or [_one_box([])]
+
+    def of_alike(self, blocks: Sequence[Block]) -> "Product":
+        """That of blocks which differ from its own only in their columns and their inequalities."""
+        product = copy(self)
+        product._take(blocks)
+        return product
 
     def parts(self, *vectors: Array) -> Iterator[tuple[Any, ...]]:
         """Each factor, with its stretch of each of `vectors`."""

@@ -65,6 +65,9 @@ class RowTerms(Protocol):
     def touching(self, ratios: Array, at_kinks: Array | None = None) -> "Block":
         """The block with the tangents of its caps taken at these ratios."""
 
+    def is_near(self, ratios: Array) -> Array:
+        """For each cap, whether its tangent's margin covers the curvature up to these ratios."""
+
 
 class ConeForm(Protocol):
     """A block whose h has no formula, so that each Newton step takes a conic solve."""

@@ -24,6 +24,7 @@ from cvxgel.checker.written.condition import AsWritten, Combination
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.data.numeric.columns import Columns, moments_of
 from cvxgel.data.numeric.matrices import fitted, matmul, stack_rows, stored
+from cvxgel.data.numeric.samples import Pool
 from cvxgel.divergences import Bounded, Divergence
 from cvxgel.solvers.blocks.base import Proposal, Setting
 from cvxgel.solvers.blocks.box import Box
@@ -103,9 +104,7 @@ class RowByRow(Polyhedron):
             )
         if kinks:
             block.kinks, block.kink_scores = kinks, kinks.scores(block.restrict(setting.divergence))
-        uneven = np.full(setting.pool.size, 1 + _UNEVEN)
-        uneven[1::2] = 1 - _UNEVEN
-        return block.touching(uneven)
+        return block.touching(_uneven(setting.pool.size))
 
     @property
     def as_row_terms(self) -> Self:
@@ -144,6 +143,24 @@ class RowByRow(Polyhedron):
         block.slopes, block.heights, block._ratios = slopes, heights, ratios
         return block
 
+    def is_near(self, ratios: Array) -> Array:
+        """A cap exceeds its tangent by P a (r - r₀)²/2."""
+        squares = self.setting.pool.masses * np.square(ratios - self._ratios)
+        return self.stiffness @ squares / 2 <= _INSIDE * np.abs(self.heights)
+
+    def on_rows(self, rows: Array, columns: Columns) -> "RowByRow":
+        """The `columns` must have no tangents in them, and the caps no kinks."""
+        block = copy(self)
+        block.setting = self.setting._replace(pool=Pool([columns.sample]))
+        block.columns = [columns]
+        block.bounds = {
+            side: RowBounds(*(each[rows] for each in found)) for side, found in self.bounds.items()
+        }
+        if not self.caps:
+            return block
+        block._flat, block.stiffness = (block.columns, self._flat[1]), self.stiffness[:, rows]
+        return block.touching(_uneven(len(rows)))
+
     def level_shift(self, row: int) -> Array | None:
         """None if the level also moves a bound on a single weight, which is not a column."""
         shift = super().level_shift(row)
@@ -162,10 +179,11 @@ class RowByRow(Polyhedron):
                 mean = sum(moments_of([part], self._ratios)[j] for part in self.columns)
                 rows[cap.row] *= np.sqrt(max(1 + 2 * (mean - self.upper[j]) / cap.bound, 0.0))
         lifted = self.condition.lifted
-        z = np.zeros(lifted.size)
-        z[: lifted.known] = moments_of(self.condition.columns, self._ratios)
-        # A sum of squares has a tangent everywhere, so the search for one needs no exact units.
-        return Linearized.at(lifted, z, np.abs(z)).chained(rows)
+        z = lifted.completed(moments_of(self.condition.columns, self._ratios), None)
+        points = [[argument(z) for argument in node.arguments] for node in lifted.nodes]
+        # The chain rule needs no slopes of the first atom, as no other is inside it.
+        slopes = [node.slopes(x) for node, x in zip(lifted.nodes[1:], points[1:], strict=True)]
+        return Linearized(lifted, z, [*points], [None, *slopes]).chained(rows)
 
     def restrict(self, divergence: Divergence) -> Divergence:
         if not self.bounds:
@@ -200,6 +218,12 @@ class RowByRow(Polyhedron):
             kept = 0.0 if proposal.is_direction else score_at(divergence.on_rows(held), bound[held])
             nu[rows[held]] += side * np.maximum(side * (scores[held] - kept), 0) / slopes[held]
         return combination._replace(rows=combination.rows + nu @ self.whole.mixing)
+
+
+def _uneven(size: int) -> Array:
+    ratios = np.full(size, 1 + _UNEVEN)
+    ratios[1::2] = 1 - _UNEVEN
+    return ratios
 
 
 def _simplest(bound: Array | float) -> Array | float:

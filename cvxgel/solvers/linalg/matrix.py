@@ -17,7 +17,7 @@ from scipy.linalg import lapack, solve_triangular
 from cvxgel.checker.tolerances import TARGET_ROUNDING, TARGET_ROUNDING_CAP
 from cvxgel.data.numeric.arrays import ROUNDING, Array, constant, dense, glance
 from cvxgel.data.numeric.columns import Columns
-from cvxgel.data.numeric.matrices import Matrix
+from cvxgel.data.numeric.matrices import Matrix, row_range
 from cvxgel.data.numeric.samples import Pool
 from cvxgel.solvers.linalg.quadratic import cholesky
 from cvxgel.solvers.linalg.runs import DenseRun, Run, SparseRun, UncentredRun
@@ -40,15 +40,6 @@ _QR_BLOCK = 64
 _NEAR = 16
 # A column counts as a combination of the others if it is one to this share of its length.
 DEPENDENT = 1e-10
-
-
-def _row_range(data: Matrix, rows: slice) -> Matrix:
-    """data[rows]. SciPy's slicing tests every entry, where whole rows of CSR need only views."""
-    if not isinstance(data, sparse.csr_array):
-        return data[rows]
-    ends = data.indptr[rows.start : rows.stop + 1]
-    entries, shape = slice(ends[0], ends[-1]), (len(ends) - 1, data.shape[1])
-    return sparse.csr_array((data.data[entries], data.indices[entries], ends - ends[0]), shape)
 
 
 class MomentMatrix:
@@ -144,7 +135,7 @@ class MomentMatrix:
         end = 0
         count = rows.stop - rows.start
         for columns in on_sample:
-            data = _row_range(columns.data, rows)
+            data = row_range(columns.data, rows)
             if sparse.issparse(data):
                 centre[columns.place] = columns.centre
             elif columns.is_constant:  # Copying one row is quicker than searching them all.

@@ -16,9 +16,10 @@ from cvxgel.data.numeric.arrays import Array
 from cvxgel.divergences.base import Divergence
 
 # ψ, ψ' and ψ'' at some scores, which belong to some rows.
-Psi = Callable[[Array, slice], tuple[Array, Array, Array]]
+Psi = Callable[..., tuple[Array, Array, Array]]
+_OfScores = Callable[[Array], tuple[Array, Array, Array]]
 
-_MAX_STEPS = 200
+_PLAIN_STEPS, _MAX_STEPS = 8, 200
 # Newton's method has converged once its step is this small: what is left is its square.
 _LAST_STEP = 1e-8
 # From the root of the last outer Newton step it need be no better than that step was. It only says
@@ -32,56 +33,66 @@ _RUN = 2**13
 
 def score_at(divergence: Divergence, ratios: Array) -> Array:
     """The x at which ψ'(x) is each of some ratios, which lie inside their range."""
-    return _root(divergence.psi, 0.0, 1.0, ratios, (ratios - 1).clip(-1, 0.5), _LAST_STEP)[0]
+    return _bracketed(divergence.psi, 0.0, 1.0, ratios, (ratios - 1).clip(-1, 0.5), _LAST_STEP)[0]
 
 
 def split_scores(
     psi: Psi, stiffness: Array, target: Array, guess: Array | None
 ) -> tuple[Array, Array]:
-    """The y with y + stiffness · ψ'(y) = target, and ψ'(y)."""
+    """The y with y + stiffness · ψ'(y) = target, and ψ'(y).
+
+    Plain Newton steps settle nearly all the rows. The few others get a bracket, which costs more.
+    """
     if not stiffness.any():
         return target, psi(target, slice(None))[1]
-
-    def psi_on(rows: slice, y: Array) -> tuple[Array, Array, Array]:
-        return psi(y, rows)
-
-    guess, last_step = (target, _LAST_STEP) if guess is None else (guess, _LAST_STEP_FROM_GUESS)
-    scores, ratios = np.empty((2, len(target)))
+    last_step = _LAST_STEP if guess is None else _LAST_STEP_FROM_GUESS
+    if guess is None:  # The root under chi-square, kept below 1, where the domain of EL's ψ ends.
+        guess = (target - stiffness) / (1 + stiffness)
+        guess /= 1 + np.maximum(guess, 0)
+    (scores, ratios), left = np.empty((2, len(target))), []
     for first in range(0, len(target), _RUN):
         rows = slice(first, first + _RUN)
-        scores[rows], ratios[rows] = _root(
-            partial(psi_on, rows), 1.0, stiffness[rows], target[rows], guess[rows], last_step
+        scores[rows], ratios[rows], unsettled = _by_newton(
+            partial(psi, rows=rows), stiffness[rows], target[rows], guess[rows], last_step
+        )
+        left += [first + unsettled] if len(unsettled) else []
+    if left:
+        rest = np.concatenate(left)
+        scores[rest], ratios[rest] = _bracketed(
+            partial(psi, rows=rest), 1.0, stiffness[rest], target[rest], guess[rest], last_step
         )
     return scores, ratios
 
 
-def _root(
-    psi: Callable[[Array], tuple[Array, Array, Array]],
-    slope: float,
-    a: Array | float,
-    target: Array,
-    y: Array,
-    last_step: float,
-) -> tuple[Array, Array]:
-    """The root y, and ψ'(y), where b is `slope`.
+def _by_newton(
+    psi: _OfScores, a: Array, target: Array, y: Array, last_step: float
+) -> tuple[Array, Array, Array]:
+    """The root y where b is 1, ψ'(y), and the rows in which the steps did not reach it."""
+    for _ in range(_PLAIN_STEPS):
+        value, ratios, curvature = psi(y)
+        step = (y + a * ratios - target) / (1 + a * curvature)
+        sizes, before, y = np.abs(step * (1 + curvature)), y, y - step
+        if (largest := sizes.max()) < _FURTHEST and np.isfinite(value.sum()):
+            if largest <= last_step:
+                return y, ratios - curvature * step, np.zeros(0, dtype=int)
+            continue
+        is_lost = ~(sizes < _FURTHEST) | ~np.isfinite(value)
+        y[is_lost], sizes[is_lost] = before[is_lost], np.nan
+        if not (sizes > last_step).any():
+            break
+    return y, ratios - curvature * step, np.flatnonzero(~(sizes <= last_step))
 
-    Plain Newton steps are taken while each is under half the last. After that the root is kept in
-    a bracket, which is bisected whenever a step would leave it.
-    """
+
+def _bracketed(
+    psi: _OfScores, b: float, a: Array | float, target: Array, y: Array, last_step: float
+) -> tuple[Array, Array]:
+    """The root y, and ψ'(y). Its bracket is bisected whenever a Newton step would leave it."""
     low: Array | float = -np.inf
     high: Array | float = np.inf
-    before = np.inf
     for _ in range(_MAX_STEPS):
         value, ratios, curvature = psi(y)
-        miss = slope * y + a * ratios - target
-        step = miss / (slope + a * curvature)
-        size = np.abs(step * (1 + curvature)).max(initial=0)
-        if size < min(before / 2, _FURTHEST) and np.isfinite(value.sum()):
-            if size <= last_step:
-                return y - step, ratios - curvature * step
-            before, y = size, y - step
-            continue
-        before, miss = 0.0, np.where(np.isfinite(value), miss, np.copysign(np.inf, y))
+        miss = np.where(np.isfinite(value), b * y + a * ratios - target, np.copysign(np.inf, y))
+        step = miss / (b + a * curvature)
         step = np.where(miss == 0, 0.0, np.where(np.isfinite(miss), step, miss))
         is_done = np.abs(step) * (1 + curvature / (1 + np.abs(ratios))) <= last_step * (
             1 + np.abs(y)

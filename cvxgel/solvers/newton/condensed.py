@@ -6,22 +6,24 @@ problem keeps the whole tail, and a random sample of the bulk. The masses of the
 calibrated so that it has the bulk's exact moments at the present multipliers. So only its Hessian
 has a sampling error, and each pass over the data cuts the decrement by about columns / rows kept.
 
+A cap on Σ r² is one more moment to calibrate, and the passes then give only a start.
+
 The notation is that of solvers/form.py. A poor start can cost time, but cannot change the answer.
 """
 
 from copy import copy
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from cvxgel.data.numeric.arrays import Array
+from cvxgel.data.numeric.arrays import Array, constant
 from cvxgel.data.numeric.columns import Columns
 from cvxgel.data.numeric.samples import Pool, Sample
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Form
-from cvxgel.solvers.linalg.matrix import MomentMatrix
 from cvxgel.solvers.newton.expansion import Expansion
-from cvxgel.solvers.newton.iteration import Point, iterate
+from cvxgel.solvers.newton.iteration import Iterate, Point, iterate
 
 # With fewer rows, in all or for each column, a pass costs too little beside the small solves.
 _FEWEST_ROWS, _ROWS_PER_COLUMN = 2**17, 5000
@@ -36,7 +38,8 @@ _MOST_CHANGED = 0.1  # Past this share of such rows, a new Hessian is as quick.
 # The passes end when one moves λ by less than this, as a squared length in the Hessian's metric.
 _SETTLED = 2e-10
 _MOST_PASSES, _MOST_STEPS = 6, 40
-_SOLVED = 1e-14  # The decrement at which a condensed problem counts as solved.
+# The decrement at which a condensed problem counts as solved. Under caps it only gives a start.
+_SOLVED, _SOLVED_UNDER_CAPS = 1e-14, 1e-7
 _LEAST_FACTOR = 0.1  # Calibration leaves a row at least this share of its mass.
 
 
@@ -44,43 +47,88 @@ def condensed_start(form: Form) -> Point | Array | None:
     """A point near the optimum, or None where Newton's method does as well from 0."""
     if form.size < max(_FEWEST_ROWS, _ROWS_PER_COLUMN * form.matrix.width) or not _is_plain(form):
         return None
+    if form.caps:
+        return _start_under_caps(form)
     first = next(iterate(form, None), None)
     if first is None or first.step.is_ray or first.decrement < _FAR:
         return None
-    sampled = np.random.default_rng(0).choice(form.size, int(_SAMPLED * form.size), replace=False)
-    sampled.sort()
-    drawn = form.matrix.rows(sampled)
+    drawn = _Drawn.of(form)
     multipliers, ranking = first.multipliers, first.step.end  # At 0 all the scores are equal.
-    curvature = form.divergence.on_rows(sampled).psi(ranking @ drawn)[2]
+    curvature = form.divergence.on_rows(drawn.rows).psi(ranking @ drawn.columns)[2]
     if np.square(curvature - 1).mean() < _NONLINEAR:
         return None
     for _ in range(_MOST_PASSES):
-        scores = ranking @ drawn
-        cut = np.quantile(scores, 1 - _TAIL)
-        tail, moments = _split(form, ranking, cut, bool(multipliers.any()))
-        rows, bulk = sampled[scores <= cut], drawn.compress(scores <= cut, axis=1)
-        ratios = form.divergence.on_rows(rows).psi(multipliers @ bulk)[1]
-        masses = _calibrated(form.masses[rows] / _SAMPLED, bulk * ratios, moments)
-        if masses is None or not time_left():
-            return None
-        small = _on_rows(
-            form,
-            np.r_[rows, tail],
-            np.c_[bulk, form.matrix.rows(tail)],
-            np.r_[masses, form.masses[tail]],
-        )
-        for found in islice(iterate(small, multipliers), _MOST_STEPS):
-            if found.step.is_ray:
-                return None
-            if found.decrement < _SOLVED:
-                break
-        else:
+        if (found := _solve_condensed(form, drawn, multipliers, ranking)) is None:
             return None
         distance = found.model.curvature(found.step.end - multipliers)
         multipliers = ranking = found.step.end
         if distance < _SETTLED:
             return _point(form, multipliers, found.model.factor.T @ found.model.factor)
     return multipliers
+
+
+def _start_under_caps(form: Form) -> Array | None:
+    """One pass without the caps, and one with them.
+
+    Between where a cap binds and where it cannot be met there is little room, and a sample's error
+    in Σ r² would exceed it. So that sum too is calibrated, at the ratios of the first pass.
+    """
+    capped = [block for block, _ in form.caps]
+    loose = Form(form.claim, [block for block in form.blocks if block not in capped])
+    first = next(iterate(loose, None), None) if loose.blocks else None
+    if first is None or first.step.is_ray:
+        return None
+    found = _solve_condensed(loose, _Drawn.of(loose), first.multipliers, first.step.end)
+    if found is None:
+        return None
+    start = np.zeros(form.matrix.width)
+    is_loose = [block not in capped for block in form.blocks for _ in range(block.size)]
+    start[is_loose] = found.step.end
+    flat = form.touching(constant(0.0, form.size))  # Its columns have no tangents in them.
+    found = _solve_condensed(flat, _Drawn.of(flat), start, start)
+    return found.step.end if found else None
+
+
+class _Drawn(NamedTuple):
+    """A random sample of the rows, and Ξ' on them."""
+
+    rows: Array
+    columns: Array
+
+    @classmethod
+    def of(cls, form: Form) -> "_Drawn":
+        rows = np.random.default_rng(0).choice(form.size, int(_SAMPLED * form.size), replace=False)
+        rows.sort()
+        return cls(rows, form.matrix.rows(rows))
+
+
+def _solve_condensed(
+    form: Form, drawn: _Drawn, multipliers: Array, ranking: Array
+) -> Iterate | None:
+    """One pass: calibrate at the `multipliers`, with the tail of the `ranking` ones, and solve."""
+    scores = ranking @ drawn.columns
+    cut = np.quantile(scores, 1 - _TAIL)
+    tail, moments = _split(form, ranking, cut, bool(multipliers.any() or form.caps))
+    rows, bulk = drawn.rows[scores <= cut], drawn.columns.compress(scores <= cut, axis=1)
+    ratios = form.divergence.on_rows(rows).psi(multipliers @ bulk)[1]
+    terms = bulk * ratios
+    for block, place in form.caps:
+        terms[place] += block.stiffness[:, rows] * ratios**2
+    masses = _calibrated(form.masses[rows] / _SAMPLED, terms, moments)
+    if masses is None or not time_left():
+        return None
+    small = _on_rows(
+        form,
+        np.r_[rows, tail],
+        np.c_[bulk, form.matrix.rows(tail)],
+        np.r_[masses, form.masses[tail]],
+    )
+    for found in islice(iterate(small, multipliers), _MOST_STEPS):
+        if found.step.is_ray:
+            break
+        if found.decrement < (_SOLVED_UNDER_CAPS if form.caps else _SOLVED):
+            return found
+    return None
 
 
 def _point(form: Form, multipliers: Array, hessian: Array) -> Point | Array:
@@ -110,7 +158,8 @@ def _point(form: Form, multipliers: Array, hessian: Array) -> Point | Array:
 
 def _is_plain(form: Form) -> bool:
     """Whether the rows enter only through dense columns, and the point λ = 0 costs no pass."""
-    is_special = form.caps or form.pinned is not None or form.matrix.is_sparse
+    has_kinks = any(block.kinks for block, _ in form.caps)
+    is_special = has_kinks or form.charges.any() or form.pinned is not None or form.matrix.is_sparse
     return form.product.closed_form and form.divergence.is_standard and not is_special
 
 
@@ -124,9 +173,11 @@ def _split(form: Form, multipliers: Array, cut: float, is_tilted: bool) -> tuple
         scores = run.scores(multipliers)
         tails.append(rows.start + (tail := np.flatnonzero(scores > cut)))
         if is_tilted:
-            weights = masses * form.psi(scores, rows)[1]
-            weights[tail] = 0
-            moments += run.moments(weights)
+            ratios = form.psi(scores, rows)[1]
+            ratios[tail] = 0
+            moments += run.moments(weights := masses * ratios)
+            for block, place in form.caps:
+                moments[place] += block.stiffness[:, rows] @ (weights * ratios)
     tail = np.concatenate(tails)
     if not is_tilted:
         moments = form.matrix.base[0] - form.matrix.rows(tail) @ form.masses[tail]
@@ -145,8 +196,10 @@ def _calibrated(masses: Array, columns: Array, totals: Array) -> Array | None:
 
 def _on_rows(form: Form, rows: Array, columns: Array, masses: Array) -> Form:
     """The same blocks on some of the rows, which have these `columns` and new masses."""
-    small, sample, width = copy(form), Sample(masses, form.n), len(columns)
-    small.pool, small.masses, small.size = Pool([sample]), masses, len(masses)
-    small.divergence = form.divergence.on_rows(rows)
-    small.matrix = MomentMatrix(small.pool, [Columns(sample, columns.T, np.zeros(width))], width)
-    return small
+    claim, sample = copy(form.claim), Sample(masses, form.n)
+    claim.pool, claim.divergence = Pool([sample]), claim.divergence.on_rows(rows)
+    blocks = [
+        block.on_rows(rows, Columns(sample, own.T, np.zeros(len(own))))
+        for block, own in form.split(columns)
+    ]
+    return Form(claim, blocks)

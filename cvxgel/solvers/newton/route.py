@@ -37,8 +37,9 @@ _NEXT_IF_REUSED, _NEXT_IF_NEW, _NEAR = 1e-10, 1e-15, 1e-6
 # Where a step takes a backend, it pays to measure what it leaves. This share of the value may stay,
 # which leaves the ratios about as accurate as the backend's multipliers.
 _LEFT_IN_CONES = 1e-12
-# If a cap binds, the last ratios miss it by about the decrement, which must be this small.
-_CAPPED = 1e-12
+# If a cap binds, the last ratios miss it by the curvature of the step, which its margin must cover.
+# That is worth testing from this decrement on.
+_CAPPED = 2e-11
 # A decrement above this share of the last one shows that convergence is not yet quadratic.
 _SLOW = 1 / 8
 # Above this W the stopping rule is absolute, so that the weights stay accurate.
@@ -84,6 +85,9 @@ def newton(
         )
         if is_last:
             ratios = predicted_ratios(form, here, model, step)
+            if is_capped and not (has_stalled or form.keeps_caps(ratios, step.end)):
+                before = last
+                continue
             yield form, Candidate(step.end, ratios, cones=step.cones)
             if (rejections := rejections + 1) > patience:
                 return
