@@ -182,8 +182,8 @@ class RowByRow(Polyhedron):
         z = lifted.completed(moments_of(self.condition.columns, self._ratios), None)
         points = [[argument(z) for argument in node.arguments] for node in lifted.nodes]
         # The chain rule needs no slopes of the first atom, as no other is inside it.
-        slopes = [node.slopes(x) for node, x in zip(lifted.nodes[1:], points[1:], strict=True)]
-        return Linearized(lifted, z, [*points], [None, *slopes]).chained(rows)
+        slopes = [node.slopes(points[k]) if k else None for k, node in enumerate(lifted.nodes)]
+        return Linearized(lifted, z, [*points], slopes).chained(rows)
 
     def restrict(self, divergence: Divergence) -> Divergence:
         if not self.bounds:
