@@ -59,7 +59,7 @@ def split_scores(
     if left:
         rest = np.concatenate(left)
         scores[rest], ratios[rest] = _bracketed(
-            partial(psi, rows=rest), 1.0, stiffness[rest], target[rest], guess[rest], last_step
+            partial(psi, rows=rest), 1.0, stiffness[rest], target[rest], scores[rest], last_step
         )
     return scores, ratios
 
