@@ -20,6 +20,8 @@ from cvxgel.checker.tolerances import (
     FACE_CLEAR_OF_ROUNDING,
     FACE_FORGIVEN,
     RULED_OUT_MASS,
+    TARGET_ROUNDING,
+    TARGET_ROUNDING_CAP,
     UNDERFLOW,
     ZERO_SUM,
 )
@@ -94,7 +96,10 @@ def examine(
     # Multipliers that cancel can make any row look level, so what those rows hide counts too.
     if (mass := largest_mass(claim)) > RULED_OUT_MASS and leak:
         mass = RULED_OUT_MASS * _farthest_bound(claim)
-    if gain > error + max(slack[is_level].max(initial=0), leak and leak * mass):
+    hidden = max(slack[is_level].max(initial=0), leak and leak * mass)
+    if is_level.all():  # The bounds contradict each other, whatever the data.
+        hidden += _rounding_of_targets(supports, slack)
+    if gain > error + hidden:
         return Separation(True, entries)
     if gain < -error or is_level.all():
         return None
@@ -109,6 +114,16 @@ def examine(
     if np.isinf(claim.divergence.cost(np.where(forced, ends, 1.0))).any():
         return Separation(True, entries)  # As under EL, where no ratio may be 0.
     return Separation(False, entries, np.where(forced, ends, np.nan if pinned is None else pinned))
+
+
+def _rounding_of_targets(supports: Sequence[Support], slack: Array) -> float:
+    """What is forgiven in weights cannot also prove that there are none. See `bounds.py`."""
+    centres = sum(
+        float(np.abs(support.multipliers[columns.place]) @ np.abs(columns.centre))
+        for support in supports
+        for columns in support.columns
+    )
+    return min(TARGET_ROUNDING * centres, TARGET_ROUNDING_CAP * float(slack.mean()) / ZERO_SUM)
 
 
 def scores_and_slack(pool: Pool, supports: Sequence[Support]) -> tuple[Array, Array]:

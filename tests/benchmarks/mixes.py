@@ -191,15 +191,18 @@ class Mix:
             "cap": lambda: [gel.weights(len(x)) <= 1.6 * first.masses],
         }[self.named]()
 
-    def plain(self, backend):
-        """The value: infinite as in CVXPY if there is none, and NaN if the backend fails."""
+    def plain(self, backend, held=None):
+        """The value: infinite as in CVXPY if there is none, and NaN if the backend fails.
+
+        The weights of each sample may be `held` at given values.
+        """
         if self.kind == "decision":
             value = _solve(self._plain_decision(), backend)
             return abs(value) if np.isinf(value) else value  # An empty ball has an unbounded dual.
         _, cost, (least, most) = DIVERGENCES[self.divergence]
         spent, needed, weights = 0, [], []
-        for sample in self.samples:
-            r = cp.Variable(len(sample.x))
+        for k, sample in enumerate(self.samples):
+            r = cp.Constant(held[k] / sample.masses) if held else cp.Variable(len(sample.x))
             spent += 2 * sample.counts.sum() * sample.masses @ cost(r)
             weights.append(cp.multiply(sample.masses, r))
             needed += [sample.masses @ r == 1]
@@ -319,9 +322,20 @@ def run(seed):
         # A backend can be wrong too, so it takes two that agree to convict.
         pairs = combinations(truths, 2)
         is_known = any(np.isclose(*pair, rtol=AGREEMENT, atol=AGREEMENT) for pair in pairs)
-        grade = "wrong" if is_known else unchecked
+        grade = "wrong" if is_known and not _refutes(mix, found, lower, truths) else unchecked
     note = f"{found.status} [{lower:.8g}, {upper:.8g}] for {truths}, {seconds:.3f} s; {mix.title}"
     return Result(grade, seconds / times[0], note)
+
+
+def _refutes(mix, found, value, maxima):
+    """Whether the plain model itself finds our weights feasible, and better than its maxima."""
+    if mix.kind != "objective" or found.status != "optimal":
+        return False
+    held = [found.weights[label] for label in mix.labels] if mix.labels[1:] else [found.weights]
+    with warnings.catch_warnings(action="ignore"):
+        reached = mix.plain(BACKENDS[1], held)
+    is_ours = np.isclose(reached, value, rtol=AGREEMENT / 100, atol=AGREEMENT / 100)
+    return is_ours and reached > np.nanmax(maxima)
 
 
 def summary(results):

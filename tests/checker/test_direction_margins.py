@@ -30,6 +30,15 @@ def test_a_gain_must_exceed_the_slack_of_the_level_rows():
         assert is_infeasible(claim, gap, [1, -1]) == is_proved
 
 
+def test_targets_that_clash_only_by_their_own_rounding_prove_nothing():
+    # 64 roundings of 2¹⁴ are 2⁻³². Far enough out, a share of the data's spread is the limit.
+    cases = (14, -31, True), (14, -33, False), (27, -21, True), (27, -24, False)
+    for power, clash, is_proved in cases:
+        shift, gap = 2.0**power, 2.0**clash
+        claim = claim_of(gel.ET(), gel.Moments(Y + shift, shift + gap), gel.Moments(Y))
+        assert is_infeasible(claim, gap, 1, -1) == is_proved
+
+
 def test_signed_weights_on_level_rows_must_be_ruled_out_to_a_huge_size():
     # The scores are ∓2⁻⁴⁵ and count as 0, but weights of size 1e6 could gain 3e-8 on them.
     def is_proved(gap, divergence=CHI, unit=1.0, far=1.0):

@@ -1,10 +1,12 @@
 """A quick slice of the study of random mixes."""
 
+from copy import copy
+
 import pytest
 
 from cvxgel.solvers import exchange
 from cvxgel.solvers.primal.program import Primal
-from tests.benchmarks.mixes import KINDS, run
+from tests.benchmarks.mixes import KINDS, Mix, run
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -12,6 +14,24 @@ def test_mixes_agree_with_plain_cvxpy(kind):
     for seed in range(KINDS.index(kind), 20, len(KINDS)):
         result = run(seed)
         assert result.grade == "right", (seed, result.note)
+
+
+@pytest.mark.parametrize("factor", [0.9, 1.1])
+def test_the_study_convicts_the_answer_for_another_budget(factor, monkeypatch):
+    seed = next(s for s in range(1, 500, 5) if Mix(s).budget == 3.84 and Mix(s).objective == 0)
+    ours = Mix.ours
+
+    def mistaken(mix):
+        other = copy(mix)
+        other.budget *= factor
+        return ours(other)
+
+    monkeypatch.setattr(Mix, "ours", mistaken)
+    assert run(seed).grade == "wrong"
+
+
+def test_a_set_that_is_empty_only_by_the_rounding_of_a_target():
+    assert run(10784).grade == "right"
 
 
 def test_a_ball_and_a_custom_set_that_both_bind_are_repaired_together(monkeypatch):
