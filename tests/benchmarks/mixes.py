@@ -267,7 +267,9 @@ def _solve(problem, backend):
         problem.solve(**backend)
     except cp.SolverError:
         return np.nan
-    return np.nan if problem.status == "user_limit" else float(problem.solution.opt_val)
+    # A problem with no variables has no value at all if it is infeasible.
+    value = None if problem.status == "user_limit" else problem.solution.opt_val
+    return np.nan if value is None else float(value)
 
 
 def _dinkelbach(top, below, needed, backend):
