@@ -25,7 +25,7 @@ from cvxgel.solvers.exchange import exchange
 from cvxgel.solvers.form import Form
 from cvxgel.solvers.newton.light_rows import newton_with_floors
 from cvxgel.solvers.outcome import Outcome, tighter
-from cvxgel.solvers.primal.route import conic
+from cvxgel.solvers.primal.route import conic, conic_without_cvxpy
 from cvxgel.solvers.witnesses.proving import Route
 
 NEWTON = "NEWTON"
@@ -42,6 +42,9 @@ QUICK_CONIC_ENTRIES = 2_000_000
 
 # With fewer entries than this, Newton's steps are quick by any method.
 _WIDE_ENTRIES = 12_000
+# Where Newton's method may be of no use, Clarabel is spared CVXPY up to this many rows. Past that
+# the time is Clarabel's own, and it does as well on CVXPY's program.
+_QUICKER_DIRECT = 500
 
 installed_solvers = cache(cp.installed_solvers)
 
@@ -135,6 +138,8 @@ def solve_by(
     """
     require_route(form, solver)
     route: Route = newton_with_floors if solver == NEWTON else partial(conic, solver)
+    if solver == CONIC[0] and is_per_row(form) and form.size <= _QUICKER_DIRECT:
+        route = conic_without_cvxpy
     best = outcome = exchange(form, route, judge, start)
     while outcome.status == "inconclusive" and time_left():
         found = outcome.candidate.cones

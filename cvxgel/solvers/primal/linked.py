@@ -22,7 +22,6 @@ from cvxgel.data.numeric.matrices import (
 )
 from cvxgel.divergences.base import Divergence
 from cvxgel.divergences.cones import ConeProgram, Cones
-from cvxgel.solvers.blocks.base import Conic
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.primal.program import Equalities, without_negligible
 from cvxgel.solvers.witnesses.repair import room_of
@@ -34,14 +33,15 @@ _SMALL_SHARE = 1e-3
 class Linked:
     """A program in `pieces`, each with its first row and first column, with `offset` and `cones`.
 
-    Its `width` variables are the blocks' x, then r, and with a budget each row's cost and helpers.
+    Its `width` variables are the blocks' x, then r, and if it `has_costs` each row's cost and helpers.
     Its rows are the link, the blocks' cones, and then the range of r, or its cost and the budget.
     """
 
-    def __init__(self, form: Form, budget: float = np.inf) -> None:
+    def __init__(self, form: Form, budget: float = np.inf, has_costs: bool = False) -> None:
+        has_costs = has_costs or budget < np.inf
         product, size, unit = form.product, form.size, form.matrix.column_sizes
         self.form, self.budget = form, budget
-        conic = product.conic(unit)
+        self._conic = conic = product.conic(unit)
         moments, program = conic.moments, conic.program
         count, first = program.matrix.shape
         self.ratios = slice(first, first + size)
@@ -52,7 +52,7 @@ class Linked:
         others = self._others = np.flatnonzero(~product.fixed)
         to_moments = scale_columns(columns[:, others].T, form.masses)
         length, scale = 1.0, 1 / unit[others]
-        if budget < np.inf:  # Beside the cones of the costs, each row should have length about 1.
+        if has_costs:  # Beside the cones of the costs, each row should have length about 1.
             length = np.sqrt(size)
             scale = scale * np.where(np.sqrt((to_moments**2).sum(axis=1)) * scale > 0.5, 1, length)
         self._loading, self._scale = length * loading, scale
@@ -60,7 +60,7 @@ class Linked:
         fixed, linked = len(target), len(target) + len(others)
         self._link, self._blocks = slice(fixed, linked), slice(linked, linked + count)
 
-        own = _range(form) if budget == np.inf else _costs(form.divergence, size)
+        own = _costs(form.divergence, size) if has_costs else _range(form)
         self.width = first + own.matrix.shape[1]
         self.pieces: list[tuple[int, int, Matrix]] = [
             (0, first, length * basis.T * form.masses),
@@ -73,21 +73,23 @@ class Linked:
             [length * target, moments.offset[others] * scale, program.offset, own.offset]
         )
         self.cones = (Cones("zero", linked), *program.cones, *own.cones)
-        self._budget_row = len(self.offset)
         if budget < np.inf:
-            self._hold_to_budget(conic)
+            spent, room = self.spent(), budget / (2 * form.n) - conic.fixed_cost
+            self._budget_row = len(self.offset)
+            self.add(ConeProgram(spent[None], np.array([2 * size * room]), (Cones("nonneg", 1),)))
 
-    def _hold_to_budget(self, conic: Conic) -> None:
-        """State it as a sum over the rows, which backends solve far better than a mean."""
-        form, total = self.form, 2 * self.form.size
+    def spent(self) -> Array:
+        """The factors of the variables in a multiple of I + g, less its constant. Ask only once.
+
+        It is twice a sum over the rows, which backends solve far better than a mean.
+        """
+        form, conic, total = self.form, self._conic, 2 * self.form.size
         squares = np.asarray(conic.squares)
         [curved] = squares.nonzero()
         spent = np.zeros(self.width + bool(len(curved)))
         spent[: self.ratios.start] = total * conic.cost
         spent[self.ratios.stop : self.ratios.stop + form.size] = total * form.masses
         spent[self.width :] = 1.0
-        room = total * (self.budget / (2 * form.n) - conic.fixed_cost)
-        self.add(ConeProgram(spent[None], np.array([room]), (Cones("nonneg", 1),)))
         if len(curved):  # One more variable s bounds a ridge |y|², as |(s - 1, 2y)| ≤ s + 1.
             count = len(curved) + 2
             matrix = from_entries(
@@ -98,6 +100,7 @@ class Linked:
             )
             self.add(ConeProgram(matrix, np.r_[1, -1, 0.0 * curved], (Cones("soc", 1, count),)))
         self.width = len(spent)
+        return spent
 
     def add(self, rows: ConeProgram, first: int = 0) -> slice:
         """Add rows on the variables from `first` on. Gives their place."""
@@ -125,15 +128,15 @@ class Linked:
         """The factor on the divergence I in the Lagrangian."""
         return 2 * self.form.size * float(prices[self._budget_row]) if self.budget < np.inf else 0.0
 
-    def read(self, x: Array, prices: Array) -> Candidate:
-        """The weights, with the multipliers of W if there is a budget, and else a direction."""
-        form, product = self.form, self.form.product
-        prices = prices / (self.budget_price(prices) or 1.0)
+    def read(self, x: Array, prices: Array, price: float = 0.0) -> Candidate:
+        """The weights, with the multipliers of W if I has a `price`, and else a direction."""
+        form, product, price = self.form, self.form.product, price or self.budget_price(prices)
+        prices = prices / (price or 1.0)
         multipliers = -self._loading @ prices[: self._link.start]
         multipliers[self._others] -= prices[self._link] * self._scale
         multipliers = product.admissible(multipliers)
         return Candidate(
-            multipliers if self.budget == np.inf else without_negligible(form, multipliers),
+            without_negligible(form, multipliers) if price else multipliers,
             self._onto_equalities(x[self.ratios].clip(*form.divergence.ratio_range)),
             cones=product.read(x[: self.ratios.start], prices[self._blocks]),
         )

@@ -11,9 +11,11 @@ import numpy as np
 
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.solvers.cones.backends import BackendError, Options, run
+from cvxgel.solvers.cones.direct import least_cost
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.outcome import Iteration
+from cvxgel.solvers.primal.linked import Linked
 from cvxgel.solvers.primal.program import Primal
 
 # Settings to try in turn. With "accept_unknown", a stalled iterate is returned to be checked.
@@ -56,3 +58,17 @@ def conic(
                 yield form, candidate._replace(ratios=None, is_ray=True)
     if failure:
         raise failure
+
+
+def conic_without_cvxpy(
+    form: Form, start: Array | None, trace: list[Iteration]
+) -> Iterator[tuple[Form, Candidate]]:
+    """Clarabel on the program of `linked.py`, which is quicker to state. Then the usual route."""
+    if form.pinned is None:
+        weights, found = Linked(form, has_costs=True), None
+        cost = weights.spent()
+        with suppress(BackendError):
+            found = least_cost(weights.program(), cost, "CLARABEL")
+        if found and found[0] == "optimal":
+            yield form, weights.read(*found[1:], price=2 * form.size)
+    yield from conic("CLARABEL", form, start, trace)
