@@ -48,7 +48,8 @@ class Product(Block):
         ]
         factors: list[Any] = []
         for is_box, run in groupby(blocks, attrgetter("is_box")):
-            factors += [_one_box(list(run))] if is_box else list(run)
+            members = list(run)
+            factors += [_one_box(members)] if is_box else members
         self.factors = factors or [_one_box([])]
 
     def of_alike(self, blocks: Sequence[Block]) -> "Product":

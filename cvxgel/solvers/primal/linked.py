@@ -33,8 +33,9 @@ _SMALL_SHARE = 1e-3
 class Linked:
     """A program in `pieces`, each with its first row and first column, with `offset` and `cones`.
 
-    Its `width` variables are the blocks' x, then r, and if it `has_costs` each row's cost and helpers.
-    Its rows are the link, the blocks' cones, and then the range of r, or its cost and the budget.
+    Its `width` variables are the blocks' x, then r, and each row's cost and helpers if it
+    `has_costs`, as it does with a budget. Its rows are the link, the blocks' cones, and then the
+    range of r, or its cost and any budget.
     """
 
     def __init__(self, form: Form, budget: float = np.inf, has_costs: bool = False) -> None:
