@@ -187,6 +187,13 @@ class Divergence(ABC):
         low = self.ratio_range[0]
         return bool((low.min() if isinstance(low, np.ndarray) else low) < 0)
 
+    def score_near(self, ratios: Array) -> Array:
+        """A guess at the x at which ψ'(x) is each ratio. It need only lie in the domain of ψ.
+
+        :meta private:
+        """
+        return (ratios - 1).clip(-1, 0.5)
+
     def on_rows(self, rows: slice | Array) -> Divergence:
         """This divergence for some of the rows. It is the same unless it differs by row.
 

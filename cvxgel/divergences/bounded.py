@@ -165,6 +165,9 @@ class Bounded(Divergence):
     def cost(self, ratios: Array) -> Array:
         return self.divergence.cost(ratios)
 
+    def score_near(self, ratios: Array) -> Array:
+        return self.divergence.score_near(ratios)
+
     def tails(self) -> dict[int, str]:
         lines = self.divergence.tails()
         for sign, bound, cost in self._sides:

@@ -46,6 +46,9 @@ class ChiSquare(Divergence):
     def conjugate(self, y: Array) -> Array:
         return y * y / 2
 
+    def score_near(self, ratios: Array) -> Array:
+        return ratios - 1
+
     def psi(self, x: Array) -> tuple[Array, Array, Array]:
         return x + x * x / 2, 1 + x, np.ones_like(x)
 

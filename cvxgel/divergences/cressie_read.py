@@ -82,6 +82,9 @@ class CressieRead(Divergence):
         r_times_x = np.where(ratios > 0, ratios * _box_cox(gamma, log_ratio), 0.0)
         return (r_times_x - (ratios - 1)) / (gamma + 1)
 
+    def score_near(self, ratios: Array) -> Array:
+        return _box_cox(self.gamma, np.log(ratios))
+
     @elementwise
     def phi(self, x: Array) -> Array:
         log_ratio = self._log_ratio(x)
