@@ -222,5 +222,5 @@ def has_few_rows(condition: AsWritten, linear: LinearPart) -> bool:
     count = len(linear.rows.offset)
     rows = sum(c.sample.size for c in condition.columns)
     is_sparse = all(sparse.issparse(part.data) for part in condition.columns)
-    is_few = 0 < count <= max(4 * condition.lifted.known, _MOST_ROWS)
+    is_few = count <= max(4 * condition.lifted.known, _MOST_ROWS)
     return is_few and (is_sparse or count * rows <= _MOST_ENTRIES)

@@ -22,6 +22,8 @@ _FLAT = 1e-3
 _SEEN = 0.1
 # Where QR would be costly, these shares of Pξξ' are first tried as additions to the Hessian.
 _DAMPING = (1e-7, 1e-5, 1e-3)
+# A pass over this many rows takes about as long as a small step by a backend.
+_ROWS_PER_BACKEND = 20_000
 
 
 class Expansion(NamedTuple):
@@ -135,6 +137,11 @@ def predicted_ratios(form: Form, here: Expansion, model: Quadratic, step: Step) 
         np.add(here.ratios[rows], change, out=ratios[rows])
     low, high = form.divergence.ratio_range
     return np.minimum(np.maximum(ratios, low, out=ratios), high, out=ratios)
+
+
+def is_worth_a_pass(form: Form, step: Step) -> bool:
+    """Whether `gap_left` is quicker than another step, as it is if that takes a backend."""
+    return step.moments is not None and form.size <= _ROWS_PER_BACKEND
 
 
 def gap_left(form: Form, here: Expansion, step: Step) -> float:

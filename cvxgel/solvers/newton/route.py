@@ -17,7 +17,7 @@ from cvxgel.data.numeric.arrays import Array
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.newton.condensed import condensed_start
-from cvxgel.solvers.newton.expansion import gap_left, predicted_ratios
+from cvxgel.solvers.newton.expansion import gap_left, is_worth_a_pass, predicted_ratios
 from cvxgel.solvers.newton.iteration import Iterate, iterate
 from cvxgel.solvers.outcome import Iteration
 from cvxgel.solvers.witnesses.faces import looks_recessive
@@ -107,7 +107,7 @@ def _is_last(current: Iterate, previous: float, size: float) -> bool:
     decrement = current.decrement
     if decrement <= _CONVERGED * size + _SQUARED_ROUNDING:
         return True
-    if current.step.moments is not None:
+    if is_worth_a_pass(current.form, current.step):
         left = gap_left(current.form, current.here, current.step)
         return left <= _LEFT_IN_CONES * max(size, decrement / 2)
     rate = decrement / previous if decrement < previous < np.inf else 1.0

@@ -21,7 +21,7 @@ from cvxgel.divergences.cones import ConeProgram, Cones
 from cvxgel.solvers.cones.direct import least_cost
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form, LevelShift
-from cvxgel.solvers.newton.expansion import gap_left, predicted_ratios
+from cvxgel.solvers.newton.expansion import gap_left, is_worth_a_pass, predicted_ratios
 from cvxgel.solvers.newton.iteration import iterate
 from cvxgel.solvers.newton.level_steps import LevelConeStep, LevelStep, Ray, UnboundedError
 from cvxgel.solvers.primal.linked import Linked
@@ -80,8 +80,8 @@ def by_newton(
         if step.is_ray:
             return Optimum(step.increase, last.form, candidate, stepper.edge)
         size = max(budget, form.has_penalty * last.size)
-        # A backend's step is worth a pass to see if its model was exact, as under chi-square.
-        is_exact = step.moments is not None and not form.caps
+        # The model may have been exact, as under chi-square.
+        is_exact = is_worth_a_pass(form, step) and not form.caps
         is_exact = is_exact and gap_left(last.form, last.here, step) <= EPS * size
         if last.decrement <= enough * size or is_exact:
             ratios = predicted_ratios(last.form, last.here, last.model, step)

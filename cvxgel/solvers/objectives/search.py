@@ -40,6 +40,8 @@ _BELOW, _ABOVE = (0.02, 0.6), (0.2, 0.01)
 _MOST_DESCENTS = 10
 # On the edge, a budget may add this share of the allowed gap to the ceiling.
 _FOR_THE_BUDGET = 0.3
+# A ratio this small moves no mean by more than its rounding.
+_BARELY = 1e-15
 
 
 class Search:
@@ -193,10 +195,14 @@ class Search:
     def _repaired(self, level: float) -> Witness:
         """A method's weights, moved into the constraints at a level just below its own.
 
-        On the edge some weights may be 0, where W is infinite or steep. So those of least W are
-        mixed in, by as large a share as that level allows.
+        On the edge some weights may be 0, where W is infinite or steep. If it is too large even
+        with those barely positive, the weights of least W are mixed in, by as large a share as that
+        level allows.
         """
         rough, judge, place = self.bracket.rough.witness, self.judge.at(level), self.goal.place
+        assert rough.ratios is not None
+        is_infinite = np.isinf(judge.claim.divergence.cost(rough.ratios))
+        rough = replace(rough, ratios=rough.ratios + _BARELY * is_infinite)
         is_within = _statistic(judge.claim, rough) < self.goal.budget
         spare = (self.level.value - level) * self.level.denominator
         inner = None if is_within or not spare or not self._least else self._least[1].witness
