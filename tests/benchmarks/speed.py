@@ -203,6 +203,17 @@ def weighting_races():
         lambda: solved(gel.EL(), means),
         None,
     )
+    for name, term in (
+        ("A binding cap on the total variation", lambda moved: moved <= 0.2),
+        ("A Penalty on the total variation", lambda moved: gel.Penalty(0.1 * n * moved)),
+    ):
+        yield (
+            f"{name}, n = 200,000, q = 10",
+            lambda term=term: solved(gel.EL(), means, term(cp.norm1(gel.weights(n) - 1 / n))),
+            "cvxgel's equality",
+            lambda: solved(gel.EL(), means),
+            None,
+        )
     wide = rng.normal(size=(100, 1000))
     ball = gel.NormBall(wide, radius=0.96 * np.abs(wide.mean(axis=0)).sum(), norm=1)
     yield (

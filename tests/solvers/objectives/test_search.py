@@ -7,7 +7,7 @@ import pytest
 import cvxgel as gel
 from cvxgel.solvers.cones.backends import BackendError
 from cvxgel.solvers.cones.direct import Backend
-from cvxgel.solvers.objectives import levels
+from cvxgel.solvers.objectives import levels, search
 from tests.support import counting
 
 Y = np.random.default_rng(0).normal(size=50)
@@ -92,6 +92,16 @@ def test_newton_spends_the_budget_on_many_rows(monkeypatch):
     m = gel.expect(np.random.default_rng(0).normal(size=(n, 5)))
     found = gel.Problem(gel.EL(), [cp.norm(m[1:]) <= 0.5 / np.sqrt(n)]).maximize(m[0], budget=30)
     assert (found.status, found.statistic) == ("optimal", pytest.approx(30))
+
+
+@pytest.mark.parametrize("n", [50, 1000])
+@pytest.mark.parametrize("divergence", [gel.EL(), gel.CressieRead(-2)])
+def test_weights_that_may_not_be_zero_need_no_second_solve(divergence, n, one_program, monkeypatch):
+    monkeypatch.setattr(search, "solve_afresh", None)
+    y = np.random.default_rng(0).normal(size=n)
+    found = gel.Problem(divergence, []).maximize(gel.expect(y))
+    assert found.value == pytest.approx(y.max())
+    assert found.weights.min() > 0
 
 
 def test_a_large_linear_program():
