@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import cvxgel as gel
-from tests.support import solve_tightly
+from cvxgel.checker import judge
+from cvxgel.solvers import routes
+from cvxgel.solvers.primal import route
+from tests.support import counting, solve_tightly
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -123,3 +126,30 @@ def test_other_sums_are_left_to_the_conic_route(terms):
     with pytest.raises(ValueError, match="no small dual"):
         problem.solve("NEWTON")
     assert problem.solve().status == "optimal"
+
+
+@pytest.mark.parametrize("is_direct", [True, False])
+@pytest.mark.parametrize("divergence", DIVERGENCES, ids=repr)
+def test_a_term_that_ties_neighbours_goes_to_clarabel(divergence, is_direct, monkeypatch):
+    monkeypatch.setattr(routes, "_QUICKER_DIRECT", N * is_direct)
+    through_cvxpy, masses = counting(monkeypatch, route, "run"), np.full(N, 1 / N)
+    rough = gel.Penalty(30 * cp.norm1(cp.diff(gel.weights(N))))
+    found = ours(divergence, masses, rough, gel.Ridge(Y, 0.3, delta=0.5)).solve()
+    w, statistic, needed = plain(divergence, masses)
+    statistic += 30 * cp.norm1(cp.diff(w)) + N * cp.square(Y @ w - 0.3) / 0.5
+    assert found.statistic == pytest.approx(
+        solve_tightly(cp.Problem(cp.Minimize(statistic), needed))
+    )
+    assert (found.solver, not through_cvxpy) == ("CLARABEL", is_direct)
+
+
+def test_a_cap_with_a_small_multiplier_is_checked_once(monkeypatch):
+    """A few huge ratios make it bind, and a step that is short for the dual moves those far."""
+    checks = counting(monkeypatch, judge, "check")
+    for seed in range(10):
+        x = np.random.default_rng(seed).normal(size=(2000, 2))
+        means = gel.Moments(x, x.mean(axis=0) + 0.3)
+        size = gel.Problem(gel.EL(), [means]).solve().effective_size
+        checks.clear()
+        found = gel.Problem(gel.EL(), [means, gel.EffectiveSize(1.01 * size)]).solve()
+        assert (found.effective_size, len(checks)) == (pytest.approx(1.01 * size), 1)
