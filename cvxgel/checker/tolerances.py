@@ -91,3 +91,6 @@ ZERO_VALUE = 1e-9
 
 # Below this a product underflows, and its error is no longer a small share of it.
 UNDERFLOW = 2.0**-1022
+# What is forgiven in a - tb ≥ 0 moves the ratio a/b by that over b. So weights reach a level only
+# if b keeps this share of its usual size.
+LEAST_DENOMINATOR = ZERO_SUM / DEFAULT_TOL

@@ -37,6 +37,7 @@ from cvxgel.checker.tolerances import (
     EVALUATION,
     HIGHEST_LEVEL,
     LARGEST_MASS,
+    LEAST_DENOMINATOR,
     RULED_OUT_MASS,
     ZERO_SUM,
     ZERO_VALUE,
@@ -120,6 +121,12 @@ class ValueJudge:
         """What stands in for a standard error of the variables in the objective."""
         return float(self._terms[-1] / np.sqrt(self.at(0.0).claim.pool.n))
 
+    @cached_property
+    def _usual_denominator(self) -> float:
+        """Its size at the base masses."""
+        below = self.goal.denominator
+        return abs(below(np.ones(len(below.slopes)))) if below else 1.0
+
     def far_out(self, level: float) -> Judge | None:
         """The judge of a ray, if the level is so far out that it stands for one."""
         reach = reach_of(self.at(0.0).claim.conditions, self._terms, level)
@@ -128,7 +135,11 @@ class ValueJudge:
     def is_within(self, judge: Judge | None, witness: Witness) -> bool:
         """Whether the weights meet the judge's claim within the budget."""
         cost = judge(witness).upper if judge else np.inf
-        return cost < np.inf and cost <= self.goal.budget + ZERO_SUM
+        if not (cost < np.inf and cost <= self.goal.budget + ZERO_SUM):
+            return False
+        below = self.goal.denominator
+        assert witness.ratios is not None
+        return not below or below(witness.ratios) > LEAST_DENOMINATOR * self._usual_denominator
 
     def __call__(self, witness: ValueWitness) -> ValueCertificate:
         if witness not in self._rulings:
@@ -235,7 +246,9 @@ class ValueJudge:
             condition, goal.row, ratios, reached.witness.auxiliary.get(goal.place)
         )
         value = min(abs(upper), abs(reached.level))
-        most = objective.ceiling(value * below) / below
+        # Weights can make a denominator as small as they like, so that must not raise the ceiling.
+        usual = max(below, self._usual_denominator)
+        most = objective.ceiling(value * usual) / usual
         scale = standard_error_of_scores(
             claim, multipliers, ratios, pinned_by(claim, witness.faces)
         )

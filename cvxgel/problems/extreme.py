@@ -157,7 +157,9 @@ class Extreme(Printable, HintsAtNames):
             return f"Inconclusive. {known} {self.note}".strip()
         spent = f"W = {self.statistic:.7g}"
         if self.budget < np.inf:
-            binds = _binds(self.budget, self.statistic, proof.tol)
+            # Weights may happen to spend a budget that does not limit the value.
+            is_priced = self._prices is None or self._prices.of_budget > 0
+            binds = is_priced and _binds(self.budget, self.statistic, proof.tol)
             spent += (
                 ", so the budget binds" if binds else f", within the budget of {self.budget:.7g}"
             )

@@ -37,8 +37,9 @@ _ENOUGH_AT_FIRST = 3e-2
 # larger or smaller.
 _OFF_FRAME = 30.0
 _LITTLE = 1e-3  # A round that moves the level by less, in units, has left the answer where it was.
-# A tiny denominator inflates the unit. It is held to this many times the level or its first size.
-_MOST_UNIT = 10.0
+# Past the best level, a - tb may be largest where b vanishes. That is taken to have happened if a
+# round gains nothing, and leaves this share of b.
+_VANISHED = 0.4
 # Multipliers bound a ratio only at their own level. So Dinkelbach's steps go past the best level by
 # this share of the tolerance, and end with one that comes back by at least half as much. Any nearer
 # to the best level, a backend's noise would hide that the level is out of reach.
@@ -65,18 +66,20 @@ class Level:
         self.form = Form.of(judge.at(self.value).claim, self.by_newton)
         self._start: Array | None = None
         self._with_cuts: tuple[float, Outcome] | None = None
-        self._first, self._first_unit = (self.value, self.form), 0.0
+        self._first = self.value, self.form, self.denominator
 
     @property
     def unit(self) -> float:
         """About one standard error of the objective."""
-        most = _MOST_UNIT * max(self._first_unit, abs(self.value)) if self._first_unit else np.inf
+        first, _, usual = self._first
+        # A tiny denominator inflates it, but the checker allows no more than the ratio's move.
+        most = self._row_unit / usual + abs(self.value - first)
         return min(self._row_unit / self.denominator, most)
 
     def restart(self) -> None:
         """Go back to the first level, as a method that failed may have strayed. Cuts are kept."""
         if self.form.is_complete:
-            (self.value, self.form), self._start = self._first, None
+            (self.value, self.form, self.denominator), self._start = self._first, None
 
     def _at_sample_means(self) -> float:
         condition: Any = self.judge.at(0.0).claim.conditions[self.goal.place]
@@ -87,20 +90,25 @@ class Level:
 
     def maximize(self, solver: str | None, budget: float) -> Optimum | None:
         """Move to the best level. That takes rounds for a ratio, or if a frame no longer fits."""
+        before, past = None, 0.0
         for turn in range(MAX_ROUNDS):
             is_rough = bool(self.goal.denominator) and turn == 0
             found = self._solve(solver, budget, is_rough) if time_left() else None
             if found is None or not isfinite(found.increase):
                 return None
             found = found._replace(reference=self.value)
+            rise, below = found.increase / self.denominator, self._denominator_at(found)
+            if before and rise <= past and below < _VANISHED * self.denominator:
+                self.value -= past
+                return _with_weights_of(before, found)
             past = self.gap(_OVERSHOOT) if self.goal.denominator else 0.0
-            rise = found.increase / self.denominator
             is_last = not past or (-2 * past <= rise <= -past / 2 and not is_rough)
             # A later round that moves little needs no new frames. Where many points are optimal,
             # its answer would wander and leave them again.
             has_moved = turn == 0 or abs(rise) > _LITTLE * self.unit
             framed = self._framed(found) if has_moved else found.form
-            self._move(found, framed, goes_past=not is_last)
+            self.denominator = below if 0 < below < np.inf else self.denominator
+            before, past = found, self._move(found, framed, goes_past=not is_last)
             if is_last and framed is found.form:
                 break
         return found
@@ -122,7 +130,6 @@ class Level:
         if level_shift is None or refusal(form, NEWTON if solver == NEWTON else CONIC[0]):
             return None
         self._row_unit = level_shift.unit
-        self._first_unit = self._first_unit or self.unit
         inside = _INSIDE if solver == NEWTON and form.product.closed_form else _INSIDE_IN_CONES
         aim = max(budget * (1 - min(inside, self.judge.tol / 100)), ZERO_SUM / 8)
         try:
@@ -158,19 +165,24 @@ class Level:
                 blocks[form.blocks.index(block)] = about
         return form if blocks == form.blocks else Form(form.claim, blocks)
 
-    def _move(self, found: Optimum, framed: Form, goes_past: bool) -> None:
-        """Take the form to the answer's level, or just past it."""
-        form, candidate = found.form, found.candidate
-        if self.goal.denominator:  # Dinkelbach's step.
-            ratios = candidate.ratios
-            ratios = form.psi(form.at(candidate.multipliers)[1])[1] if ratios is None else ratios
-            below = self.goal.denominator(ratios)
-            self.denominator = below if 0 < below < np.inf else self.denominator
+    def _denominator_at(self, found: Optimum) -> float:
+        form, (multipliers, ratios, *_) = found.form, found.candidate
+        if not self.goal.denominator:
+            return 1.0
+        return self.goal.denominator(
+            form.psi(form.at(multipliers)[1])[1] if ratios is None else ratios
+        )
+
+    def _move(self, found: Optimum, framed: Form, goes_past: bool) -> float:
+        """Take the form to the answer's level, or just past it. Gives how far past."""
+        candidate = found.candidate
         self.value += found.increase / self.denominator
-        self.value += self.gap(_OVERSHOOT) if goes_past else 0.0
+        past = self.gap(_OVERSHOOT) if goes_past else 0.0
+        self.value += past
         claim = self.judge.at(self.value).claim
         self.form, start = framed.carried_over(candidate.multipliers, claim, self.by_newton)
         self._start = start if self.by_newton and not found.edge else None
+        return past
 
     def solved_already(self, found: Optimum) -> Outcome | None:
         """With closed forms, the step that found the level has solved the claim there too."""
@@ -216,6 +228,17 @@ class Level:
         is_plain = outcome.certificate.has_weights and not outcome.form.faces and self.by_newton
         self._start = outcome.candidate.multipliers if is_plain else None
         return True
+
+
+def _with_weights_of(before: Optimum, found: Optimum) -> Optimum:
+    """The last round's direction or multipliers, with the weights of the round before."""
+    pairs = zip(before.form.blocks, found.form.blocks, strict=True)
+    cones = {
+        new: before.candidate.cones[old] for old, new in pairs if old in before.candidate.cones
+    }
+    edge = found.edge and found.edge._replace(ratios=found.candidate.ratios)
+    weights = found.candidate._replace(ratios=before.candidate.ratios, cones=cones)
+    return found._replace(candidate=weights, edge=edge)
 
 
 def _enough(form: Form) -> float:

@@ -42,6 +42,8 @@ _SLACK = 1e-8
 _ROWS_FOR_HIGHS = 500
 # The steps stay large if a decrement is above this share of the one before.
 _STALLED = 0.25
+# Of the weights that give the best ratio, this cost on τ prefers those with a large denominator.
+_TIE_BREAK = 1e-8
 
 
 class Optimum(NamedTuple):
@@ -152,5 +154,5 @@ def _least_ratio(
     scaled = ConeProgram(
         assembled(pieces, (count + 2, width + 1)), np.r_[np.zeros(count), 1, 0], cones
     )
-    status, y, prices = least_cost(scaled, np.r_[cost, 0], solver)
+    status, y, prices = least_cost(scaled, np.r_[cost, _TIE_BREAK], solver)
     return status, y[:-1] / (y[-1] if status == "optimal" else 1), prices[:count]

@@ -147,7 +147,8 @@ class Search:
         """
         assert found.edge
         form, goal, tried = found.form, self.goal, []
-        for direction in directions(form, found.edge, found.candidate.ratios, goal.place):
+        ratios = found.candidate.ratios if found.edge.ratios is None else found.edge.ratios
+        for direction in directions(form, found.edge, ratios, goal.place):
             tried.append(direction)
             yield Witness(direction, direction=direction)
         bought = self.level.gap(_FIRST_BELOW)
