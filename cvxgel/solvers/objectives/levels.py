@@ -20,7 +20,7 @@ from cvxgel.solvers.cones.frame import elimination, frame_of
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.newton.level_steps import UnboundedError
-from cvxgel.solvers.objectives.methods import Optimum, by_backend, by_newton
+from cvxgel.solvers.objectives.methods import FEW_ROWS, Optimum, by_backend, by_newton
 from cvxgel.solvers.outcome import Answer, Outcome
 from cvxgel.solvers.routes import CONIC, NEWTON, is_per_row, refusal, solve_by
 from cvxgel.solvers.witnesses.proving import prove
@@ -64,6 +64,7 @@ class Level:
             self.denominator = abs(self.goal.denominator(ones)) or 1.0
         self.value = self._at_sample_means() if guess is None else guess
         self.form = Form.of(judge.at(self.value).claim, self.by_newton)
+        self.is_hasty = self.form.size <= FEW_ROWS  # See `by_newton`.
         self._start: Array | None = None
         self._with_cuts: tuple[float, Outcome] | None = None
         self._first = self.value, self.form, self.denominator
@@ -135,7 +136,7 @@ class Level:
         try:
             if solver == NEWTON:
                 enough = _ENOUGH_AT_FIRST if is_rough else _enough(form)
-                return by_newton(form, level_shift, aim, start, enough)
+                return by_newton(form, level_shift, aim, start, enough, self.is_hasty)
             return by_backend(
                 form, level_shift, aim, solver, self.goal.denominator if is_rough else None
             )

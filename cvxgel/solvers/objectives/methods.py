@@ -58,12 +58,20 @@ class Optimum(NamedTuple):
 
 
 def by_newton(
-    form: Form, level_shift: LevelShift, budget: float, start: Array | None, enough: float
+    form: Form,
+    level_shift: LevelShift,
+    budget: float,
+    start: Array | None,
+    enough: float,
+    is_hasty: bool,
 ) -> Optimum | None:
-    """Step until the decrement is the share `enough` of the `budget` on W. None if that fails."""
+    """Step until the decrement is the share `enough` of the `budget` on W. None if that fails.
+
+    If it `is_hasty`, it gives up at the first sign of the edge, whose own program is then next.
+    """
     budget, last = budget / (2 * form.n), None
     old_increase, old_decrement = np.nan, np.inf
-    is_small, slow_steps = form.size <= FEW_ROWS, 0
+    slow_steps = 0
     stepper = (
         LevelStep(level_shift, budget)
         if form.product.closed_form
@@ -71,7 +79,7 @@ def by_newton(
     )
     # On few rows the edge's own program is quick, and more accurate than steps that need a backend
     # or the tangent of a cap.
-    leaves_the_edge = is_small and not (form.product.closed_form and not form.caps)
+    leaves_the_edge = is_hasty and not (form.product.closed_form and not form.caps)
     for last in islice(iterate(form, start, stepper), _MAX_ITERATIONS):
         step = last.step
         candidate = Candidate(step.end, cones=step.cones)
@@ -92,7 +100,7 @@ def by_newton(
         is_still = abs(step.increase - old_increase) <= _AT_EDGE * level_shift.unit
         is_stalled = last.decrement > _STALLED * old_decrement
         slow_steps += last.decrement > _SLOW * old_decrement
-        is_running_away = (is_still and is_stalled) or (is_small and slow_steps >= _MOST_SLOW_STEPS)
+        is_running_away = (is_still and is_stalled) or (is_hasty and slow_steps >= _MOST_SLOW_STEPS)
         if (is_running_away and not stepper.edge) or not time_left():
             break
         old_increase, old_decrement = step.increase, last.decrement
@@ -102,7 +110,7 @@ def by_newton(
         return Optimum(last.step.increase, last.form, candidate, stepper.edge)
     # Near the edge the multipliers run away, so their direction may prove it.
     edge = candidate._replace(is_ray=True)
-    return None if is_small else Optimum(last.step.increase, last.form, candidate, edge)
+    return None if is_hasty else Optimum(last.step.increase, last.form, candidate, edge)
 
 
 def by_backend(

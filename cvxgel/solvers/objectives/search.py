@@ -87,6 +87,9 @@ class Search:
             yield from (primal, edge)
         else:
             yield from [(NEWTON, budget), edge] if budget < np.inf else [edge]
+            if self.level.is_hasty and budget < np.inf:  # So it may bind after all, near the edge.
+                self.level.is_hasty = False
+                yield NEWTON, budget
             if slowness(form, CONIC[0]):
                 return
             yield primal
