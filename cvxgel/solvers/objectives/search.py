@@ -107,8 +107,9 @@ class Search:
                 return True
             if self._certifies(found):
                 return True
-            # Solves near a backend's edge are slow and seldom help, so they wait for other methods.
-            can_wait = found.edge and solver != NEWTON and found.form.is_complete
+            # Solves near the edge are slow and seldom help, so they wait for quicker methods.
+            has_quicker = solver != NEWTON or found.form.size <= FEW_ROWS
+            can_wait = found.edge and has_quicker and found.form.is_complete
             if not can_wait and self._narrows():
                 return True
             if not self.level.take_new_cuts():
