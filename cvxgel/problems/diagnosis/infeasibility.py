@@ -79,7 +79,7 @@ def why_infeasible(claim: Claim, witness: Witness, thorough: bool) -> str:
         remarks = []
         if thorough:
             with within(_NARROWING_SECONDS):
-                pieces = at_fault(claim, pieces_of(claim.terms))
+                pieces = at_fault(claim, pieces_of([term for term, _, _ in used]))
             names = names_of(pieces, {term: rest for term, *rest in used})
             with within(_NARROWING_SECONDS):
                 remarks = describe_misses(miss(claim, pieces, p) for p in pieces[-_MISSES_SHOWN:])

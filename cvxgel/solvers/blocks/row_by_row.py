@@ -125,6 +125,7 @@ class RowByRow(Polyhedron):
             slopes[-1] = kinks.slopes(ratios - kinks.ratios) if at_kinks is None else at_kinks
             heights[-1] = slopes[-1] @ (masses * kinks.ratios)
             margins[-1] = _INSIDE * np.abs(slopes[-1]) @ np.abs(weights)
+            margins[-1] = min(margins[-1], abs(kinks.cap.offset) / 2)  # A cap of 0 has no room.
         columns, first = [], self.size - len(self.caps)
         for part in flat:
             tangent = slopes[:, part.sample.place].T * part.sample.share
