@@ -199,8 +199,7 @@ class Form:
             return self, self.matrix.scores(multipliers)
         multipliers = multipliers + self.charges
         scores = self.matrix.scores(multipliers)
-        stiffness = -np.asarray(sum(multipliers[at] @ block.stiffness for block, at in self.caps))
-        target = scores - sum(multipliers[place] @ block.slopes for block, place in self.caps)
+        stiffness, target = self._without_caps(multipliers, scores)
         at_kinks, rigid = None, 0 * stiffness
         for block, place in self.caps:
             if kinks := block.kinks:  # Its slopes take up what they can. See `blocks/kinks.py`.
@@ -213,6 +212,22 @@ class Form:
         form = self.touching(ratios, at_kinks)
         form._stiffness = stiffness + rigid
         return form, scores
+
+    def far_along(self, direction: Array) -> "Form":
+        """The form with its caps linearized far out along a ray, where each ratio is x / (s a).
+
+        Unbounded ratios need every score of a ray to be 0, and these tangents make it so.
+        """
+        if not self.caps or any(block.kinks for block, _ in self.caps):
+            return self
+        stiffness, target = self._without_caps(direction, self.matrix.scores(direction, True))
+        is_unbounded = all(np.isinf(end).all() for end in self.divergence.ratio_range)
+        return self.touching(target / stiffness) if is_unbounded and stiffness.all() else self
+
+    def _without_caps(self, multipliers: Array, scores: Array) -> tuple[Array, Array]:
+        """Each row's stiffness, and its score from the other constraints."""
+        stiffness = -np.asarray(sum(multipliers[at] @ block.stiffness for block, at in self.caps))
+        return stiffness, scores - sum(multipliers[at] @ block.slopes for block, at in self.caps)
 
     def touching(self, ratios: Array, at_kinks: Array | None = None) -> "Form":
         """The form with the tangents of its caps at these ratios."""

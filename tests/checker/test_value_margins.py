@@ -480,3 +480,23 @@ def test_the_bounds_hold_though_the_level_is_rounded_into_a_large_constant(shift
         assert proof.lower <= sign * np.sqrt(budget / 4) <= proof.upper
         assert proof.lower <= found.value <= proof.upper
         assert 2 * proof.widening <= proof.rounding <= 10 * EPS * 1e6 * shift + 1e-8
+
+
+def on_a_share(share, level):
+    """Weights that leave this share of the mass on the last row."""
+    return AtLevel(level, Witness((), 2 * np.array([1 - share, share])))
+
+
+def test_weights_whose_denominator_has_all_but_vanished_reach_no_level():
+    judge = judge_of(INF, gel.ET(), Y > 0, 1.0 * (Y > 0))
+    for share, lower in (1e-7, 1), (1e-8, -INF), (0, -INF):
+        assert judge(ValueWitness(on_a_share(share, 1.0))).lower == lower
+    # Here a - tb is within the rounding of 0 at a level that no weights reach.
+    assert judge(ValueWitness(on_a_share(0, 5.0))).lower == -INF
+
+
+def test_a_small_denominator_does_not_widen_the_gap_that_is_allowed():
+    # The ratio is largest, at 1, with all the mass on the row whose denominator is 1e-6.
+    judge = judge_of(INF, gel.ET(), [1e-6, 0], np.array([1e-6, 1]))
+    proof = judge(ValueWitness(on_a_share(0, 0.9), along(1.1, 1e-7, 1)))
+    assert (proof.status, proof.lower, proof.upper) == ("inconclusive", 0.9, 1.1)

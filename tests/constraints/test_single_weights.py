@@ -99,6 +99,12 @@ def test_a_lasso_on_many_weights_is_a_soft_threshold():
     assert n * found.weights == pytest.approx(1 + np.sign(y) * np.maximum(abs(y) - 0.5, 0))
 
 
+def test_a_total_variation_of_zero_leaves_the_base_weights():
+    needed = [cp.norm1(gel.weights(N) - 1 / N) <= 0, gel.Penalty(-20 * gel.expect(Y))]
+    found = gel.Problem(gel.EL(), needed).solve("NEWTON")
+    assert found.statistic == pytest.approx(-20 * Y.mean(), abs=1e-5)
+
+
 def test_a_total_variation_that_cannot_reach_the_target_is_infeasible():
     """Moving a mass of b/2 shifts a mean by at most that times the range of the data."""
     w, reach = gel.weights(N), 0.005 * np.ptp(Y)
@@ -153,3 +159,14 @@ def test_a_cap_with_a_small_multiplier_is_checked_once(monkeypatch):
         checks.clear()
         found = gel.Problem(gel.EL(), [means, gel.EffectiveSize(1.01 * size)]).solve()
         assert (found.effective_size, len(checks)) == (pytest.approx(1.01 * size), 1)
+
+
+@pytest.mark.parametrize("divergence", [gel.ChiSquare(), gel.QuasiEL(0.1), gel.ET()], ids=str)
+def test_an_effective_size_above_the_rows_is_alone_at_fault_on_many_rows(divergence):
+    """No backend takes over at this size, and signed weights need a ray whose scores are all 0."""
+    n, draws = 140_000, np.random.default_rng(1)
+    z = np.repeat(np.c_[np.sort(draws.lognormal(0, 0.8, 200)), draws.normal(size=200)], 700, 0)
+    ridge = gel.Ridge(z, z.mean(axis=0) + np.array([0.5, 0.2]), delta=0.1)
+    found = gel.Problem(divergence, [ridge, gel.EffectiveSize(n / 0.999)]).solve()
+    assert found.status == "infeasible"
+    assert "weights meet EffectiveSize." in found.message

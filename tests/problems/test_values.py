@@ -274,3 +274,28 @@ def test_a_set_on_each_row_is_not_tried_alone_while_a_direction_serves(monkeypat
     terms = [gel.Moments(z, target), cp.abs(200 * gel.weights(200) - 1) <= b]
     found = gel.Problem(gel.ChiSquare(), terms).minimize(b)
     assert (found.status, found.value) == ("optimal", pytest.approx(expected, rel=1e-6))
+
+
+SIX = np.arange(1.0, 7)
+
+
+@pytest.mark.parametrize(
+    ("divergence", "floor", "budget"),
+    [(gel.EL(), 0, None), (gel.EL(), 0, 1e4), (gel.CressieRead(-2), 0, None)]
+    + [(gel.ET(), floor, None) for floor in (1e-3, 1e-6, 1e-9)],
+)
+def test_a_conditional_mean_reaches_its_extreme_rows_though_the_group_can_vanish(
+    divergence, floor, budget
+):
+    share = gel.expect(SIX <= 3)
+    problem = gel.Problem(divergence, [share >= floor] if floor else [])
+    ratio = gel.expect(SIX * (SIX <= 3)) / share
+    ends = [call(ratio, budget=budget).value for call in (problem.minimize, problem.maximize)]
+    assert ends == pytest.approx([1, 3], abs=1e-6)
+
+
+def test_a_budget_that_is_spent_but_has_no_price_is_not_said_to_bind():
+    top, below = gel.expect(np.arange(1, 11)), gel.expect([3, 1, 4, 1, 5, 9, 2, 6, 5, 3])
+    found = gel.Problem(gel.EL(), [top <= 1.6 * below]).maximize(top / below, budget=10)
+    assert (found.value, found.budget_multiplier) == pytest.approx((1.6, 0))
+    assert "within the budget" in found.message

@@ -42,6 +42,7 @@ def decide(form: Form, route: Route, judge: Judge, start: Array | None = None) -
     try:
         for about, candidate in route(form, start, trace):
             if candidate.is_ray:
+                about = about.far_along(candidate.multipliers)
                 if (found := sharpen(about, candidate)) is None:
                     continue
                 if found.pinned is not None:
