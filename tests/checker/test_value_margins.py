@@ -484,7 +484,7 @@ def test_the_bounds_hold_though_the_level_is_rounded_into_a_large_constant(shift
 
 def on_a_share(share, level):
     """Weights that leave this share of the mass on the last row."""
-    return AtLevel(level, Witness((), 2 * np.array([1 - share, share])))
+    return AtLevel(level, Witness((), 2.0 * np.array([1 - share, share])))
 
 
 def test_weights_whose_denominator_has_all_but_vanished_reach_no_level():
