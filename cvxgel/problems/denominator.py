@@ -4,6 +4,8 @@ import numpy as np
 
 from cvxgel.checker.claim import Claim
 from cvxgel.checker.finite import Between
+from cvxgel.checker.judge import Judge
+from cvxgel.checker.witness import Witness
 from cvxgel.constraints.base import Constraint
 from cvxgel.constraints.custom.penalty import Penalty
 from cvxgel.constraints.objectives import Objective
@@ -12,7 +14,7 @@ from cvxgel.data.numeric.columns import Columns
 from cvxgel.solvers.deadline import time_left
 from cvxgel.solvers.form import Candidate, Form
 from cvxgel.solvers.routes import settle
-from cvxgel.solvers.witnesses.faces import try_direction
+from cvxgel.solvers.witnesses.faces import directions_near
 
 
 def with_positive_denominator(
@@ -29,9 +31,9 @@ def with_positive_denominator(
     # The other constraints can only raise W, and the solve is far quicker without them.
     has_penalty = any(isinstance(c, Penalty) for term in terms for c in term.constraints)
     for relaxed in [terms] if has_penalty else [[], terms]:
-        costs = []
+        constrained, costs = free.with_terms(relaxed), []
         for sign in signs:
-            claim = _at_most_zero(free.with_terms(relaxed), below.times(sign))
+            claim = _at_most_zero(constrained, below.times(sign))
             proof = None if _is_ruled_out_by_row(claim) else settle(claim).certificate
             if proof is None or proof.status == "infeasible" or proof.lower > budget:
                 return ratio.over(sign, below)
@@ -60,7 +62,7 @@ def _is_ruled_out_by_row(claim: Claim) -> bool:
     """Whether its last condition fails on every row, as it mostly does. That needs no solve."""
     if claim.terms:
         return False
-    form = Form.of(claim, by_newton=True)
-    direction = -np.eye(form.product.size)[-1]
-    found = try_direction(form, Candidate(direction, is_ray=True))
-    return found is not None and found.pinned is None
+    form, judge = Form.of(claim, by_newton=True), Judge(claim)
+    ray = Candidate(-np.eye(form.product.size)[-1], is_ray=True)
+    witnesses = (Witness(each, direction=each) for each in directions_near(form, ray))
+    return any(judge(witness).status == "infeasible" for witness in witnesses)

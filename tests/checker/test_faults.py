@@ -8,6 +8,7 @@ import pytest
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
 import cvxgel as gel
+from cvxgel.checker.directions import Separation
 from cvxgel.checker.judge import Judge
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written import affine
@@ -21,6 +22,7 @@ from cvxgel.solvers.linalg import matrix
 from cvxgel.solvers.newton import iteration
 from cvxgel.solvers.outcome import Answer, Outcome
 from cvxgel.solvers.primal import program
+from cvxgel.solvers.witnesses import faces
 from tests.hard_grid import verdict
 
 DATA = np.random.default_rng(0).normal(size=(40, 3)) + [0.4, 0.3, -0.2]
@@ -195,3 +197,10 @@ def test_a_proof_does_not_rest_on_the_checkers_reader(factor, monkeypatch):
     assert proof().lower <= truth * (1 + 1e-12)
     assert proof().upper >= truth * (1 - 1e-12)
     assert (proof().status == "optimal") == (factor == 1)
+
+
+def test_a_solver_cannot_vouch_for_the_sign_of_a_denominator(monkeypatch):
+    monkeypatch.setattr(faces, "examine", lambda *_: Separation(True, np.zeros(1)))
+    top, below = gel.expect(DATA[:, 0]), gel.expect(DATA[:, 1])
+    with pytest.raises(ValueError, match="must be positive"):
+        gel.Problem(gel.EL(), []).maximize(top / below, budget=50)
