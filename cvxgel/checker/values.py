@@ -56,6 +56,11 @@ class Denominator(NamedTuple):
     def __call__(self, ratios: Array) -> float:
         return self.constant + float(self.slopes @ ratios)
 
+    @property
+    def usual_size(self) -> float:
+        """|b| at the base masses."""
+        return abs(self(np.ones(len(self.slopes))))
+
 
 class Goal(NamedTuple):
     """A claim with an objective. A minimum is the maximum of -f, and has the `sign` -1."""
@@ -121,12 +126,6 @@ class ValueJudge:
         """What stands in for a standard error of the variables in the objective."""
         return float(self._terms[-1] / np.sqrt(self.at(0.0).claim.pool.n))
 
-    @cached_property
-    def _usual_denominator(self) -> float:
-        """Its size at the base masses."""
-        below = self.goal.denominator
-        return abs(below(np.ones(len(below.slopes)))) if below else 1.0
-
     def far_out(self, level: float) -> Judge | None:
         """The judge of a ray, if the level is so far out that it stands for one."""
         reach = reach_of(self.at(0.0).claim.conditions, self._terms, level)
@@ -139,7 +138,7 @@ class ValueJudge:
             return False
         below = self.goal.denominator
         assert witness.ratios is not None
-        return not below or below(witness.ratios) > LEAST_DENOMINATOR * self._usual_denominator
+        return not below or below(witness.ratios) > LEAST_DENOMINATOR * below.usual_size
 
     def __call__(self, witness: ValueWitness) -> ValueCertificate:
         if witness not in self._rulings:
@@ -189,7 +188,7 @@ class ValueJudge:
         if level == -np.inf:
             return 0.0
         if goal.denominator:  # The row is a - tb. With no weights, b is that of the sample.
-            below = abs(goal.denominator(np.ones(claim.pool.size) if ratios is None else ratios))
+            below = goal.denominator.usual_size if ratios is None else abs(goal.denominator(ratios))
         return claim.conditions[goal.place].level_error(goal.row, level * below) / (below or 1.0)
 
     @np.errstate(all="ignore")
@@ -247,7 +246,7 @@ class ValueJudge:
         )
         value = min(abs(upper), abs(reached.level))
         # Weights can make a denominator as small as they like, so that must not raise the ceiling.
-        usual = max(below, self._usual_denominator)
+        usual = max(below, goal.denominator.usual_size) if goal.denominator else 1.0
         most = objective.ceiling(value * usual) / usual
         scale = standard_error_of_scores(
             claim, multipliers, ratios, pinned_by(claim, witness.faces)

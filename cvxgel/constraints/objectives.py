@@ -141,9 +141,7 @@ def mean_goal(claim: Claim, column: Array, budget: float, denominator: Array | N
             [*claim.given, Moments(data, lower=lower, sample=sample.label, name="objective")]
         )
 
-    below = (
-        None
-        if denominator is None
-        else Denominator(0.0, sample.masses * sample.select(denominator))
-    )
+    below = None
+    if denominator is not None:
+        below = Denominator(0.0, sample.masses * sample.select(denominator))
     return Goal(at, len(claim.conditions), 0, budget, 1, below)

@@ -220,9 +220,10 @@ class Form:
         """
         if not self.caps or any(block.kinks for block, _ in self.caps):
             return self
+        if not all(np.isinf(end).all() for end in self.divergence.ratio_range):
+            return self
         stiffness, target = self._without_caps(direction, self.matrix.scores(direction, True))
-        is_unbounded = all(np.isinf(end).all() for end in self.divergence.ratio_range)
-        return self.touching(target / stiffness) if is_unbounded and stiffness.all() else self
+        return self.touching(target / stiffness) if stiffness.all() else self
 
     def _without_caps(self, multipliers: Array, scores: Array) -> tuple[Array, Array]:
         """Each row's stiffness, and its score from the other constraints."""

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from cvxgel.data.numeric.arrays import Array, dense
+from cvxgel.data.numeric.arrays import Array, all_finite, dense
 
 Matrix = Any  # A 2-D array or a CSR array.
 
@@ -186,7 +186,7 @@ def stack_rows(matrices: Sequence[Matrix], width: int) -> Matrix:
 
 def least_norm(matrix: Matrix, target: Array, steps: int = 5000) -> Array:
     """The shortest x that brings ``matrix @ x`` nearest to `target`. If large, it takes `steps`."""
-    if not np.isfinite(stored(matrix)).all():  # LAPACK would print a complaint before it failed.
+    if not all_finite(stored(matrix)):  # LAPACK would print a complaint before it failed.
         raise np.linalg.LinAlgError("the least-squares problem is not finite")
     if prod(matrix.shape) <= _DIRECT_ENTRIES:
         return np.linalg.lstsq(dense(matrix), target, rcond=_RANK_CUTOFF)[0]

@@ -44,12 +44,8 @@ class Cap(NamedTuple):
                 continue
             is_norm = isinstance(node.atom, Pnorm) and node.atom.p == 2 and node.atom.size == 1
             if is_norm and is_plain:  # Square c|x| ≤ b, if that is the whole row.
-                if (
-                    np.count_nonzero(linear) > 1
-                    or squares.any()
-                    or not offset < 0
-                    or lifted.costs[row]
-                ):
+                is_alone = np.count_nonzero(linear) == 1 and not squares.any()
+                if not (is_alone and offset < 0) or lifted.costs[row]:
                     return None
                 of_squares, bound, offset = coefficients**2 / (-2 * offset), -offset, offset / 2
             if is_squared and not is_norm:  # The square of a square is not quadratic.

@@ -63,10 +63,8 @@ def linear_part(lifted: LiftedSet) -> LinearPart:
         # Find the rows that limit the atom's value t, such as t ≤ 1. If just one row does, and it
         # has no other term, t can be replaced by that limit in the remaining rows.
         rows, columns, slopes = entries(matrix)
-        lengths, own = (
-            np.bincount(rows),
-            (node.place.start <= columns) & (columns < node.place.stop),
-        )
+        lengths = np.bincount(rows)
+        own = (node.place.start <= columns) & (columns < node.place.stop)
         rows, columns, slopes = rows[own], columns[own] - node.place.start, slopes[own]
         against = (node.sign * slopes > 0) & in_use[rows]
         counts = np.bincount(columns[against], minlength=node.place.stop - node.place.start)

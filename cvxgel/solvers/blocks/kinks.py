@@ -50,11 +50,8 @@ class Kinks(NamedTuple):
         mixing, sides, factors = terms
         # Beside its term a side may have one entry, and both sides must have it on one weight.
         rows, columns, values = entries(lifted.rows.matrix)
-        slopes, places, is_known = (
-            np.zeros(len(mixing)),
-            np.full(len(mixing), -1),
-            columns < lifted.known,
-        )
+        slopes, places = np.zeros(len(mixing)), np.full(len(mixing), -1)
+        is_known = columns < lifted.known
         slopes[rows[is_known]], places[rows[is_known]] = values[is_known], row_of[columns[is_known]]
         sides = np.take_along_axis(sides, slopes[sides].argsort(axis=1), axis=1)
         slopes, places, offsets = slopes[sides], places[sides], lifted.rows.offset[sides]

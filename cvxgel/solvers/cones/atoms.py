@@ -50,11 +50,9 @@ class Argument(NamedTuple):
     def size(self) -> Array:
         """The size of each entry, which is never 0."""
         size = np.abs(self.centre) + self.reach
-        return (
-            size
-            if np.count_nonzero(size) == size.size
-            else np.where(size > 0, size, size.max() or 1.0)
-        )
+        if np.count_nonzero(size) == size.size:
+            return size
+        return np.where(size > 0, size, size.max() or 1.0)
 
 
 class Input(NamedTuple):

@@ -28,7 +28,8 @@ from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.affine import stack
 from cvxgel.checker.written.condition import Combination
 from cvxgel.data.numeric.arrays import ROUNDING, Array, quotient
-from cvxgel.data.numeric.matrices import Matrix, least_norm, row_lengths, scale_columns, scale_rows
+from cvxgel.data.numeric.matrices import Matrix, least_norm, row_lengths, scale_columns
+from cvxgel.solvers.linalg.bordered import with_unit_rows
 from cvxgel.solvers.witnesses.repair import CAUTION, linearized_misses
 
 # Units and metrics are estimated from about this many rows for each variable.
@@ -183,10 +184,9 @@ def row_stride(rows: int, size: int) -> int:
 
 def _stepped(point: Array, moving: Array, unit: Array, slopes: Matrix, misses: Array) -> Array:
     """The point after the shortest step of some coordinates that takes the misses off some rows."""
-    slopes = scale_columns(slopes[:, moving], unit[moving])
-    lengths = np.sqrt(slopes**2 @ np.ones(len(moving)))
-    shrink, point = quotient(np.sign(lengths), lengths), point.copy()
-    if np.isfinite(shrink * misses).all():
-        point[moving] -= unit[moving] * least_norm(scale_rows(slopes, shrink), shrink * misses)
+    slopes, misses = with_unit_rows(scale_columns(slopes[:, moving], unit[moving]), misses)
+    point = point.copy()
+    if np.isfinite(misses).all():
+        point[moving] -= unit[moving] * least_norm(slopes, misses)
     point[np.abs(point) < ROUNDING * unit] = 0  # The checker allows no error on a bound of 0.
     return point

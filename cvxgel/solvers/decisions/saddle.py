@@ -94,12 +94,8 @@ class Saddle(NamedTuple):
 
     def _worst_case(self, binds: bool, losses: Array) -> Worst:
         """The floor's weights, and the multipliers that hold the mean loss to their level."""
-        decision, form, best, judge = (
-            self.decision,
-            self.form,
-            self.decision.best,
-            self.decision.judge,
-        )
+        decision, form = self.decision, self.form
+        best, judge = decision.best, decision.judge
         assert best.floor is not None
         weights = decision.sample.select(best.floor.rows[decision.rows])
         level = float(np.average(decision.sample.select(losses), weights=weights))

@@ -101,14 +101,18 @@ def _long_rows(pattern: sparse.csr_array) -> Array:
     return is_very_long | (np.diff(pattern[:, ~is_very_long].indptr) > LONG_ROW)
 
 
+def with_unit_rows(matrix: Matrix, target: Array) -> tuple[Matrix, Array]:
+    """The equations ``matrix @ x = target``, each scaled so that its row has length 1."""
+    lengths = np.sqrt((matrix * matrix) @ np.ones(matrix.shape[1]))
+    shrink = quotient(np.sign(lengths), lengths)
+    return scale_rows(matrix, shrink), shrink * target
+
+
 def shortest_solution(matrix: Matrix, target: Array) -> Array:
     """`least_norm` with each equation scaled to length 1, by a direct solve where that works."""
     count, width = matrix.shape
     is_small = count * max(count, width) <= _SMALL_ENTRIES
-    matrix = dense(matrix) if is_small else matrix
-    lengths = np.sqrt((matrix * matrix) @ np.ones(width))
-    shrink = quotient(np.sign(lengths), lengths)
-    matrix, target = scale_rows(matrix, shrink), shrink * target
+    matrix, target = with_unit_rows(dense(matrix) if is_small else matrix, target)
     if is_small:  # x = A'y, where AA'y = b.
         found = lapack.dposv(matrix @ matrix.T + _RIDGE * np.eye(count), target)[1] @ matrix
         if np.linalg.norm(matrix @ found - target) <= _SOLVED * np.linalg.norm(target):

@@ -33,9 +33,8 @@ _RUN = 2**13
 
 def score_at(divergence: Divergence, ratios: Array) -> Array:
     """The x at which ψ'(x) is each of some ratios, which lie inside their range."""
-    return _bracketed(divergence.psi, 0.0, 1.0, ratios, divergence.score_near(ratios), _LAST_STEP)[
-        0
-    ]
+    guess = divergence.score_near(ratios)
+    return _bracketed(divergence.psi, 0.0, 1.0, ratios, guess, _LAST_STEP)[0]
 
 
 def split_scores(

@@ -163,10 +163,8 @@ def _move_to(form: Form, model: Quadratic, move: Array, moments: Array) -> Array
         return lapack.dpotrs(model.factor, moments - model.gradient)[0]
     move, unit = move.copy(), form.matrix.column_sizes
     for which in (slice(None), form.product.fixed):
-        columns, miss = (
-            (model.factor / unit)[:, which],
-            moments - model.gradient - model.times(move),
-        )
+        columns = (model.factor / unit)[:, which]
+        miss = moments - model.gradient - model.times(move)
         move[which] += least_norm(columns.T @ columns, (miss / unit)[which]) / unit[which]
     return move
 

@@ -60,8 +60,7 @@ class Level:
         self.judge, self.goal, self.solver = judge, judge.goal, solver
         self.by_newton, self.denominator, self._row_unit = solver in (None, NEWTON), 1.0, 1.0
         if self.goal.denominator:
-            ones = np.ones(judge.at(0.0).claim.pool.size)
-            self.denominator = abs(self.goal.denominator(ones)) or 1.0
+            self.denominator = self.goal.denominator.usual_size or 1.0
         self.value = self._at_sample_means() if guess is None else guess
         self.form = Form.of(judge.at(self.value).claim, self.by_newton)
         self.is_hasty = self.form.size <= FEW_ROWS  # See `by_newton`.

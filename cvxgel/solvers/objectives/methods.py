@@ -79,7 +79,7 @@ def by_newton(
     )
     # On few rows the edge's own program is quick, and more accurate than steps that need a backend
     # or the tangent of a cap.
-    leaves_the_edge = is_hasty and not (form.product.closed_form and not form.caps)
+    leaves_the_edge = is_hasty and (form.caps or not form.product.closed_form)
     for last in islice(iterate(form, start, stepper), _MAX_ITERATIONS):
         step = last.step
         candidate = Candidate(step.end, cones=step.cones)
@@ -152,7 +152,7 @@ def _least_ratio(
 
     A cone holds offset - Ax just if it holds τ offset - Ay, so this is one more cone program.
     """
-    (count, width), size = program.matrix.shape, abs(below(np.ones(len(below.slopes)))) or 1.0
+    (count, width), size = program.matrix.shape, below.usual_size or 1.0
     pieces = [
         (0, 0, program.matrix),
         (0, width, np.r_[-program.offset, below.constant / size, -1][:, None]),

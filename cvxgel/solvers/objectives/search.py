@@ -50,7 +50,6 @@ class Search:
     @np.errstate(all="ignore")
     def __init__(self, judge: ValueJudge, solver: str | None, guess: float | None = None) -> None:
         self.judge, self.goal, self.solver = judge, judge.goal, solver
-        self._is_named = solver not in (None, NEWTON)  # Whether the user asked for one backend.
         self.level = Level(judge, solver, guess)
         self.bracket = Bracket(judge)
         self.may_be_unbounded = False
@@ -80,7 +79,7 @@ class Search:
         """Each solver, with the budget that it is given. None is the edge's own program."""
         budget, form = self.goal.budget, self.level.form
         edge, primal = (None, np.inf), (CONIC[0], budget)
-        if self._is_named:
+        if not self.level.by_newton:  # The user named a backend.
             yield from dict.fromkeys([(self.solver, budget), (self.solver, np.inf)])
             return
         if is_per_row(form) and budget < np.inf:  # Newton's method cannot take it.
@@ -191,11 +190,10 @@ class Search:
     def _offer_repaired(self, found: Optimum, level: float) -> None:
         """Try the method's own weights at a level."""
         # A named backend is there to cross-check, so it solves the claim at its level instead.
-        is_cross_check = not found.edge and self._is_named
-        if not (
-            found.candidate.ratios is None or is_cross_check or self.bracket.has_reached(level)
-        ):
-            self.bracket.offer_weights(level, Answer(self._repaired(level), found.solver))
+        is_cross_check = not (found.edge or self.level.by_newton)
+        if found.candidate.ratios is None or is_cross_check or self.bracket.has_reached(level):
+            return
+        self.bracket.offer_weights(level, Answer(self._repaired(level), found.solver))
 
     def _repaired(self, level: float) -> Witness:
         """A method's weights, moved into the constraints at a level just below its own.

@@ -22,6 +22,7 @@ from cvxgel.data.numeric.matrices import (
 )
 from cvxgel.divergences.base import Divergence
 from cvxgel.divergences.cones import ConeProgram, Cones
+from cvxgel.solvers.blocks.base import Conic
 from cvxgel.solvers.form import Candidate, Form, LevelShift
 from cvxgel.solvers.primal.program import Equalities, without_negligible
 from cvxgel.solvers.witnesses.repair import room_of
@@ -42,7 +43,7 @@ class Linked:
         has_costs = has_costs or budget < np.inf
         product, size, unit = form.product, form.size, form.matrix.column_sizes
         self.form, self.budget = form, budget
-        self._conic = conic = product.conic(unit)
+        conic = product.conic(unit)
         moments, program = conic.moments, conic.program
         count, first = program.matrix.shape
         self.ratios = slice(first, first + size)
@@ -74,17 +75,19 @@ class Linked:
             [length * target, moments.offset[others] * scale, program.offset, own.offset]
         )
         self.cones = (Cones("zero", linked), *program.cones, *own.cones)
+        if has_costs:
+            self.spent = self._state_spending(conic)
         if budget < np.inf:
-            spent, room = self.spent(), budget / (2 * form.n) - conic.fixed_cost
+            room = np.array([2 * size * (budget / (2 * form.n) - conic.fixed_cost)])
             self._budget_row = len(self.offset)
-            self.add(ConeProgram(spent[None], np.array([2 * size * room]), (Cones("nonneg", 1),)))
+            self.add(ConeProgram(self.spent[None], room, (Cones("nonneg", 1),)))
 
-    def spent(self) -> Array:
-        """The factors of the variables in a multiple of I + g, less its constant. Ask only once.
+    def _state_spending(self, conic: Conic) -> Array:
+        """The factors of the variables in a multiple of I + g, less its constant.
 
         It is twice a sum over the rows, which backends solve far better than a mean.
         """
-        form, conic, total = self.form, self._conic, 2 * self.form.size
+        form, total = self.form, 2 * self.form.size
         squares = np.asarray(conic.squares)
         [curved] = squares.nonzero()
         spent = np.zeros(self.width + bool(len(curved)))

@@ -66,9 +66,8 @@ def conic_without_cvxpy(
     """Clarabel on the program of `linked.py`, which is quicker to state. Then the usual route."""
     if form.pinned is None:
         weights, found = Linked(form, has_costs=True), None
-        cost = weights.spent()
         with suppress(BackendError):
-            found = least_cost(weights.program(), cost, "CLARABEL")
+            found = least_cost(weights.program(), weights.spent, "CLARABEL")
         if found and found[0] == "optimal":
             yield form, weights.read(*found[1:], price=2 * form.size)
     yield from conic("CLARABEL", form, start, trace)

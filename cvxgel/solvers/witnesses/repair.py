@@ -27,7 +27,7 @@ from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import AsWritten
 from cvxgel.checker.written.evaluation import Evaluation
 from cvxgel.checker.written.lifted import LiftedSet
-from cvxgel.data.numeric.arrays import EPS, Array, quotient
+from cvxgel.data.numeric.arrays import EPS, Array, all_finite, quotient
 from cvxgel.data.numeric.columns import moments_of
 from cvxgel.data.numeric.matrices import (
     Matrix,
@@ -37,7 +37,6 @@ from cvxgel.data.numeric.matrices import (
     least_norm,
     matmul,
     scale_columns,
-    scale_rows,
     stack_rows,
     take_rows,
 )
@@ -48,6 +47,7 @@ from cvxgel.solvers.blocks.in_cones import InCones
 from cvxgel.solvers.cones.frame import frame_of
 from cvxgel.solvers.cones.small_solves import cheapest
 from cvxgel.solvers.form import Candidate, Form
+from cvxgel.solvers.linalg.bordered import with_unit_rows
 from cvxgel.solvers.linalg.local_model import maximize_model, precise_model
 from cvxgel.solvers.linalg.matrix import MomentMatrix
 
@@ -257,10 +257,8 @@ def _response(
 
 def _shortest_move(system: Matrix, misses: Array) -> Array | None:
     """Solve system @ move = -misses, with rows scaled to length 1. None if that is not finite."""
-    lengths = np.sqrt((system * system).sum(axis=1))
-    shrink = quotient(np.sign(lengths), lengths)
-    is_finite = np.isfinite(shrink * misses).all()
-    return least_norm(scale_rows(system, shrink), -shrink * misses) if is_finite else None
+    system, target = with_unit_rows(system, -misses)
+    return least_norm(system, target) if all_finite(target) else None
 
 
 def linearized_misses(
