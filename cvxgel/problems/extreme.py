@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 import cvxpy as cp
@@ -13,7 +13,6 @@ import numpy as np
 
 from cvxgel.checker.certificate import ValueCertificate
 from cvxgel.checker.claim import Claim
-from cvxgel.checker.condition import Multiplier
 from cvxgel.checker.judge import Ruling
 from cvxgel.checker.values import AtLevel, Goal, ValueJudge, ValueWitness
 from cvxgel.checker.witness import Witness
@@ -31,6 +30,7 @@ from cvxgel.duals.derivation.value import value_dual
 from cvxgel.duals.explanation import Attained, Explanation
 from cvxgel.problems.diagnosis.qualification import explain_value
 from cvxgel.problems.habits import EXTREME_HINTS, HintsAtNames
+from cvxgel.problems.prices import Prices, is_spent
 from cvxgel.problems.solution import Solution, multiplier_of, solve_claim
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left
 from cvxgel.solvers.objectives.constant import at_the_constant
@@ -159,7 +159,7 @@ class Extreme(Printable, HintsAtNames):
         if self.budget < np.inf:
             # Weights may happen to spend a budget that does not limit the value.
             is_priced = self._prices is None or self._prices.of_budget > 0
-            binds = is_priced and _binds(self.budget, self.statistic, proof.tol)
+            binds = is_priced and is_spent(self.budget, self.statistic, proof.tol)
             spent += (
                 ", so the budget binds" if binds else f", within the budget of {self.budget:.7g}"
             )
@@ -299,53 +299,10 @@ def _unpickle(pickled: bytes) -> Extreme:
     return Extreme(*cloudpickle.loads(pickled))
 
 
-def _binds(budget: float, statistic: float, tol: float) -> bool:
-    return bool(budget - statistic <= np.sqrt(tol) * budget)
-
-
 def read_budget(budget: object) -> float:
     """The present value of a budget on W, which is inf if there is none."""
     value = present(budget)
     return np.inf if value is None or np.all(value == np.inf) else read_number(value, "budget", 0)
-
-
-class Prices(NamedTuple):
-    """The multipliers of the bound on a value: `factor` times those in the witness of `source`."""
-
-    goal: Goal
-    source: Solution
-    level: float
-    factor: float
-    of_budget: float
-
-    @classmethod
-    def of(cls, judge: ValueJudge, ceiling: AtLevel, attained: Solution) -> Prices:
-        """Dividing by the multiplier of the objective gives it the multiplier 1."""
-        goal, (level, witness), ratios = judge.goal, ceiling, attained.witness.ratios
-        assert ratios is not None
-        source = Solution.of(judge.at(level), Answer(witness, ""), diagnose=False)
-        price = goal.price(source.instance, witness.dual)
-        factor = 1 / (price * (goal.denominator(ratios) if goal.denominator else 1) or np.inf)
-        is_slack = witness.direction or not _binds(
-            goal.budget, attained.certificate.upper, judge.tol
-        )
-        of_budget = 0.0 if is_slack else factor / (2 * source.instance.pool.n)
-        return cls(goal, source, level, factor, of_budget)
-
-    def for_claim(self, claim: Claim, factor: float) -> tuple[Multiplier, ...]:
-        """The multipliers times a factor, for the claim at another level.
-
-        Its columns may have other centres, so each μ moves by what keeps the scores as they are.
-        """
-        source = self.source.instance
-        moved = list(source.scaled(self.source.witness.dual, factor))
-        for sign, each in ((-1, source), (1, claim)):
-            for support in each.supports(moved) if claim.normalized else ():
-                for columns in support.columns:
-                    k = each.normalized.index(columns.sample)
-                    shift = sign * support.multipliers[columns.place] @ columns.centre
-                    moved[k] = (np.zeros(1) if moved[k] is None else moved[k]) + shift
-        return tuple(moved)
 
 
 def best_value(goal: Goal, solver: str | None, tol: float, level: float | None = None) -> Extreme:

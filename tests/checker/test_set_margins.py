@@ -6,9 +6,9 @@ import pytest
 
 import cvxgel as gel
 from cvxgel.checker.condition import Means, Trial
-from cvxgel.checker.written.atoms import size_of_terms
 from cvxgel.checker.written.condition import AsWritten, Combination, TangentAt
 from cvxgel.checker.written.curved import Semidefinite
+from cvxgel.checker.written.slopes import size_of_terms
 from cvxgel.data.numeric.arrays import EPS
 from cvxgel.data.numeric.columns import standard_errors
 from tests.checker.by_hand import claim_of, close_to

@@ -14,13 +14,8 @@ from cvxgel.checker.condition import is_doubles
 from cvxgel.checker.cvxpy_internals import Elementwise
 from cvxgel.checker.tolerances import ATOM_ROUNDING, EVALUATION
 from cvxgel.checker.written.affine import Affine
-from cvxgel.checker.written.atoms import (
-    MATRIX_ARGUMENT,
-    SPECTRAL,
-    jacobians,
-    size_of_terms,
-    value_at,
-)
+from cvxgel.checker.written.atoms import MATRIX_ARGUMENT, SPECTRAL
+from cvxgel.checker.written.slopes import jacobians, size_of_terms, value_at
 from cvxgel.data.numeric.arrays import Array, all_finite
 from cvxgel.data.numeric.matrices import Matrix, diagonal, matmul, stored
 

@@ -27,7 +27,8 @@ from cvxgel.data.display.progress import shows_progress
 from cvxgel.data.inputs.arguments import read_number
 from cvxgel.data.numeric.arrays import Array
 from cvxgel.divergences.base import Divergence
-from cvxgel.problems.extreme import Extreme, Prices
+from cvxgel.problems.extreme import Extreme
+from cvxgel.problems.prices import Prices
 from cvxgel.problems.robust.ball import AmbiguitySet
 from cvxgel.problems.solution import Solution
 from cvxgel.solvers.deadline import OUT_OF_TIME, time_left, within

@@ -6,6 +6,6 @@ in z.
 
 Start with `cone_set.py`, which writes the cones. `frame.py` chooses their units, and `atoms.py` and
 `templates.py` give each atom's share. `backends.py` solves through CVXPY, and `direct.py` and
-`projections.py` without it. `combinations.py` turns the multipliers into a proof for the checker,
-and `small_solves.py` has the problems over the set alone.
+`projections.py` without it. `combinations.py` and `balancing.py` turn the multipliers into a proof
+for the checker, and `small_solves.py` has the problems over the set alone.
 """

@@ -4,9 +4,7 @@ A combination adds up inequalities a'z + b ≤ 0 that hold on a lifted set, with
 They are the set's rows, and cuts: tangents of its atoms and of its semidefinite cones. It is
 balanced if Σ ν a is 0, to rounding, in every coordinate but the moments. It then bounds λ'm.
 
-A backend balances only to its tolerance, so ν is corrected by least squares. A row's contribution
-is |ν| times its size, and the row is idle if that is negligible.
-
+This module chooses the cuts, and `balancing.py` corrects ν.
 `frame.py` says what a lifted set, its point z and its frame are.
 """
 
@@ -21,32 +19,22 @@ import scipy
 from scipy import sparse
 
 from cvxgel.checker.cvxpy_internals import HuberAtom, Pnorm, Power
-from cvxgel.checker.tolerances import ZERO_SUM
 from cvxgel.checker.written.affine import Affine, stack
 from cvxgel.checker.written.condition import Combination, TangentAt
 from cvxgel.checker.written.curved import Inequalities, Node, Semidefinite
 from cvxgel.checker.written.lifted import LiftedSet
 from cvxgel.data.numeric.arrays import Array, dense, quotient
-from cvxgel.data.numeric.matrices import Matrix, assembled, scale_rows
+from cvxgel.data.numeric.matrices import Matrix
+from cvxgel.solvers.cones.balancing import IDLE, Tied, balanced, distinct_cutoffs
 from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.cones.frame import Frame, inside_domain
-from cvxgel.solvers.linalg.bordered import shortest_solution
 
-# A backend leaves tiny multipliers on slack rows. A row is taken as idle below each of these shares
-# of the largest contribution in turn, until the rest balance.
-_IDLE = (1e-10, 1e-7, 0.0)
 # Tangents are also taken this far, in units of the frame, on each side of the solution. Their mix
 # can then make up a small error in the slope, at a cost that is of second order.
 _NUDGE = 1e-4
 _MOST_NUDGES = 40
 # A refit is a dense problem, which is tried up to this size.
 _DENSE_ENTRIES = 2**20
-# A multiplier that shrinks by this share in one pass has nothing to cancel against, and is set to
-# 0. A result that keeps less than this share of the total contribution is rejected.
-_LOST = 0.99
-_PASSES = 12
-# Columns must cancel well inside what the checker allows, as it adds them in another order.
-_CANCELLED = ZERO_SUM / 16
 # Where an atom has no tangent, its arguments move into its domain by these many units in turn.
 _INWARD_STEPS = (1e-6, 1e-2, 1)
 # Far more than nonnegative least squares needs at that size. Its default can stop it short.
@@ -58,44 +46,6 @@ class _Tangent(NamedTuple):
 
     cut: TangentAt
     rows: Inequalities
-
-
-class Tied(NamedTuple):
-    """Limits on balancing, for a robust decision, where the multipliers of `rows` are the weights.
-
-    Those numbered in `stay` may not change, nor may the weighted sum of a column of `means`.
-    """
-
-    stay: Array
-    rows: Array
-    means: Array
-
-    def cutoffs(self, contributions: Array) -> Iterable[float]:
-        """Those of `_IDLE` to try. No weight is idle, as the divergence may be infinite at 0."""
-        with_extra_row = np.concatenate([contributions, [contributions.sum()]])
-        return (0.0,) if len(self.rows) else _distinct_cutoffs(with_extra_row)
-
-    def balanced(
-        self, matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
-    ) -> tuple[Array, bool]:
-        """`_balanced` under these limits.
-
-        The rows that stay are summed into one extra row, and each mean gets an extra column.
-        Dividing the result by the extra row's multiplier restores the rows that stay.
-        """
-        (count, width), staying = matrix.shape, np.zeros(len(multipliers))
-        staying[self.stay] = multipliers[self.stay]
-        moving = multipliers - staying
-        last = np.concatenate([staying @ matrix, -moving[self.rows] @ self.means])
-        means = np.zeros((count, self.means.shape[1]))
-        means[self.rows] = self.means
-        table = assembled(
-            [(0, 0, matrix), (0, width, means), (count, 0, last[None])], (count + 1, len(last))
-        )
-        sizes = np.concatenate([row_sizes, [np.abs(multipliers).dot(row_sizes)]])
-        is_signed, moving = np.concatenate([is_signed, [False]]), np.concatenate([moving, [1.0]])
-        found, is_balanced = _balanced(table, sizes, is_signed, moving, idle)
-        return found[:-1] / (found[-1] or 1.0) + staying, is_balanced and found[-1] > 0
 
 
 def charged(found: ConeSolution, lifted: LiftedSet) -> ConeSolution:
@@ -129,21 +79,15 @@ def from_solution(
         is_signed[: len(rows)] = lifted.is_equality
         row_sizes = table.propagate(frame.unit)
         balance = partial(
-            tied.balanced if tied else _balanced, table.matrix[:, free_from:], row_sizes, is_signed
+            tied.balanced if tied else balanced, table.matrix[:, free_from:], row_sizes, is_signed
         )
-        for idle in (tied.cutoffs if tied else _distinct_cutoffs)(np.abs(multipliers) * row_sizes):
-            balanced, is_balanced = balance(multipliers, idle)
+        for idle in (tied.cutoffs if tied else distinct_cutoffs)(np.abs(multipliers) * row_sizes):
+            corrected, is_balanced = balance(multipliers, idle)
             if is_balanced:
-                return _split(len(rows), tangents, balanced)
+                return _split(len(rows), tangents, corrected)
     refitted = _refitted(table, frame, multipliers, is_signed, free_from)
     refitted[penalties] = rows[penalties]
     return _split(len(rows), tangents, balance(refitted, 0.0)[0])
-
-
-def _distinct_cutoffs(contributions: Array) -> Iterable[float]:
-    """Those of `_IDLE` that differ in which rows they take as idle."""
-    top = contributions.max(initial=0)
-    return {np.count_nonzero(contributions > idle * top): idle for idle in _IDLE}.values()
 
 
 def with_slope(
@@ -166,7 +110,7 @@ def with_slope(
         is_signed = np.r_[
             lifted.is_equality, np.zeros(len(multipliers) - len(lifted.is_equality), bool)
         ]
-        found, is_balanced = _balanced(
+        found, is_balanced = balanced(
             table.matrix, table.propagate(frame.unit), is_signed, multipliers, 0
         )
         if is_balanced and found[-1] > 0:
@@ -208,8 +152,8 @@ def rebalanced(
     on_scores.append(to_scores[is_own])
     on_free.append(sparse.csr_array((len(own), 0)))
     system = sparse.hstack([sparse.vstack(on_scores), sparse.block_diag(on_free)], "csr")
-    for idle in _IDLE:
-        found, is_balanced = _balanced(
+    for idle in IDLE:
+        found, is_balanced = balanced(
             system,
             np.r_[*row_sizes, sizes[is_own]],
             np.r_[*is_signed, np.zeros(len(own), dtype=bool)],
@@ -267,7 +211,7 @@ def _of_node(
         length = (np.abs(slope) ** dual_order).sum(node.atom.axis) ** (1 / dual_order)
         used = np.minimum(length.flatten("F"), price)
         point = point * argument.propagate(frame.unit).max()
-        is_at_tip = np.count_nonzero(price - used > _IDLE[0] * price)
+        is_at_tip = np.count_nonzero(price - used > IDLE[0] * price)
         at_tip = [TangentAt(k, [0 * point], price - used)] if is_at_tip else []
         return _tangents(lifted, [TangentAt(k, [point], used), *at_tip])
     for near in chain(_points_with_slope(node, z, price, slope), points_near(node, z, frame.unit)):
@@ -348,34 +292,3 @@ def _split(count: int, tangents: Sequence[_Tangent], multipliers: Array) -> Comb
         if np.count_nonzero(multipliers[start:end]):
             cuts.append(TangentAt(cut.part, cut.point, multipliers[start:end]))
     return Combination(multipliers[:count], tuple(cuts))
-
-
-def _balanced(
-    matrix: Matrix, row_sizes: Array, is_signed: Array, multipliers: Array, idle: float
-) -> tuple[Array, bool]:
-    """Change each multiplier by a share of itself, so that every column cancels exactly.
-
-    The squared shares, weighted by the rows' contributions, have the least sum. So a row that
-    contributes little, whose multiplier a backend knows to few digits, is the first to move.
-    """
-    contributions, absolute = np.abs(multipliers) * row_sizes, abs(matrix)
-    multipliers = np.where(
-        (contributions > idle * contributions.max(initial=0)) | (row_sizes == 0), multipliers, 0
-    )
-    at_first = contributions.sum()
-    for _ in range(_PASSES):
-        sizes = np.abs(multipliers)
-        magnitude, left_over = sizes @ absolute, multipliers @ matrix
-        if (kept := sizes.dot(row_sizes)) < at_first / 2:
-            break
-        if (miss := quotient(np.abs(left_over), magnitude).max(initial=0)) <= _CANCELLED:
-            return multipliers, kept >= _LOST * at_first
-        freedom = np.sqrt(quotient(sizes * (row_sizes > 0), row_sizes))
-        change = freedom * shortest_solution(scale_rows(matrix, freedom).T, -left_over)
-        loss = -quotient(change, multipliers)
-        is_lost = (loss > _LOST) & (~is_signed | (loss < 2 - _LOST))
-        remaining = quotient(np.abs(left_over + change @ matrix), magnitude).max()
-        if not np.count_nonzero(is_lost) and remaining > max(ZERO_SUM, miss / 2):
-            break  # These rows cannot cancel, and another pass would find the same.
-        multipliers = np.where(is_lost, 0.0, multipliers + change)
-    return multipliers, False

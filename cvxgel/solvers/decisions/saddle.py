@@ -20,7 +20,8 @@ from cvxgel.checker.values import AtLevel
 from cvxgel.checker.witness import Witness
 from cvxgel.checker.written.condition import Combination
 from cvxgel.data.numeric.arrays import Array, dense
-from cvxgel.solvers.cones.combinations import Tied, from_solution
+from cvxgel.solvers.cones.balancing import Tied
+from cvxgel.solvers.cones.combinations import from_solution
 from cvxgel.solvers.cones.cone_set import ConeSolution
 from cvxgel.solvers.cones.frame import Frame
 from cvxgel.solvers.decisions.decision import Decision, Worst
