@@ -164,15 +164,20 @@ def _if_empty(outcome: Outcome, judge: Judge) -> Outcome:
     return outcome
 
 
-def _primal_is_quicker(form: Form) -> bool:
+def has_costly_steps(form: Form, share: float = 1.0) -> bool:
     """Whether each Newton step would cost Clarabel about as much as the whole primal does.
 
-    That is so with as many moments as rows, on cones that `cones/interior.py` cannot take.
+    That is so for a set in cones whose moments number at least a `share` of the rows.
     """
-    width = _width(form)
-    if form.product.closed_form or 2 * width < form.size or width * form.size < _WIDE_ENTRIES:
+    width, rows = _width(form), form.size
+    if form.product.closed_form or width < share * rows or width * rows < _WIDE_ENTRIES:
         return False
-    if refusal(form, CONIC[0]) or slowness(form, CONIC[0]):
+    return not (refusal(form, CONIC[0]) or slowness(form, CONIC[0]))
+
+
+def _primal_is_quicker(form: Form) -> bool:
+    """Whether the steps are costly, on cones that `cones/interior.py` cannot take from Clarabel."""
+    if not has_costly_steps(form, share=0.5):
         return False
     cones = form.product.conic(form.matrix.column_sizes).program.cones
     return any(run.kind in ("exp", "power") for run in cones)

@@ -4,7 +4,8 @@ Up to three methods look for that level, until the checker is satisfied (see `me
 
 1. Newton's method on the dual, which finds it if the budget binds.
 2. A linear or conic program with no divergence, which finds it if the budget is slack or absent.
-3. The full primal with its budget, for a named backend or as the last resort.
+3. The full primal with its budget, for a named backend or as the last resort. It comes first if
+   a set in cones is so wide that one Newton step would cost as much.
 
 Each answer is treated alike. Its weights, once repaired, reach a level just below its own, and so
 bound the value from there. Its multipliers bound the value from above. If the bounds still do not
@@ -28,7 +29,14 @@ from cvxgel.solvers.objectives.levels import MAX_ROUNDS, Level
 from cvxgel.solvers.objectives.methods import FEW_ROWS, Optimum
 from cvxgel.solvers.objectives.rays import far_along_a_ray
 from cvxgel.solvers.outcome import Answer, Outcome
-from cvxgel.solvers.routes import CONIC, NEWTON, is_per_row, slowness, solve_afresh
+from cvxgel.solvers.routes import (
+    CONIC,
+    NEWTON,
+    has_costly_steps,
+    is_per_row,
+    slowness,
+    solve_afresh,
+)
 from cvxgel.solvers.witnesses.proving import REPAIRABLE
 from cvxgel.solvers.witnesses.repair import check_repaired, mixed, witness_of
 
@@ -63,8 +71,9 @@ class Search:
                 self.level.restart()
                 if self._settles(solver, budget):
                     return bracket.best
-                # On few rows the next method takes no longer than to find out that none can work.
-                if self.level.form.size > FEW_ROWS and self._is_out_of_reach():
+                # On small data the next method takes no longer than to find out that none can work.
+                is_large = self.level.form.size > FEW_ROWS or has_costly_steps(self.level.form)
+                if is_large and self._is_out_of_reach():
                     return bracket.best
         except UnboundedError as error:
             if not self._is_out_of_reach():
@@ -85,13 +94,17 @@ class Search:
         if is_per_row(form) and budget < np.inf:  # Newton's method cannot take it.
             yield from (primal, edge)
         else:
+            is_primal_first = self.solver is None and budget < np.inf and has_costly_steps(form)
+            if is_primal_first:
+                yield primal
             yield from [(NEWTON, budget), edge] if budget < np.inf else [edge]
             if self.level.is_hasty and budget < np.inf:  # So it may bind after all, near the edge.
                 self.level.is_hasty = False
                 yield NEWTON, budget
             if slowness(form, CONIC[0]):
                 return
-            yield primal
+            if not is_primal_first:
+                yield primal
         for solver in reversed(CONIC[1:]):  # In case Clarabel gave no answer at all.
             if self.bracket.rough.level == -np.inf and not self._is_out_of_reach():
                 yield solver, budget

@@ -176,3 +176,14 @@ def test_the_mass_multiplier_belongs_to_the_claim_that_is_explained():
     m = gel.expect(x)
     found = gel.Problem(gel.ET(), [cp.square(m[1] - 5) <= 0.01]).maximize(m[0], budget=5)
     assert found.explain().kkt["stationarity"] < 1e-4
+
+
+def test_a_set_with_more_means_than_rows_spares_newtons_steps(monkeypatch):
+    x = np.random.default_rng(1).normal(size=(60, 220)) + 0.1
+    m, radius = gel.expect(x), 0.97 * np.linalg.norm(x.mean(axis=0))
+    problem = gel.Problem(gel.EL(), [cp.norm(m) <= radius])
+    by_steps = problem.maximize(m[0], budget=20, solver="NEWTON")
+    assert by_steps.status == "optimal"
+    monkeypatch.setattr(levels, "by_newton", None)
+    assert problem.maximize(m[0], budget=20).value == pytest.approx(by_steps.value, abs=1e-6)
+    assert problem.maximize(m[0], budget=0.01).status == "infeasible"
